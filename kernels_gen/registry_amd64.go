@@ -91,17 +91,8 @@ var native = []abi.Variant{
 	{Name: "peak_u15_avx2_16x2", Kernel: "Peak", Format: "u15", ISA: "avx2", Hash: "5ba1033ca8adc5ba", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u15_avx2_16x2},
 	{Name: "quantize_b32g32z0s_avx2", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx2", Hash: "f6038d342645a0e1", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b32g32z0s_avx2},
 	{Name: "matmul_q4_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "d5885a4212eb59e7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx2_32x1p1},
-	{Name: "matmul_q4_1_avx2_32x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "8f6b6813fa0679a6", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_1_avx2_32x1p2},
-	{Name: "matmul_q4_1_avx2_16x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "e012ed145cade728", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_1_avx2_16x1p2},
-	{Name: "matmul_q4_1_avx2_64x1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "de917b47c1552978", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_1_avx2_64x1},
-	{Name: "matmul_q4_1_avx2_16x2p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "0576505f8cc3b217", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_1_avx2_16x2p2},
-	{Name: "matmul_q4_1_avx2_16x3p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "4be1aa57c0f27434", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_1_avx2_16x3p2},
-	{Name: "matmul_q4_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "6e3a8fad63a77b53", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_1_avx2_16x4p2},
-	{Name: "matmul_q4_1_avx2_16x4", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "1d4b7f26c88dd282", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q4_1_avx2_16x4},
-	{Name: "matmul_q4_1_avx2_16x5", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "f95b0d0c902d1579", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q4_1_avx2_16x5},
-	{Name: "matmulunpacked_q4_1_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx2", Hash: "c7ff579a6a4a9513", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q4_1_avx2_16x4},
+	{Name: "matmul_q4_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx2", Hash: "6e3a8fad63a77b53", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx2_16x4p2},
 	{Name: "matmulunpacked_q4_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx2", Hash: "7530e82a07ebe5ff", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx2_16x5},
-	{Name: "matmulunpacked_q4_1_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx2", Hash: "e47209e4ec7fb3d7", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q4_1_avx2_16x6},
 	{Name: "unpack_q4_1_avx2", Kernel: "Unpack", Format: "Q4_1", ISA: "avx2", Hash: "54c21b1554e1e3c2", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_1_avx2},
 	{Name: "quantize_b32g32z16_avx2", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx2", Hash: "b999a559a9d3e65d", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b32g32z16_avx2},
 	{Name: "matmul_q5_0_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx2", Hash: "f0dd8a8dea74a482", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx2_32x1p1},
@@ -119,6 +110,33 @@ var native = []abi.Variant{
 	{Name: "unpack_q5_0_avx2", Kernel: "Unpack", Format: "Q5_0", ISA: "avx2", Hash: "120b1cd5e1892295", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_0_avx2},
 	{Name: "peak_u31_avx2_16x3", Kernel: "Peak", Format: "u31", ISA: "avx2", Hash: "3d7d353c30fde0fa", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u31_avx2_16x3},
 	{Name: "peak_u31_avx2_16x2", Kernel: "Peak", Format: "u31", ISA: "avx2", Hash: "1d27e610c0af9f24", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u31_avx2_16x2},
+	{Name: "matmul_q5_1_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Hash: "f206c6b14a51a651", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx2_32x1p1},
+	{Name: "matmul_q5_1_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx2", Hash: "f8a0aa10d1ad1667", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx2_16x4p2},
+	{Name: "matmulunpacked_q5_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Hash: "f7412987cb11d392", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx2_16x5},
+	{Name: "unpack_q5_1_avx2", Kernel: "Unpack", Format: "Q5_1", ISA: "avx2", Hash: "2d9131d0bdb975c1", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_avx2},
+	{Name: "quantize_b256g16z0s_avx2", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx2", Hash: "f13d7432325e80d9", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z0s_avx2},
+	{Name: "matmul_q2_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Hash: "435fd17a16388851", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx2_32x1p1},
+	{Name: "matmul_q2_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Hash: "501e4a0cf5697e2d", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx2_16x4p2},
+	{Name: "matmulunpacked_q2_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx2", Hash: "d753cfd9302a8029", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx2_16x5},
+	{Name: "unpack_q2_k_avx2", Kernel: "Unpack", Format: "Q2_K", ISA: "avx2", Hash: "f032fb2c501be29a", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_avx2},
+	{Name: "peak_u3_avx2_16x3", Kernel: "Peak", Format: "u3", ISA: "avx2", Hash: "f1942ec859dc3dc3", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u3_avx2_16x3},
+	{Name: "peak_u3_avx2_16x2", Kernel: "Peak", Format: "u3", ISA: "avx2", Hash: "99595173b36f7a3e", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u3_avx2_16x2},
+	{Name: "quantize_b256g16z4_avx2", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx2", Hash: "44bc2fef097267e8", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z4_avx2},
+	{Name: "matmul_q3_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "92ad903f6411a70a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx2_32x1p1},
+	{Name: "matmul_q3_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "d398f5ce7ef8cc81", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_avx2_32x1p2},
+	{Name: "matmul_q3_k_avx2_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "4358ca7af4265f32", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx2_16x1p2},
+	{Name: "matmul_q3_k_avx2_64x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "e6f1a70f9156c066", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avx2_64x1},
+	{Name: "matmul_q3_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "3b9a8434448346db", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avx2_16x2p2},
+	{Name: "matmul_q3_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "a05be3bff99b9dc8", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q3_k_avx2_16x3p2},
+	{Name: "matmul_q3_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "ce76be3c539a6f12", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_avx2_16x4p2},
+	{Name: "matmul_q3_k_avx2_16x4", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "cda92fa9374e1d69", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q3_k_avx2_16x4},
+	{Name: "matmul_q3_k_avx2_16x5", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "421b27a785252c92", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q3_k_avx2_16x5},
+	{Name: "matmulunpacked_q3_k_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Hash: "2459d27bf1b7a8e7", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx2_16x4},
+	{Name: "matmulunpacked_q3_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Hash: "c300c82c9b2eddc9", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx2_16x5},
+	{Name: "matmulunpacked_q3_k_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Hash: "726c26525356ab7c", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx2_16x6},
+	{Name: "unpack_q3_k_avx2", Kernel: "Unpack", Format: "Q3_K", ISA: "avx2", Hash: "c3bc0df4d13c0adf", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q3_k_avx2},
+	{Name: "peak_u7_avx2_16x3", Kernel: "Peak", Format: "u7", ISA: "avx2", Hash: "8f02e42e11fa1c3d", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u7_avx2_16x3},
+	{Name: "peak_u7_avx2_16x2", Kernel: "Peak", Format: "u7", ISA: "avx2", Hash: "29312c8fefabb81a", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u7_avx2_16x2},
 	{Name: "quantize_b256g32z0s_avx2", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Hash: "a166cfa38131c81d", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z0s_avx2},
 	{Name: "matmul_q4_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "8645c1b95254d31e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx2_32x1p1},
 	{Name: "matmul_q4_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "a04367ccfa380171", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_avx2_32x1p2},
@@ -133,6 +151,19 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q4_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Hash: "1fa3d147335ae2d2", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx2_16x5},
 	{Name: "matmulunpacked_q4_k_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx2", Hash: "afbdf5871de688f8", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avx2_16x6},
 	{Name: "unpack_q4_k_avx2", Kernel: "Unpack", Format: "Q4_K", ISA: "avx2", Hash: "229646e97f10c842", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_k_avx2},
+	{Name: "matmul_q5_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "12d8ea2b658692c6", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx2_32x1p1},
+	{Name: "matmul_q5_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "f3fd0f3ecce22016", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_avx2_32x1p2},
+	{Name: "matmul_q5_k_avx2_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "f51a6006f48a9447", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx2_16x1p2},
+	{Name: "matmul_q5_k_avx2_64x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "b86f399517a8a25f", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx2_64x1},
+	{Name: "matmul_q5_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "41398d93d5e01950", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x2p2},
+	{Name: "matmul_q5_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "a8761bb345d63861", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x3p2},
+	{Name: "matmul_q5_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "b77e250b12fe7bb7", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_avx2_16x4p2},
+	{Name: "matmul_q5_k_avx2_16x4", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "dd2996d00bab3336", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_k_avx2_16x4},
+	{Name: "matmul_q5_k_avx2_16x5", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "b102ed8bc3e73b7a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_k_avx2_16x5},
+	{Name: "matmulunpacked_q5_k_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Hash: "36e3a0459f19f351", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx2_16x4},
+	{Name: "matmulunpacked_q5_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Hash: "44ad9886a2f195ed", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx2_16x5},
+	{Name: "matmulunpacked_q5_k_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Hash: "b68baab51330f4ff", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx2_16x6},
+	{Name: "unpack_q5_k_avx2", Kernel: "Unpack", Format: "Q5_K", ISA: "avx2", Hash: "5c9968dbb6e0fa4a", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_k_avx2},
 	{Name: "quantize_b256g16z32_avx2", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx2", Hash: "f574bf4ddb227763", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z32_avx2},
 	{Name: "matmul_q6_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "a28caf83f79893fe", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx2_32x1p1},
 	{Name: "matmul_q6_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx2", Hash: "45218982f0333186", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q6_k_avx2_32x1p2},
@@ -175,17 +206,8 @@ var native = []abi.Variant{
 	{Name: "peak_u15_avxvnni_16x6", Kernel: "Peak", Format: "u15", ISA: "avxvnni", Hash: "bd38034138131354", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u15_avxvnni_16x6},
 	{Name: "peak_u15_avxvnni_16x4", Kernel: "Peak", Format: "u15", ISA: "avxvnni", Hash: "1effe90d279b9358", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u15_avxvnni_16x4},
 	{Name: "matmul_q4_1_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "e838bc726349961a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avxvnni_32x1p1},
-	{Name: "matmul_q4_1_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "3479103feba7793b", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_1_avxvnni_32x1p2},
-	{Name: "matmul_q4_1_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "1968db72b886294d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_1_avxvnni_16x1p2},
-	{Name: "matmul_q4_1_avxvnni_64x1", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "caa9389934cdb8f5", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_1_avxvnni_64x1},
-	{Name: "matmul_q4_1_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "d8dbfa4db02d6d57", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_1_avxvnni_16x2p2},
-	{Name: "matmul_q4_1_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "9afc2021b3014e25", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q4_1_avxvnni_16x3p2},
-	{Name: "matmul_q4_1_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "b0cc8aa926f0aef0", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_1_avxvnni_16x4p2},
-	{Name: "matmul_q4_1_avxvnni_16x4", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "5d50cfccc9b6a9fa", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q4_1_avxvnni_16x4},
-	{Name: "matmul_q4_1_avxvnni_16x5", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "eb1df60cef482937", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q4_1_avxvnni_16x5},
-	{Name: "matmulunpacked_q4_1_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avxvnni", Hash: "d5b7ec4c7829af75", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q4_1_avxvnni_16x4},
+	{Name: "matmul_q4_1_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avxvnni", Hash: "b0cc8aa926f0aef0", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avxvnni_16x4p2},
 	{Name: "matmulunpacked_q4_1_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avxvnni", Hash: "bca8a68d25a95e2d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avxvnni_16x5},
-	{Name: "matmulunpacked_q4_1_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avxvnni", Hash: "bb00eb319e22aa1e", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q4_1_avxvnni_16x6},
 	{Name: "matmul_q5_0_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "3421012f0f253a25", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avxvnni_32x1p1},
 	{Name: "matmul_q5_0_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "a830c74874a103ed", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_0_avxvnni_32x1p2},
 	{Name: "matmul_q5_0_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avxvnni", Hash: "067546a33a78083d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avxvnni_16x1p2},
@@ -200,6 +222,28 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q5_0_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avxvnni", Hash: "9130bca3f1857366", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q5_0_avxvnni_16x6},
 	{Name: "peak_u31_avxvnni_16x6", Kernel: "Peak", Format: "u31", ISA: "avxvnni", Hash: "3505d6b4ab133e21", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u31_avxvnni_16x6},
 	{Name: "peak_u31_avxvnni_16x4", Kernel: "Peak", Format: "u31", ISA: "avxvnni", Hash: "9bc68bbe3741e31e", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u31_avxvnni_16x4},
+	{Name: "matmul_q5_1_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avxvnni", Hash: "9d27291189dfa052", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avxvnni_32x1p1},
+	{Name: "matmul_q5_1_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avxvnni", Hash: "be695d531abdf129", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avxvnni_16x4p2},
+	{Name: "matmulunpacked_q5_1_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avxvnni", Hash: "41264463a11957ed", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avxvnni_16x5},
+	{Name: "matmul_q2_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avxvnni", Hash: "79a1a2828227b5b3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avxvnni_32x1p1},
+	{Name: "matmul_q2_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avxvnni", Hash: "118f433388e29683", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avxvnni_16x4p2},
+	{Name: "matmulunpacked_q2_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avxvnni", Hash: "6be1aefcf00831b5", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avxvnni_16x5},
+	{Name: "peak_u3_avxvnni_16x6", Kernel: "Peak", Format: "u3", ISA: "avxvnni", Hash: "7f4fe2b9d2772c96", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u3_avxvnni_16x6},
+	{Name: "peak_u3_avxvnni_16x4", Kernel: "Peak", Format: "u3", ISA: "avxvnni", Hash: "0404f6e6d46913fb", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u3_avxvnni_16x4},
+	{Name: "matmul_q3_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "617e852fbdeadff6", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avxvnni_32x1p1},
+	{Name: "matmul_q3_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "bb2adde8ab95c422", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_avxvnni_32x1p2},
+	{Name: "matmul_q3_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "e07499c2e92d9cc2", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avxvnni_16x1p2},
+	{Name: "matmul_q3_k_avxvnni_64x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "2f2c0a06b1402471", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avxvnni_64x1},
+	{Name: "matmul_q3_k_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "65493cafc92c77ed", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_avxvnni_16x2p2},
+	{Name: "matmul_q3_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "95f4c242784b949c", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q3_k_avxvnni_16x3p2},
+	{Name: "matmul_q3_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "fa8bff3b0ef0109e", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_avxvnni_16x4p2},
+	{Name: "matmul_q3_k_avxvnni_16x4", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "962770cece09cc70", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q3_k_avxvnni_16x4},
+	{Name: "matmul_q3_k_avxvnni_16x5", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "a514c1bef417f8f2", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q3_k_avxvnni_16x5},
+	{Name: "matmulunpacked_q3_k_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Hash: "d5efa0917f4ea819", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avxvnni_16x4},
+	{Name: "matmulunpacked_q3_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Hash: "6248911364097929", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avxvnni_16x5},
+	{Name: "matmulunpacked_q3_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Hash: "5f6de24c446caeec", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avxvnni_16x6},
+	{Name: "peak_u7_avxvnni_16x6", Kernel: "Peak", Format: "u7", ISA: "avxvnni", Hash: "c86d2a4d7a438d9a", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u7_avxvnni_16x6},
+	{Name: "peak_u7_avxvnni_16x4", Kernel: "Peak", Format: "u7", ISA: "avxvnni", Hash: "7f47d34416ca448b", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u7_avxvnni_16x4},
 	{Name: "matmul_q4_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "871819b810af8e7e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avxvnni_32x1p1},
 	{Name: "matmul_q4_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "c8ea2b2d127eb579", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_avxvnni_32x1p2},
 	{Name: "matmul_q4_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "10b2c156d923218a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avxvnni_16x1p2},
@@ -212,6 +256,18 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q4_k_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avxvnni", Hash: "99a8414744d5cd73", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avxvnni_16x4},
 	{Name: "matmulunpacked_q4_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avxvnni", Hash: "45f44de51506b7bf", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avxvnni_16x5},
 	{Name: "matmulunpacked_q4_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avxvnni", Hash: "e09c8986cc9f2652", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avxvnni_16x6},
+	{Name: "matmul_q5_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "dd8a641f2ca922b1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avxvnni_32x1p1},
+	{Name: "matmul_q5_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "bf6f0fc07c5cfa71", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_avxvnni_32x1p2},
+	{Name: "matmul_q5_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "b07c9bb436e4c692", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avxvnni_16x1p2},
+	{Name: "matmul_q5_k_avxvnni_64x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "301b3c8ab1cdf83f", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avxvnni_64x1},
+	{Name: "matmul_q5_k_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "e72ed537049a8bd4", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_16x2p2},
+	{Name: "matmul_q5_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "24c9f20cc488349b", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_16x3p2},
+	{Name: "matmul_q5_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "51140b6af03f2060", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_avxvnni_16x4p2},
+	{Name: "matmul_q5_k_avxvnni_16x4", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "07cc8536fe62884c", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_k_avxvnni_16x4},
+	{Name: "matmul_q5_k_avxvnni_16x5", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "8aec684d3523b679", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_k_avxvnni_16x5},
+	{Name: "matmulunpacked_q5_k_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Hash: "6dc409aac14d7216", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avxvnni_16x4},
+	{Name: "matmulunpacked_q5_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Hash: "8dea6dfe53efdfc8", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avxvnni_16x5},
+	{Name: "matmulunpacked_q5_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Hash: "67319db6ccd67881", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avxvnni_16x6},
 	{Name: "matmul_q6_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "498ffb3f236b2576", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avxvnni_32x1p1},
 	{Name: "matmul_q6_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "f5e25a713a030e02", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q6_k_avxvnni_32x1p2},
 	{Name: "matmul_q6_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avxvnni", Hash: "fc0b23d2b14e68af", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avxvnni_16x1p2},
@@ -302,14 +358,8 @@ var native = []abi.Variant{
 	{Name: "peak_u15_avx512_32x4", Kernel: "Peak", Format: "u15", ISA: "avx512", Hash: "544eaefe3e5da667", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u15_avx512_32x4},
 	{Name: "quantize_b32g32z0s_avx512", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx512", Hash: "fc7d4e5fc38a8deb", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z0s_avx512},
 	{Name: "matmul_q4_1_avx512_32x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "9b873c262e87711e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512_32x1p2},
-	{Name: "matmul_q4_1_avx512_16x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "1943f6cbc551146c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_1_avx512_16x1p2},
-	{Name: "matmul_q4_1_avx512_64x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "0ff7920426e12bfb", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_1_avx512_64x1p1},
-	{Name: "matmul_q4_1_avx512_32x2p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "d72c8a47dd6fbfcf", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_1_avx512_32x2p2},
-	{Name: "matmul_q4_1_avx512_32x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "b20a43f4de2432fb", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_1_avx512_32x4p2},
-	{Name: "matmul_q4_1_avx512_32x6p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "acf278a409ab856e", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q4_1_avx512_32x6p2},
-	{Name: "matmul_q4_1_avx512_32x8p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "6d21ed175d170488", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q4_1_avx512_32x8p2},
+	{Name: "matmul_q4_1_avx512_32x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "b20a43f4de2432fb", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx512_32x4p2},
 	{Name: "matmulunpacked_q4_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx512", Hash: "adb73ab9a97e1218", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx512_32x6},
-	{Name: "matmulunpacked_q4_1_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx512", Hash: "2442c22c16606ce0", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q4_1_avx512_32x8},
 	{Name: "unpack_q4_1_avx512", Kernel: "Unpack", Format: "Q4_1", ISA: "avx512", Hash: "16379a9bdaa19fbc", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_1_avx512},
 	{Name: "quantize_b32g32z16_avx512", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx512", Hash: "97ef1354f7d174d9", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z16_avx512},
 	{Name: "matmul_q5_0_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "3abf0a6adf747a3b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512_32x1p2},
@@ -324,6 +374,30 @@ var native = []abi.Variant{
 	{Name: "unpack_q5_0_avx512", Kernel: "Unpack", Format: "Q5_0", ISA: "avx512", Hash: "519eb1c14ac5a907", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_0_avx512},
 	{Name: "peak_u31_avx512_32x6", Kernel: "Peak", Format: "u31", ISA: "avx512", Hash: "bdf5bdf0fd0ff99b", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u31_avx512_32x6},
 	{Name: "peak_u31_avx512_32x4", Kernel: "Peak", Format: "u31", ISA: "avx512", Hash: "57f4a3f1b686b503", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u31_avx512_32x4},
+	{Name: "matmul_q5_1_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Hash: "864ced25f58ae630", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512_32x1p2},
+	{Name: "matmul_q5_1_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Hash: "1590a001d3f9766e", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx512_32x4p2},
+	{Name: "matmulunpacked_q5_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Hash: "91c9f26260e1e3c4", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_32x6},
+	{Name: "unpack_q5_1_avx512", Kernel: "Unpack", Format: "Q5_1", ISA: "avx512", Hash: "dbde3d7f31678f78", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_avx512},
+	{Name: "quantize_b256g16z0s_avx512", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Hash: "bb3fe3d61168552a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z0s_avx512},
+	{Name: "matmul_q2_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "263507fc254a31db", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512_32x1p2},
+	{Name: "matmul_q2_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "fe6edffa3fab138a", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx512_32x4p2},
+	{Name: "matmulunpacked_q2_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512", Hash: "6ae72d5b6ad4ea02", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512_32x6},
+	{Name: "unpack_q2_k_avx512", Kernel: "Unpack", Format: "Q2_K", ISA: "avx512", Hash: "4690ba3e82362a94", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_avx512},
+	{Name: "peak_u3_avx512_32x6", Kernel: "Peak", Format: "u3", ISA: "avx512", Hash: "ce5c22a3677429d2", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u3_avx512_32x6},
+	{Name: "peak_u3_avx512_32x4", Kernel: "Peak", Format: "u3", ISA: "avx512", Hash: "5ec9880a643ee2e0", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u3_avx512_32x4},
+	{Name: "quantize_b256g16z4_avx512", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx512", Hash: "9915dd4431ef54e5", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z4_avx512},
+	{Name: "matmul_q3_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "9a2307be790e9e11", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512_32x1p2},
+	{Name: "matmul_q3_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "54fd7a06140120b6", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512_16x1p2},
+	{Name: "matmul_q3_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "0d96c409d380addd", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avx512_64x1p1},
+	{Name: "matmul_q3_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "5db2f87a1a16399d", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q3_k_avx512_32x2p2},
+	{Name: "matmul_q3_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "417a00332f54a276", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q3_k_avx512_32x4p2},
+	{Name: "matmul_q3_k_avx512_32x6p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "0eca7d34772d9f0a", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q3_k_avx512_32x6p2},
+	{Name: "matmul_q3_k_avx512_32x8p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "6847c73c435a28cc", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q3_k_avx512_32x8p2},
+	{Name: "matmulunpacked_q3_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Hash: "c894c0e636b1da0e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512_32x6},
+	{Name: "matmulunpacked_q3_k_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Hash: "7fbba08c2901c840", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx512_32x8},
+	{Name: "unpack_q3_k_avx512", Kernel: "Unpack", Format: "Q3_K", ISA: "avx512", Hash: "1524bc77e3752310", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q3_k_avx512},
+	{Name: "peak_u7_avx512_32x6", Kernel: "Peak", Format: "u7", ISA: "avx512", Hash: "327e5babeb76d94a", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u7_avx512_32x6},
+	{Name: "peak_u7_avx512_32x4", Kernel: "Peak", Format: "u7", ISA: "avx512", Hash: "5295bb7e4c32cb7f", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u7_avx512_32x4},
 	{Name: "quantize_b256g32z0s_avx512", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx512", Hash: "863d62173be69352", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z0s_avx512},
 	{Name: "matmul_q4_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "57f768f66dbc2d0c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512_32x1p2},
 	{Name: "matmul_q4_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "5d70869789424b89", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512_16x1p2},
@@ -335,6 +409,16 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q4_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512", Hash: "c124d141aa08bbcc", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx512_32x6},
 	{Name: "matmulunpacked_q4_k_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512", Hash: "b8e100563f04ce84", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avx512_32x8},
 	{Name: "unpack_q4_k_avx512", Kernel: "Unpack", Format: "Q4_K", ISA: "avx512", Hash: "ad89493e082a5083", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_k_avx512},
+	{Name: "matmul_q5_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "630b6b1a734baf32", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512_32x1p2},
+	{Name: "matmul_q5_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "6f6872a14b45be75", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_16x1p2},
+	{Name: "matmul_q5_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "11ca93c863cc5f2b", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_64x1p1},
+	{Name: "matmul_q5_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "b6378fa8e2dd098d", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512_32x2p2},
+	{Name: "matmul_q5_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "628fc62306f430b2", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512_32x4p2},
+	{Name: "matmul_q5_k_avx512_32x6p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "f1e972ae42e9b8ae", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_k_avx512_32x6p2},
+	{Name: "matmul_q5_k_avx512_32x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "f17fe3fa1dc26200", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_k_avx512_32x8p2},
+	{Name: "matmulunpacked_q5_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Hash: "30b8376dc75978d6", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512_32x6},
+	{Name: "matmulunpacked_q5_k_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Hash: "665d02c555027102", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx512_32x8},
+	{Name: "unpack_q5_k_avx512", Kernel: "Unpack", Format: "Q5_K", ISA: "avx512", Hash: "70499e0731b6a74f", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_k_avx512},
 	{Name: "quantize_b256g16z32_avx512", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx512", Hash: "01693e851ad42c2d", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z32_avx512},
 	{Name: "matmul_q6_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "9361d6c47ff37eca", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512_32x1p2},
 	{Name: "matmul_q6_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "d9162b1539759642", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512_16x1p2},
@@ -369,14 +453,8 @@ var native = []abi.Variant{
 	{Name: "peak_u15_avx512vnni_32x12", Kernel: "Peak", Format: "u15", ISA: "avx512vnni", Hash: "d40ed11ba8ed4f1f", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u15_avx512vnni_32x12},
 	{Name: "peak_u15_avx512vnni_32x8", Kernel: "Peak", Format: "u15", ISA: "avx512vnni", Hash: "118ff0bbc9fdacf0", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u15_avx512vnni_32x8},
 	{Name: "matmul_q4_1_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "b418a0dce4b86046", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512vnni_32x1p2},
-	{Name: "matmul_q4_1_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "2bfa1d61a09ec16c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_1_avx512vnni_16x1p2},
-	{Name: "matmul_q4_1_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "5c9db45f4692cd81", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_1_avx512vnni_64x1p1},
-	{Name: "matmul_q4_1_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "1e61e083211f214d", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_1_avx512vnni_32x2p2},
-	{Name: "matmul_q4_1_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "83b3450942c9dffb", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_1_avx512vnni_32x4p2},
-	{Name: "matmul_q4_1_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "bd20fb1f9b4a9ca8", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q4_1_avx512vnni_32x6p2},
-	{Name: "matmul_q4_1_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "64045c1734b1aefa", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q4_1_avx512vnni_32x8p2},
+	{Name: "matmul_q4_1_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "83b3450942c9dffb", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_q4_1_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx512vnni", Hash: "5fec46b064346801", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx512vnni_32x6},
-	{Name: "matmulunpacked_q4_1_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx512vnni", Hash: "5a552663f8a822f5", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q4_1_avx512vnni_32x8},
 	{Name: "matmul_q5_0_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "80c71ac776e08ab1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512vnni_32x1p2},
 	{Name: "matmul_q5_0_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "61c93be201fee510", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx512vnni_16x1p2},
 	{Name: "matmul_q5_0_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "3055e2242e2062e5", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_0_avx512vnni_64x1p1},
@@ -388,6 +466,25 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q5_0_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "avx512vnni", Hash: "85a58c391d7a9eaf", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_0_avx512vnni_32x8},
 	{Name: "peak_u31_avx512vnni_32x12", Kernel: "Peak", Format: "u31", ISA: "avx512vnni", Hash: "13fdbd2a95dd2d7f", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u31_avx512vnni_32x12},
 	{Name: "peak_u31_avx512vnni_32x8", Kernel: "Peak", Format: "u31", ISA: "avx512vnni", Hash: "795fa48e03735ad0", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u31_avx512vnni_32x8},
+	{Name: "matmul_q5_1_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "fb068b5717358b8e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512vnni_32x1p2},
+	{Name: "matmul_q5_1_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "1b3cb5859423617a", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx512vnni_32x4p2},
+	{Name: "matmulunpacked_q5_1_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512vnni", Hash: "78ad9d65e172be9e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512vnni_32x6},
+	{Name: "matmul_q2_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "6075bca0a3dde0d8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512vnni_32x1p2},
+	{Name: "matmul_q2_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "ed157dbb0c3194a2", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx512vnni_32x4p2},
+	{Name: "matmulunpacked_q2_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512vnni", Hash: "e910228cea747373", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512vnni_32x6},
+	{Name: "peak_u3_avx512vnni_32x12", Kernel: "Peak", Format: "u3", ISA: "avx512vnni", Hash: "54dd867c7c01a384", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u3_avx512vnni_32x12},
+	{Name: "peak_u3_avx512vnni_32x8", Kernel: "Peak", Format: "u3", ISA: "avx512vnni", Hash: "20f2bc46d8b8dc43", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u3_avx512vnni_32x8},
+	{Name: "matmul_q3_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "9418a3e2708cd394", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512vnni_32x1p2},
+	{Name: "matmul_q3_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "c26a82905b62a686", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_16x1p2},
+	{Name: "matmul_q3_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "163ad76e60ebc980", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_64x1p1},
+	{Name: "matmul_q3_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "ee75f37586af27e0", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q3_k_avx512vnni_32x2p2},
+	{Name: "matmul_q3_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "33247b1822e5c381", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q3_k_avx512vnni_32x4p2},
+	{Name: "matmul_q3_k_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "e1dabb752c52f72a", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q3_k_avx512vnni_32x6p2},
+	{Name: "matmul_q3_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "96df576a4e98db8c", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q3_k_avx512vnni_32x8p2},
+	{Name: "matmulunpacked_q3_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512vnni", Hash: "04148c3e637315c8", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512vnni_32x6},
+	{Name: "matmulunpacked_q3_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512vnni", Hash: "be7a5ee3da4106f3", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx512vnni_32x8},
+	{Name: "peak_u7_avx512vnni_32x12", Kernel: "Peak", Format: "u7", ISA: "avx512vnni", Hash: "57eeba7f55b87545", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u7_avx512vnni_32x12},
+	{Name: "peak_u7_avx512vnni_32x8", Kernel: "Peak", Format: "u7", ISA: "avx512vnni", Hash: "d799cd2e526fe0e1", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u7_avx512vnni_32x8},
 	{Name: "matmul_q4_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "616009c3a075f93a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512vnni_32x1p2},
 	{Name: "matmul_q4_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "e271b9a5ceca0830", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_16x1p2},
 	{Name: "matmul_q4_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "14f331673c2edda5", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_64x1p1},
@@ -397,6 +494,15 @@ var native = []abi.Variant{
 	{Name: "matmul_q4_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "faeb54b2a1d606bb", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q4_k_avx512vnni_32x8p2},
 	{Name: "matmulunpacked_q4_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512vnni", Hash: "33461964c30bd31d", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_avx512vnni_32x6},
 	{Name: "matmulunpacked_q4_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512vnni", Hash: "4432a7483a6a2772", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avx512vnni_32x8},
+	{Name: "matmul_q5_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "efa44069293d2034", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512vnni_32x1p2},
+	{Name: "matmul_q5_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "1e61bfbcbfe9f75b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_16x1p2},
+	{Name: "matmul_q5_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "63114ae06565a7ab", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_64x1p1},
+	{Name: "matmul_q5_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "ddb1086a7ebf0257", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512vnni_32x2p2},
+	{Name: "matmul_q5_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "9ed816e434c16791", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512vnni_32x4p2},
+	{Name: "matmul_q5_k_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "bbbb605bc3f985da", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_k_avx512vnni_32x6p2},
+	{Name: "matmul_q5_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "741f34d3b15eb105", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_k_avx512vnni_32x8p2},
+	{Name: "matmulunpacked_q5_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512vnni", Hash: "ee34490b128b2746", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512vnni_32x6},
+	{Name: "matmulunpacked_q5_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512vnni", Hash: "4f07ab1dd50fea8d", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx512vnni_32x8},
 	{Name: "matmul_q6_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "731ca6ae9bfe7a68", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512vnni_32x1p2},
 	{Name: "matmul_q6_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "474cf88a71f4414c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512vnni_16x1p2},
 	{Name: "matmul_q6_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "5dd8d1311592c3bb", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q6_k_avx512vnni_64x1p1},
@@ -669,37 +775,10 @@ func quantize_b32g32z0s_avx2(args *abi.Args)
 func matmul_q4_1_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx2_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx2_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx2_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx2_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_1_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx2_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_1_avx2_16x4(args *abi.Args)
-
-//go:noescape
 func matmulunpacked_q4_1_avx2_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_1_avx2_16x6(args *abi.Args)
 
 //go:noescape
 func unpack_q4_1_avx2(args *abi.Args)
@@ -753,6 +832,87 @@ func peak_u31_avx2_16x3(args *abi.Args)
 func peak_u31_avx2_16x2(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_1_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_1_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func unpack_q5_1_avx2(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z0s_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q2_k_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func unpack_q2_k_avx2(args *abi.Args)
+
+//go:noescape
+func peak_u3_avx2_16x3(args *abi.Args)
+
+//go:noescape
+func peak_u3_avx2_16x2(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z4_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx2_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx2_64x1(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx2_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx2_16x3p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx2_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avx2_16x4(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func unpack_q3_k_avx2(args *abi.Args)
+
+//go:noescape
+func peak_u7_avx2_16x3(args *abi.Args)
+
+//go:noescape
+func peak_u7_avx2_16x2(args *abi.Args)
+
+//go:noescape
 func quantize_b256g32z0s_avx2(args *abi.Args)
 
 //go:noescape
@@ -793,6 +953,45 @@ func matmulunpacked_q4_k_avx2_16x6(args *abi.Args)
 
 //go:noescape
 func unpack_q4_k_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx2_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx2_64x1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx2_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx2_16x3p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx2_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avx2_16x4(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func unpack_q5_k_avx2(args *abi.Args)
 
 //go:noescape
 func quantize_b256g16z32_avx2(args *abi.Args)
@@ -921,37 +1120,10 @@ func peak_u15_avxvnni_16x4(args *abi.Args)
 func matmul_q4_1_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avxvnni_32x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avxvnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avxvnni_64x1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avxvnni_16x2p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avxvnni_16x3p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_1_avxvnni_16x4p2(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_1_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
 func matmulunpacked_q4_1_avxvnni_16x5(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_1_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avxvnni_32x1p1(args *abi.Args)
@@ -996,6 +1168,72 @@ func peak_u31_avxvnni_16x6(args *abi.Args)
 func peak_u31_avxvnni_16x4(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_1_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_1_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q2_k_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func peak_u3_avxvnni_16x6(args *abi.Args)
+
+//go:noescape
+func peak_u3_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_64x1(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_16x3p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avxvnni_16x6(args *abi.Args)
+
+//go:noescape
+func peak_u7_avxvnni_16x6(args *abi.Args)
+
+//go:noescape
+func peak_u7_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
 func matmul_q4_k_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
@@ -1030,6 +1268,42 @@ func matmulunpacked_q4_k_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q4_k_avxvnni_16x6(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_64x1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_16x3p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avxvnni_32x1p1(args *abi.Args)
@@ -1302,28 +1576,10 @@ func quantize_b32g32z0s_avx512(args *abi.Args)
 func matmul_q4_1_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx512_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx512_32x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_1_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx512_32x8p2(args *abi.Args)
-
-//go:noescape
 func matmulunpacked_q4_1_avx512_32x6(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_1_avx512_32x8(args *abi.Args)
 
 //go:noescape
 func unpack_q4_1_avx512(args *abi.Args)
@@ -1368,6 +1624,78 @@ func peak_u31_avx512_32x6(args *abi.Args)
 func peak_u31_avx512_32x4(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_1_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_1_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func unpack_q5_1_avx512(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z0s_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q2_k_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func unpack_q2_k_avx512(args *abi.Args)
+
+//go:noescape
+func peak_u3_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func peak_u3_avx512_32x4(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z4_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512_64x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512_32x6p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512_32x8p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avx512_32x8(args *abi.Args)
+
+//go:noescape
+func unpack_q3_k_avx512(args *abi.Args)
+
+//go:noescape
+func peak_u7_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func peak_u7_avx512_32x4(args *abi.Args)
+
+//go:noescape
 func quantize_b256g32z0s_avx512(args *abi.Args)
 
 //go:noescape
@@ -1399,6 +1727,36 @@ func matmulunpacked_q4_k_avx512_32x8(args *abi.Args)
 
 //go:noescape
 func unpack_q4_k_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512_64x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512_32x6p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512_32x8p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avx512_32x8(args *abi.Args)
+
+//go:noescape
+func unpack_q5_k_avx512(args *abi.Args)
 
 //go:noescape
 func quantize_b256g16z32_avx512(args *abi.Args)
@@ -1503,28 +1861,10 @@ func peak_u15_avx512vnni_32x8(args *abi.Args)
 func matmul_q4_1_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512vnni_16x1p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx512vnni_64x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx512vnni_32x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_1_avx512vnni_32x4p2(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_avx512vnni_32x6p2(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_avx512vnni_32x8p2(args *abi.Args)
-
-//go:noescape
 func matmulunpacked_q4_1_avx512vnni_32x6(args *abi.Args)
-
-//go:noescape
-func matmulunpacked_q4_1_avx512vnni_32x8(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avx512vnni_32x1p2(args *abi.Args)
@@ -1560,6 +1900,63 @@ func peak_u31_avx512vnni_32x12(args *abi.Args)
 func peak_u31_avx512vnni_32x8(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_1_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_1_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q2_k_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func peak_u3_avx512vnni_32x12(args *abi.Args)
+
+//go:noescape
+func peak_u3_avx512vnni_32x8(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512vnni_64x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512vnni_32x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512vnni_32x6p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512vnni_32x8p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_avx512vnni_32x8(args *abi.Args)
+
+//go:noescape
+func peak_u7_avx512vnni_32x12(args *abi.Args)
+
+//go:noescape
+func peak_u7_avx512vnni_32x8(args *abi.Args)
+
+//go:noescape
 func matmul_q4_k_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
@@ -1585,6 +1982,33 @@ func matmulunpacked_q4_k_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q4_k_avx512vnni_32x8(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512vnni_64x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512vnni_32x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512vnni_32x6p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512vnni_32x8p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_avx512vnni_32x8(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx512vnni_32x1p2(args *abi.Args)

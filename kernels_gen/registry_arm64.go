@@ -64,9 +64,7 @@ var native = []abi.Variant{
 	{Name: "peak_u15_neon_8x4", Kernel: "Peak", Format: "u15", ISA: "neon", Hash: "75017c9ad8077d12", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u15_neon_8x4},
 	{Name: "quantize_b32g32z0s_neon", Kernel: "Quantize", Format: "b32g32z0s", ISA: "neon", Hash: "023c73f36b60e39e", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b32g32z0s_neon},
 	{Name: "matmul_q4_1_neon_16x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Hash: "51bce3d32410f238", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_1_neon_16x1p2},
-	{Name: "matmul_q4_1_neon_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Hash: "3538bca3019bffe2", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_1_neon_32x1p1},
-	{Name: "matmul_q4_1_neon_16x2p2", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Hash: "1906de4bb167319f", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_1_neon_16x2p2},
-	{Name: "matmul_q4_1_neon_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Hash: "63de4ca97b7e522c", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_1_neon_16x4p2},
+	{Name: "matmul_q4_1_neon_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "neon", Hash: "63de4ca97b7e522c", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_neon_16x4p2},
 	{Name: "matmulunpacked_q4_1_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "neon", Hash: "c5f1074909867beb", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_neon_16x4},
 	{Name: "unpack_q4_1_neon", Kernel: "Unpack", Format: "Q4_1", ISA: "neon", Hash: "4cea055c0802e4f6", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_1_neon},
 	{Name: "quantize_b32g32z16_neon", Kernel: "Quantize", Format: "b32g32z16", ISA: "neon", Hash: "5f9af9e2739fe601", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b32g32z16_neon},
@@ -78,6 +76,26 @@ var native = []abi.Variant{
 	{Name: "unpack_q5_0_neon", Kernel: "Unpack", Format: "Q5_0", ISA: "neon", Hash: "e263987fdb9f145d", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_0_neon},
 	{Name: "peak_u31_neon_8x6", Kernel: "Peak", Format: "u31", ISA: "neon", Hash: "f05231a64efda837", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u31_neon_8x6},
 	{Name: "peak_u31_neon_8x4", Kernel: "Peak", Format: "u31", ISA: "neon", Hash: "3ec6631a9e2f0dfe", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u31_neon_8x4},
+	{Name: "matmul_q5_1_neon_16x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Hash: "ef764e04ea42495b", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_1_neon_16x1p2},
+	{Name: "matmul_q5_1_neon_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "neon", Hash: "c23539ebeacfd111", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_neon_16x4p2},
+	{Name: "matmulunpacked_q5_1_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "neon", Hash: "89eea3cf3d443a46", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_neon_16x4},
+	{Name: "unpack_q5_1_neon", Kernel: "Unpack", Format: "Q5_1", ISA: "neon", Hash: "58074f647f3f8c92", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_neon},
+	{Name: "quantize_b256g16z0s_neon", Kernel: "Quantize", Format: "b256g16z0s", ISA: "neon", Hash: "ef4ca03caddd1c24", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z0s_neon},
+	{Name: "matmul_q2_k_neon_16x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Hash: "f2ce1bd1c38d2736", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q2_k_neon_16x1p2},
+	{Name: "matmul_q2_k_neon_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Hash: "1c522cd4d6233deb", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_neon_16x4p2},
+	{Name: "matmulunpacked_q2_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "neon", Hash: "093668bca81701df", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_neon_16x4},
+	{Name: "unpack_q2_k_neon", Kernel: "Unpack", Format: "Q2_K", ISA: "neon", Hash: "8acb83d87ecd5fa8", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_neon},
+	{Name: "peak_u3_neon_8x6", Kernel: "Peak", Format: "u3", ISA: "neon", Hash: "f6f6b4b17912b1ac", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u3_neon_8x6},
+	{Name: "peak_u3_neon_8x4", Kernel: "Peak", Format: "u3", ISA: "neon", Hash: "2e0a6f0ef0d4e350", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u3_neon_8x4},
+	{Name: "quantize_b256g16z4_neon", Kernel: "Quantize", Format: "b256g16z4", ISA: "neon", Hash: "cb3f293aedfdd4e7", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z4_neon},
+	{Name: "matmul_q3_k_neon_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "1d366c42aa6437b3", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q3_k_neon_16x1p2},
+	{Name: "matmul_q3_k_neon_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "425d14e94f0010df", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_neon_32x1p1},
+	{Name: "matmul_q3_k_neon_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "b3656971e0c9ee90", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_neon_16x2p2},
+	{Name: "matmul_q3_k_neon_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "5584214f3bee7408", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_neon_16x4p2},
+	{Name: "matmulunpacked_q3_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "neon", Hash: "884db96ab9caf8c8", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_neon_16x4},
+	{Name: "unpack_q3_k_neon", Kernel: "Unpack", Format: "Q3_K", ISA: "neon", Hash: "353ad0eb64eece53", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q3_k_neon},
+	{Name: "peak_u7_neon_8x6", Kernel: "Peak", Format: "u7", ISA: "neon", Hash: "f1d79ab66b3e74d6", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u7_neon_8x6},
+	{Name: "peak_u7_neon_8x4", Kernel: "Peak", Format: "u7", ISA: "neon", Hash: "a9352c5c99e2208d", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u7_neon_8x4},
 	{Name: "quantize_b256g32z0s_neon", Kernel: "Quantize", Format: "b256g32z0s", ISA: "neon", Hash: "41bcf4c345591720", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g32z0s_neon},
 	{Name: "matmul_q4_k_neon_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Hash: "febd363a45d9fd6c", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_k_neon_16x1p2},
 	{Name: "matmul_q4_k_neon_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Hash: "5f854a2681639607", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_neon_32x1p1},
@@ -85,6 +103,12 @@ var native = []abi.Variant{
 	{Name: "matmul_q4_k_neon_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Hash: "e4bf444712b886a9", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_k_neon_16x4p2},
 	{Name: "matmulunpacked_q4_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "neon", Hash: "3734b90600838613", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_neon_16x4},
 	{Name: "unpack_q4_k_neon", Kernel: "Unpack", Format: "Q4_K", ISA: "neon", Hash: "da786d1ace01ed2c", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_k_neon},
+	{Name: "matmul_q5_k_neon_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "e4691949880d7f6a", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_k_neon_16x1p2},
+	{Name: "matmul_q5_k_neon_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "f8218b09650dd3a6", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_neon_32x1p1},
+	{Name: "matmul_q5_k_neon_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "0f8ba99fbfa87d2f", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_neon_16x2p2},
+	{Name: "matmul_q5_k_neon_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "04bc4abcab4dc0b8", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_neon_16x4p2},
+	{Name: "matmulunpacked_q5_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "neon", Hash: "6d2a337f6d03ab1d", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_neon_16x4},
+	{Name: "unpack_q5_k_neon", Kernel: "Unpack", Format: "Q5_K", ISA: "neon", Hash: "fe425b79d3eb0a8f", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_k_neon},
 	{Name: "quantize_b256g16z32_neon", Kernel: "Quantize", Format: "b256g16z32", ISA: "neon", Hash: "cfca4015eea8f90e", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z32_neon},
 	{Name: "matmul_q6_k_neon_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Hash: "a9b08d4833593390", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q6_k_neon_16x1p2},
 	{Name: "matmul_q6_k_neon_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "neon", Hash: "b295cec3da9ec144", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q6_k_neon_32x1p1},
@@ -108,9 +132,7 @@ var native = []abi.Variant{
 	{Name: "peak_u15_sdot_8x12", Kernel: "Peak", Format: "u15", ISA: "sdot", Hash: "7b60970dcc8291f5", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u15_sdot_8x12},
 	{Name: "peak_u15_sdot_8x8", Kernel: "Peak", Format: "u15", ISA: "sdot", Hash: "306637471d94ccec", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u15_sdot_8x8},
 	{Name: "matmul_q4_1_sdot_16x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Hash: "7bdf745e93724087", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_1_sdot_16x1p2},
-	{Name: "matmul_q4_1_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Hash: "4ea3dbc5ded08fd7", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_1_sdot_32x1p1},
-	{Name: "matmul_q4_1_sdot_16x2p2", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Hash: "7f8ee3a2868dd08c", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_1_sdot_16x2p2},
-	{Name: "matmul_q4_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Hash: "68ca4014bca1365b", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_1_sdot_16x4p2},
+	{Name: "matmul_q4_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "sdot", Hash: "68ca4014bca1365b", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_sdot_16x4p2},
 	{Name: "matmulunpacked_q4_1_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "sdot", Hash: "bc019d08af24bb59", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_sdot_16x4},
 	{Name: "matmul_q5_0_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Hash: "f5744922dffd9b5b", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_0_sdot_16x1p2},
 	{Name: "matmul_q5_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "sdot", Hash: "72024ff376bddbad", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_0_sdot_32x1p1},
@@ -119,11 +141,31 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q5_0_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q5_0", ISA: "sdot", Hash: "5a5c465168a53e8a", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_0_sdot_16x4},
 	{Name: "peak_u31_sdot_8x12", Kernel: "Peak", Format: "u31", ISA: "sdot", Hash: "7e5e2bb178e00f99", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u31_sdot_8x12},
 	{Name: "peak_u31_sdot_8x8", Kernel: "Peak", Format: "u31", ISA: "sdot", Hash: "6ab3f260af555f27", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u31_sdot_8x8},
+	{Name: "matmul_q5_1_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Hash: "1a7c1d500ae6f466", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_1_sdot_16x1p2},
+	{Name: "matmul_q5_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Hash: "4d97aae19ba42f21", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_sdot_16x4p2},
+	{Name: "matmulunpacked_q5_1_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "sdot", Hash: "0f0b7284a8fb6c32", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_sdot_16x4},
+	{Name: "matmul_q2_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Hash: "5b63a46311a0bfc4", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q2_k_sdot_16x1p2},
+	{Name: "matmul_q2_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Hash: "814de884afda4798", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_sdot_16x4p2},
+	{Name: "matmulunpacked_q2_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "sdot", Hash: "b060fedfa73d6968", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_sdot_16x4},
+	{Name: "peak_u3_sdot_8x12", Kernel: "Peak", Format: "u3", ISA: "sdot", Hash: "2bc5709394f02adf", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u3_sdot_8x12},
+	{Name: "peak_u3_sdot_8x8", Kernel: "Peak", Format: "u3", ISA: "sdot", Hash: "da4a42f75e07ab49", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u3_sdot_8x8},
+	{Name: "matmul_q3_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "05e9e4e643ba01b1", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q3_k_sdot_16x1p2},
+	{Name: "matmul_q3_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "675ef0216b69e77b", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_sdot_32x1p1},
+	{Name: "matmul_q3_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "05c8563ad43b078f", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_sdot_16x2p2},
+	{Name: "matmul_q3_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "7442dbfe974562a5", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_sdot_16x4p2},
+	{Name: "matmulunpacked_q3_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "sdot", Hash: "2751eb248f6c3f27", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_sdot_16x4},
+	{Name: "peak_u7_sdot_8x12", Kernel: "Peak", Format: "u7", ISA: "sdot", Hash: "202fa58e596d603d", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u7_sdot_8x12},
+	{Name: "peak_u7_sdot_8x8", Kernel: "Peak", Format: "u7", ISA: "sdot", Hash: "ff858b5cd64b6d9d", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u7_sdot_8x8},
 	{Name: "matmul_q4_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "110df6c55fc78c44", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_k_sdot_16x1p2},
 	{Name: "matmul_q4_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "0c56d04aee92b660", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_sdot_32x1p1},
 	{Name: "matmul_q4_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "850a5a40286a81ef", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_sdot_16x2p2},
 	{Name: "matmul_q4_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "4bf4f3207cb2f9fe", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q4_k_sdot_16x4p2},
 	{Name: "matmulunpacked_q4_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "sdot", Hash: "5bdf852159dccf4b", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_sdot_16x4},
+	{Name: "matmul_q5_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "f2a9c72e5d184524", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_k_sdot_16x1p2},
+	{Name: "matmul_q5_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "e641f10fe29959ba", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_sdot_32x1p1},
+	{Name: "matmul_q5_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "cf529280c2c2321a", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_sdot_16x2p2},
+	{Name: "matmul_q5_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "0530598fc0db3f8a", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_sdot_16x4p2},
+	{Name: "matmulunpacked_q5_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "sdot", Hash: "cc66eb07fb9c2159", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_sdot_16x4},
 	{Name: "matmul_q6_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Hash: "de87f5edd6a89be3", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q6_k_sdot_16x1p2},
 	{Name: "matmul_q6_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Hash: "55debd41fe7e3a33", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q6_k_sdot_32x1p1},
 	{Name: "matmul_q6_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Hash: "1af0074c3b6a3b52", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q6_k_sdot_16x2p2},
@@ -311,12 +353,6 @@ func quantize_b32g32z0s_neon(args *abi.Args)
 func matmul_q4_1_neon_16x1p2(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_neon_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_neon_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_1_neon_16x4p2(args *abi.Args)
 
 //go:noescape
@@ -353,6 +389,66 @@ func peak_u31_neon_8x6(args *abi.Args)
 func peak_u31_neon_8x4(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_1_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_1_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_q5_1_neon(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z0s_neon(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q2_k_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_q2_k_neon(args *abi.Args)
+
+//go:noescape
+func peak_u3_neon_8x6(args *abi.Args)
+
+//go:noescape
+func peak_u3_neon_8x4(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z4_neon(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_neon_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_neon_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_q3_k_neon(args *abi.Args)
+
+//go:noescape
+func peak_u7_neon_8x6(args *abi.Args)
+
+//go:noescape
+func peak_u7_neon_8x4(args *abi.Args)
+
+//go:noescape
 func quantize_b256g32z0s_neon(args *abi.Args)
 
 //go:noescape
@@ -372,6 +468,24 @@ func matmulunpacked_q4_k_neon_16x4(args *abi.Args)
 
 //go:noescape
 func unpack_q4_k_neon(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_neon_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_neon_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_q5_k_neon(args *abi.Args)
 
 //go:noescape
 func quantize_b256g16z32_neon(args *abi.Args)
@@ -443,12 +557,6 @@ func peak_u15_sdot_8x8(args *abi.Args)
 func matmul_q4_1_sdot_16x1p2(args *abi.Args)
 
 //go:noescape
-func matmul_q4_1_sdot_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_q4_1_sdot_16x2p2(args *abi.Args)
-
-//go:noescape
 func matmul_q4_1_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
@@ -476,6 +584,51 @@ func peak_u31_sdot_8x12(args *abi.Args)
 func peak_u31_sdot_8x8(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_1_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_1_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q2_k_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func peak_u3_sdot_8x12(args *abi.Args)
+
+//go:noescape
+func peak_u3_sdot_8x8(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_sdot_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_sdot_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q3_k_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func peak_u7_sdot_8x12(args *abi.Args)
+
+//go:noescape
+func peak_u7_sdot_8x8(args *abi.Args)
+
+//go:noescape
 func matmul_q4_k_sdot_16x1p2(args *abi.Args)
 
 //go:noescape
@@ -489,6 +642,21 @@ func matmul_q4_k_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q4_k_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_sdot_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_sdot_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_q5_k_sdot_16x4(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_sdot_16x1p2(args *abi.Args)

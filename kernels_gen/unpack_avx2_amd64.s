@@ -352,6 +352,521 @@ block2:
 	VZEROUPPER
 	RET
 
+// unpack_q5_1_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q5_1_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         72(DI), CX
+	MOVQ         8(DI), DX
+	MOVL         $0x0f0f0f0f, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x10101010, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         64(DI), SI
+	ADDQ         $+15, SI
+	SHRQ         $0x04, SI
+	MOVQ         $+0, R8
+
+row1:
+	MOVQ   R8, R9
+	IMULQ  CX, R9
+	IMUL3Q $+384, R9, R10
+	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+640, R9, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q     $+384, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 2048(R12)
+	IMUL3Q     $+640, R11, R13
+	LEAQ       (R9)(R13*1), R13
+	VCVTPH2PS  (R12), Y2
+	VMOVUPS    Y2, (R13)
+	VCVTPH2PS  16(R12), Y2
+	VMOVUPS    Y2, 32(R13)
+	VCVTPH2PS  32(R12), Y2
+	VMOVUPS    Y2, 64(R13)
+	VCVTPH2PS  48(R12), Y2
+	VMOVUPS    Y2, 96(R13)
+	PREFETCHT0 2112(R12)
+	VPAND      64(R12), Y0, Y2
+	VPAND      96(R12), Y0, Y3
+	PREFETCHT0 2368(R12)
+	VMOVUPS    320(R12), Y4
+	VPSLLD     $0x04, Y4, Y4
+	VMOVUPS    352(R12), Y5
+	VPSLLD     $0x04, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 128(R13)
+	VMOVUPS    Y3, 160(R13)
+	VMOVUPS    64(R12), Y2
+	VPSRLD     $0x04, Y2, Y2
+	VMOVUPS    96(R12), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VMOVUPS    320(R12), Y4
+	VPSLLD     $0x03, Y4, Y4
+	VMOVUPS    352(R12), Y5
+	VPSLLD     $0x03, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 192(R13)
+	VMOVUPS    Y3, 224(R13)
+	PREFETCHT0 2176(R12)
+	VPAND      128(R12), Y0, Y2
+	VPAND      160(R12), Y0, Y3
+	VMOVUPS    320(R12), Y4
+	VPSLLD     $0x02, Y4, Y4
+	VMOVUPS    352(R12), Y5
+	VPSLLD     $0x02, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 256(R13)
+	VMOVUPS    Y3, 288(R13)
+	VMOVUPS    128(R12), Y2
+	VPSRLD     $0x04, Y2, Y2
+	VMOVUPS    160(R12), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VMOVUPS    320(R12), Y4
+	VPSLLD     $0x01, Y4, Y4
+	VMOVUPS    352(R12), Y5
+	VPSLLD     $0x01, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 320(R13)
+	VMOVUPS    Y3, 352(R13)
+	PREFETCHT0 2240(R12)
+	VMOVUPS    192(R12), Y2
+	VPAND      Y0, Y2, Y3
+	VMOVUPS    224(R12), Y4
+	VPAND      Y0, Y4, Y5
+	VPAND      320(R12), Y1, Y6
+	VPOR       Y6, Y3, Y3
+	VPAND      352(R12), Y1, Y6
+	VPOR       Y6, Y5, Y5
+	VMOVUPS    Y3, 384(R13)
+	VMOVUPS    Y5, 416(R13)
+	VPSRLD     $0x04, Y2, Y2
+	VPSRLD     $0x04, Y4, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VMOVUPS    320(R12), Y4
+	VPSRLD     $0x01, Y4, Y4
+	VMOVUPS    352(R12), Y5
+	VPSRLD     $0x01, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 448(R13)
+	VMOVUPS    Y3, 480(R13)
+	PREFETCHT0 2304(R12)
+	VPAND      256(R12), Y0, Y2
+	VPAND      288(R12), Y0, Y3
+	VMOVUPS    320(R12), Y4
+	VPSRLD     $0x02, Y4, Y4
+	VMOVUPS    352(R12), Y5
+	VPSRLD     $0x02, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 512(R13)
+	VMOVUPS    Y3, 544(R13)
+	VMOVUPS    256(R12), Y2
+	VPSRLD     $0x04, Y2, Y2
+	VMOVUPS    288(R12), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VMOVUPS    320(R12), Y4
+	VPSRLD     $0x03, Y4, Y4
+	VMOVUPS    352(R12), Y5
+	VPSRLD     $0x03, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 576(R13)
+	VMOVUPS    Y3, 608(R13)
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
+	JLT        block2
+	ADDQ       $+1, R8
+	CMPQ       R8, SI
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_q2_k_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q2_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVL         $0xbf800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x0000000f, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         224(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+1344, DX, SI
+	MOVQ   160(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+6272, DX, DX
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+1344, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	IMUL3Q     $+6272, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VCVTPH2PS  (R9), Y3
+	VMOVUPS    Y3, (R10)
+	VCVTPH2PS  16(R9), Y3
+	VMOVUPS    Y3, 32(R10)
+	VCVTPH2PS  32(R9), Y3
+	VMULPS     Y0, Y3, Y3
+	VCVTPH2PS  48(R9), Y4
+	VMULPS     Y0, Y4, Y4
+	VMOVUPS    Y3, 64(R10)
+	VMOVUPS    Y4, 96(R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2112(R12)
+	VPMOVZXBD  64(R12), Y3
+	VPAND      Y1, Y3, Y4
+	VPMOVZXBD  72(R12), Y5
+	VPAND      Y1, Y5, Y6
+	VCVTDQ2PS  Y4, Y4
+	VCVTDQ2PS  Y6, Y6
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R14
+	VMOVUPS    Y4, 128(R14)
+	VMOVUPS    Y6, 160(R14)
+	VPSRLD     $0x04, Y3, Y3
+	VPSRLD     $0x04, Y5, Y4
+	VCVTDQ2PS  Y3, Y3
+	VCVTDQ2PS  Y4, Y4
+	VMOVUPS    Y3, 1152(R14)
+	VMOVUPS    Y4, 1184(R14)
+	LEAQ       (R9)(R13*1), R13
+	PREFETCHT0 2368(R13)
+	VMOVUPS    320(R13), Y3
+	VPAND      Y2, Y3, Y4
+	VMOVUPS    352(R13), Y5
+	VPAND      Y2, Y5, Y6
+	IMUL3Q     $+512, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Y4, 2176(R15)
+	VMOVUPS    Y6, 2208(R15)
+	VPSRLD     $0x02, Y3, Y4
+	VPSRLD     $0x02, Y5, Y6
+	VPAND      Y2, Y4, Y4
+	VPAND      Y2, Y6, Y6
+	VMOVUPS    Y4, 2240(R15)
+	VMOVUPS    Y6, 2272(R15)
+	VPSRLD     $0x04, Y3, Y4
+	VPSRLD     $0x04, Y5, Y6
+	VPAND      Y2, Y4, Y4
+	VPAND      Y2, Y6, Y6
+	VMOVUPS    Y4, 2304(R15)
+	VMOVUPS    Y6, 2336(R15)
+	VPSRLD     $0x06, Y3, Y3
+	VPSRLD     $0x06, Y5, Y4
+	VPAND      Y2, Y3, Y3
+	VPAND      Y2, Y4, Y4
+	VMOVUPS    Y3, 2368(R15)
+	VMOVUPS    Y4, 2400(R15)
+	VPMOVZXBD  80(R12), Y3
+	VPAND      Y1, Y3, Y4
+	VPMOVZXBD  88(R12), Y5
+	VPAND      Y1, Y5, Y6
+	VCVTDQ2PS  Y4, Y4
+	VCVTDQ2PS  Y6, Y6
+	VMOVUPS    Y4, 192(R14)
+	VMOVUPS    Y6, 224(R14)
+	VPSRLD     $0x04, Y3, Y3
+	VPSRLD     $0x04, Y5, Y4
+	VCVTDQ2PS  Y3, Y3
+	VCVTDQ2PS  Y4, Y4
+	VMOVUPS    Y3, 1216(R14)
+	VMOVUPS    Y4, 1248(R14)
+	PREFETCHT0 2432(R13)
+	VMOVUPS    384(R13), Y3
+	VPAND      Y2, Y3, Y4
+	VMOVUPS    416(R13), Y5
+	VPAND      Y2, Y5, Y6
+	VMOVUPS    Y4, 2432(R15)
+	VMOVUPS    Y6, 2464(R15)
+	VPSRLD     $0x02, Y3, Y4
+	VPSRLD     $0x02, Y5, Y6
+	VPAND      Y2, Y4, Y4
+	VPAND      Y2, Y6, Y6
+	VMOVUPS    Y4, 2496(R15)
+	VMOVUPS    Y6, 2528(R15)
+	VPSRLD     $0x04, Y3, Y4
+	VPSRLD     $0x04, Y5, Y6
+	VPAND      Y2, Y4, Y4
+	VPAND      Y2, Y6, Y6
+	VMOVUPS    Y4, 2560(R15)
+	VMOVUPS    Y6, 2592(R15)
+	VPSRLD     $0x06, Y3, Y3
+	VPSRLD     $0x06, Y5, Y4
+	VPAND      Y2, Y3, Y3
+	VPAND      Y2, Y4, Y4
+	VMOVUPS    Y3, 2624(R15)
+	VMOVUPS    Y4, 2656(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+8
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       224(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_q3_k_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q3_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVL         $0x03030303, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x04040404, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         224(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+1824, DX, SI
+	MOVQ   160(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+5184, DX, DX
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+1824, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	IMUL3Q     $+5184, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VCVTPH2PS  (R9), Y2
+	VMOVUPS    Y2, (R10)
+	VCVTPH2PS  16(R9), Y2
+	VMOVUPS    Y2, 32(R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2080(R12)
+	VPMOVSXBD  32(R12), Y2
+	VCVTDQ2PS  Y2, Y2
+	VPMOVSXBD  40(R12), Y3
+	VCVTDQ2PS  Y3, Y3
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Y2, 64(R13)
+	VMOVUPS    Y3, 96(R13)
+	IMUL3Q     $+192, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2336(R14)
+	VPAND      288(R14), Y0, Y2
+	VPAND      320(R14), Y0, Y3
+	PREFETCHT0 2464(R14)
+	VMOVUPS    416(R14), Y4
+	VPSLLD     $0x02, Y4, Y4
+	VMOVUPS    448(R14), Y5
+	VPSLLD     $0x02, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	IMUL3Q     $+512, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Y2, 1088(R15)
+	VMOVUPS    Y3, 1120(R15)
+	VMOVUPS    288(R14), Y2
+	VPSRLD     $0x02, Y2, Y2
+	VMOVUPS    320(R14), Y3
+	VPSRLD     $0x02, Y3, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VMOVUPS    416(R14), Y4
+	VPSLLD     $0x01, Y4, Y4
+	VMOVUPS    448(R14), Y5
+	VPSLLD     $0x01, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 1152(R15)
+	VMOVUPS    Y3, 1184(R15)
+	VMOVUPS    288(R14), Y2
+	VPSRLD     $0x04, Y2, Y2
+	VMOVUPS    320(R14), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VPAND      416(R14), Y1, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      448(R14), Y1, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 1216(R15)
+	VMOVUPS    Y3, 1248(R15)
+	VMOVUPS    288(R14), Y2
+	VPSRLD     $0x06, Y2, Y2
+	VMOVUPS    320(R14), Y3
+	VPSRLD     $0x06, Y3, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VMOVUPS    416(R14), Y4
+	VPSRLD     $0x01, Y4, Y4
+	VMOVUPS    448(R14), Y5
+	VPSRLD     $0x01, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 1280(R15)
+	VMOVUPS    Y3, 1312(R15)
+	VPMOVSXBD  48(R12), Y2
+	VCVTDQ2PS  Y2, Y2
+	VPMOVSXBD  56(R12), Y3
+	VCVTDQ2PS  Y3, Y3
+	VMOVUPS    Y2, 128(R13)
+	VMOVUPS    Y3, 160(R13)
+	PREFETCHT0 2400(R14)
+	VPAND      352(R14), Y0, Y2
+	VPAND      384(R14), Y0, Y3
+	VMOVUPS    416(R14), Y4
+	VPSRLD     $0x02, Y4, Y4
+	VMOVUPS    448(R14), Y5
+	VPSRLD     $0x02, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 1344(R15)
+	VMOVUPS    Y3, 1376(R15)
+	VMOVUPS    352(R14), Y2
+	VPSRLD     $0x02, Y2, Y2
+	VMOVUPS    384(R14), Y3
+	VPSRLD     $0x02, Y3, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VMOVUPS    416(R14), Y4
+	VPSRLD     $0x03, Y4, Y4
+	VMOVUPS    448(R14), Y5
+	VPSRLD     $0x03, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 1408(R15)
+	VMOVUPS    Y3, 1440(R15)
+	VMOVUPS    352(R14), Y2
+	VPSRLD     $0x04, Y2, Y2
+	VMOVUPS    384(R14), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VMOVUPS    416(R14), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VMOVUPS    448(R14), Y5
+	VPSRLD     $0x04, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 1472(R15)
+	VMOVUPS    Y3, 1504(R15)
+	VMOVUPS    352(R14), Y2
+	VPSRLD     $0x06, Y2, Y2
+	VMOVUPS    384(R14), Y3
+	VPSRLD     $0x06, Y3, Y3
+	VPAND      Y0, Y2, Y2
+	VPAND      Y0, Y3, Y3
+	VMOVUPS    416(R14), Y4
+	VPSRLD     $0x05, Y4, Y4
+	VMOVUPS    448(R14), Y5
+	VPSRLD     $0x05, Y5, Y5
+	VPAND      Y1, Y4, Y4
+	VPOR       Y4, Y2, Y2
+	VPAND      Y1, Y5, Y4
+	VPOR       Y4, Y3, Y3
+	VMOVUPS    Y2, 1536(R15)
+	VMOVUPS    Y3, 1568(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+8
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       224(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
 // unpack_q4_k_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
 TEXT ·unpack_q4_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
@@ -542,6 +1057,334 @@ group3:
 	VPAND      Y1, Y3, Y3
 	VMOVUPS    Y2, 2112(R15)
 	VMOVUPS    Y3, 2144(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+4
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       224(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_q5_k_avx2: group: unroll(2); row: tile(2) lanes(8); prefetch packed +2048
+TEXT ·unpack_q5_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVL         $0xbf800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x0f0f0f0f, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x10101010, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         224(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 224(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2880, DX, SI
+	MOVQ   160(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+5248, DX, DX
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+2880, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	IMUL3Q     $+5248, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VCVTPH2PS  (R9), Y3
+	VMOVUPS    Y3, (R10)
+	VCVTPH2PS  16(R9), Y3
+	VMOVUPS    Y3, 32(R10)
+	VCVTPH2PS  32(R9), Y3
+	VMULPS     Y0, Y3, Y3
+	VCVTPH2PS  48(R9), Y4
+	VMULPS     Y0, Y4, Y4
+	VMOVUPS    Y3, 64(R10)
+	VMOVUPS    Y4, 96(R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2112(R12)
+	VPMOVSXBD  64(R12), Y3
+	VCVTDQ2PS  Y3, Y3
+	VPMOVSXBD  72(R12), Y4
+	VCVTDQ2PS  Y4, Y4
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Y3, 128(R13)
+	VMOVUPS    Y4, 160(R13)
+	PREFETCHT0 2240(R12)
+	VPMOVZXBD  192(R12), Y3
+	VCVTDQ2PS  Y3, Y3
+	VPMOVZXBD  200(R12), Y4
+	VCVTDQ2PS  Y4, Y4
+	VMOVUPS    Y3, 640(R13)
+	VMOVUPS    Y4, 672(R13)
+	IMUL3Q     $+640, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2368(R14)
+	VPAND      320(R14), Y1, Y3
+	VPAND      352(R14), Y1, Y4
+	PREFETCHT0 2624(R14)
+	VMOVUPS    576(R14), Y5
+	VPSLLD     $0x04, Y5, Y5
+	VMOVUPS    608(R14), Y6
+	VPSLLD     $0x04, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	IMUL3Q     $+1024, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Y3, 1152(R15)
+	VMOVUPS    Y4, 1184(R15)
+	VMOVUPS    320(R14), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VMOVUPS    352(R14), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VPAND      Y1, Y3, Y3
+	VPAND      Y1, Y4, Y4
+	VMOVUPS    576(R14), Y5
+	VPSLLD     $0x03, Y5, Y5
+	VMOVUPS    608(R14), Y6
+	VPSLLD     $0x03, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1216(R15)
+	VMOVUPS    Y4, 1248(R15)
+	PREFETCHT0 2432(R14)
+	VPAND      384(R14), Y1, Y3
+	VPAND      416(R14), Y1, Y4
+	VMOVUPS    576(R14), Y5
+	VPSLLD     $0x02, Y5, Y5
+	VMOVUPS    608(R14), Y6
+	VPSLLD     $0x02, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1280(R15)
+	VMOVUPS    Y4, 1312(R15)
+	VMOVUPS    384(R14), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VMOVUPS    416(R14), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VPAND      Y1, Y3, Y3
+	VPAND      Y1, Y4, Y4
+	VMOVUPS    576(R14), Y5
+	VPSLLD     $0x01, Y5, Y5
+	VMOVUPS    608(R14), Y6
+	VPSLLD     $0x01, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1344(R15)
+	VMOVUPS    Y4, 1376(R15)
+	PREFETCHT0 2496(R14)
+	VMOVUPS    448(R14), Y3
+	VPAND      Y1, Y3, Y4
+	VMOVUPS    480(R14), Y5
+	VPAND      Y1, Y5, Y6
+	VPAND      576(R14), Y2, Y7
+	VPOR       Y7, Y4, Y4
+	VPAND      608(R14), Y2, Y7
+	VPOR       Y7, Y6, Y6
+	VMOVUPS    Y4, 1408(R15)
+	VMOVUPS    Y6, 1440(R15)
+	VPSRLD     $0x04, Y3, Y3
+	VPSRLD     $0x04, Y5, Y4
+	VPAND      Y1, Y3, Y3
+	VPAND      Y1, Y4, Y4
+	VMOVUPS    576(R14), Y5
+	VPSRLD     $0x01, Y5, Y5
+	VMOVUPS    608(R14), Y6
+	VPSRLD     $0x01, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1472(R15)
+	VMOVUPS    Y4, 1504(R15)
+	PREFETCHT0 2560(R14)
+	VPAND      512(R14), Y1, Y3
+	VPAND      544(R14), Y1, Y4
+	VMOVUPS    576(R14), Y5
+	VPSRLD     $0x02, Y5, Y5
+	VMOVUPS    608(R14), Y6
+	VPSRLD     $0x02, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1536(R15)
+	VMOVUPS    Y4, 1568(R15)
+	VMOVUPS    512(R14), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VMOVUPS    544(R14), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VPAND      Y1, Y3, Y3
+	VPAND      Y1, Y4, Y4
+	VMOVUPS    576(R14), Y5
+	VPSRLD     $0x03, Y5, Y5
+	VMOVUPS    608(R14), Y6
+	VPSRLD     $0x03, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1600(R15)
+	VMOVUPS    Y4, 1632(R15)
+	VPMOVSXBD  80(R12), Y3
+	VCVTDQ2PS  Y3, Y3
+	VPMOVSXBD  88(R12), Y4
+	VCVTDQ2PS  Y4, Y4
+	VMOVUPS    Y3, 192(R13)
+	VMOVUPS    Y4, 224(R13)
+	VPMOVZXBD  208(R12), Y3
+	VCVTDQ2PS  Y3, Y3
+	VPMOVZXBD  216(R12), Y4
+	VCVTDQ2PS  Y4, Y4
+	VMOVUPS    Y3, 704(R13)
+	VMOVUPS    Y4, 736(R13)
+	PREFETCHT0 2688(R14)
+	VPAND      640(R14), Y1, Y3
+	VPAND      672(R14), Y1, Y4
+	PREFETCHT0 2944(R14)
+	VMOVUPS    896(R14), Y5
+	VPSLLD     $0x04, Y5, Y5
+	VMOVUPS    928(R14), Y6
+	VPSLLD     $0x04, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1664(R15)
+	VMOVUPS    Y4, 1696(R15)
+	VMOVUPS    640(R14), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VMOVUPS    672(R14), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VPAND      Y1, Y3, Y3
+	VPAND      Y1, Y4, Y4
+	VMOVUPS    896(R14), Y5
+	VPSLLD     $0x03, Y5, Y5
+	VMOVUPS    928(R14), Y6
+	VPSLLD     $0x03, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1728(R15)
+	VMOVUPS    Y4, 1760(R15)
+	PREFETCHT0 2752(R14)
+	VPAND      704(R14), Y1, Y3
+	VPAND      736(R14), Y1, Y4
+	VMOVUPS    896(R14), Y5
+	VPSLLD     $0x02, Y5, Y5
+	VMOVUPS    928(R14), Y6
+	VPSLLD     $0x02, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1792(R15)
+	VMOVUPS    Y4, 1824(R15)
+	VMOVUPS    704(R14), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VMOVUPS    736(R14), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VPAND      Y1, Y3, Y3
+	VPAND      Y1, Y4, Y4
+	VMOVUPS    896(R14), Y5
+	VPSLLD     $0x01, Y5, Y5
+	VMOVUPS    928(R14), Y6
+	VPSLLD     $0x01, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1856(R15)
+	VMOVUPS    Y4, 1888(R15)
+	PREFETCHT0 2816(R14)
+	VMOVUPS    768(R14), Y3
+	VPAND      Y1, Y3, Y4
+	VMOVUPS    800(R14), Y5
+	VPAND      Y1, Y5, Y6
+	VPAND      896(R14), Y2, Y7
+	VPOR       Y7, Y4, Y4
+	VPAND      928(R14), Y2, Y7
+	VPOR       Y7, Y6, Y6
+	VMOVUPS    Y4, 1920(R15)
+	VMOVUPS    Y6, 1952(R15)
+	VPSRLD     $0x04, Y3, Y3
+	VPSRLD     $0x04, Y5, Y4
+	VPAND      Y1, Y3, Y3
+	VPAND      Y1, Y4, Y4
+	VMOVUPS    896(R14), Y5
+	VPSRLD     $0x01, Y5, Y5
+	VMOVUPS    928(R14), Y6
+	VPSRLD     $0x01, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 1984(R15)
+	VMOVUPS    Y4, 2016(R15)
+	PREFETCHT0 2880(R14)
+	VPAND      832(R14), Y1, Y3
+	VPAND      864(R14), Y1, Y4
+	VMOVUPS    896(R14), Y5
+	VPSRLD     $0x02, Y5, Y5
+	VMOVUPS    928(R14), Y6
+	VPSRLD     $0x02, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 2048(R15)
+	VMOVUPS    Y4, 2080(R15)
+	VMOVUPS    832(R14), Y3
+	VPSRLD     $0x04, Y3, Y3
+	VMOVUPS    864(R14), Y4
+	VPSRLD     $0x04, Y4, Y4
+	VPAND      Y1, Y3, Y3
+	VPAND      Y1, Y4, Y4
+	VMOVUPS    896(R14), Y5
+	VPSRLD     $0x03, Y5, Y5
+	VMOVUPS    928(R14), Y6
+	VPSRLD     $0x03, Y6, Y6
+	VPAND      Y2, Y5, Y5
+	VPOR       Y5, Y3, Y3
+	VPAND      Y2, Y6, Y5
+	VPOR       Y5, Y4, Y4
+	VMOVUPS    Y3, 2112(R15)
+	VMOVUPS    Y4, 2144(R15)
 	ADDQ       $+1, R11
 	CMPQ       R11, $+4
 	JLT        group3

@@ -232,6 +232,331 @@ block2:
 	VZEROUPPER
 	RET
 
+// unpack_q5_1_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q5_1_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         72(DI), CX
+	MOVQ         8(DI), DX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x10101010, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         64(DI), SI
+	ADDQ         $+15, SI
+	SHRQ         $0x04, SI
+	MOVQ         $+0, R8
+
+row1:
+	MOVQ   R8, R9
+	IMULQ  CX, R9
+	IMUL3Q $+384, R9, R10
+	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+640, R9, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q     $+384, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 2048(R12)
+	IMUL3Q     $+640, R11, R13
+	LEAQ       (R9)(R13*1), R13
+	VCVTPH2PS  (R12), Z2
+	VMOVUPS    Z2, (R13)
+	VCVTPH2PS  32(R12), Z2
+	VMOVUPS    Z2, 64(R13)
+	PREFETCHT0 2112(R12)
+	VMOVUPS    64(R12), Z2
+	VPANDD     Z0, Z2, Z3
+	PREFETCHT0 2368(R12)
+	VMOVUPS    320(R12), Z4
+	VPSLLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPORD      Z5, Z3, Z3
+	VMOVUPS    Z3, 128(R13)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSLLD     $0x03, Z4, Z3
+	VPANDD     Z1, Z3, Z3
+	VPORD      Z3, Z2, Z2
+	VMOVUPS    Z2, 192(R13)
+	PREFETCHT0 2176(R12)
+	VMOVUPS    128(R12), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSLLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPORD      Z5, Z3, Z3
+	VMOVUPS    Z3, 256(R13)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSLLD     $0x01, Z4, Z3
+	VPANDD     Z1, Z3, Z3
+	VPORD      Z3, Z2, Z2
+	VMOVUPS    Z2, 320(R13)
+	PREFETCHT0 2240(R12)
+	VMOVUPS    192(R12), Z2
+	VPANDD     Z0, Z2, Z3
+	VPANDD     Z1, Z4, Z5
+	VPORD      Z5, Z3, Z3
+	VMOVUPS    Z3, 384(R13)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSRLD     $0x01, Z4, Z3
+	VPANDD     Z1, Z3, Z3
+	VPORD      Z3, Z2, Z2
+	VMOVUPS    Z2, 448(R13)
+	PREFETCHT0 2304(R12)
+	VMOVUPS    256(R12), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPORD      Z5, Z3, Z3
+	VMOVUPS    Z3, 512(R13)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSRLD     $0x03, Z4, Z3
+	VPANDD     Z1, Z3, Z3
+	VPORD      Z3, Z2, Z2
+	VMOVUPS    Z2, 576(R13)
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
+	JLT        block2
+	ADDQ       $+1, R8
+	CMPQ       R8, SI
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_q2_k_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q2_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVL         $0xbf800000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x03030303, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+1344, DX, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+6272, DX, DX
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+1344, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	IMUL3Q     $+6272, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VCVTPH2PS  (R9), Z3
+	VMOVUPS    Z3, (R10)
+	VCVTPH2PS  32(R9), Z3
+	VMULPS     Z0, Z3, Z3
+	VMOVUPS    Z3, 64(R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2112(R12)
+	VPMOVZXBD  64(R12), Z3
+	VPANDD     Z1, Z3, Z4
+	VCVTDQ2PS  Z4, Z4
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R14
+	VMOVUPS    Z4, 128(R14)
+	VPSRLD     $0x04, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    Z3, 1152(R14)
+	LEAQ       (R9)(R13*1), R13
+	PREFETCHT0 2368(R13)
+	VMOVUPS    320(R13), Z3
+	VPANDD     Z2, Z3, Z4
+	IMUL3Q     $+512, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Z4, 2176(R15)
+	VPSRLD     $0x02, Z3, Z4
+	VPANDD     Z2, Z4, Z4
+	VMOVUPS    Z4, 2240(R15)
+	VPSRLD     $0x04, Z3, Z4
+	VPANDD     Z2, Z4, Z4
+	VMOVUPS    Z4, 2304(R15)
+	VPSRLD     $0x06, Z3, Z3
+	VPANDD     Z2, Z3, Z3
+	VMOVUPS    Z3, 2368(R15)
+	VPMOVZXBD  80(R12), Z3
+	VPANDD     Z1, Z3, Z4
+	VCVTDQ2PS  Z4, Z4
+	VMOVUPS    Z4, 192(R14)
+	VPSRLD     $0x04, Z3, Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    Z3, 1216(R14)
+	PREFETCHT0 2432(R13)
+	VMOVUPS    384(R13), Z3
+	VPANDD     Z2, Z3, Z4
+	VMOVUPS    Z4, 2432(R15)
+	VPSRLD     $0x02, Z3, Z4
+	VPANDD     Z2, Z4, Z4
+	VMOVUPS    Z4, 2496(R15)
+	VPSRLD     $0x04, Z3, Z4
+	VPANDD     Z2, Z4, Z4
+	VMOVUPS    Z4, 2560(R15)
+	VPSRLD     $0x06, Z3, Z3
+	VPANDD     Z2, Z3, Z3
+	VMOVUPS    Z3, 2624(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+8
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       320(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_q3_k_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q3_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVL         $0x03030303, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x04040404, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+1824, DX, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+5184, DX, DX
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+1824, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	IMUL3Q     $+5184, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VCVTPH2PS  (R9), Z2
+	VMOVUPS    Z2, (R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2080(R12)
+	VPMOVSXBD  32(R12), Z2
+	VCVTDQ2PS  Z2, Z2
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Z2, 64(R13)
+	IMUL3Q     $+192, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2336(R14)
+	VMOVUPS    288(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	PREFETCHT0 2464(R14)
+	VMOVUPS    416(R14), Z4
+	VPSLLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPORD      Z5, Z3, Z3
+	IMUL3Q     $+512, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Z3, 1088(R15)
+	VPSRLD     $0x02, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPSLLD     $0x01, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPORD      Z5, Z3, Z3
+	VMOVUPS    Z3, 1152(R15)
+	VPSRLD     $0x04, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPANDD     Z1, Z4, Z5
+	VPORD      Z5, Z3, Z3
+	VMOVUPS    Z3, 1216(R15)
+	VPSRLD     $0x06, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSRLD     $0x01, Z4, Z3
+	VPANDD     Z1, Z3, Z3
+	VPORD      Z3, Z2, Z2
+	VMOVUPS    Z2, 1280(R15)
+	VPMOVSXBD  48(R12), Z2
+	VCVTDQ2PS  Z2, Z2
+	VMOVUPS    Z2, 128(R13)
+	PREFETCHT0 2400(R14)
+	VMOVUPS    352(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPORD      Z5, Z3, Z3
+	VMOVUPS    Z3, 1344(R15)
+	VPSRLD     $0x02, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPSRLD     $0x03, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPORD      Z5, Z3, Z3
+	VMOVUPS    Z3, 1408(R15)
+	VPSRLD     $0x04, Z2, Z3
+	VPANDD     Z0, Z3, Z3
+	VPSRLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPORD      Z5, Z3, Z3
+	VMOVUPS    Z3, 1472(R15)
+	VPSRLD     $0x06, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSRLD     $0x05, Z4, Z3
+	VPANDD     Z1, Z3, Z3
+	VPORD      Z3, Z2, Z2
+	VMOVUPS    Z2, 1536(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+8
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       320(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
 // unpack_q4_k_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
 TEXT ·unpack_q4_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
@@ -355,6 +680,194 @@ group3:
 	VPSRLD     $0x04, Z2, Z2
 	VPANDD     Z1, Z2, Z2
 	VMOVUPS    Z2, 2112(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+4
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       320(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_q5_k_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_q5_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVL         $0xbf800000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x10101010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2880, DX, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+5248, DX, DX
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+2880, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	IMUL3Q     $+5248, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VCVTPH2PS  (R9), Z3
+	VMOVUPS    Z3, (R10)
+	VCVTPH2PS  32(R9), Z3
+	VMULPS     Z0, Z3, Z3
+	VMOVUPS    Z3, 64(R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2112(R12)
+	VPMOVSXBD  64(R12), Z3
+	VCVTDQ2PS  Z3, Z3
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Z3, 128(R13)
+	PREFETCHT0 2240(R12)
+	VPMOVZXBD  192(R12), Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    Z3, 640(R13)
+	IMUL3Q     $+640, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2368(R14)
+	VMOVUPS    320(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	PREFETCHT0 2624(R14)
+	VMOVUPS    576(R14), Z5
+	VPSLLD     $0x04, Z5, Z6
+	VPANDD     Z2, Z6, Z6
+	VPORD      Z6, Z4, Z4
+	IMUL3Q     $+1024, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Z4, 1152(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSLLD     $0x03, Z5, Z4
+	VPANDD     Z2, Z4, Z4
+	VPORD      Z4, Z3, Z3
+	VMOVUPS    Z3, 1216(R15)
+	PREFETCHT0 2432(R14)
+	VMOVUPS    384(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSLLD     $0x02, Z5, Z6
+	VPANDD     Z2, Z6, Z6
+	VPORD      Z6, Z4, Z4
+	VMOVUPS    Z4, 1280(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSLLD     $0x01, Z5, Z4
+	VPANDD     Z2, Z4, Z4
+	VPORD      Z4, Z3, Z3
+	VMOVUPS    Z3, 1344(R15)
+	PREFETCHT0 2496(R14)
+	VMOVUPS    448(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPANDD     Z2, Z5, Z6
+	VPORD      Z6, Z4, Z4
+	VMOVUPS    Z4, 1408(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSRLD     $0x01, Z5, Z4
+	VPANDD     Z2, Z4, Z4
+	VPORD      Z4, Z3, Z3
+	VMOVUPS    Z3, 1472(R15)
+	PREFETCHT0 2560(R14)
+	VMOVUPS    512(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSRLD     $0x02, Z5, Z6
+	VPANDD     Z2, Z6, Z6
+	VPORD      Z6, Z4, Z4
+	VMOVUPS    Z4, 1536(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSRLD     $0x03, Z5, Z4
+	VPANDD     Z2, Z4, Z4
+	VPORD      Z4, Z3, Z3
+	VMOVUPS    Z3, 1600(R15)
+	VPMOVSXBD  80(R12), Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    Z3, 192(R13)
+	VPMOVZXBD  208(R12), Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    Z3, 704(R13)
+	PREFETCHT0 2688(R14)
+	VMOVUPS    640(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	PREFETCHT0 2944(R14)
+	VMOVUPS    896(R14), Z5
+	VPSLLD     $0x04, Z5, Z6
+	VPANDD     Z2, Z6, Z6
+	VPORD      Z6, Z4, Z4
+	VMOVUPS    Z4, 1664(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSLLD     $0x03, Z5, Z4
+	VPANDD     Z2, Z4, Z4
+	VPORD      Z4, Z3, Z3
+	VMOVUPS    Z3, 1728(R15)
+	PREFETCHT0 2752(R14)
+	VMOVUPS    704(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSLLD     $0x02, Z5, Z6
+	VPANDD     Z2, Z6, Z6
+	VPORD      Z6, Z4, Z4
+	VMOVUPS    Z4, 1792(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSLLD     $0x01, Z5, Z4
+	VPANDD     Z2, Z4, Z4
+	VPORD      Z4, Z3, Z3
+	VMOVUPS    Z3, 1856(R15)
+	PREFETCHT0 2816(R14)
+	VMOVUPS    768(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPANDD     Z2, Z5, Z6
+	VPORD      Z6, Z4, Z4
+	VMOVUPS    Z4, 1920(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSRLD     $0x01, Z5, Z4
+	VPANDD     Z2, Z4, Z4
+	VPORD      Z4, Z3, Z3
+	VMOVUPS    Z3, 1984(R15)
+	PREFETCHT0 2880(R14)
+	VMOVUPS    832(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSRLD     $0x02, Z5, Z6
+	VPANDD     Z2, Z6, Z6
+	VPORD      Z6, Z4, Z4
+	VMOVUPS    Z4, 2048(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSRLD     $0x03, Z5, Z4
+	VPANDD     Z2, Z4, Z4
+	VPORD      Z4, Z3, Z3
+	VMOVUPS    Z3, 2112(R15)
 	ADDQ       $+1, R11
 	CMPQ       R11, $+4
 	JLT        group3

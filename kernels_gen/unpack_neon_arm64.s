@@ -617,6 +617,960 @@ block2:
 	BLT row1
 	RET
 
+// unpack_q5_1_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q5_1_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2820201 // movz x1, #4112
+	WORD $0xf2a20201 // movk x1, #4112, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
+
+row1:
+	WORD $0x9b037cc7 // mul x7, x6, x3
+	WORD $0xd2803001 // movz x1, #384
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xd2805001 // movz x1, #640
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
+
+block2:
+	WORD $0xd2803001 // movz x1, #384
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xd2805001 // movz x1, #640
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xfd400142 // ldr d2, [x10, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800162 // str q2, [x11, #0]
+	WORD $0xfd400542 // ldr d2, [x10, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800562 // str q2, [x11, #16]
+	WORD $0xfd400942 // ldr d2, [x10, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800962 // str q2, [x11, #32]
+	WORD $0xfd400d42 // ldr d2, [x10, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800d62 // str q2, [x11, #48]
+	WORD $0xfd401142 // ldr d2, [x10, #32]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d801162 // str q2, [x11, #64]
+	WORD $0xfd401542 // ldr d2, [x10, #40]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d801562 // str q2, [x11, #80]
+	WORD $0xfd401942 // ldr d2, [x10, #48]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d801962 // str q2, [x11, #96]
+	WORD $0xfd401d42 // ldr d2, [x10, #56]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d801d62 // str q2, [x11, #112]
+	WORD $0xf9842140 // prfm pldl1keep, [x10, #2112]
+	WORD $0x3dc01142 // ldr q2, [x10, #64]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc01543 // ldr q3, [x10, #80]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc01944 // ldr q4, [x10, #96]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc01d45 // ldr q5, [x10, #112]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0xf984a140 // prfm pldl1keep, [x10, #2368]
+	WORD $0x3dc05146 // ldr q6, [x10, #320]
+	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
+	WORD $0x3dc05547 // ldr q7, [x10, #336]
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	WORD $0x3dc05948 // ldr q8, [x10, #352]
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x3dc05d49 // ldr q9, [x10, #368]
+	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d802162 // str q2, [x11, #128]
+	WORD $0x3d802563 // str q3, [x11, #144]
+	WORD $0x3d802964 // str q4, [x11, #160]
+	WORD $0x3d802d65 // str q5, [x11, #176]
+	WORD $0x3dc01142 // ldr q2, [x10, #64]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc01543 // ldr q3, [x10, #80]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc01944 // ldr q4, [x10, #96]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc01d45 // ldr q5, [x10, #112]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc05146 // ldr q6, [x10, #320]
+	WORD $0x4f2354c6 // shl v6.4s, v6.4s, #3
+	WORD $0x3dc05547 // ldr q7, [x10, #336]
+	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
+	WORD $0x3dc05948 // ldr q8, [x10, #352]
+	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
+	WORD $0x3dc05d49 // ldr q9, [x10, #368]
+	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d803162 // str q2, [x11, #192]
+	WORD $0x3d803563 // str q3, [x11, #208]
+	WORD $0x3d803964 // str q4, [x11, #224]
+	WORD $0x3d803d65 // str q5, [x11, #240]
+	WORD $0xf9844140 // prfm pldl1keep, [x10, #2176]
+	WORD $0x3dc02142 // ldr q2, [x10, #128]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc02543 // ldr q3, [x10, #144]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc02944 // ldr q4, [x10, #160]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc02d45 // ldr q5, [x10, #176]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc05146 // ldr q6, [x10, #320]
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x3dc05547 // ldr q7, [x10, #336]
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
+	WORD $0x3dc05948 // ldr q8, [x10, #352]
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x3dc05d49 // ldr q9, [x10, #368]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d804162 // str q2, [x11, #256]
+	WORD $0x3d804563 // str q3, [x11, #272]
+	WORD $0x3d804964 // str q4, [x11, #288]
+	WORD $0x3d804d65 // str q5, [x11, #304]
+	WORD $0x3dc02142 // ldr q2, [x10, #128]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc02543 // ldr q3, [x10, #144]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc02944 // ldr q4, [x10, #160]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc02d45 // ldr q5, [x10, #176]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc05146 // ldr q6, [x10, #320]
+	WORD $0x4f2154c6 // shl v6.4s, v6.4s, #1
+	WORD $0x3dc05547 // ldr q7, [x10, #336]
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x3dc05948 // ldr q8, [x10, #352]
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x3dc05d49 // ldr q9, [x10, #368]
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d805162 // str q2, [x11, #320]
+	WORD $0x3d805563 // str q3, [x11, #336]
+	WORD $0x3d805964 // str q4, [x11, #352]
+	WORD $0x3d805d65 // str q5, [x11, #368]
+	WORD $0xf9846140 // prfm pldl1keep, [x10, #2240]
+	WORD $0x3dc03142 // ldr q2, [x10, #192]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc03543 // ldr q3, [x10, #208]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc03944 // ldr q4, [x10, #224]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc03d45 // ldr q5, [x10, #240]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc05146 // ldr q6, [x10, #320]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x3dc05546 // ldr q6, [x10, #336]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x3dc05946 // ldr q6, [x10, #352]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x3dc05d46 // ldr q6, [x10, #368]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d806162 // str q2, [x11, #384]
+	WORD $0x3d806563 // str q3, [x11, #400]
+	WORD $0x3d806964 // str q4, [x11, #416]
+	WORD $0x3d806d65 // str q5, [x11, #432]
+	WORD $0x3dc03142 // ldr q2, [x10, #192]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc03543 // ldr q3, [x10, #208]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc03944 // ldr q4, [x10, #224]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc03d45 // ldr q5, [x10, #240]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc05146 // ldr q6, [x10, #320]
+	WORD $0x6f3f04c6 // ushr v6.4s, v6.4s, #1
+	WORD $0x3dc05547 // ldr q7, [x10, #336]
+	WORD $0x6f3f04e7 // ushr v7.4s, v7.4s, #1
+	WORD $0x3dc05948 // ldr q8, [x10, #352]
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x3dc05d49 // ldr q9, [x10, #368]
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d807162 // str q2, [x11, #448]
+	WORD $0x3d807563 // str q3, [x11, #464]
+	WORD $0x3d807964 // str q4, [x11, #480]
+	WORD $0x3d807d65 // str q5, [x11, #496]
+	WORD $0xf9848140 // prfm pldl1keep, [x10, #2304]
+	WORD $0x3dc04142 // ldr q2, [x10, #256]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc04543 // ldr q3, [x10, #272]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc04944 // ldr q4, [x10, #288]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc04d45 // ldr q5, [x10, #304]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc05146 // ldr q6, [x10, #320]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc05547 // ldr q7, [x10, #336]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x3dc05948 // ldr q8, [x10, #352]
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x3dc05d49 // ldr q9, [x10, #368]
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d808162 // str q2, [x11, #512]
+	WORD $0x3d808563 // str q3, [x11, #528]
+	WORD $0x3d808964 // str q4, [x11, #544]
+	WORD $0x3d808d65 // str q5, [x11, #560]
+	WORD $0x3dc04142 // ldr q2, [x10, #256]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc04543 // ldr q3, [x10, #272]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc04944 // ldr q4, [x10, #288]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc04d45 // ldr q5, [x10, #304]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc05146 // ldr q6, [x10, #320]
+	WORD $0x6f3d04c6 // ushr v6.4s, v6.4s, #3
+	WORD $0x3dc05547 // ldr q7, [x10, #336]
+	WORD $0x6f3d04e7 // ushr v7.4s, v7.4s, #3
+	WORD $0x3dc05948 // ldr q8, [x10, #352]
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x3dc05d49 // ldr q9, [x10, #368]
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d809162 // str q2, [x11, #576]
+	WORD $0x3d809563 // str q3, [x11, #592]
+	WORD $0x3d809964 // str q4, [x11, #608]
+	WORD $0x3d809d65 // str q5, [x11, #624]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
+	BLT block2
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT row1
+	RET
+
+// unpack_q2_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q2_k_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd28001e1 // movz x1, #15
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2806061 // movz x1, #771
+	WORD $0xf2a06061 // movk x1, #771, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800005 // movz x5, #0
+
+row1:
+	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0xd280a801 // movz x1, #1344
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2831001 // movz x1, #6272
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0xd2800008 // movz x8, #0
+
+block2:
+	WORD $0xd280a801 // movz x1, #1344
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xd2831001 // movz x1, #6272
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xfd400123 // ldr d3, [x9, #0]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3d800143 // str q3, [x10, #0]
+	WORD $0xfd400523 // ldr d3, [x9, #8]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3d800543 // str q3, [x10, #16]
+	WORD $0xfd400923 // ldr d3, [x9, #16]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3d800943 // str q3, [x10, #32]
+	WORD $0xfd400d23 // ldr d3, [x9, #24]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3d800d43 // str q3, [x10, #48]
+	WORD $0xfd401123 // ldr d3, [x9, #32]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0xfd401524 // ldr d4, [x9, #40]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0xfd401925 // ldr d5, [x9, #48]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0xfd401d26 // ldr d6, [x9, #56]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x3d801143 // str q3, [x10, #64]
+	WORD $0x3d801544 // str q4, [x10, #80]
+	WORD $0x3d801945 // str q5, [x10, #96]
+	WORD $0x3d801d46 // str q6, [x10, #112]
+	WORD $0xd280000b // movz x11, #0
+
+group3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9842180 // prfm pldl1keep, [x12, #2112]
+	WORD $0xbd404183 // ldr s3, [x12, #64]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0xbd404585 // ldr s5, [x12, #68]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0xbd404987 // ldr s7, [x12, #72]
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0xbd404d89 // ldr s9, [x12, #76]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014e // add x14, x10, x13
+	WORD $0x3d8021c4 // str q4, [x14, #128]
+	WORD $0x3d8025c6 // str q6, [x14, #144]
+	WORD $0x3d8029c8 // str q8, [x14, #160]
+	WORD $0x3d802dca // str q10, [x14, #176]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8121c3 // str q3, [x14, #1152]
+	WORD $0x3d8125c4 // str q4, [x14, #1168]
+	WORD $0x3d8129c5 // str q5, [x14, #1184]
+	WORD $0x3d812dc6 // str q6, [x14, #1200]
+	WORD $0x8b0d012d // add x13, x9, x13
+	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
+	WORD $0x3dc051a3 // ldr q3, [x13, #320]
+	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
+	WORD $0x3dc055a5 // ldr q5, [x13, #336]
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x3dc059a7 // ldr q7, [x13, #352]
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x3dc05da9 // ldr q9, [x13, #368]
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x3d8221e4 // str q4, [x15, #2176]
+	WORD $0x3d8225e6 // str q6, [x15, #2192]
+	WORD $0x3d8229e8 // str q8, [x15, #2208]
+	WORD $0x3d822dea // str q10, [x15, #2224]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
+	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
+	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8231e3 // str q3, [x15, #2240]
+	WORD $0x3d8235e4 // str q4, [x15, #2256]
+	WORD $0x3d8239e5 // str q5, [x15, #2272]
+	WORD $0x3d823de6 // str q6, [x15, #2288]
+	WORD $0x3dc051a3 // ldr q3, [x13, #320]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc055a4 // ldr q4, [x13, #336]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc059a5 // ldr q5, [x13, #352]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc05da6 // ldr q6, [x13, #368]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8241e3 // str q3, [x15, #2304]
+	WORD $0x3d8245e4 // str q4, [x15, #2320]
+	WORD $0x3d8249e5 // str q5, [x15, #2336]
+	WORD $0x3d824de6 // str q6, [x15, #2352]
+	WORD $0x3dc051a3 // ldr q3, [x13, #320]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc055a4 // ldr q4, [x13, #336]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc059a5 // ldr q5, [x13, #352]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc05da6 // ldr q6, [x13, #368]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8251e3 // str q3, [x15, #2368]
+	WORD $0x3d8255e4 // str q4, [x15, #2384]
+	WORD $0x3d8259e5 // str q5, [x15, #2400]
+	WORD $0x3d825de6 // str q6, [x15, #2416]
+	WORD $0xbd405183 // ldr s3, [x12, #80]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0xbd405585 // ldr s5, [x12, #84]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0xbd405987 // ldr s7, [x12, #88]
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0xbd405d89 // ldr s9, [x12, #92]
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x3d8031c4 // str q4, [x14, #192]
+	WORD $0x3d8035c6 // str q6, [x14, #208]
+	WORD $0x3d8039c8 // str q8, [x14, #224]
+	WORD $0x3d803dca // str q10, [x14, #240]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x6f3c04a4 // ushr v4.4s, v5.4s, #4
+	WORD $0x6f3c04e5 // ushr v5.4s, v7.4s, #4
+	WORD $0x6f3c0526 // ushr v6.4s, v9.4s, #4
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8131c3 // str q3, [x14, #1216]
+	WORD $0x3d8135c4 // str q4, [x14, #1232]
+	WORD $0x3d8139c5 // str q5, [x14, #1248]
+	WORD $0x3d813dc6 // str q6, [x14, #1264]
+	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
+	WORD $0x3dc061a3 // ldr q3, [x13, #384]
+	WORD $0x4e221c64 // and v4.16b, v3.16b, v2.16b
+	WORD $0x3dc065a5 // ldr q5, [x13, #400]
+	WORD $0x4e221ca6 // and v6.16b, v5.16b, v2.16b
+	WORD $0x3dc069a7 // ldr q7, [x13, #416]
+	WORD $0x4e221ce8 // and v8.16b, v7.16b, v2.16b
+	WORD $0x3dc06da9 // ldr q9, [x13, #432]
+	WORD $0x4e221d2a // and v10.16b, v9.16b, v2.16b
+	WORD $0x3d8261e4 // str q4, [x15, #2432]
+	WORD $0x3d8265e6 // str q6, [x15, #2448]
+	WORD $0x3d8269e8 // str q8, [x15, #2464]
+	WORD $0x3d826dea // str q10, [x15, #2480]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x6f3e04a4 // ushr v4.4s, v5.4s, #2
+	WORD $0x6f3e04e5 // ushr v5.4s, v7.4s, #2
+	WORD $0x6f3e0526 // ushr v6.4s, v9.4s, #2
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8271e3 // str q3, [x15, #2496]
+	WORD $0x3d8275e4 // str q4, [x15, #2512]
+	WORD $0x3d8279e5 // str q5, [x15, #2528]
+	WORD $0x3d827de6 // str q6, [x15, #2544]
+	WORD $0x3dc061a3 // ldr q3, [x13, #384]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc065a4 // ldr q4, [x13, #400]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc069a5 // ldr q5, [x13, #416]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc06da6 // ldr q6, [x13, #432]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8281e3 // str q3, [x15, #2560]
+	WORD $0x3d8285e4 // str q4, [x15, #2576]
+	WORD $0x3d8289e5 // str q5, [x15, #2592]
+	WORD $0x3d828de6 // str q6, [x15, #2608]
+	WORD $0x3dc061a3 // ldr q3, [x13, #384]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc065a4 // ldr q4, [x13, #400]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc069a5 // ldr q5, [x13, #416]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc06da6 // ldr q6, [x13, #432]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x4e221c63 // and v3.16b, v3.16b, v2.16b
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3d8291e3 // str q3, [x15, #2624]
+	WORD $0x3d8295e4 // str q4, [x15, #2640]
+	WORD $0x3d8299e5 // str q5, [x15, #2656]
+	WORD $0x3d829de6 // str q6, [x15, #2672]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01017f // cmp x11, x1
+	BLT group3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0400bf // cmp x5, x4
+	BLT row1
+	RET
+
+// unpack_q3_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q3_k_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xd2806061 // movz x1, #771
+	WORD $0xf2a06061 // movk x1, #771, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2808081 // movz x1, #1028
+	WORD $0xf2a08081 // movk x1, #1028, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800005 // movz x5, #0
+
+row1:
+	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0xd280e401 // movz x1, #1824
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2828801 // movz x1, #5184
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0xd2800008 // movz x8, #0
+
+block2:
+	WORD $0xd280e401 // movz x1, #1824
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xd2828801 // movz x1, #5184
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xfd400122 // ldr d2, [x9, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0xfd400522 // ldr d2, [x9, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0xfd400922 // ldr d2, [x9, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0xfd400d22 // ldr d2, [x9, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0xd280000b // movz x11, #0
+
+group3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd402182 // ldr s2, [x12, #32]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0xbd402583 // ldr s3, [x12, #36]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd402984 // ldr s4, [x12, #40]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd402d85 // ldr s5, [x12, #44]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8011a2 // str q2, [x13, #64]
+	WORD $0x3d8015a3 // str q3, [x13, #80]
+	WORD $0x3d8019a4 // str q4, [x13, #96]
+	WORD $0x3d801da5 // str q5, [x13, #112]
+	WORD $0xd2801801 // movz x1, #192
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
+	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x4f2254c6 // shl v6.4s, v6.4s, #2
+	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
+	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x3d8111e2 // str q2, [x15, #1088]
+	WORD $0x3d8115e3 // str q3, [x15, #1104]
+	WORD $0x3d8119e4 // str q4, [x15, #1120]
+	WORD $0x3d811de5 // str q5, [x15, #1136]
+	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x6f3e0442 // ushr v2.4s, v2.4s, #2
+	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x4f2154c6 // shl v6.4s, v6.4s, #1
+	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d8121e2 // str q2, [x15, #1152]
+	WORD $0x3d8125e3 // str q3, [x15, #1168]
+	WORD $0x3d8129e4 // str q4, [x15, #1184]
+	WORD $0x3d812de5 // str q5, [x15, #1200]
+	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x3dc06dc6 // ldr q6, [x14, #432]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x3dc071c6 // ldr q6, [x14, #448]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x3dc075c6 // ldr q6, [x14, #464]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d8131e2 // str q2, [x15, #1216]
+	WORD $0x3d8135e3 // str q3, [x15, #1232]
+	WORD $0x3d8139e4 // str q4, [x15, #1248]
+	WORD $0x3d813de5 // str q5, [x15, #1264]
+	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x6f3a0442 // ushr v2.4s, v2.4s, #6
+	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x6f3f04c6 // ushr v6.4s, v6.4s, #1
+	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x6f3f04e7 // ushr v7.4s, v7.4s, #1
+	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d8141e2 // str q2, [x15, #1280]
+	WORD $0x3d8145e3 // str q3, [x15, #1296]
+	WORD $0x3d8149e4 // str q4, [x15, #1312]
+	WORD $0x3d814de5 // str q5, [x15, #1328]
+	WORD $0xbd403182 // ldr s2, [x12, #48]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0xbd403583 // ldr s3, [x12, #52]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd403984 // ldr s4, [x12, #56]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd403d85 // ldr s5, [x12, #60]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x3d8021a2 // str q2, [x13, #128]
+	WORD $0x3d8025a3 // str q3, [x13, #144]
+	WORD $0x3d8029a4 // str q4, [x13, #160]
+	WORD $0x3d802da5 // str q5, [x13, #176]
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d8151e2 // str q2, [x15, #1344]
+	WORD $0x3d8155e3 // str q3, [x15, #1360]
+	WORD $0x3d8159e4 // str q4, [x15, #1376]
+	WORD $0x3d815de5 // str q5, [x15, #1392]
+	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x6f3e0442 // ushr v2.4s, v2.4s, #2
+	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x6f3e0463 // ushr v3.4s, v3.4s, #2
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x6f3d04c6 // ushr v6.4s, v6.4s, #3
+	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x6f3d04e7 // ushr v7.4s, v7.4s, #3
+	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d8161e2 // str q2, [x15, #1408]
+	WORD $0x3d8165e3 // str q3, [x15, #1424]
+	WORD $0x3d8169e4 // str q4, [x15, #1440]
+	WORD $0x3d816de5 // str q5, [x15, #1456]
+	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d8171e2 // str q2, [x15, #1472]
+	WORD $0x3d8175e3 // str q3, [x15, #1488]
+	WORD $0x3d8179e4 // str q4, [x15, #1504]
+	WORD $0x3d817de5 // str q5, [x15, #1520]
+	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x6f3a0442 // ushr v2.4s, v2.4s, #6
+	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x6f3a0463 // ushr v3.4s, v3.4s, #6
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x3dc069c6 // ldr q6, [x14, #416]
+	WORD $0x6f3b04c6 // ushr v6.4s, v6.4s, #5
+	WORD $0x3dc06dc7 // ldr q7, [x14, #432]
+	WORD $0x6f3b04e7 // ushr v7.4s, v7.4s, #5
+	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x6f3b0508 // ushr v8.4s, v8.4s, #5
+	WORD $0x3dc075c9 // ldr q9, [x14, #464]
+	WORD $0x6f3b0529 // ushr v9.4s, v9.4s, #5
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
+	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
+	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
+	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
+	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
+	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x3d8181e2 // str q2, [x15, #1536]
+	WORD $0x3d8185e3 // str q3, [x15, #1552]
+	WORD $0x3d8189e4 // str q4, [x15, #1568]
+	WORD $0x3d818de5 // str q5, [x15, #1584]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01017f // cmp x11, x1
+	BLT group3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0400bf // cmp x5, x4
+	BLT row1
+	RET
+
 // unpack_q4_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
 TEXT ·unpack_q4_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
@@ -980,6 +1934,666 @@ group3:
 	WORD $0x3d8215e3 // str q3, [x15, #2128]
 	WORD $0x3d8219e4 // str q4, [x15, #2144]
 	WORD $0x3d821de5 // str q5, [x15, #2160]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb01017f // cmp x11, x1
+	BLT group3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0400bf // cmp x5, x4
+	BLT row1
+	RET
+
+// unpack_q5_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_q5_k_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2820201 // movz x1, #4112
+	WORD $0xf2a20201 // movk x1, #4112, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800005 // movz x5, #0
+
+row1:
+	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0xd2816801 // movz x1, #2880
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2829001 // movz x1, #5248
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0xd2800008 // movz x8, #0
+
+block2:
+	WORD $0xd2816801 // movz x1, #2880
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xd2829001 // movz x1, #5248
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xfd400123 // ldr d3, [x9, #0]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3d800143 // str q3, [x10, #0]
+	WORD $0xfd400523 // ldr d3, [x9, #8]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3d800543 // str q3, [x10, #16]
+	WORD $0xfd400923 // ldr d3, [x9, #16]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3d800943 // str q3, [x10, #32]
+	WORD $0xfd400d23 // ldr d3, [x9, #24]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x3d800d43 // str q3, [x10, #48]
+	WORD $0xfd401123 // ldr d3, [x9, #32]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0xfd401524 // ldr d4, [x9, #40]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0xfd401925 // ldr d5, [x9, #48]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0xfd401d26 // ldr d6, [x9, #56]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x3d801143 // str q3, [x10, #64]
+	WORD $0x3d801544 // str q4, [x10, #80]
+	WORD $0x3d801945 // str q5, [x10, #96]
+	WORD $0x3d801d46 // str q6, [x10, #112]
+	WORD $0xd280000b // movz x11, #0
+
+group3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9842180 // prfm pldl1keep, [x12, #2112]
+	WORD $0xbd404183 // ldr s3, [x12, #64]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd404584 // ldr s4, [x12, #68]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd404985 // ldr s5, [x12, #72]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd404d86 // ldr s6, [x12, #76]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8021a3 // str q3, [x13, #128]
+	WORD $0x3d8025a4 // str q4, [x13, #144]
+	WORD $0x3d8029a5 // str q5, [x13, #160]
+	WORD $0x3d802da6 // str q6, [x13, #176]
+	WORD $0xf9846180 // prfm pldl1keep, [x12, #2240]
+	WORD $0xbd40c183 // ldr s3, [x12, #192]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd40c584 // ldr s4, [x12, #196]
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd40c985 // ldr s5, [x12, #200]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd40cd86 // ldr s6, [x12, #204]
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d80a1a3 // str q3, [x13, #640]
+	WORD $0x3d80a5a4 // str q4, [x13, #656]
+	WORD $0x3d80a9a5 // str q5, [x13, #672]
+	WORD $0x3d80ada6 // str q6, [x13, #688]
+	WORD $0xd2805001 // movz x1, #640
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc051c3 // ldr q3, [x14, #320]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc055c4 // ldr q4, [x14, #336]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc059c5 // ldr q5, [x14, #352]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc05dc6 // ldr q6, [x14, #368]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
+	WORD $0x3dc091c7 // ldr q7, [x14, #576]
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	WORD $0x3dc095c8 // ldr q8, [x14, #592]
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x3dc099c9 // ldr q9, [x14, #608]
+	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
+	WORD $0x3dc09dca // ldr q10, [x14, #624]
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x3d8121e3 // str q3, [x15, #1152]
+	WORD $0x3d8125e4 // str q4, [x15, #1168]
+	WORD $0x3d8129e5 // str q5, [x15, #1184]
+	WORD $0x3d812de6 // str q6, [x15, #1200]
+	WORD $0x3dc051c3 // ldr q3, [x14, #320]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc055c4 // ldr q4, [x14, #336]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc059c5 // ldr q5, [x14, #352]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc05dc6 // ldr q6, [x14, #368]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc091c7 // ldr q7, [x14, #576]
+	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
+	WORD $0x3dc095c8 // ldr q8, [x14, #592]
+	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
+	WORD $0x3dc099c9 // ldr q9, [x14, #608]
+	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
+	WORD $0x3dc09dca // ldr q10, [x14, #624]
+	WORD $0x4f23554a // shl v10.4s, v10.4s, #3
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d8131e3 // str q3, [x15, #1216]
+	WORD $0x3d8135e4 // str q4, [x15, #1232]
+	WORD $0x3d8139e5 // str q5, [x15, #1248]
+	WORD $0x3d813de6 // str q6, [x15, #1264]
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061c3 // ldr q3, [x14, #384]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc065c4 // ldr q4, [x14, #400]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc069c5 // ldr q5, [x14, #416]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc06dc6 // ldr q6, [x14, #432]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc091c7 // ldr q7, [x14, #576]
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
+	WORD $0x3dc095c8 // ldr q8, [x14, #592]
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x3dc099c9 // ldr q9, [x14, #608]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x3dc09dca // ldr q10, [x14, #624]
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d8141e3 // str q3, [x15, #1280]
+	WORD $0x3d8145e4 // str q4, [x15, #1296]
+	WORD $0x3d8149e5 // str q5, [x15, #1312]
+	WORD $0x3d814de6 // str q6, [x15, #1328]
+	WORD $0x3dc061c3 // ldr q3, [x14, #384]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc065c4 // ldr q4, [x14, #400]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc069c5 // ldr q5, [x14, #416]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc06dc6 // ldr q6, [x14, #432]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc091c7 // ldr q7, [x14, #576]
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x3dc095c8 // ldr q8, [x14, #592]
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x3dc099c9 // ldr q9, [x14, #608]
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x3dc09dca // ldr q10, [x14, #624]
+	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d8151e3 // str q3, [x15, #1344]
+	WORD $0x3d8155e4 // str q4, [x15, #1360]
+	WORD $0x3d8159e5 // str q5, [x15, #1376]
+	WORD $0x3d815de6 // str q6, [x15, #1392]
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0x3dc071c3 // ldr q3, [x14, #448]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc075c4 // ldr q4, [x14, #464]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc079c5 // ldr q5, [x14, #480]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc07dc6 // ldr q6, [x14, #496]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc091c7 // ldr q7, [x14, #576]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x3dc095c7 // ldr q7, [x14, #592]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x3dc099c7 // ldr q7, [x14, #608]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x3dc09dc7 // ldr q7, [x14, #624]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d8161e3 // str q3, [x15, #1408]
+	WORD $0x3d8165e4 // str q4, [x15, #1424]
+	WORD $0x3d8169e5 // str q5, [x15, #1440]
+	WORD $0x3d816de6 // str q6, [x15, #1456]
+	WORD $0x3dc071c3 // ldr q3, [x14, #448]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc075c4 // ldr q4, [x14, #464]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc079c5 // ldr q5, [x14, #480]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc07dc6 // ldr q6, [x14, #496]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc091c7 // ldr q7, [x14, #576]
+	WORD $0x6f3f04e7 // ushr v7.4s, v7.4s, #1
+	WORD $0x3dc095c8 // ldr q8, [x14, #592]
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x3dc099c9 // ldr q9, [x14, #608]
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x3dc09dca // ldr q10, [x14, #624]
+	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d8171e3 // str q3, [x15, #1472]
+	WORD $0x3d8175e4 // str q4, [x15, #1488]
+	WORD $0x3d8179e5 // str q5, [x15, #1504]
+	WORD $0x3d817de6 // str q6, [x15, #1520]
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081c3 // ldr q3, [x14, #512]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc085c4 // ldr q4, [x14, #528]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc089c5 // ldr q5, [x14, #544]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc08dc6 // ldr q6, [x14, #560]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc091c7 // ldr q7, [x14, #576]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x3dc095c8 // ldr q8, [x14, #592]
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x3dc099c9 // ldr q9, [x14, #608]
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x3dc09dca // ldr q10, [x14, #624]
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d8181e3 // str q3, [x15, #1536]
+	WORD $0x3d8185e4 // str q4, [x15, #1552]
+	WORD $0x3d8189e5 // str q5, [x15, #1568]
+	WORD $0x3d818de6 // str q6, [x15, #1584]
+	WORD $0x3dc081c3 // ldr q3, [x14, #512]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc085c4 // ldr q4, [x14, #528]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc089c5 // ldr q5, [x14, #544]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc08dc6 // ldr q6, [x14, #560]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc091c7 // ldr q7, [x14, #576]
+	WORD $0x6f3d04e7 // ushr v7.4s, v7.4s, #3
+	WORD $0x3dc095c8 // ldr q8, [x14, #592]
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x3dc099c9 // ldr q9, [x14, #608]
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x3dc09dca // ldr q10, [x14, #624]
+	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d8191e3 // str q3, [x15, #1600]
+	WORD $0x3d8195e4 // str q4, [x15, #1616]
+	WORD $0x3d8199e5 // str q5, [x15, #1632]
+	WORD $0x3d819de6 // str q6, [x15, #1648]
+	WORD $0xbd405183 // ldr s3, [x12, #80]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd405584 // ldr s4, [x12, #84]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd405985 // ldr s5, [x12, #88]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd405d86 // ldr s6, [x12, #92]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8031a3 // str q3, [x13, #192]
+	WORD $0x3d8035a4 // str q4, [x13, #208]
+	WORD $0x3d8039a5 // str q5, [x13, #224]
+	WORD $0x3d803da6 // str q6, [x13, #240]
+	WORD $0xbd40d183 // ldr s3, [x12, #208]
+	WORD $0x2f08a463 // uxtl v3.8h, v3.8b
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd40d584 // ldr s4, [x12, #212]
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd40d985 // ldr s5, [x12, #216]
+	WORD $0x2f08a4a5 // uxtl v5.8h, v5.8b
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd40dd86 // ldr s6, [x12, #220]
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d80b1a3 // str q3, [x13, #704]
+	WORD $0x3d80b5a4 // str q4, [x13, #720]
+	WORD $0x3d80b9a5 // str q5, [x13, #736]
+	WORD $0x3d80bda6 // str q6, [x13, #752]
+	WORD $0xf98541c0 // prfm pldl1keep, [x14, #2688]
+	WORD $0x3dc0a1c3 // ldr q3, [x14, #640]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc0a5c4 // ldr q4, [x14, #656]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc0a9c5 // ldr q5, [x14, #672]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc0adc6 // ldr q6, [x14, #688]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0xf985c1c0 // prfm pldl1keep, [x14, #2944]
+	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
+	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
+	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d81a1e3 // str q3, [x15, #1664]
+	WORD $0x3d81a5e4 // str q4, [x15, #1680]
+	WORD $0x3d81a9e5 // str q5, [x15, #1696]
+	WORD $0x3d81ade6 // str q6, [x15, #1712]
+	WORD $0x3dc0a1c3 // ldr q3, [x14, #640]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc0a5c4 // ldr q4, [x14, #656]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0a9c5 // ldr q5, [x14, #672]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc0adc6 // ldr q6, [x14, #688]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x4f2354e7 // shl v7.4s, v7.4s, #3
+	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
+	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
+	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x4f23554a // shl v10.4s, v10.4s, #3
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d81b1e3 // str q3, [x15, #1728]
+	WORD $0x3d81b5e4 // str q4, [x15, #1744]
+	WORD $0x3d81b9e5 // str q5, [x15, #1760]
+	WORD $0x3d81bde6 // str q6, [x15, #1776]
+	WORD $0xf98561c0 // prfm pldl1keep, [x14, #2752]
+	WORD $0x3dc0b1c3 // ldr q3, [x14, #704]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc0b5c4 // ldr q4, [x14, #720]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc0b9c5 // ldr q5, [x14, #736]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc0bdc6 // ldr q6, [x14, #752]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
+	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d81c1e3 // str q3, [x15, #1792]
+	WORD $0x3d81c5e4 // str q4, [x15, #1808]
+	WORD $0x3d81c9e5 // str q5, [x15, #1824]
+	WORD $0x3d81cde6 // str q6, [x15, #1840]
+	WORD $0x3dc0b1c3 // ldr q3, [x14, #704]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc0b5c4 // ldr q4, [x14, #720]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0b9c5 // ldr q5, [x14, #736]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc0bdc6 // ldr q6, [x14, #752]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x4f2154e7 // shl v7.4s, v7.4s, #1
+	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d81d1e3 // str q3, [x15, #1856]
+	WORD $0x3d81d5e4 // str q4, [x15, #1872]
+	WORD $0x3d81d9e5 // str q5, [x15, #1888]
+	WORD $0x3d81dde6 // str q6, [x15, #1904]
+	WORD $0xf98581c0 // prfm pldl1keep, [x14, #2816]
+	WORD $0x3dc0c1c3 // ldr q3, [x14, #768]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc0c5c4 // ldr q4, [x14, #784]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc0c9c5 // ldr q5, [x14, #800]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc0cdc6 // ldr q6, [x14, #816]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x3dc0e5c7 // ldr q7, [x14, #912]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x3dc0e9c7 // ldr q7, [x14, #928]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x3dc0edc7 // ldr q7, [x14, #944]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d81e1e3 // str q3, [x15, #1920]
+	WORD $0x3d81e5e4 // str q4, [x15, #1936]
+	WORD $0x3d81e9e5 // str q5, [x15, #1952]
+	WORD $0x3d81ede6 // str q6, [x15, #1968]
+	WORD $0x3dc0c1c3 // ldr q3, [x14, #768]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc0c5c4 // ldr q4, [x14, #784]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0c9c5 // ldr q5, [x14, #800]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc0cdc6 // ldr q6, [x14, #816]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x6f3f04e7 // ushr v7.4s, v7.4s, #1
+	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d81f1e3 // str q3, [x15, #1984]
+	WORD $0x3d81f5e4 // str q4, [x15, #2000]
+	WORD $0x3d81f9e5 // str q5, [x15, #2016]
+	WORD $0x3d81fde6 // str q6, [x15, #2032]
+	WORD $0xf985a1c0 // prfm pldl1keep, [x14, #2880]
+	WORD $0x3dc0d1c3 // ldr q3, [x14, #832]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc0d5c4 // ldr q4, [x14, #848]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc0d9c5 // ldr q5, [x14, #864]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc0ddc6 // ldr q6, [x14, #880]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d8201e3 // str q3, [x15, #2048]
+	WORD $0x3d8205e4 // str q4, [x15, #2064]
+	WORD $0x3d8209e5 // str q5, [x15, #2080]
+	WORD $0x3d820de6 // str q6, [x15, #2096]
+	WORD $0x3dc0d1c3 // ldr q3, [x14, #832]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc0d5c4 // ldr q4, [x14, #848]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0d9c5 // ldr q5, [x14, #864]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc0ddc6 // ldr q6, [x14, #880]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc0e1c7 // ldr q7, [x14, #896]
+	WORD $0x6f3d04e7 // ushr v7.4s, v7.4s, #3
+	WORD $0x3dc0e5c8 // ldr q8, [x14, #912]
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x3dc0e9c9 // ldr q9, [x14, #928]
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x3dc0edca // ldr q10, [x14, #944]
+	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
+	WORD $0x4e221d07 // and v7.16b, v8.16b, v2.16b
+	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
+	WORD $0x4e221d27 // and v7.16b, v9.16b, v2.16b
+	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
+	WORD $0x4e221d47 // and v7.16b, v10.16b, v2.16b
+	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
+	WORD $0x3d8211e3 // str q3, [x15, #2112]
+	WORD $0x3d8215e4 // str q4, [x15, #2128]
+	WORD $0x3d8219e5 // str q5, [x15, #2144]
+	WORD $0x3d821de6 // str q6, [x15, #2160]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb01017f // cmp x11, x1

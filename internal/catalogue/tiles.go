@@ -43,6 +43,12 @@ func matMulTiles(isa ISA, f quant.Format) []tile {
 		return []tile{{1, 1, 0, one, 0}, {1, 4, 0, few | many, 0}}
 	case f.Float != 0 && isa.OnlyDot:
 		return nil
+	case f.Rare && isa.Arch == "arm64":
+		return []tile{{panel, 1, ahead, one, 0}, {panel, 4, ahead, few | wide, 0}}
+	case f.Rare && isa.Registers == 16:
+		return []tile{{2 * panel, 1, ahead / 2, one, 0}, {panel, 4, ahead, few | wide, 0}}
+	case f.Rare:
+		return []tile{{2, 1, ahead, one, 0}, {2, 4, ahead, few | wide, 0}}
 	case isa.Arch == "arm64":
 		return []tile{{panel, 1, ahead, one, 0}, {2 * panel, 1, ahead / 2, 0, one}, {panel, 2, ahead, 0, few}, {panel, 4, ahead, few | wide, many}}
 	case isa.Registers == 16:
@@ -69,6 +75,10 @@ func unpackedTiles(isa ISA, f quant.Format) []tile {
 		return nil
 	case isa.Arch == "arm64":
 		return []tile{{panel, 4, 0, many, 0}}
+	case f.Rare && isa.Registers == 16:
+		return []tile{{panel, 5, 0, many, 0}}
+	case f.Rare:
+		return []tile{{2, 6, 0, many, 0}}
 	case isa.Registers == 16:
 		return []tile{{panel, 4, 0, 0, many}, {panel, 5, 0, many, 0}, {panel, 6, 0, 0, many}}
 	}

@@ -103,6 +103,19 @@ func nibble(run []byte, i int) int {
 	return int(run[i-len(run)] >> 4)
 }
 
+// crumb is code i of an array of 2-bit codes, of which 128 share each run of 32 bytes.
+func crumb(codes []byte, i int) int { return int(codes[i/128*32+i%32] >> (i % 128 / 32 * 2) & 3) }
+
+// withSixBitScales is a weight of group g in a block that starts as Q4_K's and Q5_K's do.
+func withSixBitScales(b []byte, g, code int) Weight {
+	packed := b[4:16]
+	scale, low := packed[g]&63, packed[g+4]&63
+	if g >= 4 {
+		scale, low = packed[g+4]&15+packed[g-4]/64*16, packed[g+4]/16+packed[g]/64*16
+	}
+	return Weight{f16(b) * float64(scale) * float64(code), -f16(b[2:]) * float64(low)}
+}
+
 var plain = map[string]Format{
 	"F32": {weight: func(b []byte, i int) Weight {
 		return Weight{Scaled: float64(math.Float32frombits(binary.LittleEndian.Uint32(b[4*i:])))}
@@ -125,13 +138,25 @@ var plain = map[string]Format{
 		return Weight{Scaled: f16(b) * float64(nibble(b[6:22], i)+16*fifth-16)}
 	}},
 	"Q4_K": {halves: []int{0, 2}, weight: func(b []byte, i int) Weight {
-		g, packed := i/32, b[4:16]
-		scale, low := packed[g]&63, packed[g+4]&63
-		if g >= 4 {
-			scale, low = packed[g+4]&15+packed[g-4]/64*16, packed[g+4]/16+packed[g]/64*16
+		return withSixBitScales(b, i/32, nibble(b[16+i/64*32:][:32], i%64))
+	}},
+	"Q5_K": {halves: []int{0, 2}, weight: func(b []byte, i int) Weight {
+		return withSixBitScales(b, i/32, nibble(b[48+i/64*32:][:32], i%64)+16*int(b[16+i%32]>>(i/32)&1))
+	}},
+	"Q5_1": {halves: []int{0, 2}, weight: func(b []byte, i int) Weight {
+		fifth := int(binary.LittleEndian.Uint32(b[4:]) >> i & 1)
+		return Weight{f16(b) * float64(nibble(b[8:24], i)+16*fifth), f16(b[2:])}
+	}},
+	"Q2_K": {halves: []int{80, 82}, weight: func(b []byte, i int) Weight {
+		return Weight{f16(b[80:]) * float64(b[i/16]%16) * float64(crumb(b[16:], i)), -f16(b[82:]) * float64(b[i/16]/16)}
+	}},
+	"Q3_K": {halves: []int{108}, weight: func(b []byte, i int) Weight {
+		g, code := i/16, crumb(b[32:], i)
+		if b[i%32]>>(i/32)&1 == 0 {
+			code -= 4
 		}
-		code := nibble(b[16+i/64*32:][:32], i%64)
-		return Weight{f16(b) * float64(scale) * float64(code), -f16(b[2:]) * float64(low)}
+		scale := nibble(b[96:104], g) + 16*int(b[104+g%4]>>(g/4*2)&3)
+		return Weight{Scaled: f16(b[108:]) * float64(scale-32) * float64(code)}
 	}},
 	"Q6_K": {halves: []int{208}, weight: func(b []byte, i int) Weight {
 		part, j := i/128, i%128

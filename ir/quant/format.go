@@ -31,6 +31,8 @@ type Format struct {
 	Min     func(g int) Bits
 	AddsMin bool // the last term is added
 
+	Rare bool // few files are mostly of this format, so it gets few variants
+
 	unpacked bool
 }
 

@@ -21,7 +21,7 @@ func All() []Format {
 			Code: func(i int) Bits { return Bits{striped(2, 16, 4, i)} },
 		},
 		{
-			Name: "Q4_1", Weights: 32, Bytes: 20, D: HalfAt(0), DMin: HalfAt(2), AddsMin: true,
+			Name: "Q4_1", Weights: 32, Bytes: 20, D: HalfAt(0), DMin: HalfAt(2), AddsMin: true, Rare: true,
 			Code: func(i int) Bits { return Bits{striped(4, 16, 4, i)} },
 		},
 		{
@@ -29,9 +29,29 @@ func All() []Format {
 			Code: func(i int) Bits { return Bits{striped(6, 16, 4, i), striped(2, 1, 1, i)} },
 		},
 		{
+			Name: "Q5_1", Weights: 32, Bytes: 24, D: HalfAt(0), DMin: HalfAt(2), AddsMin: true, Rare: true,
+			Code: func(i int) Bits { return Bits{striped(8, 16, 4, i), striped(4, 1, 1, i)} },
+		},
+		{
+			Name: "Q2_K", Weights: 256, Bytes: 84, D: HalfAt(80), DMin: HalfAt(82), Group: 16, Rare: true,
+			Scale: func(g int) Bits { return Bits{{Byte: g, Width: 4}} },
+			Min:   func(g int) Bits { return Bits{{Byte: g, Shift: 4, Width: 4}} },
+			Code:  func(i int) Bits { return Bits{striped(16, 32, 2, i)} },
+		},
+		{
+			Name: "Q3_K", Weights: 256, Bytes: 110, Zero: 4, D: HalfAt(108), Group: 16, ScaleZero: 32,
+			Scale: func(g int) Bits { return Bits{striped(96, 8, 4, g), striped(104, 4, 2, g)} },
+			Code:  func(i int) Bits { return Bits{striped(32, 32, 2, i), striped(0, 32, 1, i)} },
+		},
+		{
 			Name: "Q4_K", Weights: 256, Bytes: 144, D: HalfAt(0), DMin: HalfAt(2),
 			Scale: sixBits(4, 0), Min: sixBits(4, 1),
 			Code: func(i int) Bits { return Bits{striped(16, 32, 4, i)} },
+		},
+		{
+			Name: "Q5_K", Weights: 256, Bytes: 176, D: HalfAt(0), DMin: HalfAt(2),
+			Scale: sixBits(4, 0), Min: sixBits(4, 1),
+			Code: func(i int) Bits { return Bits{striped(48, 32, 4, i), striped(16, 32, 1, i)} },
 		},
 		{
 			Name: "Q6_K", Weights: 256, Bytes: 210, Zero: 32, D: HalfAt(208), Group: 16, ScaleZero: 128,

@@ -34,6 +34,7 @@ type layout struct {
 	dmin, scales, mins, codes, size int
 	planes                          []plane
 	stripeWords                     int
+	paired                          bool // a group's scale and min are the low and high half of one byte
 }
 
 // plane holds the bits [low, low+width) of every code, in the words [first, first+words) of each stripe.
@@ -57,7 +58,8 @@ func (f Format) layout() layout {
 	take(true, l.d.Size())
 	l.dmin = take(f.HasMin(), l.d.Size())
 	l.scales = take(f.Scale != nil, f.Groups()*l.scale.Size())
-	l.mins = take(f.Min != nil, f.Groups()*l.min.Size())
+	l.paired = !f.unpacked && f.Scale != nil && f.Min != nil && f.ScaleZero == 0 && max(f.Scale(0).width(), f.Min(0).width()) <= 4
+	l.mins = take(f.Min != nil && !l.paired, f.Groups()*l.min.Size())
 	bits := f.CodeBits()
 	if f.unpacked {
 		bits = 8
@@ -134,6 +136,9 @@ func (w Block) Scale(g ir.Value) ir.Value {
 	if w.format.Scale == nil {
 		return w.b.Float(1)
 	}
+	if w.layout.paired {
+		return w.field(ir.U8, w.layout.scales, g).Load().And(15).Float()
+	}
 	return w.field(w.layout.scale, w.layout.scales, g).float()
 }
 
@@ -150,6 +155,9 @@ func (w Block) DMin() ir.Value {
 func (w Block) Min(g ir.Value) ir.Value {
 	if w.format.Min == nil {
 		return w.b.Float(1)
+	}
+	if w.layout.paired {
+		return w.field(ir.U8, w.layout.scales, g).Load().Shr(4).Float()
 	}
 	return w.field(w.layout.min, w.layout.mins, g).float()
 }
@@ -187,6 +195,10 @@ func (w Block) Pack(file ir.Memory, at ir.Value) {
 		w.field(ir.U16, w.layout.dmin, b.Int(0)).Store(file.Load(ir.U16, at.Add(f.DMin.offset)))
 	}
 	for g := range f.Groups() {
+		if w.layout.paired {
+			w.field(ir.U8, w.layout.scales, b.Int(g)).Store(f.Scale(g).read(b, file, at).Or(f.Min(g).read(b, file, at).Shl(4)))
+			continue
+		}
 		if f.Scale != nil {
 			w.field(ir.I8, w.layout.scales, b.Int(g)).Store(f.Scale(g).read(b, file, at).Sub(f.ScaleZero))
 		}

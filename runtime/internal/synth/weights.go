@@ -54,6 +54,10 @@ var scalings = map[gguf.Type]scaling{
 	gguf.Q5_0: {square: 85.5},
 	gguf.Q4_1: {square: 21.25, offset: -7.5},
 	gguf.Q4_K: {square: (341.25+31.5*31.5)*21.25 + 7.5*7.5*2*341.25, offset: 7.5},
+	gguf.Q5_1: {square: 85.25, offset: -15.5},
+	gguf.Q2_K: {square: (21.25+7.5*7.5)*1.25 + 1.5*1.5*2*21.25, offset: 1.5, at: 80},
+	gguf.Q3_K: {square: 341.5 * 5.5, at: 108},
+	gguf.Q5_K: {square: (341.25+31.5*31.5)*85.25 + 15.5*15.5*2*341.25, offset: 15.5},
 	gguf.Q6_K: {square: 5461.5 * 341.5, at: 208},
 }
 
