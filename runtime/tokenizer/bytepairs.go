@@ -31,7 +31,10 @@ func (l *loader) loadBytePairs() {
 	for b, r := range byteToRune {
 		l.byteIDs[b] = l.plain.find([]byte(string(r)))
 	}
+	l.loadMerges()
+}
 
+func (l *loader) loadMerges() {
 	if _, ok := l.meta[keyPrefix+"merges"]; !ok {
 		l.damaged("merges", "is missing")
 	}

@@ -34,6 +34,10 @@ var endSpellings = []string{
 	"<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<|fim_repo|>", "<|repo_name|>", "<fim-repo>", "<reponame>", "<|file_sep|>",
 }
 
+// supersedes maps an end's spelling to one that is no end beside it. In gpt-oss, <|end|> closes one part of a reply
+// and the reply goes on. In Gemma, </s> is an HTML tag.
+var supersedes = map[string]string{"<|return|>": "<|end|>", "<|flush|>": "<|end|>", "<eos>": "</s>"}
+
 // turnSpellings open a turn. Some files do not mark them as control tokens, which would let a user open one.
 var turnSpellings = []string{"<|im_start|>", "<start_of_turn>"}
 
@@ -95,13 +99,22 @@ func (l *loader) id(key string, fallback int) int32 {
 }
 
 func (l *loader) load() {
-	model := optional(l, "model", "a string", l.meta.Text, "")
-	switch model {
-	case "llama", "gpt2":
+	l.algorithm = algorithm(optional(l, "model", "a string", l.meta.Text, ""))
+	var loadRules func()
+	switch l.algorithm {
+	case sentencePiece:
+		loadRules = l.loadSentencePiece
+	case bytePairs:
+		loadRules = l.loadBytePairs
+	case characterPairs:
+		loadRules = l.loadCharacterPairs
+	case wordPiece:
+		loadRules = l.loadWordPiece
 	case "":
 		l.fail(errors.New("the file holds no tokenizer (tokenizer.ggml.model is missing); convert the model again with its tokenizer files"))
 	default:
-		l.fail(fmt.Errorf(`tokenizer %q is not supported; supported: "llama" (SentencePiece), "gpt2" (byte-level BPE)`, model))
+		l.fail(fmt.Errorf(`tokenizer %q is not supported; supported: "llama" (SentencePiece), "gpt2" (byte-level BPE), `+
+			`"gemma4" (BPE over characters), "bert" (WordPiece)`, l.algorithm))
 	}
 	l.tokens = optional(l, "tokens", "an array of strings", l.meta.Texts, nil)
 	if len(l.tokens) == 0 {
@@ -111,9 +124,12 @@ func (l *loader) load() {
 		return
 	}
 
-	if model == "llama" {
+	switch l.algorithm {
+	case sentencePiece:
 		l.bos, l.eos = l.id("bos_token_id", 1), l.id("eos_token_id", 2)
-	} else {
+	case wordPiece:
+		l.frameWordPiece()
+	default:
 		l.bos, l.eos = l.id("bos_token_id", none), l.id("eos_token_id", none)
 	}
 	if l.readKinds(); l.err != nil {
@@ -121,13 +137,12 @@ func (l *loader) load() {
 	}
 	l.findEnds()
 	l.indexTokens()
-	if model == "llama" {
-		l.loadSentencePiece()
-	} else {
-		l.loadBytePairs()
+	if loadRules(); l.algorithm == wordPiece {
+		return // BERT always has [CLS] and [SEP], whatever the file's flags say
 	}
 
-	l.addBOS = l.flag("add_bos_token", l.addBOS && l.bos != none)
+	// Gemma 4 needs its BOS, though its first files say otherwise.
+	l.addBOS = l.flag("add_bos_token", l.addBOS && l.bos != none) || l.algorithm == characterPairs && l.bos != none
 	l.addEOS = l.flag("add_eos_token", false)
 	if l.addBOS && l.bos == none {
 		l.damaged("add_bos_token", "is set, but no token is named as bos_token_id")
@@ -182,27 +197,29 @@ func parseByteToken(s string) (byte, bool) {
 
 // findEnds lists the tokens that end a generation, and makes control tokens of the well-known ones.
 func (l *loader) findEnds() {
-	var found []int32
-	harmony := false // a format in which <|end|> closes one part of a reply, and the reply goes on
+	var goesOn []string // spellings that end nothing in this vocabulary
 	for id, s := range l.tokens {
 		if s == "" || !strings.Contains("<[_", s[:1]) {
 			continue
 		}
 		// Qwen's vocabulary has </s> as a piece of HTML.
 		if slices.Contains(endSpellings, s) && (s != "</s>" || l.kinds[id] != kindNormal) {
-			found = append(found, int32(id))
+			l.ends = append(l.ends, int32(id))
 			l.kinds[id] = kindControl
-			harmony = harmony || s == "<|return|>" || s == "<|flush|>"
+			if other, ok := supersedes[s]; ok {
+				goesOn = append(goesOn, other)
+			}
 		} else if slices.Contains(turnSpellings, s) {
 			l.kinds[id] = kindControl
 		}
 	}
-	l.ends = slices.DeleteFunc(found, func(id int32) bool { return harmony && l.tokens[id] == "<|end|>" })
-	l.ends = append(l.ends, l.eos)
 	for _, key := range []string{"eot", "eom", "fim_pad", "fim_rep", "fim_sep"} {
 		l.ends = append(l.ends, l.id(key+"_token_id", none))
 	}
-	l.ends = slices.DeleteFunc(l.ends, func(id int32) bool { return id == none })
+	l.ends = slices.DeleteFunc(l.ends, func(id int32) bool { return id == none || slices.Contains(goesOn, l.tokens[id]) })
+	if l.eos != none {
+		l.ends = append(l.ends, l.eos)
+	}
 }
 
 // indexTokens makes tokens findable by spelling. Of two with one spelling, the lower id is found.

@@ -3,8 +3,8 @@ package tokenizer
 import "unicode/utf8"
 
 // A merger cuts a word into characters and joins neighbours, cheapest pair first and leftmost on a tie, until no
-// pair can join. Both algorithms are this loop with different costs. The heap keeps it O(n log n) on a long run
-// of one character.
+// pair can join. SentencePiece and BPE are this loop with different costs. The heap keeps it O(n log n) on a long
+// run of one character.
 type merger struct {
 	// Symbols are named by the offset of their first byte. next holds a symbol's end, or 0 once its left
 	// neighbour has absorbed it.

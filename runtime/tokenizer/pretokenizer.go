@@ -20,8 +20,22 @@ const (
 	gpt2Words = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
 
 	// Llama 3 and Qwen2 differ only in how many digits make a word.
-	beforeDigits = `'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])|[^\r\n\p{L}\p{N}]?\p{L}+|`
-	afterDigits  = `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+	beforeDigits = contraction + `|` + lead + `\p{L}+|`
+	afterDigits  = `| ?[^\s\p{L}\p{N}]+[\r\n]*|` + spaces
+
+	// Qwen3.5 keeps combining marks with their letters.
+	qwen35Words = contraction + `|` + lead + `[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|` + spaces
+
+	// GPT-4o and tekken also start a word at a capital. These are the models' own patterns. llama.cpp's know the case
+	// of ASCII letters only and part a mark from its letter, so its ids differ on such text.
+	upper      = `[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]`
+	lower      = `[\p{Ll}\p{Lm}\p{Lo}\p{M}]`
+	casedWord  = `(?:` + lead + upper + `*` + lower + `+|` + lead + upper + `+` + lower + `*)`
+	afterCased = `| ?[^\s\p{L}\p{N}]+[\r\n/]*|` + spaces
+
+	contraction = `'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])`
+	lead        = `[^\r\n\p{L}\p{N}]?`
+	spaces      = `\s*[\r\n]+|\s+(?!\S)|\s+`
 )
 
 var families = []family{
@@ -44,6 +58,25 @@ var families = []family{
 		names:   []string{"smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b"},
 		sources: []string{`\p{N}`, gpt2Words},
 	},
+	{
+		names:   []string{"dbrx", "smaug-bpe"}, // and Phi-4
+		sources: []string{beforeDigits + `\p{N}{1,3}` + afterDigits},
+	},
+	{
+		names:   []string{"qwen35"},
+		sources: []string{qwen35Words},
+	},
+	{
+		names:      []string{"gpt-4o", "llama4"}, // and gpt-oss and Phi-4-mini; "ſ" is an "s" when case is ignored
+		sources:    []string{casedWord + `(?:` + contraction + `|'ſ)?|\p{N}{1,3}` + afterCased},
+		wholeWords: true,
+	},
+	{
+		names:      []string{"tekken"},
+		sources:    []string{casedWord + `|\p{N}` + afterCased},
+		wholeWords: true,
+		addBOS:     true,
+	},
 }
 
 type pretokenizer struct {
@@ -61,7 +94,7 @@ func newPretokenizer(name string) (*pretokenizer, error) {
 			}
 			return p, nil
 		}
-		supported = append(supported, fmt.Sprintf("%s (also %s)", f.names[0], strings.Join(f.names[1:], ", ")))
+		supported = append(supported, f.names...)
 	}
 	list := strings.Join(supported, ", ")
 	if name == "" {

@@ -2,9 +2,7 @@ package tokenizer
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -42,7 +40,7 @@ func vocabulary(t *testing.T, name string) (path string, meta gguf.Metadata) {
 }
 
 func TestReferenceCases(t *testing.T) {
-	for _, name := range []string{"gpt-2", "llama-spm", "phi-3"} {
+	for _, name := range []string{"gpt-2", "llama-spm", "phi-3", "bert-bge"} {
 		path, meta := vocabulary(t, name)
 		tok := load(t, meta)
 		in, err := os.ReadFile(path + ".inp")
@@ -58,7 +56,7 @@ func TestReferenceCases(t *testing.T) {
 			if got, want := fmt.Sprint(ids), fmt.Sprint(strings.Fields(lines[i])); got != want {
 				t.Errorf("%s: %q gives %s, want %s", name, text, got, want)
 			}
-			if back := tok.Decode(ids); back != text {
+			if back := tok.Decode(ids); back != text && tok.algorithm != wordPiece {
 				t.Errorf("%s: %q comes back as %q", name, text, back)
 			}
 		}
@@ -72,6 +70,7 @@ func hardText() string {
 		"\u200b", "\t", "\n", "\r\n", "\r", "\v", "\f", "\x1c", "\x7f", "e\u0301", "\u0323\u0308", "नमस्ते", "ไทย", "é", "ſ", "İ",
 		"Hello", "world", "a", "'s", "'S", "'ll", "'LL", "'Re", "'", "’t", "...", "!?", "$", "_", "-", "(", "中文", "😀", "👩‍👩‍👧", "\ufffd",
 		"<|endoftext|>", "<s>", "<|end|>", "<|user|>", "<0x41>", "▁", "qzqz", " qzqz",
+		"/", "HTTP", "Привет", "ΟΔΟΣ", "ǅ", "ʰ", "한국어", "\uf900", "\ue000", "≠",
 	}
 	var text strings.Builder
 	text.WriteString(strings.Join(atoms, "") + strings.Join(atoms, " "))
@@ -103,6 +102,11 @@ func equalsLlamaTokenize(t *testing.T, path string, meta gguf.Metadata, opts Opt
 	check(t, err)
 	var want []int32
 	check(t, json.Unmarshal(out, &want))
+	equalIDs(t, meta, text, opts, want)
+}
+
+func equalIDs(t *testing.T, meta gguf.Metadata, text string, opts Options, want []int32) {
+	t.Helper()
 	tok := load(t, meta)
 	if got := tok.Encode(text, opts); !slices.Equal(got, want) {
 		i := 0
@@ -119,43 +123,5 @@ func TestSentencePieceEqualsLlamaTokenize(t *testing.T) {
 		path, meta := vocabulary(t, name)
 		equalsLlamaTokenize(t, path, meta, Options{})
 		equalsLlamaTokenize(t, path, meta, Options{BOS: true, Special: true})
-	}
-}
-
-func TestPretokenizersEqualLlamaTokenize(t *testing.T) {
-	_, base := vocabulary(t, "gpt-2")
-	// GPT-2 has no merge across its own word boundaries, so these would not show. Add one for every pair of bytes.
-	tokens, _ := base.Texts(keyPrefix + "tokens")
-	merges, _ := base.Texts(keyPrefix + "merges")
-	plain, used := load(t, base).plain, []byte(hardText())
-	seen := map[string]bool{}
-	for i := 1; i < len(used); i++ {
-		a, b := string(byteToRune[used[i-1]]), string(byteToRune[used[i]])
-		if !seen[a+b] && plain.find([]byte(a+b)) == none {
-			seen[a+b], tokens, merges = true, append(tokens, a+b), append(merges, a+" "+b)
-		}
-	}
-	tokens = append(tokens, "Ġqzqz") // no merges lead to it, so it tells whether whole words skip them
-	types := slices.Repeat([]int32{int32(kindNormal)}, len(tokens))
-	types[slices.Index(tokens, "<|endoftext|>")] = int32(kindControl)
-	base[keyPrefix+"tokens"], base[keyPrefix+"merges"], base[keyPrefix+"token_type"] = tokens, merges, types
-
-	for _, f := range families {
-		for i, name := range f.names {
-			if i > 0 && !testenv.Full() {
-				break
-			}
-			t.Run(name, func(t *testing.T) {
-				meta, path := maps.Clone(base), filepath.Join(t.TempDir(), "vocab.gguf")
-				meta[keyPrefix+"pre"] = name
-				file, err := os.Create(path)
-				check(t, err)
-				check(t, errors.Join(gguf.Write(file, meta, nil, nil), file.Close()))
-				equalsLlamaTokenize(t, path, meta, Options{BOS: true, Special: true})
-				if i == 0 {
-					equalsLlamaTokenize(t, path, meta, Options{})
-				}
-			})
-		}
 	}
 }

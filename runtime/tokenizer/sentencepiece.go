@@ -19,7 +19,17 @@ func (l *loader) loadSentencePiece() {
 	if id := slices.IndexFunc(l.scores, func(s float32) bool { return math.IsNaN(float64(s)) }); id >= 0 {
 		l.damaged("scores", "is not a number for token %d", id)
 	}
+	l.findBytes()
+}
 
+// loadCharacterPairs reads Gemma 4's vocabulary, which is spelled like SentencePiece's but ranks its merges.
+func (l *loader) loadCharacterPairs() {
+	l.loadMerges()
+	l.findBytes()
+}
+
+// findBytes finds the tokens that stand in for a character that the vocabulary lacks.
+func (l *loader) findBytes() {
 	unknown := l.id("unknown_token_id", slices.Index(l.kinds, kindUnknown))
 	for b := range l.byteIDs {
 		if l.byteIDs[b] = l.plain.find([]byte{byte(b)}); l.byteIDs[b] == none {
@@ -36,6 +46,19 @@ func (l *loader) loadSentencePiece() {
 
 // sentencePiece encodes text as one word, joining first the pair that makes the token with the highest score.
 func (e *encoder) sentencePiece(text string) {
+	e.characters(text, func(joined []byte, _ int) (float64, bool) {
+		id := e.plain.find(joined)
+		if id == none {
+			return 0, false
+		}
+		return -float64(e.scores[id]), true
+	})
+}
+
+// characterPairs encodes text as one word, joining first the pair that comes first among the merges.
+func (e *encoder) characterPairs(text string) { e.characters(text, e.rank) }
+
+func (e *encoder) characters(text string, cost func(joined []byte, mid int) (float64, bool)) {
 	e.word = e.word[:0]
 	if e.spacePrefix {
 		e.word = utf8.AppendRune(e.word, spaceMark)
@@ -47,13 +70,7 @@ func (e *encoder) sentencePiece(text string) {
 			e.word = append(e.word, text[i])
 		}
 	}
-	e.merge(e.word, func(joined []byte, _ int) (float64, bool) {
-		id := e.plain.find(joined)
-		if id == none {
-			return 0, false
-		}
-		return -float64(e.scores[id]), true
-	}, func(symbol []byte) {
+	e.merge(e.word, cost, func(symbol []byte) {
 		if id := e.plain.find(symbol); id != none {
 			e.ids = append(e.ids, id)
 			return

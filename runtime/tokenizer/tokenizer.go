@@ -1,7 +1,8 @@
 // Package tokenizer converts between text and a model's token ids, from the vocabulary in a GGUF file.
 //
-// It implements SentencePiece (tokenizer.ggml.model "llama") and byte-level BPE ("gpt2"). Text is any bytes, valid
-// UTF-8 or not, and is never normalized.
+// It implements SentencePiece (tokenizer.ggml.model "llama"), byte-level BPE ("gpt2"), Gemma 4's BPE over characters
+// ("gemma4") and WordPiece ("bert"). Text is any bytes, valid UTF-8 or not. Only WordPiece normalizes it: white space,
+// invisible characters, unknown words and usually case and accents are lost, so its ids do not decode to the same text.
 //
 // Two kinds of token are matched by their spelling before the rest is merged. Control tokens, such as <|im_end|>,
 // frame a conversation: text yields one only under [Options.Special], and they decode to nothing. User-defined
@@ -15,6 +16,7 @@ import (
 
 // A Tokenizer is one model's vocabulary and rules. It is safe for concurrent use.
 type Tokenizer struct {
+	algorithm
 	tokens   []string // as the file spells them
 	kinds    []kind
 	plain    index      // the tokens that merging may produce
@@ -27,14 +29,25 @@ type Tokenizer struct {
 	ends           []int32
 	eatsSpace      map[int32]bool // tokens that absorb the white space after them
 
-	// SentencePiece only.
-	scores      []float32
-	spacePrefix bool
+	scores      []float32     // SentencePiece's
+	spacePrefix bool          // a space goes before each stretch of text
+	merges      index         // either BPE's: "left right", by rank
+	pre         *pretokenizer // byte-level BPE's
 
-	// Byte-level BPE only.
-	pre    *pretokenizer
-	merges index // "left right", by rank
+	// WordPiece only.
+	unknown                 int32
+	lowercase, stripAccents bool
 }
+
+// An algorithm is a value of tokenizer.ggml.model.
+type algorithm string
+
+const (
+	sentencePiece  algorithm = "llama"
+	bytePairs      algorithm = "gpt2"
+	characterPairs algorithm = "gemma4"
+	wordPiece      algorithm = "bert"
+)
 
 // none stands for a token that the vocabulary lacks.
 const none = -1
@@ -42,7 +55,7 @@ const none = -1
 // Options says how [Tokenizer.Encode] treats a text. The zero value encodes it as plain text and adds nothing.
 type Options struct {
 	// BOS adds what the model asks for around a prompt: usually a beginning-of-sequence token or nothing, and for
-	// a few models an end-of-sequence token.
+	// a few models an end-of-sequence token. With WordPiece they are [CLS] and [SEP].
 	BOS bool
 	// Special turns the spellings of control tokens into those tokens. Leave it off for text from a user.
 	Special bool
@@ -132,10 +145,15 @@ func (e *encoder) around(m *matcher, text string, rest func(string)) {
 }
 
 func (e *encoder) text(text string) {
-	if e.pre != nil {
-		e.around(&e.defined, text, e.bytePairs)
-	} else {
+	switch e.algorithm {
+	case sentencePiece:
 		e.around(&e.defined, text, e.sentencePiece)
+	case bytePairs:
+		e.around(&e.defined, text, e.bytePairs)
+	case characterPairs:
+		e.around(&e.defined, text, e.characterPairs)
+	case wordPiece:
+		e.around(&e.defined, text, e.wordPiece)
 	}
 }
 
@@ -171,7 +189,8 @@ func (t *Tokenizer) AppendPiece(dst []byte, id int32) []byte {
 
 // Decode undoes [Tokenizer.Encode], leaving out control tokens. It differs from joining the pieces in that it takes
 // back the space that SentencePiece puts before a text, so use [Tokenizer.AppendPiece] for a continuation.
-// SentencePiece cannot tell its own "▁" from a space, and returns a space for both.
+// SentencePiece and Gemma 4 cannot tell their own "▁" from a space, and return a space for both. WordPiece returns
+// the normalized words and punctuation marks that it knows, with a space between each two.
 func (t *Tokenizer) Decode(ids []int32) string {
 	var out []byte
 	fresh := true
@@ -181,7 +200,8 @@ func (t *Tokenizer) Decode(ids []int32) string {
 		}
 		n, k := len(out), t.kinds[id]
 		out = t.AppendPiece(out, id)
-		if t.spacePrefix && fresh && k != kindDefined && len(out) > n && out[n] == ' ' {
+		prefixed := t.spacePrefix && fresh || t.algorithm == wordPiece && n == 0
+		if prefixed && k != kindDefined && len(out) > n && out[n] == ' ' {
 			out = append(out[:n], out[n+1:]...)
 		}
 		fresh = k == kindControl || k == kindDefined

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -12,7 +13,7 @@ import (
 )
 
 // small returns a vocabulary of every byte, doubling runs of a letter, a space and a newline, and then extra.
-// pre is a pre-tokenizer's name, or "" for SentencePiece.
+// pre is a pre-tokenizer's name, "gemma4", or "" for SentencePiece.
 func small(pre string, extra map[string]kind) gguf.Metadata {
 	var tokens, merges []string
 	var types []int32
@@ -21,11 +22,11 @@ func small(pre string, extra map[string]kind) gguf.Metadata {
 	add("<s>", kindControl)
 	add("</s>", kindControl)
 	model, runs := "gpt2", []string{"a", "Ġ", "Ċ"}
-	if pre == "" {
-		model, runs = "llama", []string{"a", "▁", "\n"}
+	if pre == "" || pre == "gemma4" {
+		model, runs = cmp.Or(pre, "llama"), []string{"a", "▁", "\n"}
 	}
 	for b, r := range byteToRune {
-		if pre == "" {
+		if model != "gpt2" {
 			add(fmt.Sprintf("<0x%02X>", b), kindByte)
 		} else {
 			add(string(r), kindNormal)
@@ -47,7 +48,7 @@ func small(pre string, extra map[string]kind) gguf.Metadata {
 	}
 }
 
-var algorithms = []string{"", "gpt-2", "llama-bpe", "qwen2", "smollm"}
+var algorithms = []string{"", "gpt-2", "llama-bpe", "qwen2", "smollm", "qwen35", "gpt-4o", "tekken", "gemma4"}
 
 func TestAnyBytesRoundTrip(t *testing.T) {
 	texts := []string{"", " ", "😀"[:3], "a" + "😀"[:2] + " b", "😀"[1:], "\xed\xa0\x80", "\xc0\x80", "<s>", "<0x41>", " <x> <x>a"}
@@ -94,6 +95,14 @@ func TestLongRuns(t *testing.T) {
 			if len(ids) > n/8+8 || tok.Decode(ids) != text {
 				t.Errorf("%q: a run of %q gives %d tokens, or does not come back", pre, s, len(ids))
 			}
+		}
+	}
+
+	// These make the patterns that tell case apart go back over what they took.
+	tok := load(t, small("gpt-4o", nil))
+	for _, s := range []string{"A", "中A", "\u0301"} {
+		if text := strings.Repeat(s, n/len(s)); tok.Decode(tok.Encode(text, Options{})) != text {
+			t.Errorf("a run of %q does not come back", s)
 		}
 	}
 
@@ -147,10 +156,22 @@ func TestEnds(t *testing.T) {
 	}
 	declared := small("qwen2", nil)
 	declared[keyPrefix+"eot_token_id"] = uint32(1)
+	harmony := small("gpt-4o", map[string]kind{"<|return|>": kindControl, "<|call|>": kindControl, "<|end|>": kindControl})
+	harmony[keyPrefix+"eot_token_id"] = uint32(slices.Index(harmony[keyPrefix+"tokens"].([]string), "<|end|>"))
+	gemma := func(pre string, html kind, extra map[string]kind) gguf.Metadata {
+		meta := small(pre, extra)
+		meta[keyPrefix+"tokens"].([]string)[1], meta[keyPrefix+"eos_token_id"] = "<eos>", uint32(1)
+		meta[keyPrefix+"token_type"].([]int32)[2] = int32(html)
+		return meta
+	}
 	for want, meta := range map[string]gguf.Metadata{
+		"<end_of_turn> <eos>": gemma("", kindDefined, map[string]kind{"<end_of_turn>": kindControl}),
+		"<eos> <turn|> <|tool_response>": gemma("gemma4", kindNormal, map[string]kind{
+			"<|turn>": kindControl, "<turn|>": kindControl, "<|tool_response>": kindDefined, "<tool_call|>": kindDefined,
+		}),
 		"</s> <s>":                 declared,
 		"</s> <|end|> <|im_end|>":  small("qwen2", map[string]kind{"<|im_end|>": kindDefined, "<|end|>": kindControl, "</s>": kindNormal}),
-		"</s> <|call|> <|return|>": small("qwen2", map[string]kind{"<|return|>": kindControl, "<|call|>": kindControl, "<|end|>": kindControl}),
+		"</s> <|call|> <|return|>": harmony,
 	} {
 		if got := strings.Join(ends(meta), " "); got != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -165,6 +186,14 @@ func TestAddsWhatTheModelAsksFor(t *testing.T) {
 		if got, want := load(t, meta).Encode("", Options{BOS: true}), []int32{1, 2}[1-i:]; !slices.Equal(got, want) {
 			t.Errorf("with %s: got %v, want %v", key, got, want)
 		}
+	}
+}
+
+func TestGemma4AlwaysGetsItsBOS(t *testing.T) {
+	meta := small("gemma4", nil)
+	meta[keyPrefix+"add_bos_token"] = false
+	if got := load(t, meta).Encode("", Options{BOS: true}); !slices.Equal(got, []int32{1}) {
+		t.Errorf("got %v", got)
 	}
 }
 
@@ -189,7 +218,7 @@ func TestBadMetadata(t *testing.T) {
 		want     string
 	}{
 		{"", "model", nil, "no tokenizer"},
-		{"", "model", "bert", `"bert" is not supported; supported: "llama"`},
+		{"", "model", "t5", `"t5" is not supported; supported: "llama"`},
 		{"", "tokens", []string{}, "tokens is missing or empty"},
 		{"", "tokens", []int32{1}, "not an array of strings"},
 		{"", "scores", []float32{1}, "scores has 1 entries"},
@@ -202,8 +231,9 @@ func TestBadMetadata(t *testing.T) {
 		{"", "eot_token_id", uint64(1 << 32), "eot_token_id is"},
 		{"", "unknown_token_id", "0", "not an integer"},
 		{"", "add_bos_token", "yes", "not a boolean"},
-		{"qwen2", "pre", "tekken", `"tekken" is not supported; supported: gpt-2`},
+		{"qwen2", "pre", "viking", `"viking" is not supported; supported: gpt-2`},
 		{"qwen2", "pre", nil, "names no pre-tokenizer"},
+		{"gemma4", "merges", nil, "merges is missing"},
 		{"qwen2", "merges", nil, "merges is missing"},
 		{"qwen2", "merges", []string{"a a", "abc"}, "entry 1"},
 	} {

@@ -30,7 +30,7 @@ func checkTokens(t *testing.T, ggufPath, tokenizerPath string) {
 	if err := json.Unmarshal(run(t, "llama-tokenize", "-m", ggufPath, "-f", text, "--ids", "--log-disable"), &got); err != nil {
 		t.Fatal(err)
 	}
-	if err := json.Unmarshal(run(t, testenv.Python(t, "tokenizers"), "testdata/encode.py", tokenizerPath, text), &want); err != nil {
+	if err := json.Unmarshal(run(t, testenv.Python(t, "tokenizers"), "../../tokenizer/testdata/encode.py", tokenizerPath, text), &want); err != nil {
 		t.Fatal(err)
 	}
 	if len(want) == 0 || !slices.Equal(got, want) {
