@@ -33,6 +33,15 @@ func borrow(t *testing.T, part string, shape synth.Shape, mix string) func(*gguf
 	}
 }
 
+// retype gives a matrix zeros of another type.
+func retype(name string, to gguf.Type) func(*gguf.File) {
+	return func(f *gguf.File) {
+		w := &f.Tensors[slices.IndexFunc(f.Tensors, func(w gguf.Tensor) bool { return w.Name == name })]
+		weights, size := to.Block()
+		w.Type, w.Data = to, make([]byte, w.Dims[0]*w.Dims[1]/weights*size)
+	}
+}
+
 // The second layer has two of each KV head, one for each query, which changes the sizes and no result.
 func TestPerLayerHeadCounts(t *testing.T) {
 	s := newSpecimen(t, "llama", "Q4_0", 70)
@@ -70,6 +79,21 @@ func TestAlignmentChangesNoLogit(t *testing.T) {
 	}
 }
 
+func TestASplitModelGivesTheSameLogits(t *testing.T) {
+	s, dir := newSpecimen(t, "qwen3", "Q4_K_M", 3), t.TempDir()
+	llamaTool(t, "llama-gguf-split", "--split-max-tensors", "9", s.path, filepath.Join(dir, "m"))
+	shards, _ := filepath.Glob(filepath.Join(dir, "*"))
+	if len(shards) != 3 {
+		t.Fatalf("the shards are %v", shards)
+	}
+	for _, shard := range shards {
+		s.check(t, openModel(t, shard, runtime.Options{}), 3, 3, shard)
+	}
+	must(t, os.Remove(shards[1]))
+	_, err := runtime.Open(t.Context(), shards[2], runtime.Options{})
+	wantError(t, err, shards[1]+" is missing")
+}
+
 func TestOpenRefuses(t *testing.T) {
 	t.Setenv("CROWN_HOME", t.TempDir())
 	llama := func(edits ...func(*gguf.File)) string { return writeModel(t, synth.Tiny("llama"), "Q4_0", edits...) }
@@ -90,9 +114,11 @@ func TestOpenRefuses(t *testing.T) {
 		{name: "random:tiny-mamba", want: "llama-3.2-1b"},
 		{name: "random:gpt2:Q3", want: "Q4_K_M"},
 		{name: cut, want: "incomplete"},
-		{name: llama(setKey("split.count", uint16(2))), want: "split model"},
+		{name: llama(setKey("split.count", uint16(2))), want: "must end in -00001-of-00002.gguf"},
 		{name: llama(setKey("general.architecture", "mamba")), want: `"mamba"`},
 		{name: llama(setKey("tokenizer.ggml.model", "rwkv")), want: `"rwkv"`},
+		{name: llama(setKey("tokenizer.ggml.model", "gpt2"), setKey("tokenizer.ggml.pre", "runes")), want: `"runes"`},
+		{name: llama(retype("blk.1.ffn_up.weight", gguf.I16)), want: "blk.1.ffn_up.weight has the type I16, which is not supported"},
 		{name: llama(borrow(t, "token_embd", narrow, "Q4_0"), borrow(t, "output.weight", narrow, "Q4_0")), want: "301 tokens, but the embedding has only 300"},
 		{name: llama(setKey("llama.context_length", uint32(1<<24))), want: "use a shorter context"},
 		{"random:tiny-gpt2", runtime.Options{Context: 513}, "513 tokens was asked for, and the model has only 512"},

@@ -110,10 +110,10 @@ func (o *Options) placement(m *model.Model) (p graph.Placement, err error) {
 }
 
 // images returns the store of a file's prepared images, or nil if there is no home for one.
-func images(path string, log io.Writer) (*image.Store, error) {
+func images(paths []string, log io.Writer) (*image.Store, error) {
 	budget, err := settings.ImageCache.Value()
 	if home, homeErr := settings.Home.Value(); err == nil && homeErr == nil {
-		return image.New(image.Store{Dir: filepath.Join(home, "images"), Budget: int64(budget) << 20, Source: path, Log: log}), nil
+		return image.New(image.Store{Dir: filepath.Join(home, "images"), Budget: int64(budget) << 20, Source: paths, Log: log}), nil
 	}
 	return nil, err
 }

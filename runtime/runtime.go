@@ -102,7 +102,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 		return nil, err
 	}
 	m.placement.Release = file.Release
-	if m.placement.Images, err = images(file.Path, options.Log); err != nil {
+	if m.placement.Images, err = images(file.Paths(), options.Log); err != nil {
 		return nil, err
 	}
 	if err = m.place(ctx, arch.Graph); err != nil {

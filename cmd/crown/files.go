@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -83,6 +84,11 @@ func inspect(c *cli.Command, f *gguf.File) error {
 		fmt.Fprintf(table, ", %d %s", types[name], name)
 	}
 	fmt.Fprintln(table)
+	if shards := f.Paths(); len(shards) > 1 {
+		for i, path := range shards {
+			fmt.Fprintf(table, "shard %d of %d: %s\n", i+1, len(shards), printable(filepath.Base(path)))
+		}
+	}
 	return table.Flush()
 }
 

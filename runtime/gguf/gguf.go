@@ -1,11 +1,13 @@
 // Package gguf reads and writes GGUF, the container in which llama.cpp keeps a model's metadata and tensors.
 //
 // It reads versions 2 and 3 in little-endian byte order and writes version 3. It knows how large each tensor type's
-// blocks are, but not what is in them.
+// blocks are, but not what is in them. A model that is split over several files reads as one.
 package gguf
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/crown/crown/internal/mmap"
 )
@@ -28,16 +30,29 @@ type Tensor struct {
 
 // A File is a model's metadata and tensors. One made as a literal is a model held in memory.
 type File struct {
-	Path    string
+	Path    string // of a split model, its first shard's
 	Meta    Metadata
 	Tensors []Tensor // in the file's order
 
-	mapping *mmap.File
+	paths    []string
+	mappings []*mmap.File
 }
 
 // Open maps the file at path and checks its header, without reading the tensors' data.
 // Metadata, names and dimensions are copies that stay valid after Close.
+//
+// Given any shard of a split model, such as name-00002-of-00003.gguf, it returns the whole model: the tensors of all
+// the shards, and the metadata without the keys that describe the split.
 func Open(path string) (*File, error) {
+	f, err := openOne(path)
+	if err != nil || f.Meta.shard().count < 2 {
+		return f, err
+	}
+	_ = f.Close() // it was only read
+	return openShards(path, f.Meta.shard())
+}
+
+func openOne(path string) (*File, error) {
 	mapping, err := mmap.Open(path)
 	if err != nil {
 		return nil, err
@@ -47,8 +62,12 @@ func Open(path string) (*File, error) {
 		_ = mapping.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &File{Path: path, Meta: meta, Tensors: tensors, mapping: mapping}, nil
+	return &File{Path: path, Meta: meta, Tensors: tensors, paths: []string{path}, mappings: []*mmap.File{mapping}}, nil
 }
+
+// Paths returns the files that the model was read from: one, or a split model's shards in order, or none for a model
+// held in memory.
+func (f *File) Paths() []string { return slices.Clone(f.paths) }
 
 // Tensor returns the tensor with the given name.
 func (f *File) Tensor(name string) (Tensor, bool) {
@@ -63,21 +82,24 @@ func (f *File) Tensor(name string) (Tensor, bool) {
 // Release drops the resident pages of part of a tensor's Data, which are read again on demand.
 // It does nothing to memory that is not mapped from the file.
 func (f *File) Release(data []byte) {
-	if f.mapping != nil {
-		f.mapping.Release(data)
+	for _, m := range f.mappings {
+		m.Release(data)
 	}
 }
 
 // Close unmaps the file, after which no copy of a tensor's Data may be read. A second call does nothing,
 // and neither does closing a File held in memory.
-func (f *File) Close() error {
-	if f.mapping == nil {
+func (f *File) Close() (err error) {
+	if f.mappings == nil {
 		return nil
 	}
 	for i := range f.Tensors {
 		f.Tensors[i].Data = nil
 	}
-	return f.mapping.Close()
+	for _, m := range f.mappings {
+		err = errors.Join(err, m.Close())
+	}
+	return err
 }
 
 // padding returns the bytes from offset to the next multiple of alignment, a power of two.

@@ -173,7 +173,7 @@ func badFiles() map[string][]byte {
 		{"alignment is 0", key(alignmentKey, valueUint32, uint32(0))},
 		{"alignment is 24", key(alignmentKey, valueUint32, uint32(24))},
 		{"alignment has type string", key(alignmentKey, valueString, "32")},
-		{"split model, which is not supported yet", key("split.count", valueUint16, uint16(3))},
+		{"must end in -00001-of-00003.gguf", key("split.count", valueUint16, uint16(3))},
 		{"5 dimensions", tensor(uint32(5))},
 		{"impossible dimension 18,", tensor(one, huge, F32, 0)},
 		{"impossible dimensions [4294967296 4294967296]", tensor(two, 1<<32, 1<<32, F32, 0)},

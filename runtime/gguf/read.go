@@ -26,10 +26,6 @@ func parse(data []byte) (Metadata, []Tensor, error) {
 	if r.err != nil {
 		return nil, nil, r.err
 	}
-	if shards, _ := meta.Int("split.count"); shards > 1 {
-		return nil, nil, fmt.Errorf("this is one of %d parts of a split model, which is not supported yet: "+
-			"join the parts with `llama-gguf-split --merge`", shards)
-	}
 	alignment, err := meta.alignment()
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w: %s", err, corrupt)

@@ -22,11 +22,11 @@ import (
 	"github.com/crown/crown/internal/mmap"
 )
 
-// Store is the images of one source file. A failure of the store only costs time, so it is logged and not returned.
+// Store is the images of one source. A failure of the store only costs time, so it is logged and not returned.
 type Store struct {
 	Dir    string
-	Budget int64 // bytes for all sources' images together
-	Source string
+	Budget int64    // bytes for all sources' images together
+	Source []string // a file, or all the shards of a split one
 	Log    io.Writer
 
 	identity string // of the source, when the store was made
@@ -39,10 +39,28 @@ const MinSize = 32 << 20
 // New returns the store for a source that has just been opened, or nil if that is no file.
 func New(s Store) *Store {
 	var err error
-	if s.identity, err = identify(s.Source); err != nil {
+	if s.identity, err = identifyAll(s.Source); err != nil || len(s.Source) == 0 {
 		return nil
 	}
 	return &s
+}
+
+func identifyAll(paths []string) (string, error) {
+	identities := make([]string, len(paths))
+	for i, path := range paths {
+		var err error
+		if identities[i], err = identify(path); err != nil {
+			return "", err
+		}
+	}
+	return strings.Join(identities, "\n"), nil
+}
+
+func (s *Store) checkUnchanged() error {
+	if now, _ := identifyAll(s.Source); now != s.identity {
+		return fmt.Errorf("%s changed while it was being read", strings.Join(s.Source, " or "))
+	}
+	return nil
 }
 
 func (s *Store) takes(size int) bool { return s != nil && size >= MinSize && int64(size) <= s.Budget }
@@ -74,8 +92,8 @@ func (s *Store) Save(ctx context.Context, layout string, data []byte) {
 		return
 	}
 	path, err := s.path(ctx, layout)
-	if now, _ := identify(s.Source); err == nil && now != s.identity {
-		err = fmt.Errorf("%s changed while it was being read", s.Source)
+	if err == nil {
+		err = s.checkUnchanged()
 	}
 	if err == nil {
 		s.makeRoom(int64(len(data)))
@@ -109,24 +127,33 @@ func (s *Store) hash(ctx context.Context) error {
 	if err := os.MkdirAll(s.Dir, 0o777); err != nil {
 		return err
 	}
-	f, err := os.Open(s.Source)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }() // it is only read
 	sum := sha256.New()
-	for err == nil {
-		if _, err = io.CopyN(sum, f, 64<<20); ctx.Err() != nil {
-			return ctx.Err()
+	for _, path := range s.Source { // a shard's header fixes its length, so no mark is needed between them
+		if err := copyFile(ctx, sum, path); err != nil {
+			return err
 		}
 	}
-	if now, _ := identify(s.Source); now != s.identity {
-		return fmt.Errorf("%s changed while it was being read", s.Source)
-	} else if !errors.Is(err, io.EOF) {
+	if err := s.checkUnchanged(); err != nil {
 		return err
 	}
 	s.content = fmt.Sprintf("%x", sum.Sum(nil))
 	return atomicfile.WriteBytes(memo, []byte(s.content))
+}
+
+func copyFile(ctx context.Context, w io.Writer, path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = f.Close() }() // it is only read
+	for ctx.Err() == nil {
+		if _, err := io.CopyN(w, f, 64<<20); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
 }
 
 // makeRoom deletes the least recently used files until that many more bytes fit, and what a killed writer left behind.

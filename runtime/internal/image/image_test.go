@@ -23,9 +23,9 @@ func (f *fixture) source(name, content string) string {
 	return path
 }
 
-// store has room for two images.
+// store has room for two images. A source of several shards is a list of paths.
 func (f *fixture) store(source string) *Store {
-	return New(Store{Dir: filepath.Join(f.dir, "images"), Budget: 2 * MinSize, Source: source, Log: &f.log})
+	return New(Store{Dir: filepath.Join(f.dir, "images"), Budget: 2 * MinSize, Source: filepath.SplitList(source), Log: &f.log})
 }
 
 func (f *fixture) save(source, layout string, fill byte) {
@@ -65,6 +65,21 @@ func TestImagesFollowContentAndLayout(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.want(model, "a", 0)
+}
+
+func TestImagesFollowEveryShard(t *testing.T) {
+	f := &fixture{T: t, dir: t.TempDir()}
+	first := f.source("first", "header")
+	with := func(name, content string) string {
+		return first + string(filepath.ListSeparator) + f.source(name, content)
+	}
+	f.save(with("second", "weights"), "a", 1)
+	f.want(with("copy", "weights"), "a", 1)
+	f.want(first, "a", 0)
+	f.want(with("second", "other weights"), "a", 0)
+	if f.store("") != nil {
+		t.Error("a model in memory has a store")
+	}
 }
 
 func TestACutImageIsMadeAgain(t *testing.T) {
