@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -26,9 +27,15 @@ var companions = []string{
 	"tokenizer.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
 }
 
-var shardSuffix = regexp.MustCompile(`(?i)-\d{5}-of-(\d{5})\.gguf$`)
+// Unquantized is a quant that stands for whichever type of floats a repository has.
+const Unquantized = "BF16, F16 or F32"
 
-// A model is the files to take from a repository: one GGUF file, or a folder's worth.
+// preferences are the quants that stand for several, with the best first.
+var preferences = map[string][]string{"": {"Q4_K_M", "Q8_0"}, Unquantized: {"BF16", "F16", "F32"}}
+
+var shardSuffix = regexp.MustCompile(`(?i)-\d{5}(-of-(\d{5})\.gguf)$`)
+
+// A model is the files to take from a repository: a GGUF file or its shards, or a folder's worth.
 type model struct {
 	files  []string
 	folder bool
@@ -97,44 +104,66 @@ func choose(names []string, quant string) (model, error) {
 		}
 		name = ggufs[0]
 	}
-	if isShard(name) {
-		return model{}, fmt.Errorf("%s is part of a split model, which is not supported yet: choose a quantization that is one file", name)
+	files := shardsOf(name)
+	for _, file := range files {
+		if !slices.Contains(names, file) {
+			return model{}, fmt.Errorf("the repository lacks the shard %s: choose another quantization", file)
+		}
 	}
-	return model{files: []string{name}}, nil
+	return model{files: files}, nil
 }
 
-func isShard(name string) bool {
-	match := shardSuffix.FindStringSubmatch(name)
-	return match != nil && match[1] != "00001"
+// firstShard returns the name that stands for a split model, given any of its shards. Other names stay as they are.
+func firstShard(name string) string { return shardSuffix.ReplaceAllString(name, "-00001$1") }
+
+// shardsOf returns all the files of the model with this first one.
+func shardsOf(first string) []string {
+	files := []string{first}
+	if match := shardSuffix.FindStringSubmatch(first); match != nil {
+		count, _ := strconv.Atoi(match[2])
+		for n := 2; n <= count; n++ {
+			files = append(files, fmt.Sprintf("%s-%05d%s", strings.TrimSuffix(first, match[0]), n, match[1]))
+		}
+	}
+	return files
 }
 
-// ggufModels leaves out vision projectors and importance matrices. The shortest name comes first, as a longer one
-// with the same quantization is a variation or a shard.
+var (
+	// accessory matches the GGUF files that serve a model: vision projectors, and the heads that draft tokens for it.
+	accessory   = regexp.MustCompile(`mmproj[^/]*$|(^|/)(mtp|eagle3|dflash|dspark)(-[^/]*$|/)`)
+	imatrix     = regexp.MustCompile(`(^imatrix.*|imatrix)\.gguf$`)
+	quantInName = regexp.MustCompile(`q\d_`)
+)
+
+// ggufModels names each model once, and leaves out accessories and importance matrices. The shortest name comes first,
+// folder and shard numbers aside, as a longer one with the same quantization is a variation: UD-IQ4_XS, say.
 func ggufModels(names []string) []string {
 	var ggufs []string
 	for _, name := range names {
-		base := strings.ToLower(path.Base(name))
-		isMatrix := strings.HasSuffix(base, "imatrix.gguf") && !quantInName.MatchString(base)
-		if path.Ext(base) == ".gguf" && !strings.Contains(base, "mmproj") && !isMatrix && safeName(name) {
-			ggufs = append(ggufs, name)
+		lower := strings.ToLower(name)
+		isMatrix := imatrix.MatchString(path.Base(lower)) && !quantInName.MatchString(lower)
+		if path.Ext(lower) == ".gguf" && !accessory.MatchString(lower) && !isMatrix && safeName(name) {
+			ggufs = append(ggufs, firstShard(name))
 		}
 	}
-	slices.SortFunc(ggufs, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
-	return ggufs
+	stem := func(name string) int { return len(shardSuffix.ReplaceAllString(path.Base(name), ".gguf")) }
+	slices.SortFunc(ggufs, func(a, b string) int { return cmp.Or(stem(a)-stem(b), len(a)-len(b), strings.Compare(a, b)) })
+	return slices.Compact(ggufs)
 }
 
-var quantInName = regexp.MustCompile(`q\d_`)
-
-// chooseGGUF matches whole words, so that F16 does not find BF16, nor Q6_K find Q6_K_L.
+// chooseGGUF matches whole words, so that F16 does not find BF16, nor Q6_K find Q6_K_L. A file's own name counts
+// before its folder's.
 func chooseGGUF(ggufs []string, quant string) (string, bool) {
-	wanted := []string{quant}
-	if quant == "" {
-		wanted = []string{"Q4_K_M", "Q8_0"}
+	wanted, several := preferences[quant]
+	if !several {
+		wanted = []string{firstShard(strings.ToValidUTF8(quant, "?"))}
 	}
 	for _, q := range wanted {
-		word := regexp.MustCompile(`(?i)(^|[-_./])` + regexp.QuoteMeta(strings.ToValidUTF8(q, "?")) + `([-.]|$)`)
-		if i := slices.IndexFunc(ggufs, word.MatchString); i >= 0 {
-			return ggufs[i], true
+		for _, end := range []string{`([-.][^/]*)?$`, `[-./]`} {
+			word := regexp.MustCompile(`(?i)(^|[-_./])` + regexp.QuoteMeta(q) + end)
+			if i := slices.IndexFunc(ggufs, word.MatchString); i >= 0 {
+				return ggufs[i], true
+			}
 		}
 	}
 	return "", false

@@ -50,7 +50,8 @@ func IsRepo(name string) bool { return repoName.MatchString(name) }
 // in Dir or in HubCache, is returned without any request.
 //
 // The path is the GGUF file whose name has quant in it, in any letter case; an empty quant means Q4_K_M, then Q8_0,
-// then the only file. Failing that, it is a folder with the safetensors weights, configuration and tokenizer.
+// then the only file. Of a split model it is the first shard, with the others beside it. Failing that, it is a folder
+// with the safetensors weights, configuration and tokenizer.
 func Fetch(ctx context.Context, repo, quant string, opts Options) (path string, err error) {
 	if !IsRepo(repo) {
 		return "", fmt.Errorf("%q is not a name on the hub: write owner/repo or owner/repo:quant", repo)

@@ -138,7 +138,7 @@ func TestChoose(t *testing.T) {
 			t.Errorf("got %v, %v, want %s", m, err, want)
 		}
 	}
-	for quant, want := range map[string]string{"Q5_0": "split model", "Q2_K": "no file for Q2_K", "(": "m-BF16.gguf"} {
+	for quant, want := range map[string]string{"Q5_0": "lacks the shard Q5_0/m-Q5_0-00002-of-00002.gguf", "Q2_K": "no file for Q2_K", "(": "m-BF16.gguf"} {
 		_, err := choose(names, quant)
 		wantError(t, err, want)
 	}
