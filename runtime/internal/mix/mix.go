@@ -1,11 +1,12 @@
 // Package mix chooses each tensor's type for a named quantization, such as Q4_K_M.
 //
-// The choices are those that llama-quantize makes for a dense model without an importance matrix.
+// The choices are those that llama-quantize makes without an importance matrix, but for its exceptions for Falcon.
 package mix
 
 import (
+	"cmp"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/crown/crown/runtime/gguf"
@@ -18,7 +19,8 @@ type Mix struct {
 	fileType uint32
 }
 
-var mixes = []Mix{
+// encodable mixes have only types that package quantize writes.
+var encodable = []Mix{
 	{"F32", gguf.F32, 0},
 	{"F16", gguf.F16, 1},
 	{"BF16", gguf.BF16, 32},
@@ -28,28 +30,46 @@ var mixes = []Mix{
 	{"Q5_0", gguf.Q5_0, 8},
 	{"Q4_K_M", gguf.Q4_K, 15},
 	{"Q6_K", gguf.Q6_K, 18},
+	{"Q5_K_M", gguf.Q5_K, 17},
 }
 
-// narrower is the type that stands in when rows do not divide into a type's blocks. It is never less precise.
-var narrower = map[gguf.Type]gguf.Type{gguf.Q4_K: gguf.Q5_0, gguf.Q6_K: gguf.Q8_0}
+// mixes adds those that serve only for random weights, which need no encoder.
+var mixes = slices.Concat(encodable, []Mix{
+	{"Q3_K_M", gguf.Q3_K, 12},
+	{"Q2_K", gguf.Q2_K, 10},
+	{"IQ4_XS", gguf.IQ4_XS, 30},
+	{"MXFP4_MOE", gguf.MXFP4, 38},
+})
 
-// Names lists the mixes that Parse knows.
-func Names() []string {
-	names := make([]string, len(mixes))
-	for i, m := range mixes {
+// Names lists the mixes that given weights can be encoded in.
+func Names() []string { return names(encodable) }
+
+// AllNames lists the mixes that Parse knows.
+func AllNames() []string { return names(mixes) }
+
+func names(list []Mix) []string {
+	names := make([]string, len(list))
+	for i, m := range list {
 		names[i] = m.name
 	}
 	return names
 }
 
 // Parse returns the mix with the given name, in any letter case. As in llama-quantize, Q4_K means Q4_K_M.
-func Parse(name string) (Mix, error) {
-	for _, m := range mixes {
+func Parse(name string) (Mix, error) { return parse(name, mixes, "unknown quantization") }
+
+// ParseEncodable is Parse for the mixes in [Names].
+func ParseEncodable(name string) (Mix, error) {
+	return parse(name, encodable, "cannot convert weights to")
+}
+
+func parse(name string, list []Mix, refusal string) (Mix, error) {
+	for _, m := range list {
 		if strings.EqualFold(name, m.name) || strings.EqualFold(name, m.base.String()) {
 			return m, nil
 		}
 	}
-	return Mix{}, fmt.Errorf("unknown quantization %q: use one of %s", name, strings.Join(Names(), ", "))
+	return Mix{}, fmt.Errorf("%s %q: use one of %s", refusal, name, strings.Join(names(list), ", "))
 }
 
 // String returns the mix's name in upper case.
@@ -58,50 +78,69 @@ func (m Mix) String() string { return m.name }
 // FileType returns the value of the key general.file_type.
 func (m Mix) FileType() uint32 { return m.fileType }
 
+// Assign sets the Type of a model's matrices, given all its tensors and its metadata. Vectors, and the matrices that
+// no mix touches, keep the type that they have.
+func (m Mix) Assign(meta gguf.Metadata, tensors []gguf.Tensor) {
+	s := describe(meta, tensors)
+	order := make([]*gguf.Tensor, len(tensors))
+	for i := range tensors {
+		order[i] = &tensors[i]
+	}
+	slices.SortFunc(order, func(a, b *gguf.Tensor) int {
+		first, _ := layerOf(a.Name)
+		second, _ := layerOf(b.Name)
+		return cmp.Or(cmp.Compare(first, second), strings.Compare(a.Name, b.Name))
+	})
+	seen := map[role]int{}
+	for _, t := range order {
+		if !quantizable(t.Name, t.Dims) {
+			continue
+		}
+		r := roleOf(t.Name)
+		place := seen[r]
+		if seen[r]++; r == down && s.experts > 1 { // a layer has several then
+			place, _ = layerOf(t.Name)
+		}
+		t.Type = m.choose(s, r, place, t.Dims)
+	}
+}
+
+func describe(meta gguf.Metadata, tensors []gguf.Tensor) model {
+	arch, _ := meta.Text("general.architecture")
+	number := func(key string, fallback int) int {
+		if perLayer, _ := meta.Ints(arch + "." + key); len(perLayer) > 0 {
+			return perLayer[0]
+		}
+		if n, ok := meta.Int(arch + "." + key); ok {
+			return n
+		}
+		return fallback
+	}
+	s := model{layers: number("block_count", 0), experts: number("expert_count", 0), tied: true}
+	heads := number("attention.head_count", 0)
+	if kvHeads := number("attention.head_count_kv", heads); kvHeads > 0 {
+		s.sharing = heads / kvHeads
+	}
+	s.large = s.layers == 80 && (arch == "qwen2" || arch == "llama" && s.sharing != 1)
+	for _, t := range tensors {
+		r := roleOf(t.Name)
+		if s.tied = s.tied && r != output; r == value {
+			s.values++
+		}
+	}
+	return s
+}
+
 // TypeOf returns the type of the tensor with the given GGUF name and dimensions (innermost first), in a model with
 // the given number of layers. With tiedOutput, the token embedding is also the output matrix.
+//
+// It sees one tensor, so it takes the model to be a usual one: a value projection in every layer, query heads that add
+// up to the width, and neither eight experts nor 70 billion weights. [Mix.Assign] is right for any.
 func (m Mix) TypeOf(tensorName string, dims []int, layers int, tiedOutput bool) gguf.Type {
-	if len(dims) < 2 || !isMultiplied(tensorName) {
+	if !quantizable(tensorName, dims) {
 		return gguf.F32
 	}
-	t := m.base
-	if weights, _ := t.Block(); weights == 1 {
-		return t
-	}
-	isOutput := tensorName == "output.weight" || tiedOutput && tensorName == "token_embd.weight"
-	if isOutput && t != gguf.Q8_0 || t == gguf.Q4_K && isSensitive(tensorName, layers) {
-		t = gguf.Q6_K
-	}
-	if stand, ok := narrower[t]; ok && !fits(t, dims[0]) {
-		t = stand
-	}
-	if !fits(t, dims[0]) {
-		return gguf.F16
-	}
-	return t
-}
-
-func fits(t gguf.Type, columns int) bool {
-	weights, _ := t.Block()
-	return columns%weights == 0
-}
-
-// isMultiplied tells the weight matrices, the token embedding among them, from tables that are small or only added.
-func isMultiplied(name string) bool {
-	return strings.HasSuffix(name, ".weight") && !strings.HasSuffix(name, "_norm.weight") && name != "position_embd.weight"
-}
-
-// isSensitive picks the matrices that get more bits in a medium mix: the value and down projections of the first and
-// last eighth of the layers, and of every third layer between.
-func isSensitive(name string, layers int) bool {
-	number, role, _ := strings.Cut(strings.TrimPrefix(name, "blk."), ".")
-	layer, err := strconv.Atoi(number)
-	if err != nil || role != "attn_v.weight" && role != "attn_qkv.weight" && role != "ffn_down.weight" {
-		return false
-	}
-	middleStart, middleEnd := layers/8, layers*7/8
-	if layer >= middleStart && layer < middleEnd {
-		return (layer-middleStart+1)%3 == 0
-	}
-	return true
+	layer, _ := layerOf(tensorName)
+	s := model{layers: layers, values: layers, tied: tiedOutput, sharing: dims[0] / max(dims[1], 1)}
+	return m.choose(s, roleOf(tensorName), layer, dims)
 }

@@ -32,8 +32,11 @@ func TestTypeOf(t *testing.T) {
 			t.Errorf("%+v: got %v, %v", c, got, err)
 		}
 	}
-	if _, err := Parse("Q3_K_M"); err == nil || !strings.Contains(err.Error(), "Q4_K_M") {
+	if _, err := Parse("Q9"); err == nil || !strings.Contains(err.Error(), strings.Join(AllNames(), ", ")) {
 		t.Errorf("an unknown mix gave %v", err)
+	}
+	if _, err := ParseEncodable("Q3_K_M"); err == nil || !strings.HasSuffix(err.Error(), strings.Join(Names(), ", ")) {
+		t.Errorf("a mix with no encoder gave %v", err)
 	}
 }
 

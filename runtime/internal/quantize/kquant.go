@@ -58,8 +58,19 @@ func (g group) moments(r grid, zero int32) (q, qq, qx float32) {
 	return q, qq, qx
 }
 
-// fitAffine returns step and depth, both at least 0, for the levels step*code - depth with 4-bit codes.
-func (g group) fitAffine() (step, depth float32) {
+// A width is the greatest code of some number of bits, and the numbers of steps to try between a group's extremes.
+type width struct {
+	top   float32
+	spans []float32
+}
+
+var (
+	fourBits = width{15, []float32{14, 14.3, 14.6, 14.9, 15.2, 15.5, 15.8, 16.1}}
+	fiveBits = width{31, []float32{30, 30.25, 30.5, 30.75, 31, 31.25, 31.5, 31.75, 32}}
+)
+
+// fitAffine returns step and depth, both at least 0, for the levels step*code - depth.
+func (g group) fitAffine(w width) (step, depth float32) {
 	lo, hi := bounds(g.x)
 	lo = min(lo, 0)
 	var n, x float32
@@ -67,10 +78,10 @@ func (g group) fitAffine() (step, depth float32) {
 		n += g.cost[i]
 		x += float32(g.cost[i] * v)
 	}
-	step, depth = (hi-lo)/15, -lo
+	step, depth = (hi-lo)/w.top, -lo
 	var best float32
-	for _, spans := range [...]float32{14, 14.3, 14.6, 14.9, 15.2, 15.5, 15.8, 16.1} {
-		q, qq, qx := g.moments(grid{lo, (hi - lo) / spans, 15}, 0)
+	for _, spans := range w.spans {
+		q, qq, qx := g.moments(grid{lo, (hi - lo) / spans, w.top}, 0)
 		det := float32(n*qq) - float32(q*q)
 		if det < 0.5 { // every weight took the same code
 			continue
@@ -109,7 +120,12 @@ func (g group) fitCentred() (step float32) {
 
 // blockQ4K writes d, dmin, eight 6-bit scales and mins in 12 bytes, and 256 nibbles:
 // w = d*scale*code - dmin*min, in groups of 32.
-func blockQ4K(dst []byte, src []float32) {
+func blockQ4K(dst []byte, src []float32) { affineBlock(dst, nil, dst[16:], src, fourBits) }
+
+// blockQ5K is the same with 32 bytes of fifth bits before the nibbles: bit j of each belongs to group j.
+func blockQ5K(dst []byte, src []float32) { affineBlock(dst, dst[16:48], dst[48:], src, fiveBits) }
+
+func affineBlock(dst, fifths, nibbles []byte, src []float32, w width) {
 	var (
 		cost          [256]float32
 		groups        [8]group
@@ -117,12 +133,12 @@ func blockQ4K(dst []byte, src []float32) {
 	)
 	for j := range groups {
 		groups[j] = newGroup(src[32*j:][:32], cost[32*j:])
-		steps[j], depths[j] = groups[j].fitAffine()
+		steps[j], depths[j] = groups[j].fitAffine(w)
 	}
 	d := putHalf(dst, peak(steps[:])/63)
 	dmin := putHalf(dst[2:], peak(depths[:])/63)
-	packed, nibbles := dst[4:16], dst[16:]
-	gridOf := func(s, m int32) grid { return grid{float32(-dmin * float32(m)), float32(d * float32(s)), 15} }
+	packed := dst[4:16]
+	gridOf := func(s, m int32) grid { return grid{float32(-dmin * float32(m)), float32(d * float32(s)), w.top} }
 	for j, g := range groups {
 		s0, m0 := code(steps[j], reciprocal(d), 0, 62), code(depths[j], reciprocal(dmin), 0, 62)
 		s, m, least := s0, m0, float32(math.MaxFloat32)
@@ -140,7 +156,10 @@ func blockQ4K(dst []byte, src []float32) {
 		}
 		scale, shift := gridOf(s, m).rounding()
 		for i, x := range g.x {
-			nibbles[j/2*32+i] |= byte(code(x, scale, shift, 15)) << (j % 2 * 4)
+			c := byte(code(x, scale, shift, w.top))
+			if nibbles[j/2*32+i] |= c & 15 << (j % 2 * 4); fifths != nil {
+				fifths[i] |= c >> 4 << j
+			}
 		}
 	}
 }

@@ -7,7 +7,9 @@ package quantize
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/crown/crown/internal/half"
 	"github.com/crown/crown/runtime/gguf"
@@ -32,7 +34,9 @@ var encoders = map[gguf.Type]encoder{
 	gguf.Q4_0: blockwise(gguf.Q4_0, blockQ4_0),
 	gguf.Q4_1: blockwise(gguf.Q4_1, blockQ4_1),
 	gguf.Q5_0: blockwise(gguf.Q5_0, blockQ5_0),
+	gguf.Q5_1: blockwise(gguf.Q5_1, blockQ5_1),
 	gguf.Q4_K: blockwise(gguf.Q4_K, blockQ4K),
+	gguf.Q5_K: blockwise(gguf.Q5_K, blockQ5K),
 	gguf.Q6_K: blockwise(gguf.Q6_K, blockQ6K),
 }
 
@@ -51,7 +55,7 @@ func blockwise(t gguf.Type, block func(dst []byte, src []float32)) encoder {
 func Append(dst []byte, t gguf.Type, src []float32) ([]byte, error) {
 	e, ok := encoders[t]
 	if !ok {
-		return dst, fmt.Errorf("cannot encode %v: the supported types are F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q4_K and Q6_K", t)
+		return dst, fmt.Errorf("cannot encode %v: the supported types are %v", t, slices.Sorted(maps.Keys(encoders)))
 	}
 	weights, bytes := t.Block()
 	if len(src)%weights != 0 {

@@ -110,7 +110,7 @@ func TestErrorIsWhatTheFormatGives(t *testing.T) {
 	steps := map[gguf.Type]float64{
 		gguf.F32: 0, gguf.F16: 0.72 / 1024, gguf.BF16: 0.72 / 128,
 		gguf.Q8_0: 2.4 / 127, gguf.Q4_0: 2.4 / 8, gguf.Q5_0: 2.4 / 16, gguf.Q4_1: 4.2 / 15,
-		gguf.Q4_K: 4.2 / 15, gguf.Q6_K: 2.15 / 32,
+		gguf.Q5_1: 4.2 / 31, gguf.Q4_K: 4.2 / 15, gguf.Q5_K: 4.2 / 31, gguf.Q6_K: 2.15 / 32,
 	}
 	// A constant is missed only by the rounding of the scales; under the least f16, it becomes 0.
 	constants := []float32{0, 1, -1, 0.3, maxF16, -maxF16, 1e-25, -1e-42}
@@ -146,7 +146,7 @@ func TestAgainstLlamaQuantize(t *testing.T) {
 		weights = append(weights, sample(kind))
 	}
 	source := save(t, gguf.F32, weights...)
-	for _, typ := range []gguf.Type{gguf.F16, gguf.BF16, gguf.Q8_0, gguf.Q4_0, gguf.Q4_1, gguf.Q5_0, gguf.Q4_K, gguf.Q6_K} {
+	for _, typ := range slices.Sorted(maps.Keys(encoders)) {
 		t.Run(typ.String(), func(t *testing.T) {
 			theirs := filepath.Join(t.TempDir(), "theirs.gguf")
 			if out, err := exec.Command(tool, "--pure", source, theirs, typ.String(), "1").CombinedOutput(); err != nil {
@@ -158,7 +158,7 @@ func TestAgainstLlamaQuantize(t *testing.T) {
 			}
 			defer func() { _ = f.Close() }()
 			var decoded []float32
-			if typ == gguf.Q4_K || typ == gguf.Q6_K {
+			if strings.HasSuffix(typ.String(), "_K") {
 				decoded = dequantize(t, save(t, typ, weights...), theirs)
 			}
 			for i, xs := range weights {

@@ -50,6 +50,20 @@ func blockQ5_0(dst []byte, src []float32) {
 	}
 }
 
+// blockQ5_1 writes d, m, 32 fifth bits and 32 nibbles: w = d*code + m.
+func blockQ5_1(dst []byte, src []float32) {
+	lo, hi := bounds(src)
+	d := (hi - lo) / 31
+	putHalf(dst, d)
+	putHalf(dst[2:], lo)
+	scale := reciprocal(d)
+	for i, x := range src {
+		c := code(x-lo, scale, 0.5, 31)
+		dst[4+i>>3] |= byte(c>>4) << (i & 7)
+		putNibble(dst[8:], i, c)
+	}
+}
+
 // putNibble keeps weights 0 to 15 in the low halves of 16 bytes, and 16 to 31 in the high halves.
 func putNibble(dst []byte, i int, c int32) {
 	dst[i&15] |= byte(c&15) << (i >> 4 * 4 & 7)
