@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v3"
@@ -34,7 +35,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
 		Commands: []*cli.Command{
 			runCommand(), serveCommand(), pullCommand(), inspectCommand(), tokenizeCommand(), logitsCommand(),
-			benchCommand(), tuneCommand(), kernelsCommand(), doctorCommand(), envCommand(),
+			quantizeCommand(), perplexityCommand(), benchCommand(), tuneCommand(), kernelsCommand(), doctorCommand(), envCommand(),
 		},
 	}
 	strict(root)
@@ -58,10 +59,7 @@ func strict(c *cli.Command) {
 	wrong := func(c *cli.Command, err any) error { return usagef("%v; see `%s --help`", err, c.FullName()) }
 	c.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error { return wrong(c, err) }
 	c.DisableSliceFlagSeparator = c.Name == "run" // a stop string may hold a comma
-	action, arguments := c.Action, 0
-	if c.ArgsUsage != "" {
-		arguments = 1
-	}
+	action, arguments := c.Action, len(strings.Fields(c.ArgsUsage))
 	c.Action = func(ctx context.Context, c *cli.Command) error {
 		switch {
 		case action == nil && c.NArg() == 0:
