@@ -2,65 +2,87 @@ package convert
 
 import "fmt"
 
-// architectures is keyed by config.json's model_type.
-var architectures = map[string]struct {
-	name   string // in GGUF
-	prefix string // of every tensor but the head, unless the checkpoint was saved without a head
-	layout func(*plan, *config)
-}{
-	"llama":   {"llama", "model.", llama},
-	"mistral": {"llama", "model.", llama},
-	"qwen2":   {"qwen2", "model.", llama},
-	"qwen3":   {"qwen3", "model.", llama},
-	"gpt2":    {"gpt2", "transformer.", gpt2},
+// An architecture is how one model_type is read and written.
+type architecture struct {
+	name     string   // in GGUF
+	prefixes []string // one is before every tensor but the head, unless the checkpoint was saved without a head
+	defaults config
+	settle   func(*config) error // completes the configuration, and refuses what GGUF cannot say
+	layout   func(*plan, *config)
 }
 
-// llama lays out Llama, Qwen2 (which adds biases to Q, K and V) and Qwen3 (which adds norms to Q and K).
-func llama(p *plan, c *config) {
-	p.size("vocab_size", c.Vocab)
-	p.size("attention.head_count_kv", c.KVHeads)
-	p.size("attention.key_length", c.HeadDim)
-	p.size("attention.value_length", c.HeadDim)
-	p.size("rope.dimension_count", c.HeadDim)
-	p.meta[p.arch+".rope.freq_base"] = float32(c.Theta)
-	p.meta[p.arch+".attention.layer_norm_rms_epsilon"] = float32(c.Epsilon)
+var underModel = []string{"model."}
 
-	isLlama := p.arch == "llama"
-	qkvBias := c.AttentionBias || p.arch == "qwen2"
+// architectures is keyed by config.json's model_type.
+var architectures = map[string]architecture{
+	"llama":       {"llama", underModel, config{}, (*config).settleLlama, llama},
+	"mistral":     {"llama", underModel, config{}, (*config).settleLlama, llama},
+	"mixtral":     {"llama", underModel, config{Theta: 1e6, Epsilon: 1e-5}, (*config).settleExperts, llama},
+	"qwen2":       {"qwen2", underModel, config{}, (*config).settleLlama, llama},
+	"qwen3":       {"qwen3", underModel, config{}, (*config).settleLlama, llama},
+	"qwen3_moe":   {"qwen3moe", underModel, config{}, (*config).settleExperts, llama},
+	"gemma3_text": {"gemma3", underModel, gemmaDefaults, (*config).settleGemma, gemma},
+	"gemma3":      {"gemma3", []string{"language_model.model.", "model.language_model."}, gemmaDefaults, (*config).settleGemma, gemma},
+	"gpt2":        {"gpt2", []string{"transformer."}, config{Tied: true}, (*config).settleGPT2, gpt2},
+	"bert":        {"bert", []string{"bert."}, config{}, (*config).settleBERT, bert},
+}
+
+// llama lays out Llama, Qwen2 (which adds biases to Q, K and V) and Qwen3 (which adds norms to Q and K), with or
+// without experts.
+func llama(p *plan, c *config) {
 	var rotary order // GGUF's llama rotates neighbouring elements; the Qwens rotate halves, as the source does
-	if isLlama {
+	if p.arch == "llama" {
 		rotary.interleave = c.HeadDim
-	}
-	linear := func(name, from string, rows, cols int, bias bool, o order) {
-		p.matrix(name+".weight", from+".weight", rows, cols, o)
-		if bias {
-			p.vector(name+".bias", from+".bias", rows, o)
-		}
+		p.size("vocab_size", c.Vocab)
+		p.size("rope.dimension_count", c.HeadDim)
 	}
 
 	embedding := p.matrix("token_embd.weight", "embed_tokens.weight", c.Vocab, c.Width, order{})
 	for i := 0; i < c.Layers && p.err == nil; i++ {
 		to, from := fmt.Sprintf("blk.%d.", i), fmt.Sprintf("layers.%d.", i)
 		p.vector(to+"attn_norm.weight", from+"input_layernorm.weight", c.Width, order{})
-		linear(to+"attn_q", from+"self_attn.q_proj", c.Heads*c.HeadDim, c.Width, qkvBias, rotary)
-		linear(to+"attn_k", from+"self_attn.k_proj", c.KVHeads*c.HeadDim, c.Width, qkvBias, rotary)
-		linear(to+"attn_v", from+"self_attn.v_proj", c.KVHeads*c.HeadDim, c.Width, qkvBias, order{})
-		if p.arch == "qwen3" {
+		attention(p, c, to, from, c.AttentionBias || p.arch == "qwen2", rotary)
+		if p.arch == "qwen3" || p.arch == "qwen3moe" {
 			p.vector(to+"attn_q_norm.weight", from+"self_attn.q_norm.weight", c.HeadDim, order{})
 			p.vector(to+"attn_k_norm.weight", from+"self_attn.k_norm.weight", c.HeadDim, order{})
 		}
-		linear(to+"attn_output", from+"self_attn.o_proj", c.Width, c.Heads*c.HeadDim, isLlama && c.AttentionBias, order{})
 		p.vector(to+"ffn_norm.weight", from+"post_attention_layernorm.weight", c.Width, order{})
-		linear(to+"ffn_gate", from+"mlp.gate_proj", c.Hidden, c.Width, isLlama && c.MLPBias, order{})
-		linear(to+"ffn_up", from+"mlp.up_proj", c.Hidden, c.Width, isLlama && c.MLPBias, order{})
-		linear(to+"ffn_down", from+"mlp.down_proj", c.Width, c.Hidden, isLlama && c.MLPBias, order{})
-		p.ignore(from + "self_attn.rotary_emb.inv_freq")
+		if c.ModelType == "mixtral" || c.ModelType == "qwen3_moe" {
+			experts(p, c, to, from)
+		} else {
+			feedForward(p, c, to, from)
+		}
 	}
 	p.vector("output_norm.weight", "norm.weight", c.Width, order{})
 	p.head(embedding, c)
-	if c.Rope.Type == "llama3" && p.err == nil {
-		p.constant("rope_freqs.weight", c.Rope.divisors(c.Theta, c.HeadDim))
+	if p.err == nil { // so that the sizes are a real model's
+		p.addAttention(c)
 	}
+}
+
+// addAttention writes the keys of grouped, rotary attention behind an RMS norm.
+func (p *plan) addAttention(c *config) {
+	p.size("attention.head_count_kv", c.KVHeads)
+	p.size("attention.key_length", c.HeadDim)
+	p.size("attention.value_length", c.HeadDim)
+	p.meta[p.arch+".attention.layer_norm_rms_epsilon"] = float32(c.Epsilon)
+	p.addRope(c)
+}
+
+func attention(p *plan, c *config, to, from string, qkvBias bool, rotary order) {
+	from += "self_attn."
+	p.linear(to+"attn_q", from+"q_proj", c.Heads*c.HeadDim, c.Width, qkvBias, rotary)
+	p.linear(to+"attn_k", from+"k_proj", c.KVHeads*c.HeadDim, c.Width, qkvBias, rotary)
+	p.linear(to+"attn_v", from+"v_proj", c.KVHeads*c.HeadDim, c.Width, qkvBias, order{})
+	p.linear(to+"attn_output", from+"o_proj", c.Width, c.Heads*c.HeadDim, p.arch == "llama" && c.AttentionBias, order{})
+	p.ignore(from + "rotary_emb.inv_freq")
+}
+
+func feedForward(p *plan, c *config, to, from string) {
+	bias := p.arch == "llama" && c.MLPBias
+	p.linear(to+"ffn_gate", from+"mlp.gate_proj", c.Hidden, c.Width, bias, order{})
+	p.linear(to+"ffn_up", from+"mlp.up_proj", c.Hidden, c.Width, bias, order{})
+	p.linear(to+"ffn_down", from+"mlp.down_proj", c.Width, c.Hidden, bias, order{})
 }
 
 // gpt2 lays out GPT-2, whose checkpoints hold each layer's matrices as [inputs, outputs].

@@ -17,7 +17,7 @@ import (
 )
 
 // version is part of every cached file's key. Raise it with any change to the bytes that Folder writes.
-const version = 1
+const version = 2
 
 // Cached returns the path of the folder's conversion under cacheDir, and makes it first if it is absent, damaged
 // or older than a change to the folder. A new conversion replaces the earlier ones of that folder and mix, and is
@@ -75,8 +75,12 @@ func identity(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, name := range sideFiles {
-		if exists(dir, name) {
+	pooling, err := poolingFile(dir)
+	if err != nil {
+		return "", err
+	}
+	for _, name := range append([]string{pooling}, sideFiles...) {
+		if name != "" && exists(dir, name) {
 			paths = append(paths, filepath.Join(dir, name))
 		}
 	}

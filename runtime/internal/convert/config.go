@@ -14,6 +14,7 @@ import (
 // config is config.json. After readConfig, the first group of fields holds for every architecture.
 type config struct {
 	ModelType string  `json:"model_type"`
+	arch      string  // GGUF's name for it
 	Vocab     int     `json:"vocab_size"`
 	Layers    int     `json:"num_hidden_layers"`
 	Width     int     `json:"hidden_size"`
@@ -41,6 +42,28 @@ type config struct {
 		Method string `json:"quant_method"`
 	} `json:"quantization_config"`
 
+	Experts      int   `json:"num_local_experts"`
+	QwenExperts  int   `json:"num_experts"`
+	ExpertsUsed  int   `json:"num_experts_per_tok"`
+	ExpertHidden int   `json:"moe_intermediate_size"`
+	NormalizeTop bool  `json:"norm_topk_prob"`
+	SparseStep   int   `json:"decoder_sparse_step"`
+	DenseLayers  []int `json:"mlp_only_layers"`
+
+	GemmaActivation string   `json:"hidden_activation"`
+	LocalTheta      float64  `json:"rope_local_base_freq"`
+	Period          int      `json:"sliding_window_pattern"`
+	LayerTypes      []string `json:"layer_types"`
+	QueryScalar     float64  `json:"query_pre_attn_scalar"`
+	LogitCap        float64  `json:"final_logit_softcapping"`
+	AttentionCap    float64  `json:"attn_logit_softcapping"`
+	Bidirectional   bool     `json:"use_bidirectional_attention"`
+
+	BERTEpsilon float64 `json:"layer_norm_eps"`
+	TokenTypes  int     `json:"type_vocab_size"`
+	Positions   string  `json:"position_embedding_type"`
+	Decoder     bool    `json:"is_decoder"`
+
 	NLayer          int     `json:"n_layer"`
 	NEmbd           int     `json:"n_embd"`
 	NInner          int     `json:"n_inner"`
@@ -50,17 +73,6 @@ type config struct {
 	GPT2Activation  string  `json:"activation_function"`
 	ScaleScores     *bool   `json:"scale_attn_weights"`
 	ScaleByLayerIdx bool    `json:"scale_attn_by_inverse_layer_idx"`
-}
-
-type rope struct {
-	Type            string  `json:"rope_type"`
-	OlderType       string  `json:"type"`
-	Theta           float64 `json:"rope_theta"`
-	RotaryShare     float64 `json:"partial_rotary_factor"`
-	Factor          float64 `json:"factor"`
-	LowFactor       float64 `json:"low_freq_factor"`
-	HighFactor      float64 `json:"high_freq_factor"`
-	OriginalContext float64 `json:"original_max_position_embeddings"`
 }
 
 // idList is a token id, a list of them, or null.
@@ -85,22 +97,30 @@ func readConfig(dir string) (*config, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, configFile)
-	if _, ok := architectures[kind.ModelType]; !ok {
+	a, ok := architectures[kind.ModelType]
+	if !ok {
 		return nil, fmt.Errorf("%s: the architecture (model_type) %q is not supported; the supported ones are %s",
 			path, kind.ModelType, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
 	}
-	c := &config{Tied: kind.ModelType == "gpt2"}
+	c := &a.defaults
 	if err := readJSON(dir, configFile, c); err != nil {
 		return nil, err
 	}
-	settle := c.settleLlama
-	if c.ModelType == "gpt2" {
-		settle = c.settleGPT2
+	// A model that also takes images nests its language model's settings, but may list more ends outside them.
+	if kind.ModelType == "gemma3" {
+		ends := slices.Clone(c.EOS)
+		if err := readJSON(dir, configFile, &struct {
+			Text *config `json:"text_config"`
+		}{c}); err != nil {
+			return nil, err
+		}
+		c.EOS = append(ends, c.EOS...)
 	}
+	c.ModelType, c.arch = kind.ModelType, a.name
 	if c.Quantization != nil {
 		return nil, fmt.Errorf("%s: the weights are already quantized (%q): use the unquantized model or a GGUF file", path, c.Quantization.Method)
 	}
-	if err := settle(); err != nil {
+	if err := a.settle(c); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
@@ -108,40 +128,39 @@ func readConfig(dir string) (*config, error) {
 
 // settleLlama fills in the defaults of Llama and its relatives, and refuses what GGUF's versions of them cannot say.
 func (c *config) settleLlama() error {
-	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
-	c.HeadDim = cmp.Or(c.HeadDim, c.Width/max(c.Heads, 1))
-	c.Epsilon = cmp.Or(c.Epsilon, 1e-6)
-	if c.NewerRope != nil && c.Rope == (rope{}) {
-		c.Rope = *c.NewerRope
+	if c.Activation != "" && c.Activation != "silu" && c.Activation != "swish" {
+		return fmt.Errorf("hidden_act %q is not supported; only silu is", c.Activation)
 	}
-	c.Rope.Type = cmp.Or(c.Rope.Type, c.Rope.OlderType, "default")
-	c.Theta = cmp.Or(c.Rope.Theta, c.Theta, 10000)
-	// These architectures have no window in GGUF. Up to the window's length, full attention is the same thing.
-	if c.Window > 0 && (c.ModelType == "mistral" || c.UseWindow) {
-		c.Context = min(c.Context, c.Window)
-	}
-	if err := checkSizes(map[string]int{
-		"vocab_size": c.Vocab, "num_hidden_layers": c.Layers, "hidden_size": c.Width, "intermediate_size": c.Hidden,
-		"num_attention_heads": c.Heads, "max_position_embeddings": c.Context,
-	}); err != nil {
+	if err := c.settleAttention(); err != nil {
 		return err
 	}
+	// These architectures have no window in GGUF. Up to the window's length, full attention is the same thing.
+	if c.Window > 0 && (c.ModelType == "mistral" || c.ModelType == "mixtral" || c.UseWindow) {
+		c.Context = min(c.Context, c.Window)
+	}
+	return nil
+}
+
+// settleAttention does what the models with grouped, rotary attention have in common.
+func (c *config) settleAttention() error {
+	if err := c.checkSizes(); err != nil {
+		return err
+	}
+	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
+	c.HeadDim = cmp.Or(c.HeadDim, c.Width/c.Heads)
+	c.Epsilon = cmp.Or(c.Epsilon, 1e-6)
 	if err := checkSizes(map[string]int{"num_key_value_heads": c.KVHeads, "head_dim": c.HeadDim}); err != nil {
 		return err
 	}
-	switch share := cmp.Or(c.Rope.RotaryShare, c.RotaryShare, 1); {
+	switch {
 	case c.Heads%c.KVHeads != 0:
 		return fmt.Errorf("num_attention_heads (%d) is not a multiple of num_key_value_heads (%d)", c.Heads, c.KVHeads)
 	case c.HeadDim%2 != 0:
 		return fmt.Errorf("head_dim is %d, but RoPE needs an even size", c.HeadDim)
-	case c.Theta < 0 || c.Epsilon < 0:
-		return fmt.Errorf("rope_theta (%g) and rms_norm_eps (%g) must be positive", c.Theta, c.Epsilon)
-	case share != 1:
-		return fmt.Errorf("partial_rotary_factor %g is not supported; only 1 is", share)
-	case c.Activation != "" && c.Activation != "silu" && c.Activation != "swish":
-		return fmt.Errorf("hidden_act %q is not supported; only silu is", c.Activation)
+	case c.Epsilon < 0:
+		return fmt.Errorf("rms_norm_eps (%g) must be positive", c.Epsilon)
 	}
-	return c.Rope.check(architectures[c.ModelType].name)
+	return c.settleRope()
 }
 
 func (c *config) settleGPT2() error {
@@ -166,6 +185,13 @@ func (c *config) settleGPT2() error {
 	return nil
 }
 
+func (c *config) checkSizes() error {
+	return checkSizes(map[string]int{
+		"vocab_size": c.Vocab, "num_hidden_layers": c.Layers, "hidden_size": c.Width, "intermediate_size": c.Hidden,
+		"num_attention_heads": c.Heads, "max_position_embeddings": c.Context,
+	})
+}
+
 func checkSizes(sizes map[string]int) error {
 	for _, key := range slices.Sorted(maps.Keys(sizes)) {
 		if n := sizes[key]; n == 0 {
@@ -175,29 +201,4 @@ func checkSizes(sizes map[string]int) error {
 		}
 	}
 	return nil
-}
-
-func (r rope) check(arch string) error {
-	switch {
-	case r.Type == "default":
-		return nil
-	case r.Type != "llama3" || arch != "llama":
-		return fmt.Errorf("the RoPE scaling type %q is not supported for %s; default is, and llama3 for llama", r.Type, arch)
-	case r.Factor <= 0 || r.OriginalContext <= 0 || r.LowFactor <= 0 || r.HighFactor <= r.LowFactor:
-		return fmt.Errorf("llama3 RoPE scaling needs a positive factor and original_max_position_embeddings, " +
-			"and 0 < low_freq_factor < high_freq_factor")
-	}
-	return nil
-}
-
-// divisors returns what Llama 3 divides each RoPE frequency by. One that makes few turns over the original context
-// is slowed by the whole factor, one that makes many is kept, and those between are blended.
-func (r rope) divisors(theta float64, headDim int) []float32 {
-	out := make([]float32, headDim/2)
-	for i := range out {
-		turns := r.OriginalContext / (2 * math.Pi * math.Pow(theta, float64(2*i)/float64(headDim)))
-		kept := min(max((turns-r.LowFactor)/(r.HighFactor-r.LowFactor), 0), 1)
-		out[i] = float32(1 / (kept + (1-kept)/r.Factor))
-	}
-	return out
 }

@@ -29,11 +29,13 @@ const (
 	addedTokensFile     = "added_tokens.json"
 	specialTokensFile   = "special_tokens_map.json"
 	templateFile        = "chat_template.jinja"
+	olderTemplateFile   = "chat_template.json"
+	modulesFile         = "modules.json"
 )
 
 var sideFiles = []string{
 	configFile, generationFile, tokenizerFile, tokenizerConfigFile,
-	sentencePieceFile, addedTokensFile, specialTokensFile, templateFile,
+	sentencePieceFile, addedTokensFile, specialTokensFile, templateFile, olderTemplateFile, modulesFile,
 }
 
 // Folder writes the model in dir to w as GGUF, with the tensor types that m chooses. The configuration, the
@@ -57,6 +59,9 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 	if err := addTokenizer(p.meta, dir, c); err != nil {
 		return err
 	}
+	if err := p.addPooling(dir); err != nil {
+		return err
+	}
 	p.meta["general.architecture"] = p.arch
 	p.meta["general.type"] = "model"
 	p.meta["general.name"] = modelName(dir)
@@ -65,8 +70,9 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 
 	tensors := make([]gguf.Tensor, len(p.outputs))
 	for i, o := range p.outputs {
-		tensors[i] = gguf.Tensor{Name: o.name, Dims: o.dims, Type: m.TypeOf(o.name, o.dims, c.Layers, p.tied)}
+		tensors[i] = gguf.Tensor{Name: o.name, Dims: o.dims, Type: gguf.F32}
 	}
+	m.Assign(p.meta, tensors)
 	workers := newWorkers()
 	return gguf.Write(w, p.meta, tensors, func(i int, w io.Writer) error {
 		return workers.stream(ctx, w, p.outputs[i], tensors[i].Type)

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/crown/crown/internal/testenv"
@@ -34,7 +35,9 @@ type tiny struct {
 	files   object // other files: a string is written as it is, and anything else as JSON
 	random  *rand.Rand
 
-	width, headDim int
+	width, headDim, layers int
+	boost                  float64 // what RoPE scales Q and K by
+	shardSize              int     // tensors in each file, or 0 for a single file
 }
 
 const (
@@ -44,6 +47,7 @@ const (
 	tinyKVHeads = 2
 	tinyHidden  = 96
 	tinyContext = 256
+	tinyExperts = 5
 )
 
 func (m *tiny) add(name string, mean, deviation float64, shape ...int) {
@@ -61,7 +65,10 @@ func newTiny(modelType string, width int, extra object) *tiny {
 		tensors: map[string]array{},
 		files:   object{tokenizerFile: byteLevelTokenizer(preGPT2)},
 		random:  rand.New(rand.NewPCG(7, 7)),
-		width:   width, headDim: width / tinyHeads,
+		width:   width, headDim: width / tinyHeads, layers: tinyLayers, boost: 1,
+	}
+	if n, ok := extra["num_hidden_layers"].(int); ok {
+		m.layers = n
 	}
 	if n, ok := extra["head_dim"].(int); ok {
 		m.headDim = n
@@ -77,7 +84,11 @@ func newTiny(modelType string, width int, extra object) *tiny {
 		}
 	}
 	norm := func(name string, n int) {
-		m.add(name+".weight", 1, 0.2, n)
+		mean := 1.0
+		if m.isGemma() {
+			mean = 0
+		}
+		m.add(name+".weight", mean, 0.2, n)
 		if modelType == "gpt2" {
 			m.add(name+".bias", 0, 0.2, n)
 		}
@@ -108,24 +119,38 @@ func newTiny(modelType string, width int, extra object) *tiny {
 	})
 	attentionBias, mlpBias := extra["attention_bias"] == true, extra["mlp_bias"] == true
 	m.add("model.embed_tokens.weight", 0, 1, tinyVocab, width)
-	for i := range tinyLayers {
+	for i := range m.layers {
 		layer := fmt.Sprintf("model.layers.%d.", i)
 		norm(layer+"input_layernorm", width)
 		linear(layer+"self_attn.q_proj", tinyHeads*m.headDim, width, attentionBias || modelType == "qwen2")
 		linear(layer+"self_attn.k_proj", tinyKVHeads*m.headDim, width, attentionBias || modelType == "qwen2")
 		linear(layer+"self_attn.v_proj", tinyKVHeads*m.headDim, width, attentionBias || modelType == "qwen2")
 		linear(layer+"self_attn.o_proj", width, tinyHeads*m.headDim, attentionBias)
-		if modelType == "qwen3" {
+		if strings.HasPrefix(modelType, "qwen3") || m.isGemma() {
 			norm(layer+"self_attn.q_norm", m.headDim)
 			norm(layer+"self_attn.k_norm", m.headDim)
 		}
 		norm(layer+"post_attention_layernorm", width)
+		if m.isGemma() {
+			norm(layer+"pre_feedforward_layernorm", width)
+			norm(layer+"post_feedforward_layernorm", width)
+		}
+		if block, names := m.expertNames(); block != "" {
+			linear(layer+block+"gate", tinyExperts, width, false)
+			for e := range tinyExperts {
+				expert := fmt.Sprintf("%s%sexperts.%d.", layer, block, e)
+				linear(expert+names[0], tinyHidden, width, false)
+				linear(expert+names[1], tinyHidden, width, false)
+				linear(expert+names[2], width, tinyHidden, false)
+			}
+			continue
+		}
 		linear(layer+"mlp.gate_proj", tinyHidden, width, mlpBias)
 		linear(layer+"mlp.up_proj", tinyHidden, width, mlpBias)
 		linear(layer+"mlp.down_proj", width, tinyHidden, mlpBias)
 	}
 	norm("model.norm", width)
-	if extra["tie_word_embeddings"] != true {
+	if extra["tie_word_embeddings"] != true && !m.isGemma() {
 		linear("lm_head", tinyVocab, width, false)
 	}
 	return m
@@ -138,19 +163,33 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// saveTo writes the folder. The config gets a byte-order mark, as some editors leave one.
-func (m *tiny) saveTo(dir string) error {
+func (m *tiny) weights(names []string) string {
 	header := object{}
 	var data []byte
-	for _, name := range slices.Sorted(maps.Keys(m.tensors)) {
+	for _, name := range names {
 		begin := len(data)
 		data = must(binary.Append(data, binary.LittleEndian, m.tensors[name].values))
 		header[name] = object{"dtype": "F32", "shape": m.tensors[name].shape, "data_offsets": []int{begin, len(data)}}
 	}
 	head := must(json.Marshal(header))
-	files := object{
-		configFile:          "\ufeff" + string(must(json.Marshal(m.config))),
-		"model.safetensors": string(slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(head))), head, data)),
+	return string(slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(head))), head, data))
+}
+
+// saveTo writes the folder. The config gets a byte-order mark, as some editors leave one.
+func (m *tiny) saveTo(dir string) error {
+	files := object{configFile: "\ufeff" + string(must(json.Marshal(m.config)))}
+	if names := slices.Sorted(maps.Keys(m.tensors)); m.shardSize == 0 {
+		files["model.safetensors"] = m.weights(names)
+	} else {
+		index := object{}
+		for shard := range slices.Chunk(names, m.shardSize) {
+			file := fmt.Sprintf("model-%d.safetensors", len(files))
+			files[file] = m.weights(shard)
+			for _, name := range shard {
+				index[name] = file
+			}
+		}
+		files["model.safetensors.index.json"] = object{"weight_map": index}
 	}
 	maps.Copy(files, m.files)
 	for name, content := range files {
@@ -158,7 +197,8 @@ func (m *tiny) saveTo(dir string) error {
 		if !ok {
 			text = string(must(json.Marshal(content)))
 		}
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
 			return err
 		}
 	}
@@ -195,4 +235,13 @@ func run(t *testing.T, program string, args ...string) []byte {
 		t.Fatalf("%s: %v\n%s", program, err, stderr.Bytes()[max(0, stderr.Len()-2000):])
 	}
 	return out
+}
+
+func refused(t *testing.T, m *tiny, want string) {
+	t.Helper()
+	var out bytes.Buffer
+	err := Folder(t.Context(), m.save(t), must(mix.Parse("F16")), &out)
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") || out.Len() > 0 {
+		t.Errorf("wrote %d bytes, with error %v; want none, and one line with %q", out.Len(), err, want)
+	}
 }

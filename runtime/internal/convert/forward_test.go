@@ -10,6 +10,19 @@ import (
 
 func (m *tiny) isGPT2() bool { return m.config["model_type"] == "gpt2" }
 
+func (m *tiny) isGemma() bool { return m.config["model_type"] == "gemma3_text" }
+
+// expertNames returns the name of a layer's experts, if it has any, and of their gate, up and down matrices.
+func (m *tiny) expertNames() (block string, names [3]string) {
+	switch m.config["model_type"] {
+	case "mixtral":
+		return "block_sparse_moe.", [3]string{"w1", "w3", "w2"}
+	case "qwen3_moe":
+		block = "mlp."
+	}
+	return block, [3]string{"gate_proj", "up_proj", "down_proj"}
+}
+
 func (m *tiny) row(name string, i int) []float64 {
 	x := make([]float64, m.width)
 	for j := range x {
@@ -52,7 +65,11 @@ func (m *tiny) norm(name string, x []float64) []float64 {
 	}
 	y := make([]float64, len(x))
 	for i, v := range x {
-		y[i] = (v - mean) / math.Sqrt(variance+1e-5) * float64(m.tensors[name+".weight"].values[i])
+		weight := float64(m.tensors[name+".weight"].values[i])
+		if m.isGemma() {
+			weight++
+		}
+		y[i] = (v - mean) / math.Sqrt(variance+1e-5) * weight
 	}
 	return m.biased(name, y)
 }
@@ -66,6 +83,7 @@ func (m *tiny) rotate(normName string, x []float64, position int, frequency func
 		}
 		for i := range half {
 			sin, cos := math.Sincos(float64(position) * frequency(float64(i)/float64(half)))
+			sin, cos = sin*m.boost, cos*m.boost
 			head[i], head[half+i] = head[i]*cos-head[half+i]*sin, head[half+i]*cos+head[i]*sin
 		}
 	}
@@ -101,10 +119,41 @@ func addTo(x, y []float64) []float64 {
 	return x
 }
 
+func silu(x float64) float64 { return x / (1 + math.Exp(-x)) }
+
+func gelu(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) }
+
+func (m *tiny) gated(prefix string, activation func(float64) float64, x []float64) []float64 {
+	_, names := m.expertNames()
+	up := m.linear(prefix+names[1], x)
+	for j, g := range m.linear(prefix+names[0], x) {
+		up[j] *= activation(g)
+	}
+	return m.linear(prefix+names[2], up)
+}
+
+// feedForward mixes the two best experts, where the layer has any.
+func (m *tiny) feedForward(layer string, x []float64) []float64 {
+	block, _ := m.expertNames()
+	if block == "" {
+		return m.gated(layer+"mlp.", silu, x)
+	}
+	scores, out := m.linear(layer+block+"gate", x), make([]float64, len(x))
+	best := slices.Sorted(slices.Values(scores))[tinyExperts-2:]
+	for _, score := range best {
+		for j, y := range m.gated(fmt.Sprintf("%s%sexperts.%d.", layer, block, slices.Index(scores, score)), silu, x) {
+			out[j] += y * math.Exp(score) / (math.Exp(best[0]) + math.Exp(best[1]))
+		}
+	}
+	return out
+}
+
 // logits returns those of the last token. frequency maps a pair's place in its head, from 0 to 1, to radians per token.
 func (m *tiny) logits(tokens []int32, frequency func(float64) float64) []float64 {
 	if m.isGPT2() {
 		return m.gpt2Logits(tokens)
+	} else if m.isGemma() {
+		return m.gemmaLogits(tokens, frequency)
 	}
 	var keys, values [tinyLayers][][]float64
 	var x []float64
@@ -118,18 +167,49 @@ func (m *tiny) logits(tokens []int32, frequency func(float64) float64) []float64
 			keys[i] = append(keys[i], m.rotate(attn+"k_norm", m.linear(attn+"k_proj", h), position, frequency))
 			values[i] = append(values[i], m.linear(attn+"v_proj", h))
 			addTo(x, m.linear(attn+"o_proj", m.attend(q, keys[i], values[i])))
-			h = m.norm(layer+"post_attention_layernorm", x)
-			up := m.linear(layer+"mlp.up_proj", h)
-			for j, g := range m.linear(layer+"mlp.gate_proj", h) {
-				up[j] *= g / (1 + math.Exp(-g))
-			}
-			addTo(x, m.linear(layer+"mlp.down_proj", up))
+			addTo(x, m.feedForward(layer, m.norm(layer+"post_attention_layernorm", x)))
 		}
 	}
 	if _, ok := m.tensors["lm_head.weight"]; ok {
 		return m.linear("lm_head", m.norm("model.norm", x))
 	}
 	return m.linear("model.embed_tokens", m.norm("model.norm", x))
+}
+
+// gemmaLogits takes the frequencies of the global layers.
+func (m *tiny) gemmaLogits(tokens []int32, global func(float64) float64) []float64 {
+	keys, values := make([][][]float64, m.layers), make([][][]float64, m.layers)
+	var x []float64
+	for position, token := range tokens {
+		x = m.row("model.embed_tokens", int(token))
+		for j := range x {
+			x[j] *= math.Sqrt(float64(m.width))
+		}
+		for i := range m.layers {
+			frequency, first := global, 0
+			if (i+1)%m.config["sliding_window_pattern"].(int) != 0 {
+				frequency = plainRope(m.config["rope_local_base_freq"].(float64))
+				first = max(0, position+1-m.config["sliding_window"].(int))
+			}
+			layer := fmt.Sprintf("model.layers.%d.", i)
+			attn := layer + "self_attn."
+			h := m.norm(layer+"input_layernorm", x)
+			q := m.rotate(attn+"q_norm", m.linear(attn+"q_proj", h), position, frequency)
+			keys[i] = append(keys[i], m.rotate(attn+"k_norm", m.linear(attn+"k_proj", h), position, frequency))
+			values[i] = append(values[i], m.linear(attn+"v_proj", h))
+			h = m.linear(attn+"o_proj", m.attend(q, keys[i][first:], values[i][first:]))
+			addTo(x, m.norm(layer+"post_attention_layernorm", h))
+			h = m.gated(layer+"mlp.", gelu, m.norm(layer+"pre_feedforward_layernorm", x))
+			addTo(x, m.norm(layer+"post_feedforward_layernorm", h))
+		}
+	}
+	logits := m.linear("model.embed_tokens", m.norm("model.norm", x))
+	if limit, ok := m.config["final_logit_softcapping"].(float64); ok {
+		for j := range logits {
+			logits[j] = limit * math.Tanh(logits[j]/limit)
+		}
+	}
+	return logits
 }
 
 func (m *tiny) gpt2Logits(tokens []int32) []float64 {
@@ -144,7 +224,7 @@ func (m *tiny) gpt2Logits(tokens []int32) []float64 {
 			addTo(x, m.linear(layer+"attn.c_proj", m.attend(qkv[:m.width], keys[i], values[i])))
 			up := m.linear(layer+"mlp.c_fc", m.norm(layer+"ln_2", x))
 			for j, u := range up {
-				up[j] = u / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(u+0.044715*u*u*u)))
+				up[j] = gelu(u)
 			}
 			addTo(x, m.linear(layer+"mlp.c_proj", up))
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/safetensors"
@@ -17,30 +18,44 @@ type plan struct {
 	unused       map[string]safetensors.Tensor
 	meta         gguf.Metadata
 	outputs      []output
-	tied         bool // the embedding serves as the output matrix
 	err          error
 }
 
-// An output is one GGUF tensor: a source tensor in some order, or else constant values.
+// An output is one GGUF tensor: its parts one after another, each in some order, or else constant values.
 type output struct {
 	name   string
-	dims   []int // innermost first
-	source safetensors.Tensor
+	dims   []int  // innermost first
+	parts  []part // one, or one for each expert
 	order  order
 	values []float32
+}
+
+// A part is a vector or a matrix, from some element of a source tensor on.
+type part struct {
+	source safetensors.Tensor
+	start  int
 }
 
 // An order says where an output's rows are in its source. A vector's rows are its elements.
 type order struct {
 	transpose  bool
-	interleave int // a head's size: its rows 0, 1, 2, 3... are the source's 0, half, 1, half+1...
+	interleave int  // a head's size: its rows 0, 1, 2, 3... are the source's 0, half, 1, half+1...
+	plusOne    bool // the output is one more than the source
 }
 
 const headName = "lm_head.weight"
 
 func newPlan(tensors map[string]safetensors.Tensor, modelType string) *plan {
 	a := architectures[modelType]
-	return &plan{arch: a.name, prefix: a.prefix, unused: maps.Clone(tensors), meta: gguf.Metadata{}}
+	p := &plan{arch: a.name, prefix: a.prefixes[0], unused: maps.Clone(tensors), meta: gguf.Metadata{}}
+	for _, prefix := range a.prefixes[1:] {
+		for name := range tensors {
+			if strings.HasPrefix(name, prefix) {
+				p.prefix = prefix
+			}
+		}
+	}
+	return p
 }
 
 // build lays out the model. A tensor that is left over is an error, since the model would be wrong without it.
@@ -66,12 +81,19 @@ func (p *plan) matrix(name, from string, rows, cols int, o order) safetensors.Te
 		shape = []int{cols, rows}
 	}
 	source := p.take(from, shape)
-	p.outputs = append(p.outputs, output{name: name, dims: []int{cols, rows}, source: source, order: o})
+	p.outputs = append(p.outputs, output{name: name, dims: []int{cols, rows}, parts: []part{{source: source}}, order: o})
 	return source
 }
 
 func (p *plan) vector(name, from string, n int, o order) {
-	p.outputs = append(p.outputs, output{name: name, dims: []int{n}, source: p.take(from, []int{n}), order: o})
+	p.outputs = append(p.outputs, output{name: name, dims: []int{n}, parts: []part{{source: p.take(from, []int{n})}}, order: o})
+}
+
+func (p *plan) linear(name, from string, rows, cols int, bias bool, o order) {
+	p.matrix(name+".weight", from+".weight", rows, cols, o)
+	if bias {
+		p.vector(name+".bias", from+".bias", rows, o)
+	}
 }
 
 func (p *plan) constant(name string, values []float32) {
@@ -83,8 +105,8 @@ func (p *plan) head(embedding safetensors.Tensor, c *config) {
 	if p.err != nil {
 		return
 	}
-	stored, ok := p.unused[headName]
-	if p.tied = c.Tied && (!ok || same(stored, embedding)); p.tied {
+	stored, ok := p.unused[p.resolve(headName)]
+	if c.Tied && (!ok || same(stored, embedding)) {
 		p.ignore(headName)
 		return
 	}
@@ -111,9 +133,26 @@ func same(a, b safetensors.Tensor) bool {
 
 func (p *plan) ignore(from string) { delete(p.unused, p.resolve(from)) }
 
+// ignoreUnder leaves out the tensors whose names in the checkpoint start with any of the prefixes.
+func (p *plan) ignoreUnder(prefixes ...string) {
+	for _, prefix := range prefixes {
+		maps.DeleteFunc(p.unused, func(name string, _ safetensors.Tensor) bool { return strings.HasPrefix(name, prefix) })
+	}
+}
+
+func (p *plan) has(from string) bool {
+	_, ok := p.unused[p.resolve(from)]
+	return ok
+}
+
 // resolve returns a tensor's name in the checkpoint.
 func (p *plan) resolve(from string) string {
-	if _, bare := p.unused[from]; bare || from == headName {
+	if _, bare := p.unused[from]; bare {
+		return from
+	}
+	if from == headName && p.prefix == "language_model.model." {
+		return "language_model." + from
+	} else if from == headName {
 		return from
 	}
 	return p.prefix + from

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/safetensors"
@@ -57,7 +58,11 @@ func readSentencePiece(meta gguf.Metadata, v *vocabulary, path string) error {
 		if err != nil || kind < typeNormal || kind > typeByte {
 			return errNotSentencePiece
 		}
-		if err := v.set(id, string(piece.bytes(pieceText)), kind); err != nil {
+		text := string(piece.bytes(pieceText))
+		if kind == typeUserDefined { // such as Gemma's runs of spaces, which GGUF matches against raw text
+			text = strings.ReplaceAll(text, spaceMark, " ")
+		}
+		if err := v.set(id, text, kind); err != nil {
 			return err
 		}
 		v.scores[id] = math.Float32frombits(uint32(piece.number(pieceScore, 0)))

@@ -10,12 +10,13 @@ import (
 	"github.com/crown/crown/runtime/gguf"
 )
 
-// tokenizerConfig is tokenizer_config.json, over the two older files that it replaced.
+// tokenizerConfig is tokenizer_config.json, over the older files that it replaced.
 type tokenizerConfig struct {
 	BOS            spelling           `json:"bos_token"`
 	EOS            spelling           `json:"eos_token"`
 	Unknown        spelling           `json:"unk_token"`
 	Pad            spelling           `json:"pad_token"`
+	Mask           spelling           `json:"mask_token"`
 	Extra          spellings          `json:"additional_special_tokens"`
 	AddBOS         *bool              `json:"add_bos_token"`
 	AddEOS         *bool              `json:"add_eos_token"`
@@ -52,7 +53,7 @@ func (t *templates) UnmarshalJSON(data []byte) error {
 
 func readTokenizerConfig(dir string) (*tokenizerConfig, error) {
 	t := &tokenizerConfig{}
-	for _, name := range []string{specialTokensFile, tokenizerConfigFile} {
+	for _, name := range []string{olderTemplateFile, specialTokensFile, tokenizerConfigFile} {
 		if err := readJSON(dir, name, t); err != nil {
 			return nil, err
 		}
@@ -102,6 +103,7 @@ func addSpecials(meta gguf.Metadata, dir string, c *config, t *tokenizerConfig, 
 	}
 	assign("unknown", t.Unknown)
 	assign("padding", t.Pad, c.Pad)
+	assign("mask", t.Mask)
 	starts := assign("bos", t.BOS, c.BOS, generation.BOS)
 	ends := assign("eos", t.EOS, c.EOS, generation.EOS)
 

@@ -26,11 +26,24 @@ type workers []worker
 
 func newWorkers() workers { return make(workers, min(runtime.GOMAXPROCS(0), 32)) }
 
-// stream writes one tensor: in each round, every worker encodes a chunk, and the chunks are written in order.
+// stream writes one tensor.
 func (ws workers) stream(ctx context.Context, w io.Writer, o output, t gguf.Type) error {
+	if o.values != nil {
+		return ws.streamPart(ctx, w, o, part{}, t)
+	}
+	for _, from := range o.parts {
+		if err := ws.streamPart(ctx, w, o, from, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// streamPart works in rounds: every worker encodes a chunk, and the chunks are written in order.
+func (ws workers) streamPart(ctx context.Context, w io.Writer, o output, from part, t gguf.Type) error {
 	rows, cols := o.dims[0], 1
 	chunk := rows
-	if len(o.dims) == 2 {
+	if len(o.dims) > 1 {
 		rows, cols = o.dims[1], o.dims[0]
 		chunk = max(1, min(chunkWeights/cols, (rows+len(ws)-1)/len(ws)))
 	}
@@ -44,7 +57,7 @@ func (ws workers) stream(ctx context.Context, w io.Writer, o output, t gguf.Type
 			k, start, n := &ws[busy], row, min(chunk, rows-row)
 			wg.Go(func() {
 				k.floats = slices.Grow(k.floats[:0], n*cols)[:n*cols]
-				o.read(k.floats, start, n, cols)
+				o.read(k.floats, from, start, n, cols)
 				k.encoded, k.err = quantize.Append(k.encoded[:0], t, k.floats)
 			})
 			row += n
@@ -52,31 +65,31 @@ func (ws workers) stream(ctx context.Context, w io.Writer, o output, t gguf.Type
 		wg.Wait()
 		for _, k := range ws[:busy] {
 			if k.err != nil {
-				return fmt.Errorf("converting %q: %w", o.source.Name, k.err)
+				return fmt.Errorf("converting %q: %w", from.source.Name, k.err)
 			}
 			if _, err := w.Write(k.encoded); err != nil {
 				return err
 			}
 		}
 		if o.values == nil && !o.order.transpose {
-			o.source.Release(first*cols, (row-first)*cols)
+			from.source.Release(from.start+first*cols, (row-first)*cols)
 		}
 	}
 	if o.values == nil {
-		o.source.Release(0, rows*cols)
+		from.source.Release(from.start, rows*cols)
 	}
 	return nil
 }
 
-// read fills dst with n of the output's rows, from row start on.
-func (o output) read(dst []float32, start, n, cols int) {
+// read fills dst with n of the output's rows within one part, from row start on.
+func (o output) read(dst []float32, from part, start, n, cols int) {
 	switch {
 	case o.values != nil:
 		copy(dst, o.values[start:])
 	case o.order.transpose:
 		column := make([]float32, n)
 		for c := range cols {
-			o.source.Decode(column, c*o.dims[1]+start)
+			from.source.Decode(column, from.start+c*o.dims[1]+start)
 			for r, x := range column {
 				dst[r*cols+c] = x
 			}
@@ -85,9 +98,14 @@ func (o output) read(dst []float32, start, n, cols int) {
 		size := o.order.interleave
 		for r := range n {
 			head, i := (start+r)/size, (start+r)%size
-			o.source.Decode(dst[r*cols:][:cols], (head*size+i%2*size/2+i/2)*cols)
+			from.source.Decode(dst[r*cols:][:cols], from.start+(head*size+i%2*size/2+i/2)*cols)
 		}
 	default:
-		o.source.Decode(dst, start*cols)
+		from.source.Decode(dst, from.start+start*cols)
+	}
+	if o.order.plusOne {
+		for i := range dst {
+			dst[i]++
+		}
 	}
 }

@@ -68,7 +68,7 @@ func (v *vocabulary) add(tokens []addedToken) {
 		}
 		switch known := v.types[t.ID]; {
 		case v.texts[t.ID] == t.Content && (known == typeUnknown || known == typeControl || known == typeByte):
-		case t.Special || fenced("<|", "|>") || fenced("<｜", "｜>"):
+		case t.Special || fenced("<|", "|>") || fenced("<｜", "｜>") || fenced("<unused", ">"):
 			v.texts[t.ID], v.types[t.ID] = t.Content, typeControl
 		default: // matched against raw text, where a space is a space
 			v.texts[t.ID], v.types[t.ID] = strings.ReplaceAll(t.Content, spaceMark, " "), typeUserDefined
@@ -90,6 +90,8 @@ func addTokenizer(meta gguf.Metadata, dir string, c *config) error {
 	v := newVocabulary(c.Vocab)
 	source := tokenizerFile
 	switch {
+	case file != nil && file.isWordPiece():
+		err = file.wordPiece(meta, v)
 	case file != nil && !file.Model.ByteFallback:
 		err = file.byteLevel(meta, v)
 	case exists(dir, sentencePieceFile):
@@ -121,6 +123,11 @@ func addTokenizer(meta gguf.Metadata, dir string, c *config) error {
 	}
 	if err := addSpecials(meta, dir, c, settings, v); err != nil {
 		return err
+	}
+	if meta[tokenizerKey+"model"] == "bert" {
+		if err := addSeparator(meta, v); err != nil {
+			return fmt.Errorf("%s: %w", filepath.Join(dir, tokenizerFile), err)
+		}
 	}
 	return addTemplates(meta, dir, settings)
 }

@@ -19,21 +19,29 @@ import (
 
 const sampleText = "the other hat, THEY'RE 1234567 +12 (the   heat)\r\n\n\tno\u00a0break \ufeff x\u0301 é 日本語 🦙 ether<|im_end|>"
 
-// checkTokens compares llama.cpp on the converted file with the tokenizers package on the source.
-func checkTokens(t *testing.T, ggufPath, tokenizerPath string) {
+// sampleTokens runs a program that takes a text's file last, and prints its ids.
+func sampleTokens(t *testing.T, program string, args ...string) (ids []int32) {
 	t.Helper()
 	text := filepath.Join(t.TempDir(), "text")
-	var got, want []int
 	if err := os.WriteFile(text, []byte(sampleText), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := json.Unmarshal(run(t, "llama-tokenize", "-m", ggufPath, "-f", text, "--ids", "--log-disable"), &got); err != nil {
-		t.Fatal(err)
+	if err := json.Unmarshal(run(t, program, append(args, text)...), &ids); err != nil || len(ids) == 0 {
+		t.Fatalf("%s gave %v: %v", program, ids, err)
 	}
-	if err := json.Unmarshal(run(t, testenv.Python(t, "tokenizers"), "../../tokenizer/testdata/encode.py", tokenizerPath, text), &want); err != nil {
-		t.Fatal(err)
-	}
-	if len(want) == 0 || !slices.Equal(got, want) {
+	return ids
+}
+
+func referenceTokens(t *testing.T, tokenizerPath string) []int32 {
+	t.Helper()
+	return sampleTokens(t, testenv.Python(t, "tokenizers"), "../../tokenizer/testdata/encode.py", tokenizerPath)
+}
+
+// checkTokens compares llama.cpp on the converted file with the tokenizers package on the source.
+func checkTokens(t *testing.T, ggufPath, tokenizerPath string) {
+	t.Helper()
+	got := sampleTokens(t, "llama-tokenize", "-m", ggufPath, "--ids", "--log-disable", "-f")
+	if want := referenceTokens(t, tokenizerPath); !slices.Equal(got, want) {
 		t.Errorf("ids\n%v, want\n%v", got, want)
 	}
 }
@@ -140,6 +148,13 @@ func TestTokenizers(t *testing.T) {
 	}
 	llama3 := byteLevelTokenizer(splitPre(`\p{N}{1,3}`))
 	llama3["post_processor"] = object{"type": "Sequence", "processors": []object{byteLevel(true), leading("<|begin|>", firstAdded)}}
+	tekken := byteLevelTokenizer(splitPre(""))
+	tekken["model"].(object)["ignore_merges"] = true
+	tekken["pre_tokenizer"].(object)["pretokenizers"].([]object)[0]["pattern"] = object{
+		"Regex": `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|[^\r\n\p{L}\p{N}]?` +
+			`[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`,
+	}
+	atSpaces := object{"type": "Split", "pattern": object{"String": " "}, "behavior": "MergedWithPrevious", "invert": false}
 	smol := object{"type": "Sequence", "pretokenizers": []object{{"type": "Digits", "individual_digits": true}, preGPT2}}
 	for _, c := range []struct {
 		name, pre string
@@ -150,6 +165,8 @@ func TestTokenizers(t *testing.T) {
 		{"SmolLM", "smollm", byteLevelTokenizer(smol), nil},
 		{"Qwen2", "qwen2", byteLevelTokenizer(splitPre(`\p{N}`)), nil},
 		{"Llama 3", "llama-bpe", llama3, nil},
+		{"tekken", "tekken", tekken, nil},
+		{"Gemma 3", "default", sentencePieceTokenizer(replace, atSpaces), nil},
 		{"Llama 2", "default", llama2, nil},
 		{"Metaspace", "default", metaspace("first"), nil},
 		{"no space prefix", "default", metaspace("never"), nil},
@@ -206,6 +223,8 @@ func TestSpecialTokensAndTemplates(t *testing.T) {
 		t.Errorf("token types %v and %d, want %v and control", got, types[300], want)
 	}
 
+	m.files[tokenizerConfigFile], m.files[olderTemplateFile] = object{}, object{"chat_template": "D"}
+	check(converted(t, m.save(t), "F16"), object{"chat_template": "D"})
 	m.files[tokenizerConfigFile] = object{"chat_template": "{{ '<é&>' }}\r\n"}
 	check(converted(t, m.save(t), "F16"), object{"chat_template": "{{ '<é&>' }}\r\n"})
 	m.files[templateFile] = "\ufeffC\n"

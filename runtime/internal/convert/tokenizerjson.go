@@ -1,12 +1,10 @@
 package convert
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +26,7 @@ type tokenizerJSON struct {
 		IgnoreMerges bool            `json:"ignore_merges"`
 		Prefix       string          `json:"continuing_subword_prefix"`
 		Suffix       string          `json:"end_of_word_suffix"`
+		LongestWord  int             `json:"max_input_chars_per_word"`
 	} `json:"model"`
 }
 
@@ -48,76 +47,20 @@ func (m *merge) UnmarshalJSON(data []byte) (err error) {
 	return err
 }
 
-// A step is a normalizer, a pre-tokenizer or a post-processor, or a sequence of them.
-type step struct {
-	Type          string
-	Normalizers   []step
-	Pretokenizers []step
-	Processors    []step
-
-	Pattern          struct{ Regex, String string }
-	Behavior         string
-	Invert           bool
-	Content          string
-	Prepend          string
-	Replacement      string
-	Split            *bool
-	PrependScheme    string `json:"prepend_scheme"`
-	AddPrefixSpace   *bool  `json:"add_prefix_space"`
-	UseRegex         *bool  `json:"use_regex"`
-	IndividualDigits bool   `json:"individual_digits"`
-
-	Single        []struct{ SpecialToken *struct{ ID string } }
-	SpecialTokens map[string]struct{ IDs []int } `json:"special_tokens"`
-}
-
-func (s *step) flatten() []step {
-	if s == nil {
-		return nil
-	}
-	if s.Type != "Sequence" {
-		return []step{*s}
-	}
-	var steps []step
-	for _, inner := range slices.Concat(s.Normalizers, s.Pretokenizers, s.Processors) {
-		steps = append(steps, inner.flatten()...)
-	}
-	return steps
-}
-
-func orTrue(b *bool) bool { return b == nil || *b }
-
-// describe spells out the steps with every option that affects the ids, so that equal spellings tokenize alike.
-func (s *step) describe() string {
-	var parts []string
-	for _, s := range s.flatten() {
-		part := s.Type
-		switch s.Type {
-		case "ByteLevel":
-			part += fmt.Sprintf("(add_prefix_space=%t, use_regex=%t)", orTrue(s.AddPrefixSpace), orTrue(s.UseRegex))
-		case "Digits":
-			part += fmt.Sprintf("(individual_digits=%t)", s.IndividualDigits)
-		case "Split":
-			pattern := cmp.Or(s.Pattern.Regex, regexp.QuoteMeta(s.Pattern.String))
-			part += fmt.Sprintf("(%#q, %s, invert=%t)", pattern, s.Behavior, s.Invert)
-		case "Prepend":
-			part += fmt.Sprintf("(%q)", s.Prepend)
-		case "Replace":
-			part += fmt.Sprintf("(%q, %q)", s.Pattern.String, s.Content)
-		case "Metaspace":
-			prepend := orTrue(s.AddPrefixSpace) && s.PrependScheme != "never"
-			part += fmt.Sprintf("(%q, prepend=%t, split=%t)", s.Replacement, prepend, orTrue(s.Split))
-		}
-		parts = append(parts, part)
-	}
-	return cmp.Or(strings.Join(parts, " + "), "none")
-}
-
 const gpt2Split = "ByteLevel(add_prefix_space=false, use_regex=true)"
 
 // wordSplit describes the pre-tokenizers of Llama 3 and Qwen2, which differ only in how they take digits.
 func wordSplit(digits string) string {
 	pattern := `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|` + digits + `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+	return isolating(pattern)
+}
+
+// tekkenSplit describes the pre-tokenizer of Mistral's newer models, which starts a word at a capital.
+var tekkenSplit = isolating(`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|` +
+	`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|` +
+	`\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`)
+
+func isolating(pattern string) string {
 	return "Split(`" + pattern + "`, Isolated, invert=false) + ByteLevel(add_prefix_space=false, use_regex=false)"
 }
 
@@ -127,19 +70,25 @@ var preTokenizers = map[string]string{
 	"Digits(individual_digits=true) + " + gpt2Split: "smollm",
 	wordSplit(`\p{N}{1,3}`):                         "llama-bpe",
 	wordSplit(`\p{N}`):                              "qwen2",
+	tekkenSplit:                                     "tekken",
 }
 
-// bpe fills v with the model's own tokens, and returns their ids.
+// bpe is fill for a model that must be a plain BPE.
 func (f *tokenizerJSON) bpe(v *vocabulary) (map[string]int, error) {
 	m := &f.Model
 	if m.Type != "BPE" && (m.Type != "" || m.Merges == nil) { // early files name no type
-		return nil, fmt.Errorf("the tokenizer model %q is not supported; only BPE is", m.Type)
+		return nil, fmt.Errorf("the tokenizer model %q is not supported; BPE and WordPiece are", m.Type)
 	}
 	if m.Prefix != "" || m.Suffix != "" {
 		return nil, errors.New("BPE with a continuing_subword_prefix or an end_of_word_suffix is not supported")
 	}
+	return f.fill(v)
+}
+
+// fill puts the model's own tokens in v, and returns their ids.
+func (f *tokenizerJSON) fill(v *vocabulary) (map[string]int, error) {
 	var ids map[string]int
-	if err := json.Unmarshal(m.Vocab, &ids); err != nil {
+	if err := json.Unmarshal(f.Model.Vocab, &ids); err != nil {
 		return nil, fmt.Errorf("the vocab is not a map of tokens to ids: %w", err)
 	}
 	for _, text := range slices.Sorted(maps.Keys(ids)) {
@@ -168,8 +117,8 @@ func (f *tokenizerJSON) byteLevel(meta gguf.Metadata, v *vocabulary) error {
 	if n := f.Normalizer.describe(); n != "none" && n != "NFC" {
 		return fmt.Errorf("the normalizer %s is not supported; only NFC is", n)
 	}
-	if f.Model.IgnoreMerges && pre != "llama-bpe" {
-		return fmt.Errorf("ignore_merges is supported only with the pre-tokenizer llama-bpe, and this is %s", pre)
+	if f.Model.IgnoreMerges && pre != "llama-bpe" && pre != "tekken" {
+		return fmt.Errorf("ignore_merges is supported only with the pre-tokenizers llama-bpe and tekken, and this is %s", pre)
 	}
 	merges := make([]string, len(f.Model.Merges))
 	for i, m := range f.Model.Merges {
@@ -188,10 +137,11 @@ const spaceMark = "▁"
 
 // spacePrefixes says, for each known normalizer and pre-tokenizer, whether a space is put before the text.
 var spacePrefixes = map[[2]string]bool{
-	{`Prepend("▁") + Replace(" ", "▁")`, "none"}:           true,
-	{`Replace(" ", "▁")`, "none"}:                          false,
-	{"none", `Metaspace("▁", prepend=true, split=false)`}:  true,
-	{"none", `Metaspace("▁", prepend=false, split=false)`}: false,
+	{`Prepend("▁") + Replace(" ", "▁")`, "none"}:                          true,
+	{`Replace(" ", "▁")`, "none"}:                                         false,
+	{`Replace(" ", "▁")`, "Split(` `, MergedWithPrevious, invert=false)"}: false, // Gemma's: no space is left to split at
+	{"none", `Metaspace("▁", prepend=true, split=false)`}:                 true,
+	{"none", `Metaspace("▁", prepend=false, split=false)`}:                false,
 }
 
 // sentencePiece reads a BPE over characters with byte fallback, in the manner of Llama 2. GGUF orders its merges
@@ -234,8 +184,12 @@ func (f *tokenizerJSON) sentencePiece(meta gguf.Metadata, v *vocabulary) error {
 func (f *tokenizerJSON) framing(v *vocabulary) error {
 	v.addBOS, v.addEOS = false, false
 	for _, s := range f.Post.flatten() {
-		if s.Type != "TemplateProcessing" && s.Type != "ByteLevel" {
-			return fmt.Errorf("the post-processor %q is not supported; ByteLevel and TemplateProcessing are", s.Type)
+		first, hasFirst := s.CLS[1].(float64)
+		last, hasLast := s.SEP[1].(float64)
+		if s.Type == "BertProcessing" && hasFirst && hasLast {
+			v.addBOS, v.addEOS, v.roles["bos"], v.roles["eos"] = true, true, int(first), int(last)
+		} else if s.Type != "TemplateProcessing" && s.Type != "ByteLevel" {
+			return fmt.Errorf("the post-processor %q is not supported; BertProcessing, ByteLevel and TemplateProcessing are", s.Type)
 		}
 		for i, item := range s.Single {
 			if item.SpecialToken == nil {

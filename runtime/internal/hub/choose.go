@@ -24,7 +24,7 @@ const (
 // companions are the files that come with safetensors weights when the repository has them.
 var companions = []string{
 	configName, "generation_config.json", "chat_template.jinja", "chat_template.json", "tokenizer.json",
-	"tokenizer.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+	"tokenizer.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "modules.json", "1_Pooling/config.json",
 }
 
 // Unquantized is a quant that stands for whichever type of floats a repository has.
