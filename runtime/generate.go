@@ -9,6 +9,7 @@ import (
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/sample"
 	"github.com/crown/crown/runtime/internal/stream"
+	"github.com/crown/crown/runtime/internal/turn"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
@@ -55,43 +56,52 @@ var (
 
 // Chat streams the assistant's next turn, in pieces of valid UTF-8. An error is the last thing that it yields.
 //
+// A model's reasoning comes first, between <think> and </think>, whatever markers the model itself has for it. Such
+// a reply may be sent back as it is.
+//
 // A reply takes one of the model's sequences, and waits for one if need be. It reads again only what differs from
 // that sequence's last text, which changes no result.
 func (m *Model) Chat(ctx context.Context, messages []Message, p Params) iter.Seq2[string, error] {
-	return m.reply(ctx, p, func() ([]int32, error) {
+	return m.reply(ctx, p, func() (*turn.Plain, error) {
 		template, err := m.template()
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", m.name, err)
 		}
-		request := chat.Request{AddGenerationPrompt: true}
+		var conversation []chat.Message
 		for _, message := range messages {
-			request.Messages = append(request.Messages, chat.Message{Role: message.Role, Content: message.Content})
+			conversation = append(conversation, chat.Message{Role: message.Role, Content: message.Content})
 		}
-		return template.Encode(request)
+		return turn.NewPlain(template, conversation)
 	})
 }
 
 // Complete is like [Model.Chat], but continues plain text with no template.
 func (m *Model) Complete(ctx context.Context, prompt string, p Params) iter.Seq2[string, error] {
-	return m.reply(ctx, p, func() ([]int32, error) { return m.tokenizer.Encode(prompt, tokenizer.Options{BOS: true}), nil })
+	return m.reply(ctx, p, func() (*turn.Plain, error) {
+		return &turn.Plain{Prompt: m.tokenizer.Encode(prompt, tokenizer.Options{BOS: true})}, nil
+	})
 }
 
-func (m *Model) reply(ctx context.Context, p Params, encode func() ([]int32, error)) iter.Seq2[string, error] {
+func (m *Model) reply(ctx context.Context, p Params, begin func() (*turn.Plain, error)) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		prompt, err := encode()
+		t, err := begin()
 		if err != nil {
 			yield("", err)
 			return
 		}
 		text, piece, listening := stream.New(p.Stop), []byte(nil), true
 		send := func(chunk string) { listening = listening && (chunk == "" || yield(chunk, nil)) }
-		err = m.generate(ctx, prompt, p, func(token int32) bool {
+		err = m.generate(ctx, t.Prompt, p, func(token int32) bool {
+			if t.IsMark(token) {
+				send(t.Push(text.Flush(), token))
+				return listening && text.Matched() == ""
+			}
 			piece = m.tokenizer.AppendPiece(piece[:0], token)
 			chunk, stopped := text.Push(piece)
-			send(chunk)
+			send(t.Push(chunk, token))
 			return listening && !stopped
 		})
-		if send(text.Flush()); listening && err != nil {
+		if send(t.End(text.Flush())); listening && err != nil {
 			yield("", err)
 		}
 	}

@@ -37,6 +37,7 @@ func New(meta gguf.Metadata, tok *tokenizer.Tokenizer) (*Template, error) {
 	if t.tools, t.toolsErr = t.compile(meta, templateKey+".tool_use"); errors.Is(t.toolsErr, ErrNoTemplate) {
 		t.tools, t.toolsErr = t.plain, nil
 	}
+	t.findFrames()
 	return t, nil
 }
 

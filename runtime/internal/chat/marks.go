@@ -2,6 +2,7 @@ package chat
 
 import (
 	"crypto/rand"
+	"slices"
 	"strings"
 
 	"github.com/crown/crown/runtime/tokenizer"
@@ -14,12 +15,53 @@ import (
 // ('<|' + role + '|>') or the caller's (a schema key "|im_end|" that the template prints between angle brackets).
 // It counts as a token only if the template also assembles it from an outline of the request, which has the same
 // roles and none of the text.
+//
+// Some files make their framing tokens user-defined, as Gemma 4's do, and any text that spells one yields it. The
+// caller's spellings of those get a third mark inside, and the text on each side of that is tokenized apart.
 type marks struct {
-	tok          *tokenizer.Tokenizer
-	ours, theirs string
+	tok               *tokenizer.Tokenizer
+	ours, theirs, cut string
+	frames            map[string]int32 // those tokens
+	cutter            *strings.Replacer
 }
 
-func newMarks(tok *tokenizer.Tokenizer) marks { return marks{tok, newMark(), newMark()} }
+func newMarks(tok *tokenizer.Tokenizer) marks {
+	return marks{tok: tok, ours: newMark(), theirs: newMark(), cut: newMark()}
+}
+
+func (m *marks) findFrames() {
+	m.frames = map[string]int32{}
+	var pairs []string
+	for id := range int32(m.tok.Len()) {
+		if s := m.tok.Spelling(id); isFrame(m.tok, id, s) {
+			m.frames[s], pairs = id, append(pairs, s, s[:1]+m.cut+s[1:])
+		}
+	}
+	m.cutter = strings.NewReplacer(pairs...)
+}
+
+// isFrame goes by the bar next to a bracket, which <think> and HTML's tags lack. A vocabulary that puts a space before
+// every text cannot have a spelling cut, and so has none.
+func isFrame(tok *tokenizer.Tokenizer, id int32, s string) bool {
+	barred := strings.HasPrefix(s, "<|") && strings.HasSuffix(s, ">") || strings.HasPrefix(s, "<") && strings.HasSuffix(s, "|>")
+	if !barred || len(s) <= len("<||>") || tok.AppendPiece(nil, id) == nil || !slices.Contains(tok.Encode(s, tokenizer.Options{}), id) {
+		return false
+	}
+	var joined []byte
+	for _, part := range tok.Encode(s[1:], tokenizer.Options{}) {
+		joined = tok.AppendPiece(joined, part)
+	}
+	return string(joined) == s[1:]
+}
+
+// Marker returns the token with this spelling, if there is one that the template can write and a caller cannot.
+func (m marks) Marker(spelling string) (id int32, found bool) {
+	if id, start, end := m.tok.NextControl(spelling); id >= 0 && end-start == len(spelling) {
+		return id, true
+	}
+	id, found = m.frames[spelling]
+	return id, found
+}
 
 // newMark returns about 100 random bits as digits, which pass unchanged through escaping and changes of case.
 func newMark() string {
@@ -32,7 +74,7 @@ func newMark() string {
 }
 
 func (m marks) trust(s string) string    { return m.mark(s, m.ours) }
-func (m marks) distrust(s string) string { return m.mark(s, m.theirs) }
+func (m marks) distrust(s string) string { return m.cutter.Replace(m.mark(s, m.theirs)) }
 
 func (m marks) mark(s, mark string) string {
 	var out strings.Builder
@@ -49,7 +91,10 @@ func (m marks) mark(s, mark string) string {
 }
 
 func (m marks) strip(s string) string {
-	return strings.ReplaceAll(strings.ReplaceAll(s, m.ours, ""), m.theirs, "")
+	for _, mark := range []string{m.ours, m.theirs, m.cut} {
+		s = strings.ReplaceAll(s, mark, "")
+	}
+	return s
 }
 
 func (m marks) oneLine(err error) string {
@@ -75,7 +120,11 @@ func (m marks) encode(text string, outline func() string) []int32 {
 	var ids []int32
 	var assembled map[int32]bool
 	done := 0
-	run := func(end int) { ids = append(ids, m.tok.Encode(m.strip(text[done:end]), tokenizer.Options{})...) }
+	run := func(end int) {
+		for part := range strings.SplitSeq(text[done:end], m.cut) {
+			ids = append(ids, m.tok.Encode(m.strip(part), tokenizer.Options{})...)
+		}
+	}
 	m.each(text, func(id int32, start, end int, ours bool) {
 		if !ours && assembled == nil {
 			assembled = map[int32]bool{}

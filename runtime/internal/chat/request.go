@@ -31,6 +31,7 @@ type Message struct {
 	Role       string // system, developer, user, assistant or tool
 	Content    string
 	Reasoning  string     // an assistant's thinking, as reasoning_content
+	Thinking   string     // the same, for a template that reads it as thinking
 	ToolCalls  []ToolCall // an assistant's calls
 	ToolCallID string     // the call that a tool message answers
 	Name       string     // of the tool or the speaker
@@ -118,6 +119,7 @@ func (m Message) value(mark func(string) string) (jinja.Value, error) {
 	setText(v, "role", m.Role)
 	v.AsDict().Set("content", jinja.NewString(mark(m.Content)))
 	setText(v, "reasoning_content", m.Reasoning)
+	setText(v, "thinking", m.Thinking)
 	setText(v, "tool_call_id", m.ToolCallID)
 	setText(v, "name", m.Name)
 

@@ -86,7 +86,12 @@ func (e *Engine) read(w wanted, results Results, row int) {
 	}
 	event.Token, j.tokens = token, append(j.tokens, token)
 	var stopped bool
-	switch event.Text, stopped = j.buffer.Push(e.Tokenizer.AppendPiece(nil, token)); {
+	if slices.Contains(j.Marks, token) {
+		event.Text, stopped = j.buffer.Flush(), j.buffer.Matched() != ""
+	} else {
+		event.Text, stopped = j.buffer.Push(e.Tokenizer.AppendPiece(nil, token))
+	}
+	switch {
 	case stopped:
 		j.end(event, Stopped)
 	case j.generated == j.MaxTokens || len(j.tokens) > e.Context:

@@ -21,6 +21,7 @@ type Request struct {
 	MaxTokens int // in a choice; [Unlimited] leaves it to the model and the context, and 0 only reads the prompt
 	IgnoreEnd bool
 	Stop      []string
+	Marks     []int32 // tokens that divide the text: the event of one has all that came before it, and nothing of its own
 
 	Scores       bool // each new token's is wanted
 	PromptScores bool // and each of the prompt's after the first, which rules out the prefix cache

@@ -10,6 +10,7 @@ import (
 type compiler struct {
 	budget
 	punctuation
+	quote   string // see [Batch]
 	schemas []*schema
 	places  map[string]*schema
 	null    *schema
@@ -73,7 +74,7 @@ func (c *compiler) once(key any, build func() *node) *node {
 }
 
 func (c *compiler) words(words ...string) *node {
-	key := strings.Join(words, "\n") // which no JSON scalar holds
+	key := strings.Join(words, "\n") // which a scalar holds only between marks
 	c.spend(len(key))
 	return c.once(key, func() *node { return wordsOf(&c.budget, words...) })
 }
@@ -108,7 +109,7 @@ func (c *compiler) node(v *value) *node {
 			case k.types&(arrayType|objectType) != 0:
 				parts = append(parts, c.exactly(k.value))
 			default:
-				scalars = append(scalars, spell(k.value))
+				scalars = append(scalars, c.scalar(k.value))
 			}
 		}
 	}
@@ -169,7 +170,11 @@ func (c *compiler) string(s *shape) *node {
 			for _, other := range s.patterns[1:] {
 				m = m.and(&c.budget, *other)
 			}
-			c.automata[key] = encode(&c.budget, m, quoted)
+			if c.quote == "" {
+				c.automata[key] = encode(&c.budget, m, quoted)
+			} else {
+				c.automata[key] = fenced(&c.budget, m, c.quote[0], c.quote[0])
+			}
 		}
 		a = c.automata[key]
 	}

@@ -57,11 +57,15 @@ func (c *compiler) object(s *shape) *node {
 		return sequenceOf(member, c.comma, next)
 	}
 	if c.hasOthers(s) {
-		member := sequenceOf(c.otherName(s.names), c.colon, c.part(s.others))
+		colon := c.colon
+		if c.quote != "" {
+			colon = c.words("", " ") // the name has read it
+		}
+		member := sequenceOf(c.otherName(s.names), colon, c.part(s.others))
 		next = sequenceOf(member, repeatOf(sequenceOf(c.comma, member), 0, unbounded))
 	}
 	for _, name := range slices.Backward(s.names) {
-		rest := then(sequenceOf(c.words(spell(name)), c.colon, c.part(s.properties[name])))
+		rest := then(sequenceOf(c.words(c.name(name)), c.colon, c.part(s.properties[name])))
 		if s.requires(name) {
 			next, mayEnd = rest, false
 		} else {
@@ -75,9 +79,9 @@ func (c *compiler) hasOthers(s *shape) bool {
 	return !s.closed() && len(c.valueOf(s.others).shapes) > 0
 }
 
-// otherName matches a string that is none of the names, however it is escaped.
+// otherName matches a string that is none of the names, however it is escaped. A bare name ends with its colon.
 func (c *compiler) otherName(names []string) *node {
-	if len(names) == 0 {
+	if len(names) == 0 && c.quote == "" {
 		return c.string(new(anything()))
 	}
 	type except string
@@ -88,6 +92,9 @@ func (c *compiler) otherName(names []string) *node {
 		for _, name := range names {
 			runes := []rune(name)
 			m.insert(&c.budget, len(runes), func(i int) rune { return runes[i] })
+		}
+		if c.quote != "" {
+			return terminalOf(&lexeme{automaton: fenced(&c.budget, m.not(&c.budget).and(&c.budget, bareName), 0, ':')})
 		}
 		return terminalOf(&lexeme{automaton: encode(&c.budget, m.not(&c.budget), quoted)})
 	})
@@ -105,10 +112,10 @@ func (c *compiler) exactly(value any) *node {
 	case object:
 		opening, closing = c.openObject, c.closeObject
 		for _, m := range v {
-			parts = append(parts, c.comma, c.words(spell(m.name)), c.colon, c.exactly(m.value))
+			parts = append(parts, c.comma, c.words(c.name(m.name)), c.colon, c.exactly(m.value))
 		}
 	default:
-		return c.words(spell(v))
+		return c.words(c.scalar(v))
 	}
 	if parts == nil {
 		return sequenceOf(opening, closing)

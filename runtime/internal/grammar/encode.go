@@ -82,7 +82,7 @@ func encode(b *budget, m machine, how style) *automaton {
 	}
 	first, narrow := int32(len(e.out)), m.leadingTo(refusesPlain, plainEdges)
 	for i, s := range m {
-		e.out.add(b, state{final: s.final && how == bare, whole: true, open: !narrow[i] && how != bare})
+		e.out.add(b, state{final: s.final && how == bare, whole: true, open: !narrow[i]})
 	}
 	for i, s := range m {
 		for j := range s.edges {

@@ -3,7 +3,6 @@ package grammar
 import (
 	"errors"
 	"fmt"
-	"unicode/utf8"
 )
 
 // A Rule is a set of texts. It never changes, so any number of rules and grammars may share it. A mistake in making
@@ -68,20 +67,30 @@ func wordsOf(b *budget, words ...string) *node {
 	return terminalOf(&lexeme{automaton: m.table(b)})
 }
 
-// Literal matches text, which must be valid UTF-8.
+// Literal matches text, which must be valid UTF-8 but for its marks.
 func Literal(text string) Rule {
 	return textRule(text, func(b *budget) *node { return wordsOf(b, text) })
 }
 
-// Until matches any text up to and including the first end.
+// Until matches any text up to and including the first end, which is either text or one mark.
 func Until(end string) Rule {
 	return textRule(end, func(b *budget) *node {
+		if len(end) == 1 && IsMark(end[0]) {
+			return terminalOf(&lexeme{automaton: fenced(b, anyText, 0, end[0])})
+		}
 		return terminalOf(&lexeme{automaton: encode(b, search(b, []rune(end)), bare)})
 	})
 }
 
+// Text matches any text. A mask within it takes a walk of the whole vocabulary.
+func Text() Rule {
+	return textRule("", func(b *budget) *node {
+		return terminalOf(&lexeme{automaton: encode(b, anyText, bare).source.table(b)})
+	})
+}
+
 func textRule(text string, build func(*budget) *node) (r Rule) {
-	if !utf8.ValidString(text) {
+	if !validMarked(text) {
 		return Rule{err: fmt.Errorf("%s is not valid UTF-8", quote(text))}
 	}
 	defer catch(&r.err)

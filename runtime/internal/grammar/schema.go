@@ -18,7 +18,14 @@ import (
 func Schema(source json.RawMessage) (Rule, error) { return new(Batch).Schema(source) }
 
 // A Batch gives several schemas, such as those of one request's tools, the time and memory that one may take.
-type Batch struct{ spent int }
+type Batch struct {
+	// Quote, if it is set, is a mark, and values are written as Gemma 4 writes them: a string stands between two of
+	// that mark with nothing escaped, names are bare, and listed properties come in the order of the alphabet.
+	Quote string
+
+	spent      int
+	freeString *automaton // under Quote
+}
 
 // Schema is [Schema], within what the batch has left.
 func (b *Batch) Schema(source json.RawMessage) (_ Rule, err error) {
@@ -37,6 +44,16 @@ func (b *Batch) Schema(source json.RawMessage) (_ Rule, err error) {
 	c.spent = b.spent
 	defer func() { b.spent = c.spent }()
 	c.spend(len(source))
+	if b.Quote != "" {
+		if len(b.Quote) > 1 || !IsMark(b.Quote[0]) {
+			return Rule{}, fmt.Errorf("no schema can be enforced, as the model has no token for %s", b.Quote)
+		}
+		if b.freeString == nil {
+			b.freeString = fenced(&c.budget, anyText, b.Quote[0], b.Quote[0])
+			b.freeString.free = true
+		}
+		c.quote, c.freeString = b.Quote, b.freeString
+	}
 	root := c.read(decode(&c.budget, d, "#", 0), "#")
 	for _, s := range c.schemas {
 		c.resolve(s)
@@ -168,6 +185,9 @@ func (c *compiler) keyword(s *schema, k keyword) {
 		for _, m := range as[object](k, "an object") {
 			own.names = append(own.names, m.name)
 			own.properties[m.name] = []*schema{c.read(m.value, below(inner, m.name))}
+		}
+		if c.quote != "" {
+			sortNames(own.names)
 		}
 	case "required":
 		own.hints |= objectType

@@ -45,16 +45,19 @@ func (s bitset) has(i int32) bool { return s[i>>6]>>(i&63)&1 != 0 }
 // maxPlain bounds the number of precomputed masks. A longer token is odd.
 const maxPlain = 32
 
-// NewVocabulary indexes a model's tokens. rows is the length of a row of logits, which may exceed tok.Len().
-func NewVocabulary(tok *tokenizer.Tokenizer, rows int) *Vocabulary {
+// NewVocabulary indexes a model's tokens. rows is the length of a row of logits, which may exceed tok.Len(). A token
+// in special stands for the mark or the text that it has there.
+func NewVocabulary(tok *tokenizer.Tokenizer, rows int, special map[int32]string) *Vocabulary {
 	pieces := make([]string, max(rows, 0))
 	var ends []int32
 	var piece []byte
 	for id := range int32(len(pieces)) {
-		if tok.IsEnd(id) {
+		switch piece = tok.AppendPiece(piece[:0], id); {
+		case tok.IsEnd(id):
 			ends = append(ends, id)
-		} else {
-			piece = tok.AppendPiece(piece[:0], id)
+		case special[id] != "":
+			pieces[id] = special[id]
+		case !slices.ContainsFunc(piece, IsMark):
 			pieces[id] = string(piece)
 		}
 	}

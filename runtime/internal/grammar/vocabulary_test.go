@@ -29,7 +29,7 @@ func TestTokensWithoutBytes(t *testing.T) {
 		t.Fatal(err)
 	}
 	const rows, eos, a, spaceA, bytes = 320, 2, 3, 4, 5
-	m := compile(t, Sequence(Literal("a"), Repeat(Literal(" a"), 0, -1)), NewVocabulary(tok, rows)).Start()
+	m := compile(t, Sequence(Literal("a"), Repeat(Literal(" a"), 0, -1)), NewVocabulary(tok, rows, nil)).Start()
 	for _, step := range []struct {
 		want   []int32
 		accept int32
@@ -96,7 +96,7 @@ func smolLM2(t testing.TB) *Vocabulary {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewVocabulary(tok, tok.Len())
+	return NewVocabulary(tok, tok.Len(), nil)
 }
 
 func TestTrainedVocabulary(t *testing.T) {

@@ -106,7 +106,7 @@ func wander(t testing.TB, g *Grammar, random *rand.Rand, limit, every int) (toke
 		if random.IntN(200) < step+10 {
 			var closing []int32
 			for _, id := range choices {
-				if piece := v.pieces[id]; piece == "" || len(piece) == 1 && strings.Contains(`"]}@>!0n`, piece) {
+				if piece := v.pieces[id]; piece == "" || len(piece) == 1 && strings.Contains(`"]}@>!0n:`+testMark, piece) {
 					closing = append(closing, id)
 				}
 			}

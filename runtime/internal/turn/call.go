@@ -10,13 +10,16 @@ import (
 type family struct {
 	name        string // for a person
 	open, close string // the markers around a call; with none, calls come only at the start of a reply
-	separator   string // may stand between such calls
+	pad         string // is written inside the markers, and between calls
+	separator   string // may stand between calls that have no markers
+	quote       string // the marker around a string, if that is not JSON's
+	list        bool   // the calls are one JSON array, after a single marker
 	most        int    // calls in a reply that is forced to make some
 
 	// read returns the parser's step for what stands between the markers. It goes on to [Parser.closing].
 	read func(*Parser) func() bool
 	// rule returns the grammar of the same.
-	rule func(*tool, *grammar.Batch) (rule, error)
+	rule func(*tool, *marks, *grammar.Batch) (rule, error)
 }
 
 // maxCalls ends a reply from a model that would go on calling for as long as it is allowed to.
@@ -24,16 +27,18 @@ const maxCalls = 16
 
 var (
 	hermes = &family{
-		name: "Hermes (Qwen 2.5 and 3)", open: "<tool_call>", close: "</tool_call>", most: maxCalls,
+		name: "Hermes (Qwen 2.5 and 3)", open: "<tool_call>", close: "</tool_call>", pad: "\n", most: maxCalls,
 		read: readJSON, rule: jsonRule("arguments"),
 	}
 	families = []*family{
 		hermes,
 		{
-			name: "XML (Qwen3-Coder and Qwen3.5)", open: "<tool_call>", close: "</tool_call>", most: maxCalls,
+			name: "XML (Qwen3-Coder and Qwen3.5)", open: "<tool_call>", close: "</tool_call>", pad: "\n", most: maxCalls,
 			read: readXML, rule: xmlRule,
 		},
 		{name: "Llama 3", separator: ";", most: 1, read: readJSON, rule: jsonRule("parameters")},
+		{name: "Gemma 4", open: "<|tool_call>", close: "<tool_call|>", quote: `<|"|>`, most: maxCalls, read: readGemma, rule: gemmaRule},
+		{name: "Mistral Nemo", open: "[TOOL_CALLS]", list: true, most: maxCalls, read: readList, rule: jsonRule("arguments")},
 	}
 )
 
@@ -65,7 +70,7 @@ func (p *Parser) read(n int) string {
 }
 
 func (p *Parser) call() bool {
-	body := branch{p.family.open, func() bool { return p.then(p.family.read(p)) }}
+	body := branch{p.callOpen, func() bool { return p.then(p.family.read(p)) }}
 	if p.calls > 0 && p.family.separator != "" {
 		return p.expect(branch{p.family.separator, body.step}, body)
 	}
@@ -86,10 +91,13 @@ func (p *Parser) announce(name string) {
 func (p *Parser) settle() { p.raw = p.raw[:0] }
 
 func (p *Parser) closing() bool {
-	if p.family.close == "" {
+	switch {
+	case p.family.list:
+		return p.expect(branch{",", func() bool { return p.closed() && p.then(readJSON(p)) }}, branch{"]", p.closed})
+	case p.callClose == "":
 		return p.closed()
 	}
-	return p.expect(branch{p.family.close, p.closed})
+	return p.expect(branch{p.callClose, p.closed})
 }
 
 func (p *Parser) closed() bool {

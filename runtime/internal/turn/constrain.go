@@ -1,7 +1,6 @@
 package turn
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,10 +34,14 @@ func (m *Maker) constrain(r Request, d draft, f form) (func() engine.Constraint,
 		return nil, errors.New("an assistant's message cannot be continued under a schema or a forced tool call; leave one out")
 	}
 	var answers []rule
+	wire := f.marks.wire
 	if r.Choice != Required {
 		text, err := grammar.Schema(r.Schema)
 		if err != nil {
 			return nil, err
+		}
+		if f.style == harmony {
+			text = finalRule(f.marks, text)
 		}
 		answers = append(answers, text)
 	}
@@ -49,7 +52,7 @@ func (m *Maker) constrain(r Request, d draft, f form) (func() engine.Constraint,
 		} else if r.OneCall {
 			most = 1
 		}
-		calls, err := f.family.calls(tools, most, false)
+		calls, err := f.calls(tools, most, false)
 		if err != nil {
 			return nil, err
 		}
@@ -57,40 +60,43 @@ func (m *Maker) constrain(r Request, d draft, f form) (func() engine.Constraint,
 	}
 
 	answer := grammar.Choice(answers...)
-	thought := grammar.Sequence(grammar.Until(thinkClose), grammar.Repeat(grammar.Literal("\n"), 0, 2))
+	thought := grammar.Sequence(grammar.Until(wire(styles[f.style].close)), grammar.Repeat(grammar.Literal("\n"), 0, 2))
+	if f.style == harmony {
+		thought = messageRule(f.marks)
+	}
 	switch {
 	case f.start == thinking:
 		answer = grammar.Sequence(thought, answer)
 	case f.start == fresh && d.thinks:
-		answer = grammar.Sequence(optional(grammar.Sequence(grammar.Literal(thinkOpen), thought)), answer)
+		answer = grammar.Sequence(optional(grammar.Sequence(grammar.Literal(wire(styles[f.style].begin)), thought)), answer)
 	}
 	return m.compile(answer)
 }
 
 func optional(r rule) rule { return grammar.Repeat(r, 0, 1) }
 
-// calls is the grammar of one call or more, each marker on a line of its own. If opened, the first is past.
-func (f *family) calls(tools []*tool, most int, opened bool) (all rule, err error) {
-	batch := new(grammar.Batch) // a request has room for thousands of tools, so they share one budget
+// calls is the grammar of one call or more. If opened, the first marker is past.
+func (f form) calls(tools []*tool, most int, opened bool) (all rule, err error) {
+	literal := func(text string) rule { return grammar.Literal(f.marks.wire(text)) }
+	batch := &grammar.Batch{Quote: f.marks.wire(f.family.quote)} // a request has room for thousands of tools, so they share one budget
 	bodies := make([]rule, len(tools))
 	for i, t := range tools {
-		if bodies[i], err = f.rule(t, batch); err != nil {
+		if bodies[i], err = f.family.rule(t, f.marks, batch); err != nil {
 			return all, fmt.Errorf("the parameters of tool %q: %w", t.name, err)
 		}
 	}
-	one := grammar.Choice(bodies...)
-	first := one
-	if f.open != "" {
-		first = grammar.Sequence(grammar.Literal("\n"), one, grammar.Literal("\n"+f.close))
-		one = grammar.Sequence(grammar.Literal(f.open), first)
+	one, pad := grammar.Choice(bodies...), f.family.pad
+	if f.family.list {
+		more := grammar.Repeat(grammar.Sequence(literal(", "), one), 0, most-1)
+		all = grammar.Sequence(optional(literal(" ")), literal("["), one, more, literal("]"))
+	} else {
+		one = grammar.Sequence(literal(pad), one, literal(pad+f.family.close))
+		all = grammar.Sequence(one, grammar.Repeat(grammar.Sequence(literal(f.family.separator+pad+f.family.open), one), 0, most-1))
 	}
-	if !opened {
-		first = one
+	if opened {
+		return all, nil
 	}
-	if most == 1 {
-		return first, nil
-	}
-	return grammar.Sequence(first, grammar.Repeat(grammar.Sequence(grammar.Literal(cmp.Or(f.separator, "\n")), one), 0, most-1)), nil
+	return grammar.Sequence(literal(f.family.open), all), nil
 }
 
 // argumentsRule is the grammar of the JSON objects that meet a tool's parameters.

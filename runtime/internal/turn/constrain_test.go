@@ -23,6 +23,11 @@ var answerSchema = json.RawMessage(`{"type": "object", "properties": {"a": {"typ
 func babble(t *testing.T, m *Maker, c engine.Constraint, random *rand.Rand) string {
 	tok, text, reply := m.model.Tokenizer, stream.New(nil), ""
 	favourites := append(tok.Encode("<think></think><tool_call>\n</parameter>\"}", tokenizer.Options{}), tok.EOS())
+	known := &marks{}
+	if h, err := m.habits(); err == nil {
+		known = h.marks
+	}
+	favourites = append(favourites, known.ids()...)
 	for range 1_000_000 {
 		id := random.Int32N(int32(tok.Len()))
 		if random.IntN(4) == 0 {
@@ -34,7 +39,10 @@ func babble(t *testing.T, m *Maker, c engine.Constraint, random *rand.Rand) stri
 		if tok.IsEnd(id) {
 			return reply + text.Flush()
 		}
-		c.Accept(id)
+		if c.Accept(id); known.of(id) != "" {
+			reply += text.Flush() + known.of(id)
+			continue
+		}
 		chunk, _ := text.Push(tok.AppendPiece(nil, id))
 		reply += chunk
 	}
@@ -62,8 +70,7 @@ func TestForcedRepliesParseAndValidate(t *testing.T) {
 		"f": validator(t, named["f"].parameters), "g": validator(t, []byte(`{"const": {}}`)), "text": validator(t, answerSchema),
 	}
 	random := rand.New(rand.NewPCG(3, 4))
-	for _, template := range []string{plainTemplate, calling(hermesCall), calling(xmlForm), calling(llamaCall)} {
-		m := newMaker(t, template)
+	check := func(t *testing.T, m *Maker) {
 		h, err := m.habits()
 		must(t, err)
 		for _, c := range []struct {
@@ -101,10 +108,16 @@ func TestForcedRepliesParseAndValidate(t *testing.T) {
 					t.Errorf("%s: saw %v, want %s", h.family.name, seen, c.want)
 				}
 			}
-			if want := template != plainTemplate && c.request.Kwargs["enable_thinking"] != false; thought != want {
+			if want := h.thinks && turn.form.start != answering; thought != want || thought && isOff(c.request.Kwargs["enable_thinking"]) {
 				t.Errorf("%s, %s: thought %v, want %v", h.family.name, c.want, thought, want)
 			}
 		}
+	}
+	for _, template := range []string{plainTemplate, calling(hermesCall), calling(xmlForm), calling(llamaCall)} {
+		check(t, newMaker(t, template))
+	}
+	for _, name := range []string{qwen35, gemma4, gptOSS, nemo} {
+		t.Run(name, func(t *testing.T) { check(t, published(t, name, control)) })
 	}
 }
 
@@ -159,11 +172,12 @@ func TestSchemasAreJudgedOnlyWhenEnforced(t *testing.T) {
 func TestCompilingHasAnEnd(t *testing.T) {
 	tools, _, err := Request{Tools: offered}.readTools()
 	must(t, err)
-	for _, f := range families {
+	for _, family := range append([]*family{harmonyCalls}, families...) {
+		f := form{family: family, marks: &marks{spellings: []string{gemma.quote}}}
 		_, err := f.calls(slices.Repeat(tools, 64), 1, false)
 		must(t, err)
 		if _, err := f.calls(slices.Repeat(tools, 100_000), 1, false); err == nil || !strings.Contains(err.Error(), "too ") {
-			t.Errorf("%s: got %v", f.name, err)
+			t.Errorf("%s: got %v", family.name, err)
 		}
 	}
 }

@@ -56,16 +56,26 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// newMaker gives a template a vocabulary of single bytes, the markers, and some control tokens.
-func newMaker(t testing.TB, template string, controls ...string) *Maker {
+// The kinds of token that a marker may be.
+const control, defined = 3, 4
+
+var allMarkers = slices.Concat(styles[tags].markers, styles[channel].markers, styles[harmony].markers,
+	[]string{hermes.open, hermes.close, gemma.open, gemma.close, gemma.quote, mistral.open})
+
+// newMaker gives a template a vocabulary of single bytes, Qwen's markers as user-defined tokens, and some control tokens.
+func newMaker(t testing.TB, template string) *Maker {
 	t.Helper()
-	tokens := append([]string{"<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|eot_id|>"}, controls...)
-	kinds := slices.Repeat([]int32{3}, len(tokens))
-	for _, marker := range []string{thinkOpen, thinkClose, hermes.open, hermes.close, "\n" + parameterClose} {
-		if !slices.Contains(controls, marker) {
-			tokens, kinds = append(tokens, marker), append(kinds, 4)
-		}
+	return makerWith(t, template, defined, allMarkers[:2], []string{hermes.open, hermes.close})
+}
+
+func makerWith(t testing.TB, template string, kind int32, markers ...[]string) *Maker {
+	t.Helper()
+	tokens := []string{"<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|eot_id|>", "<|return|>", "<|call|>", "<|turn>", "<turn|>"}
+	kinds := slices.Repeat([]int32{control}, len(tokens))
+	for _, marker := range slices.Concat(markers...) {
+		tokens, kinds = append(tokens, marker), append(kinds, kind)
 	}
+	tokens, kinds = append(tokens, "\n"+parameterClose), append(kinds, defined)
 	tokens, kinds = append(tokens, "▁"), append(kinds, 1)
 	for b := range 256 {
 		tokens, kinds = append(tokens, fmt.Sprintf("<0x%02X>", b)), append(kinds, 6)
@@ -82,11 +92,11 @@ func newMaker(t testing.TB, template string, controls ...string) *Maker {
 	})
 }
 
-func published(t testing.TB, name string) *Maker {
+func published(t testing.TB, name string, kind int32) *Maker {
 	t.Helper()
 	source, err := os.ReadFile(testenv.SharedData(t, "templates", name+".jinja"))
 	must(t, err)
-	return newMaker(t, string(source))
+	return makerWith(t, string(source), kind, allMarkers)
 }
 
 // talk makes messages of strings such as "user:Hi".
@@ -98,23 +108,30 @@ func talk(lines ...string) (messages []chat.Message) {
 	return messages
 }
 
+var lastEvent = engine.Event{Token: engine.NoToken, End: &engine.End{}}
+
 // parse returns the parts of a reply, each whole, and checks what [Delta] promises.
-func parse(t testing.TB, turn *Turn, pieces ...string) (parts []Delta) {
+func parse(t testing.TB, turn *Turn, pieces ...string) []Delta {
 	t.Helper()
 	p := turn.NewParser()
 	var deltas []Delta
 	for _, piece := range pieces {
-		deltas = append(deltas, p.Push(piece)...)
+		deltas = append(deltas, p.push(piece)...)
 	}
+	return joined(t, append(deltas, p.Take(lastEvent)...))
+}
+
+func joined(t testing.TB, deltas []Delta) (parts []Delta) {
+	t.Helper()
 	var text strings.Builder
 	calls := 0
-	for _, d := range append(deltas, p.End()...) {
+	for _, d := range deltas {
 		n := len(parts) - 1
 		if d.Kind == Name {
 			calls++
 		}
 		if ofCall := d.Kind == Name || d.Kind == Arguments; d.Text == "" || ofCall && d.Call != calls-1 {
-			t.Fatalf("%q: delta %+v after %+v", pieces, d, parts)
+			t.Fatalf("delta %+v after %+v", d, parts)
 		}
 		if n < 0 || parts[n].Kind != d.Kind || d.Kind == Name {
 			parts = append(parts, d)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/crown/crown/runtime/internal/chat"
-	"github.com/crown/crown/runtime/tokenizer"
 )
 
 // habits are what a template does, found by having it render small conversations. Its source and the model's name
@@ -17,13 +16,17 @@ type habits struct {
 
 	system, laterSystem bool // it shows a system message at the start, and others after that
 	repeats             bool // it takes two user messages in a row
-	thinks              bool // it writes <think> in some case
-	muteThink           bool // the vocabulary gives <think> or </think> no text
+
+	style  style
+	thinks bool // it writes reasoning in some case
+	marks  *marks
 
 	family       *family // nil if there is a refusal
 	refusal      error   // of any request with tools
 	tools, calls bool    // it shows the tools; and earlier calls, with their results
 	severalCalls bool    // in one message
+	shortIDs     bool    // a call's id must have nine characters
+	losesSystem  bool    // when a result is the last message
 }
 
 // No template has these words of its own.
@@ -31,8 +34,8 @@ const probeA, probeB, probeC, probeTool = "Zqa", "Zqb", "Zqc", "zq_tool"
 
 func says(role, content string) chat.Message { return chat.Message{Role: role, Content: content} }
 
-func study(t *chat.Template, tok *tokenizer.Tokenizer) *habits {
-	h := &habits{Template: t, muteThink: mute(tok, thinkOpen, thinkClose)}
+func study(t *chat.Template) *habits {
+	h := studyStyle(t)
 	user, assistant := says("user", "Hello"), says("assistant", "Hello")
 	shows := func(messages ...chat.Message) bool {
 		text, _ := h.probe(chat.Request{Messages: messages, AddGenerationPrompt: true})
@@ -46,25 +49,27 @@ func study(t *chat.Template, tok *tokenizer.Tokenizer) *habits {
 	h.system = shows(says("system", probeA), user)
 	h.laterSystem = shows(says("system", probeA), says("system", probeB), user, assistant, says("system", probeC), user)
 	h.repeats = shows(says("user", probeA), says("user", probeB))
-
-	assistant.Reasoning = probeA
-	for _, thinking := range []bool{false, true} {
-		text, _ := h.probe(chat.Request{
-			Messages: []chat.Message{user, assistant}, Kwargs: map[string]any{"enable_thinking": thinking}, AddGenerationPrompt: true,
-		})
-		h.thinks = h.thinks || strings.Contains(text, thinkOpen)
-	}
-
-	if h.studyTools(); h.family != nil && mute(tok, h.family.open, h.family.close) {
-		h.family, h.refusal = nil, fmt.Errorf("the model's vocabulary makes %s a control token with no text, so its calls "+
-			"cannot be read; send no tools, or use another copy of the model", h.family.open)
+	if h.studyTools(); h.family != nil {
+		// If the prompt shows the markers as text, the model may write them either way.
+		h.marks.add(t, !h.calls, h.family.open, h.family.close, h.family.quote)
 	}
 	return h
 }
 
-func mute(tok *tokenizer.Tokenizer, markers ...string) bool {
-	id, _, _ := tok.NextControl(strings.Join(markers, " "))
-	return id >= 0
+// studyStyle finds only how the template writes reasoning.
+func studyStyle(t *chat.Template) *habits {
+	h := &habits{Template: t, marks: &marks{}}
+	messages := []chat.Message{says("user", "Hello"), {Role: "assistant", Content: "Hello", Reasoning: probeA}}
+	for _, thinking := range []bool{false, true} {
+		text, _ := h.probe(chat.Request{Messages: messages, Kwargs: map[string]any{"enable_thinking": thinking}, AddGenerationPrompt: true})
+		for s := range styles {
+			if strings.Contains(text, styles[s].sign) {
+				h.style, h.thinks = style(s), true
+			}
+		}
+	}
+	h.marks.add(t, false, styles[h.style].markers...)
+	return h
 }
 
 func (h *habits) probe(r chat.Request) (string, error) {
@@ -79,19 +84,28 @@ func (h *habits) studyTools() {
 	user := says("user", "Hello")
 	call := chat.ToolCall{ID: id, Name: probeTool, Arguments: json.RawMessage(`{"key": "` + probeA + `"}`)}
 	result := chat.Message{Role: "tool", Content: probeB, ToolCallID: id, Name: probeTool}
-	history := func(calls ...chat.ToolCall) string {
-		text, _ := h.probe(chat.Request{Messages: []chat.Message{user, {Role: "assistant", ToolCalls: calls}, result}, Tools: tools})
+	round := func(messages ...chat.Message) string {
+		text, _ := h.probe(chat.Request{Messages: messages, Tools: tools})
 		return text
+	}
+	history := func(calls ...chat.ToolCall) string {
+		return round(user, chat.Message{Role: "assistant", ToolCalls: calls}, result)
 	}
 	asked, err := h.probe(chat.Request{Messages: []chat.Message{user}, Tools: tools, AddGenerationPrompt: true})
 	answered := history(call)
 	h.tools = strings.Contains(asked, probeTool)
 	h.calls = h.tools && strings.Contains(answered, probeA) && strings.Contains(answered, probeB)
 	h.severalCalls = strings.Count(history(call, call), probeA) >= 2
+	h.shortIDs = h.calls && history(chat.ToolCall{ID: id + id, Name: probeTool}) == ""
+	calling := chat.Message{Role: "assistant", ToolCalls: []chat.ToolCall{call}}
+	h.losesSystem = h.calls && !strings.Contains(round(says("system", probeC), user, calling, result), probeC)
 
 	switch {
 	case err != nil:
 		h.refusal = fmt.Errorf("with tools: %w", err)
+		return
+	case h.style == harmony && h.calls:
+		h.family = harmonyCalls
 		return
 	case !h.tools, !h.calls && strings.Contains(asked, hermes.open) && strings.Contains(asked, `"arguments"`):
 		h.family = hermes
@@ -102,7 +116,10 @@ func (h *habits) studyTools() {
 	for same < min(len(asked), len(answered)) && asked[same] == answered[same] {
 		same++
 	}
-	var names []string
+	if i := strings.LastIndexAny(answered[:same], "<>"); i >= 0 && answered[i] == '<' { // two markers began alike
+		same = i
+	}
+	names := []string{harmonyCalls.name}
 	for _, f := range families {
 		if h.calls && f.reads(strings.TrimPrefix(answered[same:], "<|python_tag|>")) {
 			h.family = f
@@ -118,7 +135,7 @@ func (h *habits) studyTools() {
 func (f *family) reads(reply string) bool {
 	p := (&Turn{form: form{family: f, tools: map[string]*tool{probeTool: {}}}}).NewParser()
 	var arguments map[string]string
-	for _, d := range p.Push(reply) {
+	for _, d := range p.push(reply) {
 		if d.Kind == Arguments && json.Unmarshal([]byte(d.Text), &arguments) == nil && arguments["key"] == probeA {
 			return true
 		}

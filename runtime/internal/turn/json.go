@@ -8,8 +8,8 @@ import (
 )
 
 // jsonRule is the grammar of {"name": …, key: …}, spaced as templates print it.
-func jsonRule(key string) func(*tool, *grammar.Batch) (rule, error) {
-	return func(t *tool, batch *grammar.Batch) (rule, error) {
+func jsonRule(key string) func(*tool, *marks, *grammar.Batch) (rule, error) {
+	return func(t *tool, _ *marks, batch *grammar.Batch) (rule, error) {
 		arguments, err := t.argumentsRule(batch)
 		return grammar.Sequence(grammar.Literal(`{"name": "`+t.name+`", "`+key+`": `), arguments, grammar.Literal("}")), err
 	}
@@ -20,12 +20,18 @@ func jsonRule(key string) func(*tool, *grammar.Batch) (rule, error) {
 type jsonCall struct {
 	*Parser
 	name      string
-	arguments *scanner // nil until their key
+	arguments *scanner    // nil until their key
+	after     func() bool // the step after them
 }
 
 func readJSON(p *Parser) func() bool {
 	c := &jsonCall{Parser: p}
+	c.after = c.comma
 	return func() bool { return c.expect(branch{"{", c.key}) }
+}
+
+func readList(p *Parser) func() bool {
+	return func() bool { return p.expect(branch{"[", readJSON(p)}) }
 }
 
 func (c *jsonCall) key() bool {
@@ -95,7 +101,7 @@ func (c *jsonCall) whole(text string) bool {
 		return c.malformed()
 	}
 	c.flush()
-	return c.then(c.comma)
+	return c.then(c.after)
 }
 
 func (c *jsonCall) object() bool {
@@ -107,7 +113,7 @@ func (c *jsonCall) object() bool {
 	case !c.arguments.done:
 		return c.starved()
 	}
-	return c.then(c.comma)
+	return c.then(c.after)
 }
 
 // flush emits what there is of the call. It waits for the token after the brace, where most of what is not JSON shows.
@@ -124,8 +130,8 @@ func (c *jsonCall) flush() {
 
 func (c *jsonCall) comma() bool {
 	branches := []branch{{",", c.key}, {"}", c.end}}
-	if c.named && c.family.close != "" {
-		branches = append(branches, branch{c.family.close, c.closed}) // a brace too few
+	if c.named && c.callClose != "" {
+		branches = append(branches, branch{c.callClose, c.closed}) // a brace too few
 	}
 	return c.expect(branches...)
 }

@@ -2,6 +2,7 @@ package turn
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,6 +27,9 @@ func (h *habits) adapt(messages []chat.Message, tools []*tool) ([]chat.Message, 
 	} else if !h.severalCalls {
 		messages = splitCalls(messages)
 	}
+	if h.shortIDs {
+		shortenIDs(messages)
+	}
 
 	// With tools, Llama's template takes the message after the first for the user's, whatever its role.
 	if h.laterSystem && len(tools) == 0 {
@@ -49,7 +53,7 @@ func (h *habits) adapt(messages []chat.Message, tools []*tool) ([]chat.Message, 
 	}
 	switch text := paragraphs(system...); {
 	case len(system) == 0:
-	case h.system:
+	case h.system && (!h.losesSystem || len(rest) == 0 || rest[len(rest)-1].Role != "tool"):
 		rest = slices.Insert(rest, 0, says("system", text))
 	case len(rest) > 0 && rest[0].Role == "user":
 		rest[0].Content = paragraphs(text, rest[0].Content)
@@ -113,6 +117,25 @@ func splitCalls(messages []chat.Message) []chat.Message {
 		messages = messages[n:]
 	}
 	return out
+}
+
+// shortenIDs gives each call, and its result, an id of nine characters that depends only on the one it had.
+func shortenIDs(messages []chat.Message) {
+	short := func(id string) string {
+		if len(id) == 9 && saneName.MatchString(id) {
+			return id
+		}
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(id)))[:9]
+	}
+	for i := range messages {
+		m := &messages[i]
+		if m.ToolCalls = slices.Clone(m.ToolCalls); m.Role == "tool" {
+			m.ToolCallID = short(m.ToolCallID)
+		}
+		for j := range m.ToolCalls {
+			m.ToolCalls[j].ID = short(m.ToolCalls[j].ID)
+		}
+	}
 }
 
 // describe tells a model of tools that its template would leave out.

@@ -3,13 +3,11 @@ package turn
 import (
 	"bytes"
 	"strings"
+
+	"github.com/crown/crown/runtime/internal/engine"
 )
 
-const (
-	thinkOpen, thinkClose = "<think>", "</think>"
-
-	blanks = " \t\r\n"
-)
+const blanks = " \t\r\n"
 
 // A start is where the prompt leaves off, and so where the reply begins.
 type start uint8
@@ -24,6 +22,8 @@ const (
 // A form is what a parser must know of its turn.
 type form struct {
 	start    start
+	style    style
+	marks    *marks
 	family   *family // nil if nothing is taken as a call
 	tools    map[string]*tool
 	one      bool // calls after the first are dropped
@@ -37,13 +37,19 @@ type form struct {
 // marker within the part of a malformed call that has been read opens nothing.
 type Parser struct {
 	form
+	thoughtOpen, thoughtClose, callOpen, callClose string   // as they stand in rest
+	breaks                                         []string // the markers that end a run of content
+
 	step  func() bool // reads some of rest, or reports false if it needs more
 	rest  string      // between pushes, no longer than a marker or a name
 	ended bool
 
-	space  []byte // white space that is held back
-	marked bool   // only white space has come since the last marker
-	said   bool   // there has been Content
+	space     []byte              // white space that is held back
+	marked    bool                // only white space has come since the last marker
+	said      bool                // the last words were Content
+	gap       bool                // the next words begin a passage of their own
+	seen      [Reasoning + 1]bool // there have been words of this kind
+	inThought bool
 
 	calls int
 	raw   []byte // the present call as written, for as much of it as may yet be Content
@@ -53,15 +59,34 @@ type Parser struct {
 	piece []byte // the Text of the last of out
 }
 
+// bound reports whether a constraint shapes all of the reply. A marker's spelling in its text is then in a JSON string.
+func (f form) bound() bool { return f.enforced && !f.lazily }
+
 // NewParser returns a parser for one choice.
 func (t *Turn) NewParser() *Parser {
-	p := &Parser{form: t.form, marked: t.form.start == thinking || t.form.start == answering}
+	p := &Parser{form: t.form, marked: t.form.start == thinking || t.form.start == answering, inThought: t.form.start == thinking}
+	p.thoughtOpen, p.thoughtClose = p.marks.wire(styles[p.style].open), p.marks.wire(styles[p.style].close)
+	if p.family != nil {
+		p.callOpen, p.callClose = p.marks.wire(p.family.open), p.marks.wire(p.family.close)
+	}
+	if p.anywhere() {
+		p.breaks = []string{p.callOpen}
+	}
+	if p.style != tags && !p.bound() {
+		p.breaks = append(p.breaks, p.marks.wires(styles[p.style].breaks...)...)
+	}
 	p.step = [...]func() bool{fresh: p.opening, thinking: p.reasoning, answering: p.answer, midway: p.content}[p.start]
 	return p
 }
 
-// Push takes more text, and returns what has become certain.
-func (p *Parser) Push(text string) []Delta {
+// Take reads the next event of a request that had the turn's Marks, and returns what has become certain.
+func (p *Parser) Take(e engine.Event) []Delta {
+	p.ended = e.End != nil
+	return p.push(e.Text + p.marks.of(e.Token))
+}
+
+// push takes more text, with marks in it.
+func (p *Parser) push(text string) []Delta {
 	p.rest += text
 	for more := true; more; {
 		more = p.step()
@@ -73,12 +98,6 @@ func (p *Parser) Push(text string) []Delta {
 	out := p.out
 	p.out = nil
 	return out
-}
-
-// End returns the rest.
-func (p *Parser) End() []Delta {
-	p.ended = true
-	return p.Push("")
 }
 
 func (p *Parser) emit(kind Kind, text string) {
@@ -98,7 +117,8 @@ func (p *Parser) emit(kind Kind, text string) {
 
 func (p *Parser) seal() {
 	if len(p.piece) > 0 {
-		p.out[len(p.out)-1].Text, p.piece = string(p.piece), p.piece[:0]
+		last := &p.out[len(p.out)-1]
+		last.Text, p.piece = p.marks.spell(string(p.piece), last.Kind == Arguments), p.piece[:0]
 	}
 }
 
@@ -115,7 +135,11 @@ func (p *Parser) prose(kind Kind, text string) {
 		}
 		p.space = p.space[line:] // the first line keeps its indentation
 	}
+	if p.gap && p.seen[kind] {
+		p.emit(kind, "\n\n")
+	}
 	p.releaseSpace(kind)
+	p.gap, p.seen[kind] = false, true
 	body := strings.TrimRight(words, blanks)
 	p.emit(kind, body)
 	p.space, p.marked, p.said = append(p.space, words[len(body):]...), false, kind == Content
@@ -129,6 +153,12 @@ func (p *Parser) releaseSpace(kind Kind) {
 // mark drops the white space before a marker, and has that after it dropped too.
 func (p *Parser) mark() { p.space, p.marked = p.space[:0], true }
 
+// divide is mark between passages, which a blank line keeps apart if they are of one kind.
+func (p *Parser) divide() {
+	p.mark()
+	p.gap, p.said = true, false
+}
+
 func (p *Parser) take(n int) (text string) {
 	text, p.rest = p.rest[:n], p.rest[n:]
 	return text
@@ -138,16 +168,22 @@ func (p *Parser) takeBlanks() string {
 	return p.take(len(p.rest) - len(strings.TrimLeft(p.rest, blanks)))
 }
 
-// before takes the text that is certainly ahead of a marker, and reports whether the marker is next.
-func (p *Parser) before(marker string) (text string, found bool) {
-	if i := strings.Index(p.rest, marker); i >= 0 {
-		return p.take(i), true
+// before takes the text that is certainly ahead of any of the markers, and reports whether one is next.
+func (p *Parser) before(markers ...string) (text string, found bool) {
+	for n := range len(p.rest) {
+		for _, marker := range markers {
+			if found = strings.HasPrefix(p.rest[n:], marker); found || !p.ended && strings.HasPrefix(marker, p.rest[n:]) {
+				return p.take(n), found
+			}
+		}
 	}
-	n := max(0, len(p.rest)-len(marker)+1)
-	for n < len(p.rest) && (p.ended || !strings.HasPrefix(marker, p.rest[n:])) {
-		n++
-	}
-	return p.take(n), false
+	return p.take(len(p.rest)), false
+}
+
+// skip takes the marker if it is next.
+func (p *Parser) skip(marker string) (found bool) {
+	p.rest, found = strings.CutPrefix(p.rest, marker)
+	return found
 }
 
 // awaits reports whether it is too early to say if the marker is next.
@@ -158,52 +194,4 @@ func (p *Parser) awaits(marker string) bool {
 func (p *Parser) then(step func() bool) bool {
 	p.step = step
 	return true
-}
-
-func (p *Parser) opening() bool {
-	if p.prose(Content, p.takeBlanks()); p.awaits(thinkOpen) {
-		return false
-	}
-	if !strings.HasPrefix(p.rest, thinkOpen) {
-		return p.then(p.answer)
-	}
-	p.take(len(thinkOpen))
-	p.mark()
-	return p.then(p.reasoning)
-}
-
-func (p *Parser) reasoning() bool {
-	text, found := p.before(thinkClose)
-	if p.prose(Reasoning, text); found || p.ended {
-		p.mark()
-	}
-	if !found {
-		return false
-	}
-	p.take(len(thinkClose))
-	return p.then(p.answer)
-}
-
-// anywhere reports whether a call may follow text. Under a schema, a marker there is part of a JSON string.
-func (p *Parser) anywhere() bool {
-	return p.family != nil && p.family.open != "" && (!p.enforced || p.lazily)
-}
-
-func (p *Parser) answer() bool {
-	if p.family == nil || p.anywhere() {
-		return p.then(p.content)
-	}
-	return p.then(p.call)
-}
-
-func (p *Parser) content() bool {
-	if !p.anywhere() {
-		if p.prose(Content, p.take(len(p.rest))); !p.marked {
-			p.releaseSpace(Content)
-		}
-		return false
-	}
-	text, found := p.before(p.family.open)
-	p.prose(Content, text)
-	return found && p.then(p.call)
 }

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-var xml, llama = families[1], families[2]
+var xml, llama, gemma, mistral = families[1], families[2], families[3], families[4]
 
 func turnOf(t testing.TB, f form) *Turn {
 	_, named, err := Request{Tools: offered}.readTools()
@@ -99,7 +99,7 @@ func TestOnlyWhatMayBeAMarkerIsHeld(t *testing.T) {
 	} {
 		p := turnOf(t, form{family: f}).NewParser()
 		for i := 0; i < len(steps); i += 2 {
-			if got := show(p.Push(steps[i])); got != steps[i+1] {
+			if got := show(p.push(steps[i])); got != steps[i+1] {
 				t.Errorf("after %q: got %q, want %q", steps[i], got, steps[i+1])
 			}
 		}
@@ -201,13 +201,13 @@ func TestLongReplies(t *testing.T) {
 				total += utf8.RuneCountInString(d.Text)
 			}
 		}
-		count(p.Push(c.head))
+		count(p.push(c.head))
 		for range n {
-			if count(p.Push(c.filler)); len(p.rest) > maxLabel {
+			if count(p.push(c.filler)); len(p.rest) > maxLabel {
 				t.Fatalf("after %q, %d bytes are left to be read again", c.head, len(p.rest))
 			}
 		}
-		if count(p.End()); total < n {
+		if count(p.Take(lastEvent)); total < n {
 			t.Errorf("after %q, %d of %d characters came out", c.head, total, n)
 		}
 	}

@@ -18,11 +18,17 @@ func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, sta
 	if err != nil {
 		return p, fresh, err
 	}
-	at := fresh
-	if text := strings.TrimRight(p.Text(), blanks); strings.HasSuffix(text, thinkOpen) {
+	at, s := fresh, styles[h.style]
+	switch text := strings.TrimRight(p.Text(), blanks); {
+	case strings.HasSuffix(text, s.begin):
 		at = thinking
-	} else if strings.HasSuffix(text, thinkClose) {
+	case strings.HasSuffix(text, s.close):
 		at = answering
+	case h.style == channel && strings.HasSuffix(text, gemmaTurnEnd):
+		// Gemma 4's template ends the turn after a message with both text and calls, and then opens no other.
+		p = p.AddMarkup(gemmaTurn)
+	case h.style == harmony && isOff(r.Kwargs["enable_thinking"]): // it has no switch, so the reasoning is made empty
+		p, at = p.AddMarkup(s.begin+s.end), answering
 	}
 	if prefill == nil || prefill.Content == "" && (prefill.Reasoning == "" || !h.thinks || at == answering) {
 		return p, at, nil
@@ -30,25 +36,35 @@ func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, sta
 
 	if prefill.Content == "" { // the reasoning goes on
 		if at == fresh {
-			p = p.AddMarkup(thinkOpen + "\n")
+			p = p.AddMarkup(s.begin + s.lead)
 		}
 		return p.Add(prefill.Reasoning), thinking, nil
 	}
-	if thought, ok := strings.CutPrefix(prefill.Content, thinkOpen); ok && at != answering { // spelled out by the client
+	if thought, ok := strings.CutPrefix(prefill.Content, thinkOpen); ok && h.style == tags && at != answering { // spelled out by the client
 		if at == fresh {
 			p = p.AddMarkup(thinkOpen)
 		} else {
 			thought = strings.TrimPrefix(thought, "\n")
 		}
-		switch _, answer, closed := strings.Cut(thought, thinkClose); {
+		thought, answer, closed := strings.Cut(thought, thinkClose)
+		switch p = p.Add(thought); {
 		case !closed:
-			at = thinking
+			return p, thinking, nil
 		case strings.Trim(answer, blanks) == "":
 			at = answering
 		default:
 			at = midway
 		}
-		return p.Add(thought), at, nil
+		return p.AddMarkup(thinkClose).Add(answer), at, nil
+	}
+	if h.style != tags { // these templates leave out the reasoning of a message that calls nothing
+		if at == fresh && prefill.Reasoning != "" {
+			p, at = p.AddMarkup(s.begin+s.lead), thinking
+		}
+		if at == thinking {
+			p = p.Add(prefill.Reasoning).AddMarkup(s.end)
+		}
+		return p.AddMarkup(s.answer).Add(prefill.Content), midway, nil
 	}
 
 	// The template knows what goes between the generation prompt and the text. It is given a stand-in for that, which
@@ -60,7 +76,7 @@ func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, sta
 		strings.HasPrefix(ahead.Text(), p.Text()) {
 		p = ahead
 	} else if at == thinking {
-		p = p.Add(prefill.Reasoning).AddMarkup("\n" + thinkClose + "\n\n")
+		p = p.Add(prefill.Reasoning).AddMarkup(s.end)
 	}
 	return p.Add(prefill.Content), midway, nil
 }

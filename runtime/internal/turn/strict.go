@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/grammar"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
@@ -14,41 +15,57 @@ func (m *Maker) constrainCalls(r Request, d draft, f form) (func() engine.Constr
 	if r.OneCall {
 		most = 1
 	}
-	calls, err := f.family.calls(d.list, most, true)
+	calls, err := f.calls(d.list, most, true)
 	if err != nil {
 		return nil, err
 	}
+	if f.style == harmony {
+		return m.compile(strictHarmonyRule(f, calls))
+	}
 	start, err := m.compile(calls)
 	return func() engine.Constraint {
-		return &onCall{tok: m.model.Tokenizer, start: f.start, open: []byte(f.family.open), calls: start(), thinking: f.start == thinking}
+		return &onCall{tok: m.model.Tokenizer, parser: (&Turn{form: f}).NewParser(), calls: start()}
 	}, err
 }
 
 // onCall hands over to the calls' grammar after the opening marker. In a family that has none, it does so at a brace
 // that begins the answer.
 type onCall struct {
-	tok   *tokenizer.Tokenizer
-	start start
-	open  []byte
-	calls engine.Constraint
+	tok    *tokenizer.Tokenizer
+	parser *Parser // knows where the reply has got to
+	calls  engine.Constraint
 
-	text, answer      []byte // the reply so far, and what of it follows the reasoning
-	thinking, calling bool
-	piece             []byte
+	calling bool
+	piece   []byte
+}
+
+// appendPiece appends a token as the parser takes it.
+func (c *onCall) appendPiece(dst []byte, token int32) []byte {
+	if mark := c.parser.marks.of(token); mark != "" {
+		return append(dst, mark...)
+	}
+	n := len(dst)
+	dst = c.tok.AppendPiece(dst, token)
+	for i := n; i < len(dst); i++ {
+		if grammar.IsMark(dst[i]) { // a stray byte, which the engine will replace
+			dst[i] = '?'
+		}
+	}
+	return dst
 }
 
 // begins reports whether a token begins a call, and whether the grammar can go on from there.
 func (c *onCall) begins(token int32) (begins, fits bool) {
-	if c.thinking || len(c.open) == 0 && (len(c.answer) > 0 || c.start == midway) {
+	p := c.parser
+	if p.inThought || p.callOpen == "" && (p.seen[Content] || p.calls > 0 || len(bytes.TrimSpace(p.raw)) > 0 || p.start == midway) {
 		return false, true
 	}
-	tail := c.answer[max(len(c.answer)-len(c.open), 0):]
-	c.piece = c.tok.AppendPiece(append(c.piece[:0], tail...), token)
-	if len(c.open) == 0 {
+	c.piece = c.appendPiece(append(c.piece[:0], p.rest...), token)
+	if p.callOpen == "" {
 		begins = bytes.HasPrefix(bytes.TrimSpace(c.piece), []byte("{"))
 		return begins, !begins || c.calls.Allows(token)
 	}
-	_, beyond, begins := bytes.Cut(c.piece, c.open)
+	_, beyond, begins := bytes.Cut(c.piece, []byte(p.callOpen))
 	return begins, len(beyond) == 0
 }
 
@@ -74,20 +91,10 @@ func (c *onCall) Mask(logits []float32) {
 
 func (c *onCall) Accept(token int32) {
 	if !c.calling {
-		if c.calling, _ = c.begins(token); !c.calling || len(c.open) > 0 {
-			c.read(token)
+		if c.calling, _ = c.begins(token); !c.calling || c.parser.callOpen != "" {
+			c.parser.push(string(c.appendPiece(nil, token)))
 			return
 		}
 	}
 	c.calls.Accept(token)
-}
-
-func (c *onCall) read(token int32) {
-	const space = " \t\r\n"
-	c.text = c.tok.AppendPiece(c.text, token)
-	c.answer = bytes.TrimLeft(c.text, space)
-	if c.start == thinking || c.start == fresh && bytes.HasPrefix(c.answer, []byte(thinkOpen)) {
-		_, rest, closed := bytes.Cut(c.answer, []byte(thinkClose))
-		c.answer, c.thinking = bytes.TrimLeft(rest, space), !closed
-	}
 }

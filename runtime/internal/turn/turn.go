@@ -31,9 +31,15 @@ func NewMaker(model engine.Model) *Maker {
 		} else if err != nil {
 			return nil, err
 		}
-		return study(template, model.Tokenizer), nil
+		return study(template), nil
 	})
-	m.vocabulary = sync.OnceValue(func() *grammar.Vocabulary { return grammar.NewVocabulary(model.Tokenizer, model.Vocab) })
+	m.vocabulary = sync.OnceValue(func() *grammar.Vocabulary {
+		var special map[int32]string
+		if h, err := m.habits(); err == nil {
+			special = h.marks.tokens
+		}
+		return grammar.NewVocabulary(model.Tokenizer, model.Vocab, special)
+	})
 	m.longest = sync.OnceValue(m.longestToken)
 	return m
 }
@@ -63,10 +69,11 @@ const (
 	Required
 )
 
-// Turn is ready to be generated.
+// Turn is ready to be generated. Its fields are those of an [engine.Request].
 type Turn struct {
 	Prompt     []int32
 	Constraint func() engine.Constraint // or nil
+	Marks      []int32
 
 	form form
 }
@@ -81,10 +88,7 @@ func (m *Maker) Make(r Request) (*Turn, error) {
 	if err := m.checkLength(len(d.prompt.Text()) / m.longest()); err != nil {
 		return nil, err
 	}
-	t := &Turn{form: form{start: d.start, tools: d.named, one: r.OneCall}}
-	if d.muteThink && d.start != midway {
-		t.form.start = answering // the end of the reasoning would never be seen
-	}
+	t := &Turn{Marks: d.marks.ids(), form: form{start: d.start, style: d.style, marks: d.marks, tools: d.named, one: r.OneCall}}
 	if len(d.list) > 0 && r.Choice != None {
 		t.form.family = d.family
 	}
@@ -154,6 +158,12 @@ func (m *Maker) draft(r Request, mustFit bool) (d draft, err error) {
 	}
 	if d.tools {
 		request.Tools = r.Tools
+	}
+	switch d.style {
+	case harmony:
+		request = forHarmony(request, d.list)
+	case channel:
+		request.Kwargs = forGemma(request.Kwargs)
 	}
 	d.prompt, d.start, err = d.render(request, prefill)
 	return d, err

@@ -130,6 +130,7 @@ func TestRefusals(t *testing.T) {
 		const head = `{"type": "function", "function": `
 		return Request{Messages: hi, Tools: []byte("[" + head + strings.Join(functions, "}, "+head) + "}]")}
 	}
+	const gemmaForm = `<|tool_call>call:{{ c.function.name }}{key:<|"|>{{ c.function.arguments.key }}<|"|>}<tool_call|>`
 	plain := newMaker(t, plainTemplate)
 	for want, c := range map[string]struct {
 		maker   *Maker
@@ -138,8 +139,8 @@ func TestRefusals(t *testing.T) {
 		"use /v1/completions":         {newMaker(t, ""), Request{Messages: hi}},
 		"does not compile":            {newMaker(t, "{% if"), Request{Messages: hi}},
 		"cannot render":               {newMaker(t, strictTemplate), Request{Messages: talk("assistant:a")}},
-		"supported: Hermes":           {newMaker(t, calling("[CALL]"+llamaCall)), Request{Messages: hi, Tools: justG}},
-		"control token with no text":  {newMaker(t, calling(hermesCall), hermes.open), Request{Messages: hi, Tools: justG}},
+		"Hermes (Qwen 2.5 and 3)":     {newMaker(t, calling("[CALL]"+llamaCall)), Request{Messages: hi, Tools: justG}},
+		`no token for <|"|>`:          {newMaker(t, calling(gemmaForm)), Request{Messages: hi, Tools: offered, Choice: Required}},
 		"is empty":                    {plain, Request{Continue: true}},
 		"messages[2]: role":           {newMaker(t, firstTemplate), Request{Messages: talk("system:a", "system:b", "cat:c")}},
 		"only an assistant's":         {plain, Request{Messages: hi, Continue: true}},
@@ -157,13 +158,6 @@ func TestRefusals(t *testing.T) {
 		if _, err := c.maker.Make(c.request); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
-	}
-}
-
-func TestReasoningThatCannotBeSeenToEndIsContent(t *testing.T) {
-	turn, err := newMaker(t, calling(hermesCall), thinkClose).Make(Request{Messages: hi, Kwargs: think(true)})
-	if must(t, err); show(parse(t, turn, "a b")) != "C[a b]" {
-		t.Errorf("got %s", show(parse(t, turn, "a b")))
 	}
 }
 

@@ -29,7 +29,7 @@ func otherKeyword(schema object, known ...string) string {
 var reference = regexp.MustCompile(`"\$ref"\s*:\s*"(#/\$defs/|#/definitions/)?`)
 
 // xmlRule is the grammar of what an [xmlCall] reads, with the parameters in the schema's order and no others.
-func xmlRule(t *tool, batch *grammar.Batch) (r rule, err error) {
+func xmlRule(t *tool, _ *marks, batch *grammar.Batch) (r rule, err error) {
 	// The whole schema is judged as in any other form, and is then taken apart.
 	if _, err = t.argumentsRule(batch); err != nil {
 		return r, err

@@ -78,7 +78,7 @@ func messages(c *api.Call) error {
 	} else if err != nil {
 		return api.Invalid("", "%v", err)
 	}
-	job.Prompt, job.Constraint = t.Prompt, t.Constraint
+	job.Prompt, job.Constraint, job.Marks = t.Prompt, t.Constraint, t.Marks
 	generation, err := c.Submit(job)
 	if e, ok := errors.AsType[engine.TooLongError](err); ok {
 		return tooLong(err, fmt.Sprintf("%d tokens > %d maximum", e.Prompt, e.Context))

@@ -66,14 +66,13 @@ func (r *reply) write(generation *engine.Reply, parser *turn.Parser) error {
 			begun = true
 			r.event("message_start", object{"message": r.message})
 		}
-		if r.add(parser.Push(event.Text)); r.err != nil {
+		if r.add(parser.Take(event)); r.err != nil {
 			return r.err
 		}
 		if event.End != nil {
 			end = *event.End
 		}
 	}
-	r.add(parser.End())
 	r.close()
 	r.Count(end.Prompt, end.Cached, end.Generated)
 	reason, sequence := r.stop(end)

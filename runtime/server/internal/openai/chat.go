@@ -50,7 +50,8 @@ func serveChat(c *api.Call) error {
 	case err != nil:
 		return api.Invalid("", "%v", err)
 	}
-	request.Prompt, request.Constraint, request.Scores, request.TopScores = t.Prompt, t.Constraint, body.Logprobs, body.TopLogprobs
+	request.Prompt, request.Constraint, request.Marks = t.Prompt, t.Constraint, t.Marks
+	request.Scores, request.TopScores = body.Logprobs, body.TopLogprobs
 
 	r := newReply(c, &body.Generating, "chatcmpl-", "chat.completion")
 	if body.Stream {
@@ -115,10 +116,7 @@ type chatChoice struct {
 }
 
 func (c *chatChoice) take(e engine.Event) any {
-	d, parts := &delta{}, c.parser.Push(e.Text)
-	if e.End != nil {
-		parts = append(parts, c.parser.End()...)
-	}
+	d, parts := &delta{}, c.parser.Take(e)
 	var content string
 	for _, part := range parts {
 		switch part.Kind {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -29,8 +30,10 @@ const Template = "{% for m in messages %}<s>{{ m.role }} {{ m.content }}</s>{% e
 type Config struct {
 	Model    string // a name for [runtime.Open]; by default a tiny random model, whose vocabulary has every byte
 	Template string // of that tiny model
-	Runtime  runtime.Options
-	Server   server.Options
+	// Controls and Defined are more tokens for it, of those two kinds. With any, it puts no space before a text.
+	Controls, Defined []string
+	Runtime           runtime.Options
+	Server            server.Options
 }
 
 // Server is running until the test ends.
@@ -55,9 +58,22 @@ func must(t testing.TB, err error) {
 // Tiny writes the tiny model with a template, and returns its path.
 func Tiny(t testing.TB, template string) string {
 	t.Helper()
+	return tiny(t, Config{Template: template})
+}
+
+func tiny(t testing.TB, c Config) string {
+	t.Helper()
 	f, err := synth.Build(synth.Tiny("llama"), "Q4_0", 1)
 	must(t, err)
-	f.Meta["tokenizer.chat_template"] = template
+	f.Meta["tokenizer.chat_template"] = c.Template
+	tokens, kinds := f.Meta["tokenizer.ggml.tokens"].([]string), f.Meta["tokenizer.ggml.token_type"].([]int32)
+	for i, marker := range slices.Concat(c.Controls, c.Defined) { // in place of the last pieces
+		id := len(tokens) - 1 - i
+		if tokens[id], kinds[id] = marker, 3; i >= len(c.Controls) {
+			kinds[id] = 4
+		}
+		f.Meta["tokenizer.ggml.add_space_prefix"] = false
+	}
 	path := filepath.Join(t.TempDir(), "tiny.gguf")
 	must(t, atomicfile.Write(path, func(w io.Writer) error { return gguf.Write(w, f.Meta, f.Tensors, nil) }))
 	return path
@@ -69,7 +85,8 @@ var borrowing sync.Mutex
 func Start(t testing.TB, c Config) *Server {
 	t.Helper()
 	if c.Model == "" {
-		c.Model = Tiny(t, cmp.Or(c.Template, Template))
+		c.Template = cmp.Or(c.Template, Template)
+		c.Model = tiny(t, c)
 	}
 	o := c.Runtime
 	o.Device, o.Tune, o.Context = cmp.Or(o.Device, "cpu"), "off", cmp.Or(o.Context, 2048)
@@ -101,6 +118,11 @@ func (s *Server) Say(text string) {
 	tok := s.Model.Tokenizer()
 	tokens := tok.Encode("\n"+text, tokenizer.Options{}) // so that no space is put before the text itself
 	s.SayTokens(tokens[len(tok.Encode("\n", tokenizer.Options{})):])
+}
+
+// SayMarked is Say for a reply in which a control token's spelling is that token.
+func (s *Server) SayMarked(text string) {
+	s.SayTokens(s.Model.Tokenizer().Encode(text, tokenizer.Options{Special: true}))
 }
 
 // SayTokens is Say for the very tokens.

@@ -1,0 +1,118 @@
+package turn
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/crown/crown/runtime/internal/chat"
+)
+
+func TestFamiliesPrompts(t *testing.T) {
+	prefill := func(reasoning, content string, on bool) Request {
+		last := chat.Message{Role: "assistant", Reasoning: reasoning, Content: content}
+		return Request{Messages: []chat.Message{hi[0], last}, Continue: true, Kwargs: think(on)}
+	}
+	effort := func(level any) Request {
+		return Request{Messages: hi, Kwargs: map[string]any{"reasoning_effort": level}}
+	}
+	called := Request{Tools: justG, Messages: []chat.Message{
+		hi[0], {Role: "assistant", Reasoning: "r", Content: "c", ToolCalls: []chat.ToolCall{{ID: "call_1", Name: "g"}}},
+		{Role: "tool", ToolCallID: "call_1", Content: "x"},
+	}}
+	const next, thought = "<|start|>assistant", "<|channel|>analysis<|message|>"
+	for name, cases := range map[string][]struct {
+		request   Request
+		has, tail string
+		start     start
+	}{
+		qwen35: {
+			{Request{Messages: hi}, "", "assistant\n<think>\n", thinking},
+			{prefill("", "<think>r</think>c", true), "", "assistant\n<think>\nr</think>c", midway},
+		},
+		gemma4: {
+			{Request{Messages: hi}, "", "model\n<|channel>thought\n<channel|>", answering},
+			{effort("low"), "<|think|>", "<turn|>\n<|turn>model\n", fresh},
+			{prefill("r", "", true), "<|think|>", "model\n<|channel>thought\nr", thinking},
+			{prefill("r", "c", true), "", "model\n<|channel>thought\nr\n<channel|>c", midway},
+			{prefill("", "c", false), "", "model\n<|channel>thought\n<channel|>c", midway},
+			{called, "thought\nr\n<channel|><|tool_call>call:g{}<tool_call|>", "<tool_response|>c<turn|>\n<|turn>model\n", fresh},
+		},
+		gptOSS: {
+			{Request{Messages: hi}, "Reasoning: medium", "Hi<|end|>" + next, fresh},
+			{effort("high"), "Reasoning: high", next, fresh},
+			{effort(json.RawMessage(`"minimal"`)), "Reasoning: low", next, fresh},
+			{prefill("", "", false), "Reasoning: low", next + thought + "<|end|>" + next, answering},
+			{prefill("r", "", true), "", next + thought + "r", thinking},
+			{prefill("r", "c", true), "", next + thought + "r<|end|>" + next + final + "c", midway},
+			{called, thought + "r\n\nc<|end|>" + next + " to=functions.g", `<|message|>"x"<|end|>` + next, fresh},
+		},
+		nemo: {{called, `"id": "74196fe72"}]`, `"call_id": "74196fe72"}[/TOOL_RESULTS]`, fresh}},
+	} {
+		m := published(t, name, control)
+		for _, c := range cases {
+			text, err := m.Render(c.request)
+			must(t, err)
+			turn, err := m.Make(c.request)
+			if must(t, err); !strings.Contains(text, c.has) || !strings.HasSuffix(text, c.tail) || turn.form.start != c.start {
+				t.Errorf("%s starts at %d after %q\nwant %d, %q within and %q last", name, turn.form.start, text, c.start, c.has, c.tail)
+			}
+			if tail := tokensOf(m, c.tail); !slices.Equal(turn.Prompt[len(turn.Prompt)-len(tail):], tail) {
+				t.Errorf("%s: the markers in %q are not their tokens", name, c.tail)
+			}
+		}
+	}
+}
+
+// Templates print schemas in their own ways, which have to bear what clients send.
+func TestAwkwardToolsRender(t *testing.T) {
+	tools := []byte(`[{"type": "function", "function": {"name": "f", "description": null, "parameters": {"type": "object", "properties": {
+		"Qa": {"type": ["string", "null"]}, "Qb": {"enum": [1, 2], "default": 1}, "Qc": {"oneOf": [{"type": "null"}], "default": null},
+		"Qd": {"type": "object", "additionalProperties": false}, "Qe": {"type": "array", "items": {"$ref": "#"}}, "Qf": true}}}}]`)
+	eachFamily(t, func(t *testing.T, _ string, m *Maker) {
+		text, err := m.Render(Request{Messages: hi, Tools: tools})
+		if must(t, err); strings.Count(text, "Q") != 6 {
+			t.Errorf("want each parameter once in %q", text)
+		}
+	})
+}
+
+func TestPlain(t *testing.T) {
+	const both = "<think>\nHm.\n</think>\n\nHi"
+	for _, c := range []struct {
+		name, script, want string
+		kind               int32
+	}{
+		{gptOSS, analysis + final + "Hi", both, control},
+		{gptOSS, "<|channel|>analysis<|message|>Hm.", "<think>\nHm.\n</think>", control},
+		{gemma4, "<|channel>thought\nHm.<channel|>Hi", both, defined},
+		{gemma4, "Hi", "Hi", control},
+		{qwen35, "Hm.\n</think>\n\nHi", both, defined},
+		{qwen35, "Hm.\n</think>\n\nHi", both, control},
+		{"Qwen-Qwen3-0.6B", both, both, control},
+		{"Qwen-Qwen2.5-7B-Instruct", " <think> a</think>b ", " <think> a</think>b ", defined},
+	} {
+		m := published(t, c.name, c.kind)
+		tok := m.model.Tokenizer
+		template, err := m.model.Template()
+		must(t, err)
+		p, err := NewPlain(template, talk("user:a", "assistant:"+both, "user:b"))
+		must(t, err)
+		got := ""
+		for _, id := range tokensOf(m, c.script) {
+			if p.IsMark(id) {
+				got += p.Push("", id)
+			} else {
+				got += p.Push(string(tok.AppendPiece(nil, id)), id)
+			}
+		}
+		if got += p.End(""); got != c.want {
+			t.Errorf("%s: %q gives %q, want %q", c.name, c.script, got, c.want)
+		}
+		h, _ := m.habits()
+		if prompt := tok.Decode(p.Prompt); !strings.Contains(prompt, "Hi") || strings.Contains(prompt, "Hm.") == h.thinks {
+			t.Errorf("%s: want the earlier answer, without its reasoning if the model has any, in %q", c.name, prompt)
+		}
+	}
+}
