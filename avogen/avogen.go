@@ -124,6 +124,8 @@ func (f forms) Form(in *machine.Inst) machine.Form {
 		return machine.Form{Tied: []int{2}, Memory: []int{1}, Broadcast: true}
 	case in.Op == ir.OpIfLess:
 		return machine.Form{Temp: !f.AVX512}
+	case in.Op == ir.OpLookup:
+		return machine.Form{Memory: []int{0}}
 	case in.Op == ir.OpWiden:
 		return machine.Form{Memory: []int{1}, Constant: in.Imm * 0x10001}
 	}

@@ -113,6 +113,10 @@ func (e *encoder) vector(in *machine.Inst) {
 		e.ifLess(in)
 	case in.Op == ir.OpShuffle:
 		e.shuffle(e.operand(in.Dst), e.operand(in.Src[0]), in.Imm)
+	case in.Op == ir.OpLookup:
+		e.simple(simpleOp{plain: x86.VPSHUFB}, in.Dst, in.Src[1], in.Src[0])
+	case in.Op == ir.OpConst:
+		e.table(in.Dst, uint64(in.Src[0].Imm), uint64(in.Src[1].Imm))
 	case in.Op == ir.OpLane:
 		e.lane(in.Dst)
 	default:
@@ -175,6 +179,19 @@ func (e *encoder) shuffle(dst, src operand.Op, mask int32) {
 		e.add(x86.VSHUFI32X4(order(mask>>2), src, src, dst))
 	default:
 		e.add(x86.VPERM2I128(operand.U8(1), src, src, dst))
+	}
+}
+
+// table puts sixteen bytes in each 128 bits, since VPSHUFB looks no further.
+func (e *encoder) table(dst machine.Operand, low, high uint64) {
+	e.add(x86.MOVQ(operand.U64(low), scratchReg))
+	e.add(x86.VMOVQ(scratchReg, xmm(dst)))
+	e.add(x86.MOVQ(operand.U64(high), scratchReg))
+	e.add(x86.VPINSRQ(operand.U8(1), scratchReg, xmm(dst), xmm(dst)))
+	if whole := e.operand(dst); e.AVX512 {
+		e.add(x86.VSHUFI32X4(operand.U8(0), whole, whole, whole))
+	} else {
+		e.add(x86.VINSERTI128(operand.U8(1), xmm(dst), whole, whole))
 	}
 }
 

@@ -2,6 +2,7 @@ package codegen
 
 import (
 	"math"
+	"slices"
 
 	"github.com/crown/crown/ir"
 )
@@ -15,7 +16,10 @@ import (
 // The last term is taken from an [ir.OpAssume] if the description has one for it. A description's zero point thus
 // costs nothing per weight, and that no overflow can happen follows from the ranges alone.
 func contract(_ *ir.Kernel, s Schedule, t Target) ir.Rule {
-	c := contractor{t, map[*ir.Node]ir.Value{}}
+	c := contractor{t, map[*ir.Node]ir.Value{}, 1}
+	for _, split := range s.Axes {
+		c.copies *= max(split.Tile, 1) * max(split.Streams, 1)
+	}
 	return func(r *ir.Rewriter, n *ir.Node) bool {
 		if n.Op == ir.OpAssume {
 			c.known[r.Image(n.Args[0]).Node] = r.Image(n.Args[1])
@@ -41,6 +45,7 @@ func isIntSum(loop *ir.Loop) bool {
 type contractor struct {
 	target Target
 	known  map[*ir.Node]ir.Value
+	copies int // that tiling will make of a sum
 }
 
 const maxByte = 127 // the magnitude allowed in the signed factor
@@ -126,15 +131,24 @@ func (c contractor) dot(r *ir.Rewriter, a, x []ir.Value, sum ir.Value) ir.Value 
 		}, 15
 	}
 	fit := int(math.MaxInt16 / (2 * largest * maxByte))
-	for _, d := range digits { // one after the other, so that a tile holds the 16-bit sums of just one
-		var run ir.Value
+	// One digit follows the other, so that a tile holds the 16-bit sums of just one and loads its words twice. Words
+	// that were computed would have to be kept instead, so a tile with room for both sums takes them together.
+	const roomy = 4
+	together := 1
+	if a[0].Node.Op != ir.OpLoad && c.copies <= roomy {
+		together = len(digits)
+	}
+	for digits := range slices.Chunk(digits, together) {
+		runs := make([]ir.Value, len(digits))
 		for quad := range len(a) / 4 {
-			pairs := r.Emit(ir.Node{Op: ir.OpPairs, Imm: signed}, d.of(word(a, 4*quad)), word(x, 4*quad))
-			if quad%fit != 0 {
-				pairs = r.Emit(ir.Node{Op: ir.OpAdd16}, run, pairs)
-			}
-			if run = pairs; (quad+1)%fit == 0 || quad+1 == len(a)/4 {
-				sum = sum.Add(r.Emit(ir.Node{Op: ir.OpWiden, Imm: d.weight}, run))
+			for i, d := range digits {
+				pairs := r.Emit(ir.Node{Op: ir.OpPairs, Imm: signed}, d.of(word(a, 4*quad)), word(x, 4*quad))
+				if quad%fit != 0 {
+					pairs = r.Emit(ir.Node{Op: ir.OpAdd16}, runs[i], pairs)
+				}
+				if runs[i] = pairs; (quad+1)%fit == 0 || quad+1 == len(a)/4 {
+					sum = sum.Add(r.Emit(ir.Node{Op: ir.OpWiden, Imm: d.weight}, pairs))
+				}
 			}
 		}
 	}

@@ -143,6 +143,8 @@ func (p *goPrinter) expression(n *ir.Node) string {
 		return fmt.Sprintf("abi.Float(int32(args.Params[%d]))", n.Imm)
 	case n.Op == ir.OpParam:
 		return fmt.Sprintf("int32(args.Params[%d])", n.Imm)
+	case n.Op == ir.OpLookup:
+		return goLookup(n)
 	case len(n.Args) == 0 || goOps[n.Args[0].Type][n.Op] == "":
 		p.err = fmt.Errorf("portable Go has no %v", n.Op)
 		return ""
@@ -152,6 +154,16 @@ func (p *goPrinter) expression(n *ir.Node) string {
 		args[i] = operand(a)
 	}
 	return fmt.Sprintf(goOps[n.Args[0].Type][n.Op], args...)
+}
+
+// goLookup indexes a string, which is filled up so that Go needs no check of bounds.
+func goLookup(n *ir.Node) string {
+	table, index := fmt.Sprintf("%+q", n.Table+strings.Repeat("\x00", 16-len(n.Table))), operand(n.Args[0])
+	text := fmt.Sprintf("int32(%s[%s&15])", table, index)
+	for shift := 8; shift < 32 && n.Imm == 1; shift += 8 {
+		text += fmt.Sprintf(" | int32(%s[%s>>%d&15])<<%[3]d", table, index, shift)
+	}
+	return text
 }
 
 func pointer(buf *ir.Buffer) string { return buf.Name + "Ptr" }

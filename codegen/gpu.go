@@ -12,6 +12,7 @@ type GPU struct {
 	Threads int  // the most in a workgroup
 	Scratch int  // bytes of a workgroup's shared memory
 	Dot     bool // it has [ir.OpDot4] for signed bytes
+	Lookup  bool // it has [ir.OpLookup]
 
 	// Subgroup is how many threads are sure to be in each subgroup, and can shuffle. If it is 0, a workgroup's threads
 	// meet only in scratch, across barriers.
@@ -50,6 +51,12 @@ func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.K
 		{"pack", rewrite(pack, s)},
 		{"threads", func(k *ir.Kernel) (*ir.Kernel, error) { return threads(k, s, gpu) }}, // every role but the tile
 		{"tile", rewrite(tile, s.tiles())},
+		{"lookup", func(k *ir.Kernel) (*ir.Kernel, error) { // late, as it hides the ranges of the entries
+			if gpu.Lookup {
+				return k, nil
+			}
+			return rewrite(choices, s)(k)
+		}},
 		{"overflow", func(k *ir.Kernel) (*ir.Kernel, error) { return overflow(k, own, gpu.Scratch) }},
 		{"address", rewrite(address, s)}, // t has one lane, so it makes no shuffles
 	} {

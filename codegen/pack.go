@@ -61,6 +61,10 @@ func (q quad) together(r *ir.Rewriter) (ir.Value, bool) {
 		}
 	case ir.OpAnd, ir.OpOr, ir.OpXor:
 		return r.Emit(ir.Node{Op: op}, q.arg(0).word(r), q.arg(1).word(r)), true
+	case ir.OpLookup:
+		if q.all(func(n *ir.Node) bool { return n.Imm == 0 && n.Table == q[0].Table }) {
+			return r.Emit(ir.Node{Op: op, Imm: 1, Table: q[0].Table}, q.arg(0).word(r)), true
+		}
 	case ir.OpAdd:
 		if c, ok := q.arg(1).constant(); ok && c&0x7f == 0 { // any carry leaves the byte
 			return q.arg(0).word(r).Xor(everyByte(c)), true

@@ -30,6 +30,7 @@ type valueKey struct {
 	args        [4]*Node
 	imm, stride int32
 	buffer      *Buffer
+	table       string
 	epoch       int
 }
 
@@ -185,7 +186,7 @@ func (b *Builder) Emit(template Node, args ...Value) Value {
 
 // place puts n in its scope as it is, unless its equal is there already.
 func (b *Builder) place(n *Node) Value {
-	key := valueKey{op: n.Op, typ: n.Type, elem: n.Elem, imm: n.Imm, stride: n.Stride, buffer: n.Buffer}
+	key := valueKey{op: n.Op, typ: n.Type, elem: n.Elem, imm: n.Imm, stride: n.Stride, buffer: n.Buffer, table: n.Table}
 	copy(key.args[:], n.Args)
 	n.depth = 0
 	for _, a := range n.Args {

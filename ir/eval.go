@@ -44,6 +44,8 @@ func evaluate(n *Node, args *[4]uint32) (uint32, error) {
 		return math.Float32bits(float32(a)), nil
 	case OpCast:
 		return args[0], nil
+	case OpLookup:
+		return lookup(n, args[0])
 	}
 	return evaluatePacked(n, args)
 }

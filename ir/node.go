@@ -62,7 +62,8 @@ type Node struct {
 	Buffer *Buffer
 	Elem   Elem
 	Loop   *Loop
-	Range  Range // the values that an Int can take
+	Table  string // a lookup's entries: 1 to 16 unsigned bytes
+	Range  Range  // the values that an Int can take
 
 	depth int // how many loops enclose it
 }

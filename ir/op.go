@@ -114,6 +114,7 @@ const (
 	OpPairs   // those products added in pairs, as two int16 that must not overflow
 	OpAdd16   // adds each int16 half
 	OpWiden   // Imm times the sum of a's two int16 halves
+	OpLookup  // entry a of Table, which must exist; if Imm is 1, that for each of a's four bytes
 
 	OpMMA // c + the matrix product of a and b, in the kernel's Matrix shape; the order of its sums is the device's
 )
@@ -137,7 +138,7 @@ var ops = [...]struct{ name, signature string }{
 	OpFloat: {"float", "i:f"}, OpRound: {"round", "f:i"}, OpCast: {"cast", "t:!"},
 
 	OpShuffle: {"shuffle", "t:t"}, OpPack: {"pack", "iiii:i"}, OpDot4: {"dot4", "iii:i"},
-	OpPairs: {"pairs", "ii:i"}, OpAdd16: {"add16", "ii:i"}, OpWiden: {"widen", "i:i"},
+	OpPairs: {"pairs", "ii:i"}, OpAdd16: {"add16", "ii:i"}, OpWiden: {"widen", "i:i"}, OpLookup: {"lookup", "i:i"},
 
 	OpMMA: {"mma", "ABC:C"},
 }

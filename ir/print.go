@@ -104,6 +104,9 @@ func (k *Kernel) expression(n *Node) string {
 		if n.Imm != 0 {
 			text += fmt.Sprintf(".%d", n.Imm)
 		}
+		if n.Op == OpLookup {
+			text += fmt.Sprintf(" %d", []byte(n.Table))
+		}
 	}
 	return strings.TrimSpace(text + " " + list(args))
 }

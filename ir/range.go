@@ -3,6 +3,7 @@ package ir
 import (
 	"math"
 	"math/bits"
+	"slices"
 )
 
 // Range is a closed interval of integers. Ranges decide which multiply sequences are safe and which divisions
@@ -53,6 +54,10 @@ func rangeOf(n *Node, lanes int) Range {
 			return n.Range
 		}
 		return elems[n.Elem].holds
+	case OpLookup:
+		if n.Imm == 0 {
+			return Range{int64(slices.Min([]byte(n.Table))), int64(slices.Max([]byte(n.Table)))}
+		}
 	case OpAdd:
 		return a.plus(b)
 	case OpMul:

@@ -38,6 +38,9 @@ func (b *Builder) simplify(n *Node) (Value, bool) {
 }
 
 func (b *Builder) withConstant(op Op, x Value, c int) (Value, bool) {
+	if v, ok := b.intoTable(op, x.Node, c); ok {
+		return v, true
+	}
 	switch op {
 	case OpDiv, OpRem:
 		return b.divide(op, x, c)

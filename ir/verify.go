@@ -125,6 +125,8 @@ func typeOf(n *Node) (Type, error) {
 		return Void, fmt.Errorf("%v needs a buffer and an element", n.Op)
 	case n.Op.Stores() && (n.Buffer.Access == Input || n.Elem == BF16):
 		return Void, fmt.Errorf("cannot store %v to %v %s", n.Elem, n.Buffer.Access, n.Buffer.Name)
+	case n.Op == OpLookup && (n.Table == "" || len(n.Table) > maxEntries):
+		return Void, fmt.Errorf("a table has %d entries, want 1 to %d", len(n.Table), maxEntries)
 	}
 	args, result, _ := strings.Cut(ops[n.Op].signature, ":")
 	if len(args) != len(n.Args) {

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// matmul_q2_k_avx512vnni_32x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
+// matmul_q2_k_avx512vnni_32x1p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); prefetch w +2048
 TEXT ·matmul_q2_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
@@ -43,62 +43,58 @@ row1:
 	IMUL3Q $+1344, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 896(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
-	ADDQ   DX, CX
-	MOVQ   832(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1344, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
-	MOVQ   448(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   256(DI), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 640(DI)
-	MOVQ   192(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 704(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 768(DI)
+	MOVQ   384(DI), DX
+	MOVQ   448(DI), SI
+	ADDQ   SI, DX
+	MOVQ   832(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+1344, DX, DX
+	MOVQ   320(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   448(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	ADDQ   SI, R8
+	MOVQ   R8, 640(DI)
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 768(DI)
 
 token2:
-	MOVQ   768(DI), CX
-	IMUL3Q $+324, CX, CX
-	MOVQ   512(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	MOVQ   768(DI), SI
+	IMUL3Q $+324, SI, SI
+	MOVQ   512(DI), R8
+	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
-	MOVQ   $+0, DX
+	MOVQ   $+0, R8
 
 block3:
-	IMUL3Q $+1344, DX, SI
-	MOVQ   896(DI), R8
-	ADDQ   SI, R8
-	MOVQ   960(DI), R9
-	LEAQ   (R9)(SI*1), SI
-	MOVQ   DX, R9
-	IMULQ  BX, R9
-	IMUL3Q $+324, R9, R9
-	LEAQ   (CX)(R9*1), R9
+	IMUL3Q $+1344, R8, R9
+	LEAQ   (CX)(R9*1), R10
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R11
+	IMULQ  BX, R11
+	IMUL3Q $+324, R11, R11
+	LEAQ   (SI)(R11*1), R11
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
-	MOVQ   $+0, R10
+	MOVQ   $+0, R12
 
 group4:
-	IMUL3Q       $+128, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2368(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2368(R11)
-	VMOVUPS      320(R12), Z7
+	IMUL3Q       $+64, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2368(R14)
+	LEAQ         (R9)(R13*1), R13
+	PREFETCHT0   2368(R13)
+	VMOVUPS      320(R14), Z7
 	VPANDD       Z0, Z7, Z8
-	VMOVUPS      320(R11), Z9
+	VMOVUPS      320(R13), Z9
 	VPANDD       Z0, Z9, Z10
-	IMUL3Q       $+32, R10, R13
-	LEAQ         (R9)(R13*1), R14
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R11)(R13*1), R14
 	VPBROADCASTD (R14), Z11
 	VPXORD       X12, X12, X12
 	VPDPBUSD     Z11, Z8, Z12
@@ -127,11 +123,11 @@ group4:
 	VPDPBUSD     Z10, Z7, Z8
 	VCVTDQ2PS    Z12, Z7
 	VCVTDQ2PS    Z8, Z8
-	LEAQ         (R8)(R13*1), R15
-	PREFETCHT0   2112(R15)
-	LEAQ         (SI)(R13*1), R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2112(R14)
+	LEAQ         (R9)(R13*1), R13
 	PREFETCHT0   2112(R13)
-	VPMOVZXBD    64(R15), Z9
+	VPMOVZXBD    64(R14), Z9
 	VPANDD       Z1, Z9, Z9
 	VPMOVZXBD    64(R13), Z10
 	VPANDD       Z1, Z10, Z10
@@ -139,136 +135,94 @@ group4:
 	VFMADD231PS  Z9, Z7, Z5
 	VCVTDQ2PS    Z10, Z7
 	VFMADD231PS  Z7, Z8, Z6
-	PREFETCHT0   2432(R12)
-	PREFETCHT0   2432(R11)
-	VMOVUPS      384(R12), Z7
-	VPANDD       Z0, Z7, Z8
-	VMOVUPS      384(R11), Z9
-	VPANDD       Z0, Z9, Z10
-	VPBROADCASTD 16(R14), Z11
-	VPXORD       X12, X12, X12
-	VPDPBUSD     Z11, Z8, Z12
-	VPXORD       X8, X8, X8
-	VPDPBUSD     Z11, Z10, Z8
-	VPSRLD       $0x02, Z7, Z10
-	VPSRLD       $0x02, Z9, Z11
-	VPANDD       Z0, Z10, Z10
-	VPBROADCASTD 20(R14), Z13
-	VPDPBUSD     Z13, Z10, Z12
-	VPANDD       Z0, Z11, Z10
-	VPDPBUSD     Z13, Z10, Z8
-	VPSRLD       $0x04, Z7, Z10
-	VPSRLD       $0x04, Z9, Z11
-	VPANDD       Z0, Z10, Z10
-	VPBROADCASTD 24(R14), Z13
-	VPDPBUSD     Z13, Z10, Z12
-	VPANDD       Z0, Z11, Z10
-	VPDPBUSD     Z13, Z10, Z8
-	VPSRLD       $0x06, Z7, Z7
-	VPSRLD       $0x06, Z9, Z9
-	VPANDD       Z0, Z7, Z7
-	VPBROADCASTD 28(R14), Z10
-	VPDPBUSD     Z10, Z7, Z12
-	VPANDD       Z0, Z9, Z7
-	VPDPBUSD     Z10, Z7, Z8
-	VCVTDQ2PS    Z12, Z7
-	VCVTDQ2PS    Z8, Z8
-	VPMOVZXBD    80(R15), Z9
-	VPANDD       Z1, Z9, Z9
-	VPMOVZXBD    80(R13), Z10
-	VPANDD       Z1, Z10, Z10
-	VCVTDQ2PS    Z9, Z9
-	VFMADD231PS  Z9, Z7, Z5
-	VCVTDQ2PS    Z10, Z7
-	VFMADD231PS  Z7, Z8, Z6
-	ADDQ         $+1, R10
-	CMPQ         R10, $+8
+	ADDQ         $+1, R12
+	CMPQ         R12, $+16
 	JLT          group4
-	VPBROADCASTD 256(R9), Z7
+	VPBROADCASTD 256(R11), Z7
 	VMULPS       Z7, Z5, Z5
-	VCVTPH2PS    (R8), Z8
+	VCVTPH2PS    (R10), Z8
 	VFMADD231PS  Z8, Z5, Z3
 	VMULPS       Z7, Z6, Z5
-	VCVTPH2PS    (SI), Z6
+	VCVTPH2PS    (R9), Z6
 	VFMADD231PS  Z6, Z5, Z4
-	PREFETCHT0   2048(R8)
-	PREFETCHT0   2048(SI)
+	PREFETCHT0   2048(R10)
+	PREFETCHT0   2048(R9)
 	VPXORD       X5, X5, X5
 	VPXORD       X6, X6, X6
-	MOVQ         $+0, R10
+	MOVQ         $+0, R12
 
 min5:
-	IMUL3Q       $+64, R10, R11
-	LEAQ         (R8)(R11*1), R12
-	PREFETCHT0   2112(R12)
-	LEAQ         (SI)(R11*1), R11
-	PREFETCHT0   2112(R11)
-	VPMOVZXBD    64(R12), Z7
-	VPSRLD       $0x04, Z7, Z7
-	VPMOVZXBD    64(R11), Z8
-	VPSRLD       $0x04, Z8, Z8
-	VCVTDQ2PS    Z7, Z7
-	IMUL3Q       $+16, R10, R13
+	IMUL3Q       $+64, R12, R13
+	LEAQ         (R10)(R13*1), R14
+	PREFETCHT0   2112(R14)
 	LEAQ         (R9)(R13*1), R13
-	VPBROADCASTD 260(R13), Z9
-	VFMADD231PS  Z7, Z9, Z5
-	VCVTDQ2PS    Z8, Z7
-	VFMADD231PS  Z7, Z9, Z6
-	VPMOVZXBD    80(R12), Z7
+	PREFETCHT0   2112(R13)
+	VPMOVZXBD    64(R14), Z7
 	VPSRLD       $0x04, Z7, Z7
-	VPMOVZXBD    80(R11), Z8
+	VPMOVZXBD    64(R13), Z8
 	VPSRLD       $0x04, Z8, Z8
 	VCVTDQ2PS    Z7, Z7
-	VPBROADCASTD 264(R13), Z9
+	IMUL3Q       $+16, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPBROADCASTD 260(R15), Z9
 	VFMADD231PS  Z7, Z9, Z5
 	VCVTDQ2PS    Z8, Z7
 	VFMADD231PS  Z7, Z9, Z6
-	VPMOVZXBD    96(R12), Z7
+	VPMOVZXBD    80(R14), Z7
 	VPSRLD       $0x04, Z7, Z7
-	VPMOVZXBD    96(R11), Z8
+	VPMOVZXBD    80(R13), Z8
 	VPSRLD       $0x04, Z8, Z8
 	VCVTDQ2PS    Z7, Z7
-	VPBROADCASTD 268(R13), Z9
+	VPBROADCASTD 264(R15), Z9
 	VFMADD231PS  Z7, Z9, Z5
 	VCVTDQ2PS    Z8, Z7
 	VFMADD231PS  Z7, Z9, Z6
-	VPMOVZXBD    112(R12), Z7
+	VPMOVZXBD    96(R14), Z7
 	VPSRLD       $0x04, Z7, Z7
-	VPMOVZXBD    112(R11), Z8
+	VPMOVZXBD    96(R13), Z8
 	VPSRLD       $0x04, Z8, Z8
 	VCVTDQ2PS    Z7, Z7
-	VPBROADCASTD 272(R13), Z9
+	VPBROADCASTD 268(R15), Z9
 	VFMADD231PS  Z7, Z9, Z5
 	VCVTDQ2PS    Z8, Z7
 	VFMADD231PS  Z7, Z9, Z6
-	ADDQ         $+1, R10
-	CMPQ         R10, $+4
+	VPMOVZXBD    112(R14), Z7
+	VPSRLD       $0x04, Z7, Z7
+	VPMOVZXBD    112(R13), Z8
+	VPSRLD       $0x04, Z8, Z8
+	VCVTDQ2PS    Z7, Z7
+	VPBROADCASTD 272(R15), Z9
+	VFMADD231PS  Z7, Z9, Z5
+	VCVTDQ2PS    Z8, Z7
+	VFMADD231PS  Z7, Z9, Z6
+	ADDQ         $+1, R12
+	CMPQ         R12, $+4
 	JLT          min5
-	VCVTPH2PS    32(R8), Z7
+	VCVTPH2PS    32(R10), Z7
 	VMULPS       Z2, Z7, Z7
 	VFMADD231PS  Z7, Z5, Z3
-	VCVTPH2PS    32(SI), Z5
+	VCVTPH2PS    32(R9), Z5
 	VMULPS       Z2, Z5, Z5
 	VFMADD231PS  Z5, Z6, Z4
-	ADDQ         $+1, DX
-	MOVQ         832(DI), SI
-	CMPQ         DX, SI
+	ADDQ         $+1, R8
+	MOVQ         832(DI), R9
+	CMPQ         R8, R9
 	JLT          block3
-	MOVQ         768(DI), CX
-	MOVQ         576(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         640(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z3, (DX)
-	MOVQ         704(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z4, (CX)
-	MOVQ         768(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 768(DI)
-	MOVQ         768(DI), CX
-	CMPQ         CX, BX
+	MOVQ         768(DI), SI
+	MOVQ         576(DI), R8
+	IMULQ        R8, SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         640(DI), R8
+	ADDQ         SI, R8
+	VMOVUPS      Z3, (R8)
+	MOVQ         704(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z4, (SI)
+	MOVQ         768(DI), SI
+	ADDQ         $+1, SI
+	MOVQ         SI, 768(DI)
+	MOVQ         768(DI), SI
+	CMPQ         SI, BX
 	JLT          token2
 	MOVQ         448(DI), CX
 	ADDQ         $+1, CX

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// matmul_q2_k_neon_16x1p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
+// matmul_q2_k_neon_16x1p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); prefetch w +2048
 TEXT ·matmul_q2_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -70,7 +70,7 @@ block3:
 	WORD $0xd280000c // movz x12, #0
 
 group4:
-	WORD $0xd2801001 // movz x1, #128
+	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d014d // add x13, x10, x13
 	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
@@ -82,7 +82,7 @@ group4:
 	WORD $0x4e201df0 // and v16.16b, v15.16b, v0.16b
 	WORD $0x3dc05db1 // ldr q17, [x13, #368]
 	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0xd2800401 // movz x1, #32
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d8e // mul x14, x12, x1
 	WORD $0x8b0e016f // add x15, x11, x14
 	WORD $0x4d40c9f3 // ld1r {v19.4s}, [x15]
@@ -192,162 +192,21 @@ group4:
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x8b0e014e // add x14, x10, x14
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xbd4041cf // ldr s15, [x14, #64]
+	WORD $0x8b0e014d // add x13, x10, x14
+	WORD $0xf98421a0 // prfm pldl1keep, [x13, #2112]
+	WORD $0xbd4041af // ldr s15, [x13, #64]
 	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
 	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
 	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0xbd4045d0 // ldr s16, [x14, #68]
+	WORD $0xbd4045b0 // ldr s16, [x13, #68]
 	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
 	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
 	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0xbd4049d1 // ldr s17, [x14, #72]
+	WORD $0xbd4049b1 // ldr s17, [x13, #72]
 	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
 	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
 	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0xbd404dd2 // ldr s18, [x14, #76]
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
-	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e2fcd67 // fmla v7.4s, v11.4s, v15.4s
-	WORD $0x4e21da0b // scvtf v11.4s, v16.4s
-	WORD $0x4e2bcd88 // fmla v8.4s, v12.4s, v11.4s
-	WORD $0x4e21da2b // scvtf v11.4s, v17.4s
-	WORD $0x4e2bcda9 // fmla v9.4s, v13.4s, v11.4s
-	WORD $0x4e21da4b // scvtf v11.4s, v18.4s
-	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
-	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
-	WORD $0x3dc061ab // ldr q11, [x13, #384]
-	WORD $0x4e201d6c // and v12.16b, v11.16b, v0.16b
-	WORD $0x3dc065ad // ldr q13, [x13, #400]
-	WORD $0x4e201dae // and v14.16b, v13.16b, v0.16b
-	WORD $0x3dc069af // ldr q15, [x13, #416]
-	WORD $0x4e201df0 // and v16.16b, v15.16b, v0.16b
-	WORD $0x3dc06db1 // ldr q17, [x13, #432]
-	WORD $0x4e201e32 // and v18.16b, v17.16b, v0.16b
-	WORD $0x910041e1 // add x1, x15, #16
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c194 // smull v20.8h, v12.8b, v19.8b
-	WORD $0x4e33c18c // smull2 v12.8h, v12.16b, v19.16b
-	WORD $0x4e6cbe8c // addp v12.8h, v20.8h, v12.8h
-	WORD $0x0e33c1d4 // smull v20.8h, v14.8b, v19.8b
-	WORD $0x4e33c1ce // smull2 v14.8h, v14.16b, v19.16b
-	WORD $0x4e6ebe8e // addp v14.8h, v20.8h, v14.8h
-	WORD $0x0e33c214 // smull v20.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70be90 // addp v16.8h, v20.8h, v16.8h
-	WORD $0x0e33c254 // smull v20.8h, v18.8b, v19.8b
-	WORD $0x4e33c252 // smull2 v18.8h, v18.16b, v19.16b
-	WORD $0x4e72be92 // addp v18.8h, v20.8h, v18.8h
-	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
-	WORD $0x6f3e0631 // ushr v17.4s, v17.4s, #2
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x910051e1 // add x1, x15, #20
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c174 // smull v20.8h, v11.8b, v19.8b
-	WORD $0x4e33c16b // smull2 v11.8h, v11.16b, v19.16b
-	WORD $0x4e6bbe8b // addp v11.8h, v20.8h, v11.8h
-	WORD $0x4e6b858b // add v11.8h, v12.8h, v11.8h
-	WORD $0x0e33c1ac // smull v12.8h, v13.8b, v19.8b
-	WORD $0x4e33c1ad // smull2 v13.8h, v13.16b, v19.16b
-	WORD $0x4e6dbd8d // addp v13.8h, v12.8h, v13.8h
-	WORD $0x4e6d85cc // add v12.8h, v14.8h, v13.8h
-	WORD $0x0e33c1ed // smull v13.8h, v15.8b, v19.8b
-	WORD $0x4e33c1ee // smull2 v14.8h, v15.16b, v19.16b
-	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
-	WORD $0x4e6e860d // add v13.8h, v16.8h, v14.8h
-	WORD $0x0e33c22e // smull v14.8h, v17.8b, v19.8b
-	WORD $0x4e33c22f // smull2 v15.8h, v17.16b, v19.16b
-	WORD $0x4e6fbdcf // addp v15.8h, v14.8h, v15.8h
-	WORD $0x4e6f864e // add v14.8h, v18.8h, v15.8h
-	WORD $0x3dc061af // ldr q15, [x13, #384]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc065b0 // ldr q16, [x13, #400]
-	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
-	WORD $0x3dc069b1 // ldr q17, [x13, #416]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc06db2 // ldr q18, [x13, #432]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x910061e1 // add x1, x15, #24
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
-	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
-	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
-	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
-	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e7085ad // add v13.8h, v13.8h, v16.8h
-	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
-	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e7085ce // add v14.8h, v14.8h, v16.8h
-	WORD $0x3dc061af // ldr q15, [x13, #384]
-	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
-	WORD $0x3dc065b0 // ldr q16, [x13, #400]
-	WORD $0x6f3a0610 // ushr v16.4s, v16.4s, #6
-	WORD $0x3dc069b1 // ldr q17, [x13, #416]
-	WORD $0x6f3a0631 // ushr v17.4s, v17.4s, #6
-	WORD $0x3dc06db2 // ldr q18, [x13, #432]
-	WORD $0x6f3a0652 // ushr v18.4s, v18.4s, #6
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x910071e1 // add x1, x15, #28
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c1f4 // smull v20.8h, v15.8b, v19.8b
-	WORD $0x4e33c1ef // smull2 v15.8h, v15.16b, v19.16b
-	WORD $0x4e6fbe8f // addp v15.8h, v20.8h, v15.8h
-	WORD $0x4e6f856b // add v11.8h, v11.8h, v15.8h
-	WORD $0x0e33c20f // smull v15.8h, v16.8b, v19.8b
-	WORD $0x4e33c210 // smull2 v16.8h, v16.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e70858c // add v12.8h, v12.8h, v16.8h
-	WORD $0x0e33c22f // smull v15.8h, v17.8b, v19.8b
-	WORD $0x4e33c230 // smull2 v16.8h, v17.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e7085ad // add v13.8h, v13.8h, v16.8h
-	WORD $0x0e33c24f // smull v15.8h, v18.8b, v19.8b
-	WORD $0x4e33c250 // smull2 v16.8h, v18.16b, v19.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x4e7085ce // add v14.8h, v14.8h, v16.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0xbd4051cf // ldr s15, [x14, #80]
-	WORD $0x2f08a5ef // uxtl v15.8h, v15.8b
-	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
-	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
-	WORD $0xbd4055d0 // ldr s16, [x14, #84]
-	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
-	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
-	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
-	WORD $0xbd4059d1 // ldr s17, [x14, #88]
-	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
-	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
-	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
-	WORD $0xbd405dd2 // ldr s18, [x14, #92]
+	WORD $0xbd404db2 // ldr s18, [x13, #76]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
@@ -360,7 +219,7 @@ group4:
 	WORD $0x4e21da4b // scvtf v11.4s, v18.4s
 	WORD $0x4e2bcdca // fmla v10.4s, v14.4s, v11.4s
 	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb01019f // cmp x12, x1
 	BLT group4
 	WORD $0x91040161 // add x1, x11, #256

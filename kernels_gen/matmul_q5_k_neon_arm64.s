@@ -3027,7 +3027,7 @@ min5:
 	BLT row1
 	RET
 
-// matmul_q5_k_neon_16x2p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_q5_k_neon_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -3052,34 +3052,33 @@ TEXT ·matmul_q5_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf900c805 // str x5, [x0, #400]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9005805 // str x5, [x0, #176]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9005806 // str x6, [x0, #176]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9006006 // str x6, [x0, #192]
 
 row1:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9404807 // ldr x7, [x0, #144]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 
 token2:
 	WORD $0xd2804901 // movz x1, #584
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -3096,16 +3095,16 @@ token2:
 	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804802 // str q2, [x0, #288]
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd280000a // movz x10, #0
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x9b037d2b // mul x11, x9, x3
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -3116,576 +3115,29 @@ block3:
 	WORD $0x3d806008 // str q8, [x0, #384]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 group4:
-	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
-	WORD $0x3dc051a8 // ldr q8, [x13, #320]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc055a9 // ldr q9, [x13, #336]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc059aa // ldr q10, [x13, #352]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc05dab // ldr q11, [x13, #368]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0xf98521a0 // prfm pldl1keep, [x13, #2624]
-	WORD $0x3dc091ac // ldr q12, [x13, #576]
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc095ad // ldr q13, [x13, #592]
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc099ae // ldr q14, [x13, #608]
-	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc09daf // ldr q15, [x13, #624]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
-	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
-	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
-	WORD $0x4eac1d29 // orr v9.16b, v9.16b, v12.16b
-	WORD $0x4e211dcc // and v12.16b, v14.16b, v1.16b
-	WORD $0x4eac1d4a // orr v10.16b, v10.16b, v12.16b
-	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9cc // ld1r {v12.4s}, [x14]
-	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
-	WORD $0x4e2cc10e // smull2 v14.8h, v8.16b, v12.16b
-	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
-	WORD $0x0e2cc12d // smull v13.8h, v9.8b, v12.8b
-	WORD $0x4e2cc12f // smull2 v15.8h, v9.16b, v12.16b
-	WORD $0x4e6fbdaf // addp v15.8h, v13.8h, v15.8h
-	WORD $0x0e2cc14d // smull v13.8h, v10.8b, v12.8b
-	WORD $0x4e2cc150 // smull2 v16.8h, v10.16b, v12.16b
-	WORD $0x4e70bdb0 // addp v16.8h, v13.8h, v16.8h
-	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
-	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
-	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
-	WORD $0x4e2dc108 // smull2 v8.8h, v8.16b, v13.16b
-	WORD $0x4e68be28 // addp v8.8h, v17.8h, v8.8h
-	WORD $0x0e2dc131 // smull v17.8h, v9.8b, v13.8b
-	WORD $0x4e2dc129 // smull2 v9.8h, v9.16b, v13.16b
-	WORD $0x4e69be29 // addp v9.8h, v17.8h, v9.8h
-	WORD $0x0e2dc151 // smull v17.8h, v10.8b, v13.8b
-	WORD $0x4e2dc14a // smull2 v10.8h, v10.16b, v13.16b
-	WORD $0x4e6abe2a // addp v10.8h, v17.8h, v10.8h
-	WORD $0x0e2dc171 // smull v17.8h, v11.8b, v13.8b
-	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
-	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x3dc051ad // ldr q13, [x13, #320]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc055b1 // ldr q17, [x13, #336]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc059b2 // ldr q18, [x13, #352]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc05db3 // ldr q19, [x13, #368]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc091b4 // ldr q20, [x13, #576]
-	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
-	WORD $0x3dc095b5 // ldr q21, [x13, #592]
-	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
-	WORD $0x3dc099b6 // ldr q22, [x13, #608]
-	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
-	WORD $0x3dc09db7 // ldr q23, [x13, #624]
-	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
-	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
-	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
-	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
-	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
-	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
-	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
-	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
-	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
-	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
-	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
-	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
-	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
-	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
-	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
-	WORD $0x3dc061ad // ldr q13, [x13, #384]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc065b1 // ldr q17, [x13, #400]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc069b2 // ldr q18, [x13, #416]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc06db3 // ldr q19, [x13, #432]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc091b4 // ldr q20, [x13, #576]
-	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x3dc095b5 // ldr q21, [x13, #592]
-	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc099b6 // ldr q22, [x13, #608]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc09db7 // ldr q23, [x13, #624]
-	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
-	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
-	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
-	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
-	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
-	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
-	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
-	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
-	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
-	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
-	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
-	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
-	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
-	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
-	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x3dc061ad // ldr q13, [x13, #384]
-	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc065b1 // ldr q17, [x13, #400]
-	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc069b2 // ldr q18, [x13, #416]
-	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc06db3 // ldr q19, [x13, #432]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc091b4 // ldr q20, [x13, #576]
-	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
-	WORD $0x3dc095b5 // ldr q21, [x13, #592]
-	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
-	WORD $0x3dc099b6 // ldr q22, [x13, #608]
-	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	WORD $0x3dc09db7 // ldr q23, [x13, #624]
-	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
-	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
-	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
-	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
-	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
-	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
-	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
-	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ce // add v14.8h, v14.8h, v22.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c236 // smull2 v22.8h, v17.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e7685ef // add v15.8h, v15.8h, v22.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c256 // smull2 v22.8h, v18.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x4e768610 // add v16.8h, v16.8h, v22.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
-	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
-	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
-	WORD $0x4e6dbead // addp v13.8h, v21.8h, v13.8h
-	WORD $0x4e6d8508 // add v8.8h, v8.8h, v13.8h
-	WORD $0x0e34c22d // smull v13.8h, v17.8b, v20.8b
-	WORD $0x4e34c231 // smull2 v17.8h, v17.16b, v20.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e718529 // add v9.8h, v9.8h, v17.8h
-	WORD $0x0e34c24d // smull v13.8h, v18.8b, v20.8b
-	WORD $0x4e34c251 // smull2 v17.8h, v18.16b, v20.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x0e34c26d // smull v13.8h, v19.8b, v20.8b
-	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
-	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x4e6029cd // saddlp v13.4s, v14.8h
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4e602a0f // saddlp v15.4s, v16.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
-	WORD $0x3dc071b0 // ldr q16, [x13, #448]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc075b1 // ldr q17, [x13, #464]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc079b2 // ldr q18, [x13, #480]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc07db3 // ldr q19, [x13, #496]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc091b4 // ldr q20, [x13, #576]
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
-	WORD $0x3dc095b4 // ldr q20, [x13, #592]
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
-	WORD $0x3dc099b4 // ldr q20, [x13, #608]
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
-	WORD $0x3dc09db4 // ldr q20, [x13, #624]
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
-	WORD $0x4e34c216 // smull2 v22.8h, v16.16b, v20.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x0e34c235 // smull v21.8h, v17.8b, v20.8b
-	WORD $0x4e34c237 // smull2 v23.8h, v17.16b, v20.16b
-	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
-	WORD $0x0e34c255 // smull v21.8h, v18.8b, v20.8b
-	WORD $0x4e34c258 // smull2 v24.8h, v18.16b, v20.16b
-	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
-	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
-	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
-	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c219 // smull v25.8h, v16.8b, v21.8b
-	WORD $0x4e35c210 // smull2 v16.8h, v16.16b, v21.16b
-	WORD $0x4e70bf30 // addp v16.8h, v25.8h, v16.8h
-	WORD $0x0e35c239 // smull v25.8h, v17.8b, v21.8b
-	WORD $0x4e35c231 // smull2 v17.8h, v17.16b, v21.16b
-	WORD $0x4e71bf31 // addp v17.8h, v25.8h, v17.8h
-	WORD $0x0e35c259 // smull v25.8h, v18.8b, v21.8b
-	WORD $0x4e35c252 // smull2 v18.8h, v18.16b, v21.16b
-	WORD $0x4e72bf32 // addp v18.8h, v25.8h, v18.8h
-	WORD $0x0e35c279 // smull v25.8h, v19.8b, v21.8b
-	WORD $0x4e35c273 // smull2 v19.8h, v19.16b, v21.16b
-	WORD $0x4e73bf33 // addp v19.8h, v25.8h, v19.8h
-	WORD $0x3dc071b5 // ldr q21, [x13, #448]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc075b9 // ldr q25, [x13, #464]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc079ba // ldr q26, [x13, #480]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc07dbb // ldr q27, [x13, #496]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
-	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
-	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
-	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
-	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
-	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
-	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
-	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
-	WORD $0x3dc081b5 // ldr q21, [x13, #512]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc085b9 // ldr q25, [x13, #528]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc089ba // ldr q26, [x13, #544]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc08dbb // ldr q27, [x13, #560]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
-	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
-	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
-	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
-	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
-	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
-	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
-	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x3dc081b5 // ldr q21, [x13, #512]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc085b9 // ldr q25, [x13, #528]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc089ba // ldr q26, [x13, #544]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc08dbb // ldr q27, [x13, #560]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
-	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
-	WORD $0x4e758610 // add v16.8h, v16.8h, v21.8h
-	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
-	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
-	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798652 // add v18.8h, v18.8h, v25.8h
-	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
-	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x4e602ad5 // saddlp v21.4s, v22.8h
-	WORD $0x4eb585ad // add v13.4s, v13.4s, v21.4s
-	WORD $0x4e602af5 // saddlp v21.4s, v23.8h
-	WORD $0x4eb585ce // add v14.4s, v14.4s, v21.4s
-	WORD $0x4e602b15 // saddlp v21.4s, v24.8h
-	WORD $0x4eb585ef // add v15.4s, v15.4s, v21.4s
-	WORD $0x4e602a94 // saddlp v20.4s, v20.8h
-	WORD $0x4eb4858c // add v12.4s, v12.4s, v20.4s
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x4e602a30 // saddlp v16.4s, v17.8h
-	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
-	WORD $0x4e602a50 // saddlp v16.4s, v18.8h
-	WORD $0x4eb0854a // add v10.4s, v10.4s, v16.4s
-	WORD $0x4e602a70 // saddlp v16.4s, v19.8h
-	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0xf98421e0 // prfm pldl1keep, [x15, #2112]
-	WORD $0xbd4041f0 // ldr s16, [x15, #64]
-	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
-	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e30cda2 // fmla v2.4s, v13.4s, v16.4s
-	WORD $0x4e30cd06 // fmla v6.4s, v8.4s, v16.4s
-	WORD $0xbd4045e8 // ldr s8, [x15, #68]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cdc3 // fmla v3.4s, v14.4s, v8.4s
-	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
-	WORD $0xbd4049e8 // ldr s8, [x15, #72]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cde4 // fmla v4.4s, v15.4s, v8.4s
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
-	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d806009 // str q9, [x0, #384]
-	WORD $0xbd404de8 // ldr s8, [x15, #76]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cd85 // fmla v5.4s, v12.4s, v8.4s
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
-	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
-	WORD $0x3d805c09 // str q9, [x0, #368]
-	WORD $0xf98541a0 // prfm pldl1keep, [x13, #2688]
-	WORD $0x3dc0a1a8 // ldr q8, [x13, #640]
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc051c8 // ldr q8, [x14, #320]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc0a5a9 // ldr q9, [x13, #656]
+	WORD $0x3dc055c9 // ldr q9, [x14, #336]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0a9aa // ldr q10, [x13, #672]
+	WORD $0x3dc059ca // ldr q10, [x14, #352]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc0adab // ldr q11, [x13, #688]
+	WORD $0x3dc05dcb // ldr q11, [x14, #368]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0xf985c1a0 // prfm pldl1keep, [x13, #2944]
-	WORD $0x3dc0e1ac // ldr q12, [x13, #896]
+	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
+	WORD $0x3dc091cc // ldr q12, [x14, #576]
 	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc0e5ad // ldr q13, [x13, #912]
+	WORD $0x3dc095cd // ldr q13, [x14, #592]
 	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc0e9ae // ldr q14, [x13, #928]
+	WORD $0x3dc099ce // ldr q14, [x14, #608]
 	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc0edaf // ldr q15, [x13, #944]
+	WORD $0x3dc09dcf // ldr q15, [x14, #624]
 	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
 	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
 	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
@@ -3695,8 +3147,10 @@ group4:
 	WORD $0x4eac1d4a // orr v10.16b, v10.16b, v12.16b
 	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
 	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
 	WORD $0x0e2cc10d // smull v13.8h, v8.8b, v12.8b
 	WORD $0x4e2cc10e // smull2 v14.8h, v8.16b, v12.16b
 	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
@@ -3709,7 +3163,7 @@ group4:
 	WORD $0x0e2cc16d // smull v13.8h, v11.8b, v12.8b
 	WORD $0x4e2cc16c // smull2 v12.8h, v11.16b, v12.16b
 	WORD $0x4e6cbdac // addp v12.8h, v13.8h, v12.8h
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910491e1 // add x1, x15, #292
 	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
 	WORD $0x0e2dc111 // smull v17.8h, v8.8b, v13.8b
 	WORD $0x4e2dc108 // smull2 v8.8h, v8.16b, v13.16b
@@ -3723,25 +3177,25 @@ group4:
 	WORD $0x0e2dc171 // smull v17.8h, v11.8b, v13.8b
 	WORD $0x4e2dc16b // smull2 v11.8h, v11.16b, v13.16b
 	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x3dc0a1ad // ldr q13, [x13, #640]
+	WORD $0x3dc051cd // ldr q13, [x14, #320]
 	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc0a5b1 // ldr q17, [x13, #656]
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
 	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc0a9b2 // ldr q18, [x13, #672]
+	WORD $0x3dc059d2 // ldr q18, [x14, #352]
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc0adb3 // ldr q19, [x13, #688]
+	WORD $0x3dc05dd3 // ldr q19, [x14, #368]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0e1b4 // ldr q20, [x13, #896]
+	WORD $0x3dc091d4 // ldr q20, [x14, #576]
 	WORD $0x4f235694 // shl v20.4s, v20.4s, #3
-	WORD $0x3dc0e5b5 // ldr q21, [x13, #912]
+	WORD $0x3dc095d5 // ldr q21, [x14, #592]
 	WORD $0x4f2356b5 // shl v21.4s, v21.4s, #3
-	WORD $0x3dc0e9b6 // ldr q22, [x13, #928]
+	WORD $0x3dc099d6 // ldr q22, [x14, #608]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
-	WORD $0x3dc0edb7 // ldr q23, [x13, #944]
+	WORD $0x3dc09dd7 // ldr q23, [x14, #624]
 	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
@@ -3751,7 +3205,7 @@ group4:
 	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
 	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
 	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0x910091c1 // add x1, x14, #36
+	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
@@ -3769,7 +3223,7 @@ group4:
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
 	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x9104a1e1 // add x1, x15, #296
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
@@ -3787,22 +3241,22 @@ group4:
 	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
 	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
 	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0xf98561a0 // prfm pldl1keep, [x13, #2752]
-	WORD $0x3dc0b1ad // ldr q13, [x13, #704]
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061cd // ldr q13, [x14, #384]
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x3dc0b5b1 // ldr q17, [x13, #720]
+	WORD $0x3dc065d1 // ldr q17, [x14, #400]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc0b9b2 // ldr q18, [x13, #736]
+	WORD $0x3dc069d2 // ldr q18, [x14, #416]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0bdb3 // ldr q19, [x13, #752]
+	WORD $0x3dc06dd3 // ldr q19, [x14, #432]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0e1b4 // ldr q20, [x13, #896]
+	WORD $0x3dc091d4 // ldr q20, [x14, #576]
 	WORD $0x4f225694 // shl v20.4s, v20.4s, #2
-	WORD $0x3dc0e5b5 // ldr q21, [x13, #912]
+	WORD $0x3dc095d5 // ldr q21, [x14, #592]
 	WORD $0x4f2256b5 // shl v21.4s, v21.4s, #2
-	WORD $0x3dc0e9b6 // ldr q22, [x13, #928]
+	WORD $0x3dc099d6 // ldr q22, [x14, #608]
 	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc0edb7 // ldr q23, [x13, #944]
+	WORD $0x3dc09dd7 // ldr q23, [x14, #624]
 	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
@@ -3812,7 +3266,7 @@ group4:
 	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
 	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
 	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
+	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
@@ -3830,7 +3284,7 @@ group4:
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
 	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x9104b1e1 // add x1, x15, #300
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
@@ -3848,25 +3302,25 @@ group4:
 	WORD $0x4e34c271 // smull2 v17.8h, v19.16b, v20.16b
 	WORD $0x4e71bdb1 // addp v17.8h, v13.8h, v17.8h
 	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x3dc0b1ad // ldr q13, [x13, #704]
+	WORD $0x3dc061cd // ldr q13, [x14, #384]
 	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
-	WORD $0x3dc0b5b1 // ldr q17, [x13, #720]
+	WORD $0x3dc065d1 // ldr q17, [x14, #400]
 	WORD $0x6f3c0631 // ushr v17.4s, v17.4s, #4
-	WORD $0x3dc0b9b2 // ldr q18, [x13, #736]
+	WORD $0x3dc069d2 // ldr q18, [x14, #416]
 	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
-	WORD $0x3dc0bdb3 // ldr q19, [x13, #752]
+	WORD $0x3dc06dd3 // ldr q19, [x14, #432]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
 	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0e1b4 // ldr q20, [x13, #896]
+	WORD $0x3dc091d4 // ldr q20, [x14, #576]
 	WORD $0x4f215694 // shl v20.4s, v20.4s, #1
-	WORD $0x3dc0e5b5 // ldr q21, [x13, #912]
+	WORD $0x3dc095d5 // ldr q21, [x14, #592]
 	WORD $0x4f2156b5 // shl v21.4s, v21.4s, #1
-	WORD $0x3dc0e9b6 // ldr q22, [x13, #928]
+	WORD $0x3dc099d6 // ldr q22, [x14, #608]
 	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	WORD $0x3dc0edb7 // ldr q23, [x13, #944]
+	WORD $0x3dc09dd7 // ldr q23, [x14, #624]
 	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4eb41dad // orr v13.16b, v13.16b, v20.16b
@@ -3876,7 +3330,7 @@ group4:
 	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
 	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
 	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
+	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1b6 // smull2 v22.8h, v13.16b, v20.16b
@@ -3894,7 +3348,7 @@ group4:
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
 	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c1b5 // smull v21.8h, v13.8b, v20.8b
 	WORD $0x4e34c1ad // smull2 v13.8h, v13.16b, v20.16b
@@ -3920,28 +3374,28 @@ group4:
 	WORD $0x4e602929 // saddlp v9.4s, v9.8h
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h
 	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0xf98581a0 // prfm pldl1keep, [x13, #2816]
-	WORD $0x3dc0c1b0 // ldr q16, [x13, #768]
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0x3dc071d0 // ldr q16, [x14, #448]
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc0c5b1 // ldr q17, [x13, #784]
+	WORD $0x3dc075d1 // ldr q17, [x14, #464]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc0c9b2 // ldr q18, [x13, #800]
+	WORD $0x3dc079d2 // ldr q18, [x14, #480]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0cdb3 // ldr q19, [x13, #816]
+	WORD $0x3dc07dd3 // ldr q19, [x14, #496]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0e1b4 // ldr q20, [x13, #896]
+	WORD $0x3dc091d4 // ldr q20, [x14, #576]
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
-	WORD $0x3dc0e5b4 // ldr q20, [x13, #912]
+	WORD $0x3dc095d4 // ldr q20, [x14, #592]
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
-	WORD $0x3dc0e9b4 // ldr q20, [x13, #928]
+	WORD $0x3dc099d4 // ldr q20, [x14, #608]
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
-	WORD $0x3dc0edb4 // ldr q20, [x13, #944]
+	WORD $0x3dc09dd4 // ldr q20, [x14, #624]
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
+	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x0e34c215 // smull v21.8h, v16.8b, v20.8b
 	WORD $0x4e34c216 // smull2 v22.8h, v16.16b, v20.16b
@@ -3955,7 +3409,7 @@ group4:
 	WORD $0x0e34c275 // smull v21.8h, v19.8b, v20.8b
 	WORD $0x4e34c274 // smull2 v20.8h, v19.16b, v20.16b
 	WORD $0x4e74beb4 // addp v20.8h, v21.8h, v20.8h
-	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c219 // smull v25.8h, v16.8b, v21.8b
 	WORD $0x4e35c210 // smull2 v16.8h, v16.16b, v21.16b
@@ -3969,25 +3423,25 @@ group4:
 	WORD $0x0e35c279 // smull v25.8h, v19.8b, v21.8b
 	WORD $0x4e35c273 // smull2 v19.8h, v19.16b, v21.16b
 	WORD $0x4e73bf33 // addp v19.8h, v25.8h, v19.8h
-	WORD $0x3dc0c1b5 // ldr q21, [x13, #768]
+	WORD $0x3dc071d5 // ldr q21, [x14, #448]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc0c5b9 // ldr q25, [x13, #784]
+	WORD $0x3dc075d9 // ldr q25, [x14, #464]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0c9ba // ldr q26, [x13, #800]
+	WORD $0x3dc079da // ldr q26, [x14, #480]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0cdbb // ldr q27, [x13, #816]
+	WORD $0x3dc07ddb // ldr q27, [x14, #496]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
@@ -3997,7 +3451,7 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
+	WORD $0x910051e1 // add x1, x15, #20
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -4015,7 +3469,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -4033,22 +3487,22 @@ group4:
 	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
 	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
 	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0xf985a1a0 // prfm pldl1keep, [x13, #2880]
-	WORD $0x3dc0d1b5 // ldr q21, [x13, #832]
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081d5 // ldr q21, [x14, #512]
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc0d5b9 // ldr q25, [x13, #848]
+	WORD $0x3dc085d9 // ldr q25, [x14, #528]
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc0d9ba // ldr q26, [x13, #864]
+	WORD $0x3dc089da // ldr q26, [x14, #544]
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc0ddbb // ldr q27, [x13, #880]
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
@@ -4058,7 +3512,7 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
+	WORD $0x910061e1 // add x1, x15, #24
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -4076,7 +3530,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -4094,25 +3548,25 @@ group4:
 	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
 	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
 	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x3dc0d1b5 // ldr q21, [x13, #832]
+	WORD $0x3dc081d5 // ldr q21, [x14, #512]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc0d5b9 // ldr q25, [x13, #848]
+	WORD $0x3dc085d9 // ldr q25, [x14, #528]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0d9ba // ldr q26, [x13, #864]
+	WORD $0x3dc089da // ldr q26, [x14, #544]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0ddbb // ldr q27, [x13, #880]
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
@@ -4122,7 +3576,7 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
+	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -4140,7 +3594,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -4182,19 +3636,23 @@ group4:
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0xbd4051f0 // ldr s16, [x15, #80]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d0 // ldr s16, [x14, #64]
 	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e30cda2 // fmla v2.4s, v13.4s, v16.4s
 	WORD $0x4e30cd06 // fmla v6.4s, v8.4s, v16.4s
-	WORD $0xbd4055e8 // ldr s8, [x15, #84]
+	WORD $0xbd4045c8 // ldr s8, [x14, #68]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e28cdc3 // fmla v3.4s, v14.4s, v8.4s
 	WORD $0x4e28cd27 // fmla v7.4s, v9.4s, v8.4s
-	WORD $0xbd4059e8 // ldr s8, [x15, #88]
+	WORD $0xbd4049c8 // ldr s8, [x14, #72]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -4202,7 +3660,7 @@ group4:
 	WORD $0x3dc06009 // ldr q9, [x0, #384]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
 	WORD $0x3d806009 // str q9, [x0, #384]
-	WORD $0xbd405de8 // ldr s8, [x15, #92]
+	WORD $0xbd404dc8 // ldr s8, [x14, #76]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -4210,37 +3668,37 @@ group4:
 	WORD $0x3dc05c09 // ldr q9, [x0, #368]
 	WORD $0x4e28cd69 // fmla v9.4s, v11.4s, v8.4s
 	WORD $0x3d805c09 // str q9, [x0, #368]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
+	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
-	WORD $0xfd400149 // ldr d9, [x10, #0]
+	WORD $0xfd400169 // ldr d9, [x11, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
 	WORD $0x3dc04c0a // ldr q10, [x0, #304]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
 	WORD $0x3d804c0a // str q10, [x0, #304]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
-	WORD $0xfd400543 // ldr d3, [x10, #8]
+	WORD $0xfd400563 // ldr d3, [x11, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc0500a // ldr q10, [x0, #320]
 	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
 	WORD $0x3d80500a // str q10, [x0, #320]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
-	WORD $0xfd400944 // ldr d4, [x10, #16]
+	WORD $0xfd400964 // ldr d4, [x11, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 	WORD $0x3dc0540a // ldr q10, [x0, #336]
 	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
 	WORD $0x3d80540a // str q10, [x0, #336]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
-	WORD $0xfd400d45 // ldr d5, [x10, #24]
+	WORD $0xfd400d65 // ldr d5, [x11, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
 	WORD $0x3d805808 // str q8, [x0, #352]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc03c08 // ldr q8, [x0, #240]
@@ -4260,7 +3718,7 @@ group4:
 	WORD $0x3dc04803 // ldr q3, [x0, #288]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
 	WORD $0x3d804803 // str q3, [x0, #288]
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -4269,133 +3727,133 @@ group4:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 min5:
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
-	WORD $0xbd40c1aa // ldr s10, [x13, #192]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xbd40c1ca // ldr s10, [x14, #192]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xbd40c5ab // ldr s11, [x13, #196]
+	WORD $0xbd40c5cb // ldr s11, [x14, #196]
 	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
 	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0xbd40c9ac // ldr s12, [x13, #200]
+	WORD $0xbd40c9cc // ldr s12, [x14, #200]
 	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
 	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0xbd40cdad // ldr s13, [x13, #204]
+	WORD $0xbd40cdcd // ldr s13, [x14, #204]
 	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
 	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e2acdc2 // fmla v2.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdc3 // fmla v3.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdc4 // fmla v4.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108a1e1 // add x1, x15, #552
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e2acdc6 // fmla v6.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdc7 // fmla v7.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
-	WORD $0xbd40d1aa // ldr s10, [x13, #208]
+	WORD $0xbd40d1ca // ldr s10, [x14, #208]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xbd40d5ab // ldr s11, [x13, #212]
+	WORD $0xbd40d5cb // ldr s11, [x14, #212]
 	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
 	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0xbd40d9ac // ldr s12, [x13, #216]
+	WORD $0xbd40d9cc // ldr s12, [x14, #216]
 	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
 	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0xbd40ddad // ldr s13, [x13, #220]
+	WORD $0xbd40ddcd // ldr s13, [x14, #220]
 	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
 	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x910421e1 // add x1, x15, #264
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e2acdc2 // fmla v2.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdc3 // fmla v3.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdc4 // fmla v4.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
-	WORD $0x9108b1c1 // add x1, x14, #556
+	WORD $0x9108b1e1 // add x1, x15, #556
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e2acdc6 // fmla v6.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdc7 // fmla v7.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
-	WORD $0xbd40e1aa // ldr s10, [x13, #224]
+	WORD $0xbd40e1ca // ldr s10, [x14, #224]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xbd40e5ab // ldr s11, [x13, #228]
+	WORD $0xbd40e5cb // ldr s11, [x14, #228]
 	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
 	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0xbd40e9ac // ldr s12, [x13, #232]
+	WORD $0xbd40e9cc // ldr s12, [x14, #232]
 	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
 	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0xbd40edad // ldr s13, [x13, #236]
+	WORD $0xbd40edcd // ldr s13, [x14, #236]
 	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
 	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x910431c1 // add x1, x14, #268
+	WORD $0x910431e1 // add x1, x15, #268
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e2acdc2 // fmla v2.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdc3 // fmla v3.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdc4 // fmla v4.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
-	WORD $0x9108c1c1 // add x1, x14, #560
+	WORD $0x9108c1e1 // add x1, x15, #560
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e2acdc6 // fmla v6.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdc7 // fmla v7.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
-	WORD $0xbd40f1aa // ldr s10, [x13, #240]
+	WORD $0xbd40f1ca // ldr s10, [x14, #240]
 	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
 	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xbd40f5ab // ldr s11, [x13, #244]
+	WORD $0xbd40f5cb // ldr s11, [x14, #244]
 	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
 	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0xbd40f9ac // ldr s12, [x13, #248]
+	WORD $0xbd40f9cc // ldr s12, [x14, #248]
 	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
 	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0xbd40fdad // ldr s13, [x13, #252]
+	WORD $0xbd40fdcd // ldr s13, [x14, #252]
 	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
 	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x910441c1 // add x1, x14, #272
+	WORD $0x910441e1 // add x1, x15, #272
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e2acdc2 // fmla v2.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdc3 // fmla v3.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdc4 // fmla v4.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
-	WORD $0x9108d1c1 // add x1, x14, #564
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
 	WORD $0x4e2acdc6 // fmla v6.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdc7 // fmla v7.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdc8 // fmla v8.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
-	WORD $0xfd40114a // ldr d10, [x10, #32]
+	WORD $0xfd40116a // ldr d10, [x11, #32]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	WORD $0x3dc0380b // ldr q11, [x0, #224]
 	WORD $0x6e2bdd4a // fmul v10.4s, v10.4s, v11.4s
@@ -4405,7 +3863,7 @@ min5:
 	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x4e2accc2 // fmla v2.4s, v6.4s, v10.4s
 	WORD $0x3d803c02 // str q2, [x0, #240]
-	WORD $0xfd401542 // ldr d2, [x10, #40]
+	WORD $0xfd401562 // ldr d2, [x11, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc03806 // ldr q6, [x0, #224]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
@@ -4415,7 +3873,7 @@ min5:
 	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e22cce3 // fmla v3.4s, v7.4s, v2.4s
 	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0xfd401942 // ldr d2, [x10, #48]
+	WORD $0xfd401962 // ldr d2, [x11, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
@@ -4425,7 +3883,7 @@ min5:
 	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e22cd03 // fmla v3.4s, v8.4s, v2.4s
 	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0xfd401d42 // ldr d2, [x10, #56]
+	WORD $0xfd401d62 // ldr d2, [x11, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc03803 // ldr q3, [x0, #224]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
@@ -4435,50 +3893,49 @@ min5:
 	WORD $0x3dc04803 // ldr q3, [x0, #288]
 	WORD $0x4e22cd23 // fmla v3.4s, v9.4s, v2.4s
 	WORD $0x3d804803 // str q3, [x0, #288]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x9b047d09 // mul x9, x8, x4
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
 	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
 	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
 	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
 	WORD $0x3d800d22 // str q2, [x9, #48]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0x9b047d08 // mul x8, x8, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x3d800102 // str q2, [x8, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf940c808 // ldr x8, [x0, #400]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 	RET
 
-// matmul_q5_k_neon_16x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q5_k_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -4503,34 +3960,33 @@ TEXT ·matmul_q5_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf901c805 // str x5, [x0, #912]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9007806 // str x6, [x0, #240]
 
 row1:
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9404807 // ldr x7, [x0, #144]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 
 token2:
 	WORD $0xd2809201 // movz x1, #1168
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940c00a // ldr x10, [x0, #384]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -4563,16 +4019,16 @@ token2:
 	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd280000a // movz x10, #0
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x9b037d2b // mul x11, x9, x3
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d80b802 // str q2, [x0, #736]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -4605,29 +4061,29 @@ block3:
 	WORD $0x3d808002 // str q2, [x0, #512]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d807c02 // str q2, [x0, #496]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 group4:
-	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
-	WORD $0x3dc051a2 // ldr q2, [x13, #320]
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc051c2 // ldr q2, [x14, #320]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc055a3 // ldr q3, [x13, #336]
+	WORD $0x3dc055c3 // ldr q3, [x14, #336]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc059a4 // ldr q4, [x13, #352]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc05da5 // ldr q5, [x13, #368]
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0xf98521a0 // prfm pldl1keep, [x13, #2624]
-	WORD $0x3dc091a6 // ldr q6, [x13, #576]
+	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
+	WORD $0x3dc091c6 // ldr q6, [x14, #576]
 	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
-	WORD $0x3dc095a7 // ldr q7, [x13, #592]
+	WORD $0x3dc095c7 // ldr q7, [x14, #592]
 	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	WORD $0x3dc099a8 // ldr q8, [x13, #608]
+	WORD $0x3dc099c8 // ldr q8, [x14, #608]
 	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x3dc09da9 // ldr q9, [x13, #624]
+	WORD $0x3dc09dc9 // ldr q9, [x14, #624]
 	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
 	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
 	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
@@ -4637,10 +4093,10 @@ group4:
 	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
 	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
 	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9c6 // ld1r {v6.4s}, [x14]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9e6 // ld1r {v6.4s}, [x15]
 	WORD $0x0e26c047 // smull v7.8h, v2.8b, v6.8b
 	WORD $0x4e26c048 // smull2 v8.8h, v2.16b, v6.16b
 	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
@@ -4653,7 +4109,7 @@ group4:
 	WORD $0x0e26c0a7 // smull v7.8h, v5.8b, v6.8b
 	WORD $0x4e26c0a6 // smull2 v6.8h, v5.16b, v6.16b
 	WORD $0x4e66bce6 // addp v6.8h, v7.8h, v6.8h
-	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x910491e1 // add x1, x15, #292
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
 	WORD $0x4e27c04c // smull2 v12.8h, v2.16b, v7.16b
@@ -4667,7 +4123,7 @@ group4:
 	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
 	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
 	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x910921e1 // add x1, x15, #584
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc04f // smull v15.8h, v2.8b, v11.8b
 	WORD $0x4e2bc050 // smull2 v16.8h, v2.16b, v11.16b
@@ -4681,7 +4137,7 @@ group4:
 	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
 	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
 	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x910db1e1 // add x1, x15, #876
 	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
 	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
 	WORD $0x4e2fc042 // smull2 v2.8h, v2.16b, v15.16b
@@ -4695,25 +4151,25 @@ group4:
 	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
 	WORD $0x4e2fc0a5 // smull2 v5.8h, v5.16b, v15.16b
 	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x3dc051af // ldr q15, [x13, #320]
+	WORD $0x3dc051cf // ldr q15, [x14, #320]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc055b3 // ldr q19, [x13, #336]
+	WORD $0x3dc055d3 // ldr q19, [x14, #336]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc059b4 // ldr q20, [x13, #352]
+	WORD $0x3dc059d4 // ldr q20, [x14, #352]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc05db5 // ldr q21, [x13, #368]
+	WORD $0x3dc05dd5 // ldr q21, [x14, #368]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc091b6 // ldr q22, [x13, #576]
+	WORD $0x3dc091d6 // ldr q22, [x14, #576]
 	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
-	WORD $0x3dc095b7 // ldr q23, [x13, #592]
+	WORD $0x3dc095d7 // ldr q23, [x14, #592]
 	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
-	WORD $0x3dc099b8 // ldr q24, [x13, #608]
+	WORD $0x3dc099d8 // ldr q24, [x14, #608]
 	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc09db9 // ldr q25, [x13, #624]
+	WORD $0x3dc09dd9 // ldr q25, [x14, #624]
 	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
 	WORD $0x4eb61def // orr v15.16b, v15.16b, v22.16b
@@ -4723,7 +4179,7 @@ group4:
 	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
 	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
 	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -4741,7 +4197,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x9104a1e1 // add x1, x15, #296
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -4759,7 +4215,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x910931e1 // add x1, x15, #588
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -4777,7 +4233,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x910dc1e1 // add x1, x15, #880
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -4795,22 +4251,22 @@ group4:
 	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
 	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
 	WORD $0x4e7384a5 // add v5.8h, v5.8h, v19.8h
-	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
-	WORD $0x3dc061af // ldr q15, [x13, #384]
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061cf // ldr q15, [x14, #384]
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc065b3 // ldr q19, [x13, #400]
+	WORD $0x3dc065d3 // ldr q19, [x14, #400]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc069b4 // ldr q20, [x13, #416]
+	WORD $0x3dc069d4 // ldr q20, [x14, #416]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc06db5 // ldr q21, [x13, #432]
+	WORD $0x3dc06dd5 // ldr q21, [x14, #432]
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc091b6 // ldr q22, [x13, #576]
+	WORD $0x3dc091d6 // ldr q22, [x14, #576]
 	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc095b7 // ldr q23, [x13, #592]
+	WORD $0x3dc095d7 // ldr q23, [x14, #592]
 	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
-	WORD $0x3dc099b8 // ldr q24, [x13, #608]
+	WORD $0x3dc099d8 // ldr q24, [x14, #608]
 	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc09db9 // ldr q25, [x13, #624]
+	WORD $0x3dc09dd9 // ldr q25, [x14, #624]
 	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
 	WORD $0x4eb61def // orr v15.16b, v15.16b, v22.16b
@@ -4820,7 +4276,7 @@ group4:
 	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
 	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
 	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -4838,7 +4294,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x9104b1e1 // add x1, x15, #300
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -4856,7 +4312,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x910941e1 // add x1, x15, #592
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -4874,7 +4330,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x910dd1e1 // add x1, x15, #884
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -4892,25 +4348,25 @@ group4:
 	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
 	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
 	WORD $0x4e7384a5 // add v5.8h, v5.8h, v19.8h
-	WORD $0x3dc061af // ldr q15, [x13, #384]
+	WORD $0x3dc061cf // ldr q15, [x14, #384]
 	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc065b3 // ldr q19, [x13, #400]
+	WORD $0x3dc065d3 // ldr q19, [x14, #400]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc069b4 // ldr q20, [x13, #416]
+	WORD $0x3dc069d4 // ldr q20, [x14, #416]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc06db5 // ldr q21, [x13, #432]
+	WORD $0x3dc06dd5 // ldr q21, [x14, #432]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
 	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc091b6 // ldr q22, [x13, #576]
+	WORD $0x3dc091d6 // ldr q22, [x14, #576]
 	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	WORD $0x3dc095b7 // ldr q23, [x13, #592]
+	WORD $0x3dc095d7 // ldr q23, [x14, #592]
 	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
-	WORD $0x3dc099b8 // ldr q24, [x13, #608]
+	WORD $0x3dc099d8 // ldr q24, [x14, #608]
 	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc09db9 // ldr q25, [x13, #624]
+	WORD $0x3dc09dd9 // ldr q25, [x14, #624]
 	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
 	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
 	WORD $0x4eb61def // orr v15.16b, v15.16b, v22.16b
@@ -4920,7 +4376,7 @@ group4:
 	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
 	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
 	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -4938,7 +4394,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -4956,7 +4412,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
@@ -4974,7 +4430,7 @@ group4:
 	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
 	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
 	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x910de1e1 // add x1, x15, #888
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
 	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
@@ -5018,28 +4474,28 @@ group4:
 	WORD $0x3d80c002 // str q2, [x0, #768]
 	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
 	WORD $0x3d80bc02 // str q2, [x0, #752]
-	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
-	WORD $0x3dc071a2 // ldr q2, [x13, #448]
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0x3dc071c2 // ldr q2, [x14, #448]
 	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc075a3 // ldr q3, [x13, #464]
+	WORD $0x3dc075c3 // ldr q3, [x14, #464]
 	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc079a4 // ldr q4, [x13, #480]
+	WORD $0x3dc079c4 // ldr q4, [x14, #480]
 	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc07da5 // ldr q5, [x13, #496]
+	WORD $0x3dc07dc5 // ldr q5, [x14, #496]
 	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc091a7 // ldr q7, [x13, #576]
+	WORD $0x3dc091c7 // ldr q7, [x14, #576]
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
 	WORD $0x4ea71c42 // orr v2.16b, v2.16b, v7.16b
-	WORD $0x3dc095a7 // ldr q7, [x13, #592]
+	WORD $0x3dc095c7 // ldr q7, [x14, #592]
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
 	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x3dc099a7 // ldr q7, [x13, #608]
+	WORD $0x3dc099c7 // ldr q7, [x14, #608]
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
 	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x3dc09da7 // ldr q7, [x13, #624]
+	WORD $0x3dc09dc7 // ldr q7, [x14, #624]
 	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
 	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
 	WORD $0x4e27c04e // smull2 v14.8h, v2.16b, v7.16b
@@ -5053,7 +4509,7 @@ group4:
 	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
 	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
 	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
 	WORD $0x0e2bc051 // smull v17.8h, v2.8b, v11.8b
 	WORD $0x4e2bc052 // smull2 v18.8h, v2.16b, v11.16b
@@ -5067,7 +4523,7 @@ group4:
 	WORD $0x0e2bc0b1 // smull v17.8h, v5.8b, v11.8b
 	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
 	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x910961e1 // add x1, x15, #600
 	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
 	WORD $0x0e31c055 // smull v21.8h, v2.8b, v17.8b
 	WORD $0x4e31c056 // smull2 v22.8h, v2.16b, v17.16b
@@ -5081,7 +4537,7 @@ group4:
 	WORD $0x0e31c0b5 // smull v21.8h, v5.8b, v17.8b
 	WORD $0x4e31c0b1 // smull2 v17.8h, v5.16b, v17.16b
 	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x910df1e1 // add x1, x15, #892
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x0e35c059 // smull v25.8h, v2.8b, v21.8b
 	WORD $0x4e35c042 // smull2 v2.8h, v2.16b, v21.16b
@@ -5095,25 +4551,25 @@ group4:
 	WORD $0x0e35c0b9 // smull v25.8h, v5.8b, v21.8b
 	WORD $0x4e35c0a5 // smull2 v5.8h, v5.16b, v21.16b
 	WORD $0x4e65bf25 // addp v5.8h, v25.8h, v5.8h
-	WORD $0x3dc071b5 // ldr q21, [x13, #448]
+	WORD $0x3dc071d5 // ldr q21, [x14, #448]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc075b9 // ldr q25, [x13, #464]
+	WORD $0x3dc075d9 // ldr q25, [x14, #464]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc079ba // ldr q26, [x13, #480]
+	WORD $0x3dc079da // ldr q26, [x14, #480]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc07dbb // ldr q27, [x13, #496]
+	WORD $0x3dc07ddb // ldr q27, [x14, #496]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc099be // ldr q30, [x13, #608]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
@@ -5123,7 +4579,7 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910051c1 // add x1, x14, #20
+	WORD $0x910051e1 // add x1, x15, #20
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -5141,7 +4597,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -5159,7 +4615,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x910971e1 // add x1, x15, #604
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -5177,7 +4633,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910e01c1 // add x1, x14, #896
+	WORD $0x910e01e1 // add x1, x15, #896
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -5195,22 +4651,22 @@ group4:
 	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
 	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
 	WORD $0x4e7984a5 // add v5.8h, v5.8h, v25.8h
-	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
-	WORD $0x3dc081b5 // ldr q21, [x13, #512]
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081d5 // ldr q21, [x14, #512]
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc085b9 // ldr q25, [x13, #528]
+	WORD $0x3dc085d9 // ldr q25, [x14, #528]
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc089ba // ldr q26, [x13, #544]
+	WORD $0x3dc089da // ldr q26, [x14, #544]
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc08dbb // ldr q27, [x13, #560]
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc099be // ldr q30, [x13, #608]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
@@ -5220,7 +4676,7 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910061c1 // add x1, x14, #24
+	WORD $0x910061e1 // add x1, x15, #24
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -5238,7 +4694,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -5256,7 +4712,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -5274,7 +4730,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910e11c1 // add x1, x14, #900
+	WORD $0x910e11e1 // add x1, x15, #900
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -5292,25 +4748,25 @@ group4:
 	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
 	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
 	WORD $0x4e7984a5 // add v5.8h, v5.8h, v25.8h
-	WORD $0x3dc081b5 // ldr q21, [x13, #512]
+	WORD $0x3dc081d5 // ldr q21, [x14, #512]
 	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc085b9 // ldr q25, [x13, #528]
+	WORD $0x3dc085d9 // ldr q25, [x14, #528]
 	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc089ba // ldr q26, [x13, #544]
+	WORD $0x3dc089da // ldr q26, [x14, #544]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc08dbb // ldr q27, [x13, #560]
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
 	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc099be // ldr q30, [x13, #608]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
@@ -5320,7 +4776,7 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -5338,7 +4794,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -5356,7 +4812,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
@@ -5374,7 +4830,7 @@ group4:
 	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
 	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
 	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910e21c1 // add x1, x14, #904
+	WORD $0x910e21e1 // add x1, x15, #904
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
 	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
@@ -5450,11 +4906,11 @@ group4:
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0xf98421e0 // prfm pldl1keep, [x15, #2112]
-	WORD $0xbd4041f2 // ldr s18, [x15, #64]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d2 // ldr s18, [x14, #64]
 	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
 	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
@@ -5470,7 +4926,7 @@ group4:
 	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
 	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0xbd4045e2 // ldr s2, [x15, #68]
+	WORD $0xbd4045c2 // ldr s2, [x14, #68]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -5486,7 +4942,7 @@ group4:
 	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e22cc67 // fmla v7.4s, v3.4s, v2.4s
 	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0xbd4049e2 // ldr s2, [x15, #72]
+	WORD $0xbd4049c2 // ldr s2, [x14, #72]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -5502,7 +4958,7 @@ group4:
 	WORD $0x3dc08003 // ldr q3, [x0, #512]
 	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
 	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0xbd404de2 // ldr s2, [x15, #76]
+	WORD $0xbd404dc2 // ldr s2, [x14, #76]
 	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
 	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
@@ -5518,942 +4974,41 @@ group4:
 	WORD $0x3dc07c03 // ldr q3, [x0, #496]
 	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
 	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0xf98541a0 // prfm pldl1keep, [x13, #2688]
-	WORD $0x3dc0a1a2 // ldr q2, [x13, #640]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc0a5a3 // ldr q3, [x13, #656]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc0a9a4 // ldr q4, [x13, #672]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc0ada5 // ldr q5, [x13, #688]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0xf985c1a0 // prfm pldl1keep, [x13, #2944]
-	WORD $0x3dc0e1a6 // ldr q6, [x13, #896]
-	WORD $0x4f2454c6 // shl v6.4s, v6.4s, #4
-	WORD $0x3dc0e5a7 // ldr q7, [x13, #912]
-	WORD $0x4f2454e7 // shl v7.4s, v7.4s, #4
-	WORD $0x3dc0e9a8 // ldr q8, [x13, #928]
-	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
-	WORD $0x3dc0eda9 // ldr q9, [x13, #944]
-	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
-	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
-	WORD $0x4ea61c42 // orr v2.16b, v2.16b, v6.16b
-	WORD $0x4e211ce6 // and v6.16b, v7.16b, v1.16b
-	WORD $0x4ea61c63 // orr v3.16b, v3.16b, v6.16b
-	WORD $0x4e211d06 // and v6.16b, v8.16b, v1.16b
-	WORD $0x4ea61c84 // orr v4.16b, v4.16b, v6.16b
-	WORD $0x4e211d26 // and v6.16b, v9.16b, v1.16b
-	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c826 // ld1r {v6.4s}, [x1]
-	WORD $0x0e26c047 // smull v7.8h, v2.8b, v6.8b
-	WORD $0x4e26c048 // smull2 v8.8h, v2.16b, v6.16b
-	WORD $0x4e68bce8 // addp v8.8h, v7.8h, v8.8h
-	WORD $0x0e26c067 // smull v7.8h, v3.8b, v6.8b
-	WORD $0x4e26c069 // smull2 v9.8h, v3.16b, v6.16b
-	WORD $0x4e69bce9 // addp v9.8h, v7.8h, v9.8h
-	WORD $0x0e26c087 // smull v7.8h, v4.8b, v6.8b
-	WORD $0x4e26c08a // smull2 v10.8h, v4.16b, v6.16b
-	WORD $0x4e6abcea // addp v10.8h, v7.8h, v10.8h
-	WORD $0x0e26c0a7 // smull v7.8h, v5.8b, v6.8b
-	WORD $0x4e26c0a6 // smull2 v6.8h, v5.16b, v6.16b
-	WORD $0x4e66bce6 // addp v6.8h, v7.8h, v6.8h
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
-	WORD $0x4e27c04c // smull2 v12.8h, v2.16b, v7.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e27c06b // smull v11.8h, v3.8b, v7.8b
-	WORD $0x4e27c06d // smull2 v13.8h, v3.16b, v7.16b
-	WORD $0x4e6dbd6d // addp v13.8h, v11.8h, v13.8h
-	WORD $0x0e27c08b // smull v11.8h, v4.8b, v7.8b
-	WORD $0x4e27c08e // smull2 v14.8h, v4.16b, v7.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
-	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
-	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x9109a1c1 // add x1, x14, #616
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc04f // smull v15.8h, v2.8b, v11.8b
-	WORD $0x4e2bc050 // smull2 v16.8h, v2.16b, v11.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2bc06f // smull v15.8h, v3.8b, v11.8b
-	WORD $0x4e2bc071 // smull2 v17.8h, v3.16b, v11.16b
-	WORD $0x4e71bdf1 // addp v17.8h, v15.8h, v17.8h
-	WORD $0x0e2bc08f // smull v15.8h, v4.8b, v11.8b
-	WORD $0x4e2bc092 // smull2 v18.8h, v4.16b, v11.16b
-	WORD $0x4e72bdf2 // addp v18.8h, v15.8h, v18.8h
-	WORD $0x0e2bc0af // smull v15.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
-	WORD $0x4e6bbdeb // addp v11.8h, v15.8h, v11.8h
-	WORD $0x910e31c1 // add x1, x14, #908
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc053 // smull v19.8h, v2.8b, v15.8b
-	WORD $0x4e2fc042 // smull2 v2.8h, v2.16b, v15.16b
-	WORD $0x4e62be62 // addp v2.8h, v19.8h, v2.8h
-	WORD $0x0e2fc073 // smull v19.8h, v3.8b, v15.8b
-	WORD $0x4e2fc063 // smull2 v3.8h, v3.16b, v15.16b
-	WORD $0x4e63be63 // addp v3.8h, v19.8h, v3.8h
-	WORD $0x0e2fc093 // smull v19.8h, v4.8b, v15.8b
-	WORD $0x4e2fc084 // smull2 v4.8h, v4.16b, v15.16b
-	WORD $0x4e64be64 // addp v4.8h, v19.8h, v4.8h
-	WORD $0x0e2fc0b3 // smull v19.8h, v5.8b, v15.8b
-	WORD $0x4e2fc0a5 // smull2 v5.8h, v5.16b, v15.16b
-	WORD $0x4e65be65 // addp v5.8h, v19.8h, v5.8h
-	WORD $0x3dc0a1af // ldr q15, [x13, #640]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0a5b3 // ldr q19, [x13, #656]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0a9b4 // ldr q20, [x13, #672]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0adb5 // ldr q21, [x13, #688]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc0e1b6 // ldr q22, [x13, #896]
-	WORD $0x4f2356d6 // shl v22.4s, v22.4s, #3
-	WORD $0x3dc0e5b7 // ldr q23, [x13, #912]
-	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
-	WORD $0x3dc0e9b8 // ldr q24, [x13, #928]
-	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
-	WORD $0x3dc0edb9 // ldr q25, [x13, #944]
-	WORD $0x4f235739 // shl v25.4s, v25.4s, #3
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4eb61def // orr v15.16b, v15.16b, v22.16b
-	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
-	WORD $0x4eb61e73 // orr v19.16b, v19.16b, v22.16b
-	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
-	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
-	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788508 // add v8.8h, v8.8h, v24.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c278 // smull2 v24.8h, v19.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788529 // add v9.8h, v9.8h, v24.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e78858c // add v12.8h, v12.8h, v24.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c278 // smull2 v24.8h, v19.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ad // add v13.8h, v13.8h, v24.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ce // add v14.8h, v14.8h, v24.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x9109b1c1 // add x1, x14, #620
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788610 // add v16.8h, v16.8h, v24.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c278 // smull2 v24.8h, v19.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788631 // add v17.8h, v17.8h, v24.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788652 // add v18.8h, v18.8h, v24.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910e41c1 // add x1, x14, #912
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
-	WORD $0x4e6f8442 // add v2.8h, v2.8h, v15.8h
-	WORD $0x0e36c26f // smull v15.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x0e36c28f // smull v15.8h, v20.8b, v22.8b
-	WORD $0x4e36c293 // smull2 v19.8h, v20.16b, v22.16b
-	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
-	WORD $0x4e738484 // add v4.8h, v4.8h, v19.8h
-	WORD $0x0e36c2af // smull v15.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
-	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
-	WORD $0x4e7384a5 // add v5.8h, v5.8h, v19.8h
-	WORD $0xf98561a0 // prfm pldl1keep, [x13, #2752]
-	WORD $0x3dc0b1af // ldr q15, [x13, #704]
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x3dc0b5b3 // ldr q19, [x13, #720]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0b9b4 // ldr q20, [x13, #736]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc0bdb5 // ldr q21, [x13, #752]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc0e1b6 // ldr q22, [x13, #896]
-	WORD $0x4f2256d6 // shl v22.4s, v22.4s, #2
-	WORD $0x3dc0e5b7 // ldr q23, [x13, #912]
-	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
-	WORD $0x3dc0e9b8 // ldr q24, [x13, #928]
-	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
-	WORD $0x3dc0edb9 // ldr q25, [x13, #944]
-	WORD $0x4f225739 // shl v25.4s, v25.4s, #2
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4eb61def // orr v15.16b, v15.16b, v22.16b
-	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
-	WORD $0x4eb61e73 // orr v19.16b, v19.16b, v22.16b
-	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
-	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
-	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788508 // add v8.8h, v8.8h, v24.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c278 // smull2 v24.8h, v19.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788529 // add v9.8h, v9.8h, v24.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e78858c // add v12.8h, v12.8h, v24.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c278 // smull2 v24.8h, v19.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ad // add v13.8h, v13.8h, v24.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ce // add v14.8h, v14.8h, v24.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x9109c1c1 // add x1, x14, #624
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788610 // add v16.8h, v16.8h, v24.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c278 // smull2 v24.8h, v19.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788631 // add v17.8h, v17.8h, v24.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788652 // add v18.8h, v18.8h, v24.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910e51c1 // add x1, x14, #916
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
-	WORD $0x4e6f8442 // add v2.8h, v2.8h, v15.8h
-	WORD $0x0e36c26f // smull v15.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x0e36c28f // smull v15.8h, v20.8b, v22.8b
-	WORD $0x4e36c293 // smull2 v19.8h, v20.16b, v22.16b
-	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
-	WORD $0x4e738484 // add v4.8h, v4.8h, v19.8h
-	WORD $0x0e36c2af // smull v15.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
-	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
-	WORD $0x4e7384a5 // add v5.8h, v5.8h, v19.8h
-	WORD $0x3dc0b1af // ldr q15, [x13, #704]
-	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
-	WORD $0x3dc0b5b3 // ldr q19, [x13, #720]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0b9b4 // ldr q20, [x13, #736]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0bdb5 // ldr q21, [x13, #752]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc0e1b6 // ldr q22, [x13, #896]
-	WORD $0x4f2156d6 // shl v22.4s, v22.4s, #1
-	WORD $0x3dc0e5b7 // ldr q23, [x13, #912]
-	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
-	WORD $0x3dc0e9b8 // ldr q24, [x13, #928]
-	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
-	WORD $0x3dc0edb9 // ldr q25, [x13, #944]
-	WORD $0x4f215739 // shl v25.4s, v25.4s, #1
-	WORD $0x4e211ed6 // and v22.16b, v22.16b, v1.16b
-	WORD $0x4eb61def // orr v15.16b, v15.16b, v22.16b
-	WORD $0x4e211ef6 // and v22.16b, v23.16b, v1.16b
-	WORD $0x4eb61e73 // orr v19.16b, v19.16b, v22.16b
-	WORD $0x4e211f16 // and v22.16b, v24.16b, v1.16b
-	WORD $0x4eb61e94 // orr v20.16b, v20.16b, v22.16b
-	WORD $0x4e211f36 // and v22.16b, v25.16b, v1.16b
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788508 // add v8.8h, v8.8h, v24.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c278 // smull2 v24.8h, v19.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788529 // add v9.8h, v9.8h, v24.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e78854a // add v10.8h, v10.8h, v24.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x4e7684c6 // add v6.8h, v6.8h, v22.8h
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e78858c // add v12.8h, v12.8h, v24.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c278 // smull2 v24.8h, v19.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ad // add v13.8h, v13.8h, v24.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e7885ce // add v14.8h, v14.8h, v24.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x4e7684e7 // add v7.8h, v7.8h, v22.8h
-	WORD $0x9109d1c1 // add x1, x14, #628
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1f8 // smull2 v24.8h, v15.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788610 // add v16.8h, v16.8h, v24.8h
-	WORD $0x0e36c277 // smull v23.8h, v19.8b, v22.8b
-	WORD $0x4e36c278 // smull2 v24.8h, v19.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788631 // add v17.8h, v17.8h, v24.8h
-	WORD $0x0e36c297 // smull v23.8h, v20.8b, v22.8b
-	WORD $0x4e36c298 // smull2 v24.8h, v20.16b, v22.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x4e788652 // add v18.8h, v18.8h, v24.8h
-	WORD $0x0e36c2b7 // smull v23.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b6 // smull2 v22.8h, v21.16b, v22.16b
-	WORD $0x4e76bef6 // addp v22.8h, v23.8h, v22.8h
-	WORD $0x4e76856b // add v11.8h, v11.8h, v22.8h
-	WORD $0x910e61c1 // add x1, x14, #920
-	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
-	WORD $0x0e36c1f7 // smull v23.8h, v15.8b, v22.8b
-	WORD $0x4e36c1ef // smull2 v15.8h, v15.16b, v22.16b
-	WORD $0x4e6fbeef // addp v15.8h, v23.8h, v15.8h
-	WORD $0x4e6f8442 // add v2.8h, v2.8h, v15.8h
-	WORD $0x0e36c26f // smull v15.8h, v19.8b, v22.8b
-	WORD $0x4e36c273 // smull2 v19.8h, v19.16b, v22.16b
-	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
-	WORD $0x4e738463 // add v3.8h, v3.8h, v19.8h
-	WORD $0x0e36c28f // smull v15.8h, v20.8b, v22.8b
-	WORD $0x4e36c293 // smull2 v19.8h, v20.16b, v22.16b
-	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
-	WORD $0x4e738484 // add v4.8h, v4.8h, v19.8h
-	WORD $0x0e36c2af // smull v15.8h, v21.8b, v22.8b
-	WORD $0x4e36c2b3 // smull2 v19.8h, v21.16b, v22.16b
-	WORD $0x4e73bdf3 // addp v19.8h, v15.8h, v19.8h
-	WORD $0x4e7384a5 // add v5.8h, v5.8h, v19.8h
-	WORD $0x4e602908 // saddlp v8.4s, v8.8h
-	WORD $0x4e602929 // saddlp v9.4s, v9.8h
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4e6028c6 // saddlp v6.4s, v6.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4e6029ad // saddlp v13.4s, v13.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x3d810c0e // str q14, [x0, #1072]
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x3d810807 // str q7, [x0, #1056]
-	WORD $0x4e602a07 // saddlp v7.4s, v16.8h
-	WORD $0x3d810407 // str q7, [x0, #1040]
-	WORD $0x4e602a27 // saddlp v7.4s, v17.8h
-	WORD $0x3d810007 // str q7, [x0, #1024]
-	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
-	WORD $0x4e602967 // saddlp v7.4s, v11.8h
-	WORD $0x3d80f807 // str q7, [x0, #992]
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3d80f402 // str q2, [x0, #976]
-	WORD $0x4e602862 // saddlp v2.4s, v3.8h
-	WORD $0x3d80f002 // str q2, [x0, #960]
-	WORD $0x4e602882 // saddlp v2.4s, v4.8h
-	WORD $0x3d80ec02 // str q2, [x0, #944]
-	WORD $0x4e6028a2 // saddlp v2.4s, v5.8h
-	WORD $0x3d80e802 // str q2, [x0, #928]
-	WORD $0xf98581a0 // prfm pldl1keep, [x13, #2816]
-	WORD $0x3dc0c1a2 // ldr q2, [x13, #768]
-	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
-	WORD $0x3dc0c5a3 // ldr q3, [x13, #784]
-	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
-	WORD $0x3dc0c9a4 // ldr q4, [x13, #800]
-	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
-	WORD $0x3dc0cda5 // ldr q5, [x13, #816]
-	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
-	WORD $0x3dc0e1a7 // ldr q7, [x13, #896]
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x4ea71c42 // orr v2.16b, v2.16b, v7.16b
-	WORD $0x3dc0e5a7 // ldr q7, [x13, #912]
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x4ea71c63 // orr v3.16b, v3.16b, v7.16b
-	WORD $0x3dc0e9a7 // ldr q7, [x13, #928]
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x4ea71c84 // orr v4.16b, v4.16b, v7.16b
-	WORD $0x3dc0eda7 // ldr q7, [x13, #944]
-	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
-	WORD $0x4ea71ca5 // orr v5.16b, v5.16b, v7.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x0e27c04b // smull v11.8h, v2.8b, v7.8b
-	WORD $0x4e27c04e // smull2 v14.8h, v2.16b, v7.16b
-	WORD $0x4e6ebd6e // addp v14.8h, v11.8h, v14.8h
-	WORD $0x0e27c06b // smull v11.8h, v3.8b, v7.8b
-	WORD $0x4e27c06f // smull2 v15.8h, v3.16b, v7.16b
-	WORD $0x4e6fbd6f // addp v15.8h, v11.8h, v15.8h
-	WORD $0x0e27c08b // smull v11.8h, v4.8b, v7.8b
-	WORD $0x4e27c090 // smull2 v16.8h, v4.16b, v7.16b
-	WORD $0x4e70bd70 // addp v16.8h, v11.8h, v16.8h
-	WORD $0x0e27c0ab // smull v11.8h, v5.8b, v7.8b
-	WORD $0x4e27c0a7 // smull2 v7.8h, v5.16b, v7.16b
-	WORD $0x4e67bd67 // addp v7.8h, v11.8h, v7.8h
-	WORD $0x910551c1 // add x1, x14, #340
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc051 // smull v17.8h, v2.8b, v11.8b
-	WORD $0x4e2bc052 // smull2 v18.8h, v2.16b, v11.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x0e2bc071 // smull v17.8h, v3.8b, v11.8b
-	WORD $0x4e2bc073 // smull2 v19.8h, v3.16b, v11.16b
-	WORD $0x4e73be33 // addp v19.8h, v17.8h, v19.8h
-	WORD $0x0e2bc091 // smull v17.8h, v4.8b, v11.8b
-	WORD $0x4e2bc094 // smull2 v20.8h, v4.16b, v11.16b
-	WORD $0x4e74be34 // addp v20.8h, v17.8h, v20.8h
-	WORD $0x0e2bc0b1 // smull v17.8h, v5.8b, v11.8b
-	WORD $0x4e2bc0ab // smull2 v11.8h, v5.16b, v11.16b
-	WORD $0x4e6bbe2b // addp v11.8h, v17.8h, v11.8h
-	WORD $0x9109e1c1 // add x1, x14, #632
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c055 // smull v21.8h, v2.8b, v17.8b
-	WORD $0x4e31c056 // smull2 v22.8h, v2.16b, v17.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x0e31c075 // smull v21.8h, v3.8b, v17.8b
-	WORD $0x4e31c077 // smull2 v23.8h, v3.16b, v17.16b
-	WORD $0x4e77beb7 // addp v23.8h, v21.8h, v23.8h
-	WORD $0x0e31c095 // smull v21.8h, v4.8b, v17.8b
-	WORD $0x4e31c098 // smull2 v24.8h, v4.16b, v17.16b
-	WORD $0x4e78beb8 // addp v24.8h, v21.8h, v24.8h
-	WORD $0x0e31c0b5 // smull v21.8h, v5.8b, v17.8b
-	WORD $0x4e31c0b1 // smull2 v17.8h, v5.16b, v17.16b
-	WORD $0x4e71beb1 // addp v17.8h, v21.8h, v17.8h
-	WORD $0x910e71c1 // add x1, x14, #924
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c059 // smull v25.8h, v2.8b, v21.8b
-	WORD $0x4e35c042 // smull2 v2.8h, v2.16b, v21.16b
-	WORD $0x4e62bf22 // addp v2.8h, v25.8h, v2.8h
-	WORD $0x0e35c079 // smull v25.8h, v3.8b, v21.8b
-	WORD $0x4e35c063 // smull2 v3.8h, v3.16b, v21.16b
-	WORD $0x4e63bf23 // addp v3.8h, v25.8h, v3.8h
-	WORD $0x0e35c099 // smull v25.8h, v4.8b, v21.8b
-	WORD $0x4e35c084 // smull2 v4.8h, v4.16b, v21.16b
-	WORD $0x4e64bf24 // addp v4.8h, v25.8h, v4.8h
-	WORD $0x0e35c0b9 // smull v25.8h, v5.8b, v21.8b
-	WORD $0x4e35c0a5 // smull2 v5.8h, v5.16b, v21.16b
-	WORD $0x4e65bf25 // addp v5.8h, v25.8h, v5.8h
-	WORD $0x3dc0c1b5 // ldr q21, [x13, #768]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc0c5b9 // ldr q25, [x13, #784]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0c9ba // ldr q26, [x13, #800]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0cdbb // ldr q27, [x13, #816]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e85ce // add v14.8h, v14.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e85ef // add v15.8h, v15.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x910561c1 // add x1, x14, #344
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8652 // add v18.8h, v18.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8673 // add v19.8h, v19.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8694 // add v20.8h, v20.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x9109f1c1 // add x1, x14, #636
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910e81c1 // add x1, x14, #928
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
-	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
-	WORD $0x4e758442 // add v2.8h, v2.8h, v21.8h
-	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
-	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798463 // add v3.8h, v3.8h, v25.8h
-	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
-	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798484 // add v4.8h, v4.8h, v25.8h
-	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
-	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e7984a5 // add v5.8h, v5.8h, v25.8h
-	WORD $0xf985a1a0 // prfm pldl1keep, [x13, #2880]
-	WORD $0x3dc0d1b5 // ldr q21, [x13, #832]
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x3dc0d5b9 // ldr q25, [x13, #848]
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x3dc0d9ba // ldr q26, [x13, #864]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc0ddbb // ldr q27, [x13, #880]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e85ce // add v14.8h, v14.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e85ef // add v15.8h, v15.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x910571c1 // add x1, x14, #348
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8652 // add v18.8h, v18.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8673 // add v19.8h, v19.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8694 // add v20.8h, v20.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x910a01c1 // add x1, x14, #640
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910e91c1 // add x1, x14, #932
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
-	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
-	WORD $0x4e758442 // add v2.8h, v2.8h, v21.8h
-	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
-	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798463 // add v3.8h, v3.8h, v25.8h
-	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
-	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798484 // add v4.8h, v4.8h, v25.8h
-	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
-	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e7984a5 // add v5.8h, v5.8h, v25.8h
-	WORD $0x3dc0d1b5 // ldr q21, [x13, #832]
-	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
-	WORD $0x3dc0d5b9 // ldr q25, [x13, #848]
-	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
-	WORD $0x3dc0d9ba // ldr q26, [x13, #864]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0ddbb // ldr q27, [x13, #880]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4e201f39 // and v25.16b, v25.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1eb5 // orr v21.16b, v21.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1f39 // orr v25.16b, v25.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e85ce // add v14.8h, v14.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e85ef // add v15.8h, v15.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8610 // add v16.8h, v16.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c84e7 // add v7.8h, v7.8h, v28.8h
-	WORD $0x910581c1 // add x1, x14, #352
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8652 // add v18.8h, v18.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8673 // add v19.8h, v19.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8694 // add v20.8h, v20.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c856b // add v11.8h, v11.8h, v28.8h
-	WORD $0x910a11c1 // add x1, x14, #644
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2be // smull2 v30.8h, v21.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86d6 // add v22.8h, v22.8h, v30.8h
-	WORD $0x0e3cc33d // smull v29.8h, v25.8b, v28.8b
-	WORD $0x4e3cc33e // smull2 v30.8h, v25.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e86f7 // add v23.8h, v23.8h, v30.8h
-	WORD $0x0e3cc35d // smull v29.8h, v26.8b, v28.8b
-	WORD $0x4e3cc35e // smull2 v30.8h, v26.16b, v28.16b
-	WORD $0x4e7ebfbe // addp v30.8h, v29.8h, v30.8h
-	WORD $0x4e7e8718 // add v24.8h, v24.8h, v30.8h
-	WORD $0x0e3cc37d // smull v29.8h, v27.8b, v28.8b
-	WORD $0x4e3cc37c // smull2 v28.8h, v27.16b, v28.16b
-	WORD $0x4e7cbfbc // addp v28.8h, v29.8h, v28.8h
-	WORD $0x4e7c8631 // add v17.8h, v17.8h, v28.8h
-	WORD $0x910ea1c1 // add x1, x14, #936
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x0e3cc2bd // smull v29.8h, v21.8b, v28.8b
-	WORD $0x4e3cc2b5 // smull2 v21.8h, v21.16b, v28.16b
-	WORD $0x4e75bfb5 // addp v21.8h, v29.8h, v21.8h
-	WORD $0x4e758442 // add v2.8h, v2.8h, v21.8h
-	WORD $0x0e3cc335 // smull v21.8h, v25.8b, v28.8b
-	WORD $0x4e3cc339 // smull2 v25.8h, v25.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798463 // add v3.8h, v3.8h, v25.8h
-	WORD $0x0e3cc355 // smull v21.8h, v26.8b, v28.8b
-	WORD $0x4e3cc359 // smull2 v25.8h, v26.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e798484 // add v4.8h, v4.8h, v25.8h
-	WORD $0x0e3cc375 // smull v21.8h, v27.8b, v28.8b
-	WORD $0x4e3cc379 // smull2 v25.8h, v27.16b, v28.16b
-	WORD $0x4e79beb9 // addp v25.8h, v21.8h, v25.8h
-	WORD $0x4e7984a5 // add v5.8h, v5.8h, v25.8h
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e602a0e // saddlp v14.4s, v16.8h
-	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e6028e7 // saddlp v7.4s, v7.8h
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4e602a47 // saddlp v7.4s, v18.8h
-	WORD $0x4ea78587 // add v7.4s, v12.4s, v7.4s
-	WORD $0x4e602a6c // saddlp v12.4s, v19.8h
-	WORD $0x4eac85ac // add v12.4s, v13.4s, v12.4s
-	WORD $0x4e602a8d // saddlp v13.4s, v20.8h
-	WORD $0x3dc10c0e // ldr q14, [x0, #1072]
-	WORD $0x4ead85cd // add v13.4s, v14.4s, v13.4s
-	WORD $0x4e60296b // saddlp v11.4s, v11.8h
-	WORD $0x3dc1080e // ldr q14, [x0, #1056]
-	WORD $0x4eab85cb // add v11.4s, v14.4s, v11.4s
-	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x3dc1040f // ldr q15, [x0, #1040]
-	WORD $0x4eae85ee // add v14.4s, v15.4s, v14.4s
-	WORD $0x4e602aef // saddlp v15.4s, v23.8h
-	WORD $0x3dc10010 // ldr q16, [x0, #1024]
-	WORD $0x4eaf860f // add v15.4s, v16.4s, v15.4s
-	WORD $0x4e602b10 // saddlp v16.4s, v24.8h
-	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e602a31 // saddlp v17.4s, v17.8h
-	WORD $0x3dc0f812 // ldr q18, [x0, #992]
-	WORD $0x4eb18651 // add v17.4s, v18.4s, v17.4s
-	WORD $0x4e602842 // saddlp v2.4s, v2.8h
-	WORD $0x3dc0f412 // ldr q18, [x0, #976]
-	WORD $0x4ea28642 // add v2.4s, v18.4s, v2.4s
-	WORD $0x4e602863 // saddlp v3.4s, v3.8h
-	WORD $0x3dc0f012 // ldr q18, [x0, #960]
-	WORD $0x4ea38643 // add v3.4s, v18.4s, v3.4s
-	WORD $0x4e602884 // saddlp v4.4s, v4.8h
-	WORD $0x3dc0ec12 // ldr q18, [x0, #944]
-	WORD $0x4ea48644 // add v4.4s, v18.4s, v4.4s
-	WORD $0x4e6028a5 // saddlp v5.4s, v5.8h
-	WORD $0x3dc0e812 // ldr q18, [x0, #928]
-	WORD $0x4ea58645 // add v5.4s, v18.4s, v5.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0xbd4051f2 // ldr s18, [x15, #80]
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0x3dc0b813 // ldr q19, [x0, #736]
-	WORD $0x4e32cd13 // fmla v19.4s, v8.4s, v18.4s
-	WORD $0x3d80b813 // str q19, [x0, #736]
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
-	WORD $0x4e32cce8 // fmla v8.4s, v7.4s, v18.4s
-	WORD $0x3d80a808 // str q8, [x0, #672]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x4e32cdc7 // fmla v7.4s, v14.4s, v18.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x4e32cc47 // fmla v7.4s, v2.4s, v18.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0xbd4055e2 // ldr s2, [x15, #84]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x4e22cd27 // fmla v7.4s, v9.4s, v2.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e22cd87 // fmla v7.4s, v12.4s, v2.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4e22cde7 // fmla v7.4s, v15.4s, v2.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x4e22cc67 // fmla v7.4s, v3.4s, v2.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0xbd4059e2 // ldr s2, [x15, #88]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0b003 // ldr q3, [x0, #704]
-	WORD $0x4e22cd43 // fmla v3.4s, v10.4s, v2.4s
-	WORD $0x3d80b003 // str q3, [x0, #704]
-	WORD $0x3dc0a003 // ldr q3, [x0, #640]
-	WORD $0x4e22cda3 // fmla v3.4s, v13.4s, v2.4s
-	WORD $0x3d80a003 // str q3, [x0, #640]
-	WORD $0x3dc09003 // ldr q3, [x0, #576]
-	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
-	WORD $0x3d809003 // str q3, [x0, #576]
-	WORD $0x3dc08003 // ldr q3, [x0, #512]
-	WORD $0x4e22cc83 // fmla v3.4s, v4.4s, v2.4s
-	WORD $0x3d808003 // str q3, [x0, #512]
-	WORD $0xbd405de2 // ldr s2, [x15, #92]
-	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
-	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
-	WORD $0x4e22ccc3 // fmla v3.4s, v6.4s, v2.4s
-	WORD $0x3d80ac03 // str q3, [x0, #688]
-	WORD $0x3dc09c03 // ldr q3, [x0, #624]
-	WORD $0x4e22cd63 // fmla v3.4s, v11.4s, v2.4s
-	WORD $0x3d809c03 // str q3, [x0, #624]
-	WORD $0x3dc08c03 // ldr q3, [x0, #560]
-	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
-	WORD $0x3d808c03 // str q3, [x0, #560]
-	WORD $0x3dc07c03 // ldr q3, [x0, #496]
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
-	WORD $0x3d807c03 // str q3, [x0, #496]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
+	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0b803 // ldr q3, [x0, #736]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400144 // ldr d4, [x10, #0]
+	WORD $0xfd400164 // ldr d4, [x11, #0]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 	WORD $0x3dc06c05 // ldr q5, [x0, #432]
 	WORD $0x4e24cc65 // fmla v5.4s, v3.4s, v4.4s
 	WORD $0x3d806c05 // str q5, [x0, #432]
 	WORD $0x3dc0b403 // ldr q3, [x0, #720]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400545 // ldr d5, [x10, #8]
+	WORD $0xfd400565 // ldr d5, [x11, #8]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x3dc07006 // ldr q6, [x0, #448]
 	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
 	WORD $0x3d807006 // str q6, [x0, #448]
 	WORD $0x3dc0b003 // ldr q3, [x0, #704]
 	WORD $0x6e22dc63 // fmul v3.4s, v3.4s, v2.4s
-	WORD $0xfd400946 // ldr d6, [x10, #16]
+	WORD $0xfd400966 // ldr d6, [x11, #16]
 	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
 	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e26cc67 // fmla v7.4s, v3.4s, v6.4s
 	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x3dc0ac03 // ldr q3, [x0, #688]
 	WORD $0x6e22dc62 // fmul v2.4s, v3.4s, v2.4s
-	WORD $0xfd400d43 // ldr d3, [x10, #24]
+	WORD $0xfd400d63 // ldr d3, [x11, #24]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -6475,7 +5030,7 @@ group4:
 	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -6497,7 +5052,7 @@ group4:
 	WORD $0x3dc05407 // ldr q7, [x0, #336]
 	WORD $0x4e23cc47 // fmla v7.4s, v2.4s, v3.4s
 	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x6e22dce7 // fmul v7.4s, v7.4s, v2.4s
@@ -6519,7 +5074,7 @@ group4:
 	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4e23cc44 // fmla v4.4s, v2.4s, v3.4s
 	WORD $0x3d804404 // str q4, [x0, #272]
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -6536,181 +5091,181 @@ group4:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 min5:
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
-	WORD $0xbd40c1b2 // ldr s18, [x13, #192]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xbd40c1d2 // ldr s18, [x14, #192]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40c5b3 // ldr s19, [x13, #196]
+	WORD $0xbd40c5d3 // ldr s19, [x14, #196]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40c9b4 // ldr s20, [x13, #200]
+	WORD $0xbd40c9d4 // ldr s20, [x14, #200]
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40cdb5 // ldr s21, [x13, #204]
+	WORD $0xbd40cdd5 // ldr s21, [x14, #204]
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108a1e1 // add x1, x15, #552
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x910d31e1 // add x1, x15, #844
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x9111c1e1 // add x1, x15, #1136
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
 	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
 	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40d1b2 // ldr s18, [x13, #208]
+	WORD $0xbd40d1d2 // ldr s18, [x14, #208]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40d5b3 // ldr s19, [x13, #212]
+	WORD $0xbd40d5d3 // ldr s19, [x14, #212]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40d9b4 // ldr s20, [x13, #216]
+	WORD $0xbd40d9d4 // ldr s20, [x14, #216]
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40ddb5 // ldr s21, [x13, #220]
+	WORD $0xbd40ddd5 // ldr s21, [x14, #220]
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x910421e1 // add x1, x15, #264
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108b1c1 // add x1, x14, #556
+	WORD $0x9108b1e1 // add x1, x15, #556
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d41c1 // add x1, x14, #848
+	WORD $0x910d41e1 // add x1, x15, #848
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111d1c1 // add x1, x14, #1140
+	WORD $0x9111d1e1 // add x1, x15, #1140
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
 	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
 	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40e1b2 // ldr s18, [x13, #224]
+	WORD $0xbd40e1d2 // ldr s18, [x14, #224]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40e5b3 // ldr s19, [x13, #228]
+	WORD $0xbd40e5d3 // ldr s19, [x14, #228]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40e9b4 // ldr s20, [x13, #232]
+	WORD $0xbd40e9d4 // ldr s20, [x14, #232]
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40edb5 // ldr s21, [x13, #236]
+	WORD $0xbd40edd5 // ldr s21, [x14, #236]
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910431c1 // add x1, x14, #268
+	WORD $0x910431e1 // add x1, x15, #268
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108c1c1 // add x1, x14, #560
+	WORD $0x9108c1e1 // add x1, x15, #560
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d51c1 // add x1, x14, #852
+	WORD $0x910d51e1 // add x1, x15, #852
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111e1c1 // add x1, x14, #1144
+	WORD $0x9111e1e1 // add x1, x15, #1144
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
 	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
 	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40f1b2 // ldr s18, [x13, #240]
+	WORD $0xbd40f1d2 // ldr s18, [x14, #240]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40f5b3 // ldr s19, [x13, #244]
+	WORD $0xbd40f5d3 // ldr s19, [x14, #244]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40f9b4 // ldr s20, [x13, #248]
+	WORD $0xbd40f9d4 // ldr s20, [x14, #248]
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40fdb5 // ldr s21, [x13, #252]
+	WORD $0xbd40fdd5 // ldr s21, [x14, #252]
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910441c1 // add x1, x14, #272
+	WORD $0x910441e1 // add x1, x15, #272
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108d1c1 // add x1, x14, #564
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d61c1 // add x1, x14, #856
+	WORD $0x910d61e1 // add x1, x15, #856
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111f1c1 // add x1, x14, #1148
+	WORD $0x9111f1e1 // add x1, x15, #1148
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
 	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
 	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
-	WORD $0xfd401152 // ldr d18, [x10, #32]
+	WORD $0xfd401172 // ldr d18, [x11, #32]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
 	WORD $0x3dc02c13 // ldr q19, [x0, #176]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
@@ -6726,7 +5281,7 @@ min5:
 	WORD $0x3dc03002 // ldr q2, [x0, #192]
 	WORD $0x4e32cdc2 // fmla v2.4s, v14.4s, v18.4s
 	WORD $0x3d803002 // str q2, [x0, #192]
-	WORD $0xfd401542 // ldr d2, [x10, #40]
+	WORD $0xfd401562 // ldr d2, [x11, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc02c06 // ldr q6, [x0, #176]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
@@ -6742,7 +5297,7 @@ min5:
 	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
 	WORD $0x3d803403 // str q3, [x0, #208]
-	WORD $0xfd401942 // ldr d2, [x10, #48]
+	WORD $0xfd401962 // ldr d2, [x11, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc02c03 // ldr q3, [x0, #176]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
@@ -6758,7 +5313,7 @@ min5:
 	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
 	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0xfd401d42 // ldr d2, [x10, #56]
+	WORD $0xfd401d62 // ldr d2, [x11, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc02c03 // ldr q3, [x0, #176]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
@@ -6774,71 +5329,70 @@ min5:
 	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
 	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x9b047d09 // mul x9, x8, x4
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d800542 // str q2, [x10, #16]
 	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000509 // add x9, x8, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d800542 // str q2, [x10, #16]
 	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000d08 // add x8, x8, #3
-	WORD $0x9b047d08 // mul x8, x8, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3d800122 // str q2, [x9, #0]
 	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3d800522 // str q2, [x9, #16]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3d800922 // str q2, [x9, #32]
 	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf941c808 // ldr x8, [x0, #912]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 	RET

@@ -2407,7 +2407,7 @@ min5:
 	BLT row1
 	RET
 
-// matmul_q5_k_sdot_16x2p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
+// matmul_q5_k_sdot_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
 TEXT ·matmul_q5_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -2432,34 +2432,33 @@ TEXT ·matmul_q5_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91000465 // add x5, x3, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9008805 // str x5, [x0, #272]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9005805 // str x5, [x0, #176]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9005806 // str x6, [x0, #176]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9006006 // str x6, [x0, #192]
 
 row1:
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9404807 // ldr x7, [x0, #144]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 
 token2:
 	WORD $0xd2804901 // movz x1, #584
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -2470,16 +2469,16 @@ token2:
 	WORD $0x3d804006 // str q6, [x0, #256]
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd280000a // movz x10, #0
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x9b037d2b // mul x11, x9, x3
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
@@ -2488,380 +2487,29 @@ block3:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 group4:
-	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
-	WORD $0x3dc051b0 // ldr q16, [x13, #320]
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc055b1 // ldr q17, [x13, #336]
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc059b2 // ldr q18, [x13, #352]
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc05db3 // ldr q19, [x13, #368]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0xf98521a0 // prfm pldl1keep, [x13, #2624]
-	WORD $0x3dc091b4 // ldr q20, [x13, #576]
-	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x3dc095b5 // ldr q21, [x13, #592]
-	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
-	WORD $0x3dc099b6 // ldr q22, [x13, #608]
-	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
-	WORD $0x3dc09db7 // ldr q23, [x13, #624]
-	WORD $0x4f2456f7 // shl v23.4s, v23.4s, #4
-	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
-	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
-	WORD $0x4e211eb4 // and v20.16b, v21.16b, v1.16b
-	WORD $0x4eb41e31 // orr v17.16b, v17.16b, v20.16b
-	WORD $0x4e211ed4 // and v20.16b, v22.16b, v1.16b
-	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
-	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
-	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9d4 // ld1r {v20.4s}, [x14]
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e949615 // sdot v21.4s, v16.16b, v20.16b
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e949636 // sdot v22.4s, v17.16b, v20.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e949657 // sdot v23.4s, v18.16b, v20.16b
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e949678 // sdot v24.4s, v19.16b, v20.16b
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e949619 // sdot v25.4s, v16.16b, v20.16b
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e949630 // sdot v16.4s, v17.16b, v20.16b
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e949651 // sdot v17.4s, v18.16b, v20.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e949672 // sdot v18.4s, v19.16b, v20.16b
-	WORD $0x3dc051b3 // ldr q19, [x13, #320]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc055b4 // ldr q20, [x13, #336]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc059ba // ldr q26, [x13, #352]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc05dbb // ldr q27, [x13, #368]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
-	WORD $0x3dc061b3 // ldr q19, [x13, #384]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc065b4 // ldr q20, [x13, #400]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc069ba // ldr q26, [x13, #416]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc06dbb // ldr q27, [x13, #432]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x3dc061b3 // ldr q19, [x13, #384]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc065b4 // ldr q20, [x13, #400]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc069ba // ldr q26, [x13, #416]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc06dbb // ldr q27, [x13, #432]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
-	WORD $0x3dc071b3 // ldr q19, [x13, #448]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc075b4 // ldr q20, [x13, #464]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc079ba // ldr q26, [x13, #480]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc07dbb // ldr q27, [x13, #496]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x3dc095bc // ldr q28, [x13, #592]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x3dc099bc // ldr q28, [x13, #608]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x3dc09dbc // ldr q28, [x13, #624]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x3dc071b3 // ldr q19, [x13, #448]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc075b4 // ldr q20, [x13, #464]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc079ba // ldr q26, [x13, #480]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc07dbb // ldr q27, [x13, #496]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
-	WORD $0x3dc081b3 // ldr q19, [x13, #512]
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc085b4 // ldr q20, [x13, #528]
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc089ba // ldr q26, [x13, #544]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc08dbb // ldr q27, [x13, #560]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x3dc081b3 // ldr q19, [x13, #512]
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc085b4 // ldr q20, [x13, #528]
-	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc089ba // ldr q26, [x13, #544]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc08dbb // ldr q27, [x13, #560]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
-	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
-	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
-	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
-	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
-	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
-	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
-	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
-	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0xf98421e0 // prfm pldl1keep, [x15, #2112]
-	WORD $0xbd4041f8 // ldr s24, [x15, #64]
-	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
-	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0x4e38ce68 // fmla v8.4s, v19.4s, v24.4s
-	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
-	WORD $0xbd4045f3 // ldr s19, [x15, #68]
-	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
-	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
-	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x4e33ce89 // fmla v9.4s, v20.4s, v19.4s
-	WORD $0x4e33ce0d // fmla v13.4s, v16.4s, v19.4s
-	WORD $0xbd4049f0 // ldr s16, [x15, #72]
-	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
-	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e30ceaa // fmla v10.4s, v21.4s, v16.4s
-	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
-	WORD $0xbd404df0 // ldr s16, [x15, #76]
-	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
-	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4e30cecb // fmla v11.4s, v22.4s, v16.4s
-	WORD $0x4e30ce4f // fmla v15.4s, v18.4s, v16.4s
-	WORD $0xf98541a0 // prfm pldl1keep, [x13, #2688]
-	WORD $0x3dc0a1b0 // ldr q16, [x13, #640]
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc051d0 // ldr q16, [x14, #320]
 	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x3dc0a5b1 // ldr q17, [x13, #656]
+	WORD $0x3dc055d1 // ldr q17, [x14, #336]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x3dc0a9b2 // ldr q18, [x13, #672]
+	WORD $0x3dc059d2 // ldr q18, [x14, #352]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x3dc0adb3 // ldr q19, [x13, #688]
+	WORD $0x3dc05dd3 // ldr q19, [x14, #368]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0xf985c1a0 // prfm pldl1keep, [x13, #2944]
-	WORD $0x3dc0e1b4 // ldr q20, [x13, #896]
+	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
+	WORD $0x3dc091d4 // ldr q20, [x14, #576]
 	WORD $0x4f245694 // shl v20.4s, v20.4s, #4
-	WORD $0x3dc0e5b5 // ldr q21, [x13, #912]
+	WORD $0x3dc095d5 // ldr q21, [x14, #592]
 	WORD $0x4f2456b5 // shl v21.4s, v21.4s, #4
-	WORD $0x3dc0e9b6 // ldr q22, [x13, #928]
+	WORD $0x3dc099d6 // ldr q22, [x14, #608]
 	WORD $0x4f2456d6 // shl v22.4s, v22.4s, #4
-	WORD $0x3dc0edb7 // ldr q23, [x13, #944]
+	WORD $0x3dc09dd7 // ldr q23, [x14, #624]
 	WORD $0x4f2456f7 // shl v23.4s, v23.4s, #4
 	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
 	WORD $0x4eb41e10 // orr v16.16b, v16.16b, v20.16b
@@ -2871,8 +2519,10 @@ group4:
 	WORD $0x4eb41e52 // orr v18.16b, v18.16b, v20.16b
 	WORD $0x4e211ef4 // and v20.16b, v23.16b, v1.16b
 	WORD $0x4eb41e73 // orr v19.16b, v19.16b, v20.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9f4 // ld1r {v20.4s}, [x15]
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x4e949615 // sdot v21.4s, v16.16b, v20.16b
 	WORD $0x6f00e416 // movi v22.2d, #0
@@ -2881,7 +2531,7 @@ group4:
 	WORD $0x4e949657 // sdot v23.4s, v18.16b, v20.16b
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e949678 // sdot v24.4s, v19.16b, v20.16b
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910491e1 // add x1, x15, #292
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0x4e949619 // sdot v25.4s, v16.16b, v20.16b
@@ -2891,25 +2541,25 @@ group4:
 	WORD $0x4e949651 // sdot v17.4s, v18.16b, v20.16b
 	WORD $0x6f00e412 // movi v18.2d, #0
 	WORD $0x4e949672 // sdot v18.4s, v19.16b, v20.16b
-	WORD $0x3dc0a1b3 // ldr q19, [x13, #640]
+	WORD $0x3dc051d3 // ldr q19, [x14, #320]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0a5b4 // ldr q20, [x13, #656]
+	WORD $0x3dc055d4 // ldr q20, [x14, #336]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0a9ba // ldr q26, [x13, #672]
+	WORD $0x3dc059da // ldr q26, [x14, #352]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0adbb // ldr q27, [x13, #688]
+	WORD $0x3dc05ddb // ldr q27, [x14, #368]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
@@ -2919,34 +2569,34 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910091c1 // add x1, x14, #36
+	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
 	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x9104a1e1 // add x1, x15, #296
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
 	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
 	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
 	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0xf98561a0 // prfm pldl1keep, [x13, #2752]
-	WORD $0x3dc0b1b3 // ldr q19, [x13, #704]
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061d3 // ldr q19, [x14, #384]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0b5b4 // ldr q20, [x13, #720]
+	WORD $0x3dc065d4 // ldr q20, [x14, #400]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc0b9ba // ldr q26, [x13, #736]
+	WORD $0x3dc069da // ldr q26, [x14, #416]
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc0bdbb // ldr q27, [x13, #752]
+	WORD $0x3dc06ddb // ldr q27, [x14, #432]
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
@@ -2956,37 +2606,37 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
+	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
 	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x9104b1e1 // add x1, x15, #300
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
 	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
 	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
 	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x3dc0b1b3 // ldr q19, [x13, #704]
+	WORD $0x3dc061d3 // ldr q19, [x14, #384]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0b5b4 // ldr q20, [x13, #720]
+	WORD $0x3dc065d4 // ldr q20, [x14, #400]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0b9ba // ldr q26, [x13, #736]
+	WORD $0x3dc069da // ldr q26, [x14, #416]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0bdbb // ldr q27, [x13, #752]
+	WORD $0x3dc06ddb // ldr q27, [x14, #432]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
@@ -2996,70 +2646,70 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
+	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
 	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
 	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
 	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
 	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0xf98581a0 // prfm pldl1keep, [x13, #2816]
-	WORD $0x3dc0c1b3 // ldr q19, [x13, #768]
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0x3dc071d3 // ldr q19, [x14, #448]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0c5b4 // ldr q20, [x13, #784]
+	WORD $0x3dc075d4 // ldr q20, [x14, #464]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc0c9ba // ldr q26, [x13, #800]
+	WORD $0x3dc079da // ldr q26, [x14, #480]
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc0cdbb // ldr q27, [x13, #816]
+	WORD $0x3dc07ddb // ldr q27, [x14, #496]
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
-	WORD $0x3dc0e5bc // ldr q28, [x13, #912]
+	WORD $0x3dc095dc // ldr q28, [x14, #592]
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1e94 // orr v20.16b, v20.16b, v28.16b
-	WORD $0x3dc0e9bc // ldr q28, [x13, #928]
+	WORD $0x3dc099dc // ldr q28, [x14, #608]
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x3dc0edbc // ldr q28, [x13, #944]
+	WORD $0x3dc09ddc // ldr q28, [x14, #624]
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
+	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
 	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
 	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
 	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
 	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x3dc0c1b3 // ldr q19, [x13, #768]
+	WORD $0x3dc071d3 // ldr q19, [x14, #448]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0c5b4 // ldr q20, [x13, #784]
+	WORD $0x3dc075d4 // ldr q20, [x14, #464]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0c9ba // ldr q26, [x13, #800]
+	WORD $0x3dc079da // ldr q26, [x14, #480]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0cdbb // ldr q27, [x13, #816]
+	WORD $0x3dc07ddb // ldr q27, [x14, #496]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
@@ -3069,34 +2719,34 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
+	WORD $0x910051e1 // add x1, x15, #20
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
 	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
 	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
 	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
 	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0xf985a1a0 // prfm pldl1keep, [x13, #2880]
-	WORD $0x3dc0d1b3 // ldr q19, [x13, #832]
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081d3 // ldr q19, [x14, #512]
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x3dc0d5b4 // ldr q20, [x13, #848]
+	WORD $0x3dc085d4 // ldr q20, [x14, #528]
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x3dc0d9ba // ldr q26, [x13, #864]
+	WORD $0x3dc089da // ldr q26, [x14, #544]
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc0ddbb // ldr q27, [x13, #880]
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
@@ -3106,37 +2756,37 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
+	WORD $0x910061e1 // add x1, x15, #24
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
 	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
 	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
 	WORD $0x4e9c9751 // sdot v17.4s, v26.16b, v28.16b
 	WORD $0x4e9c9772 // sdot v18.4s, v27.16b, v28.16b
-	WORD $0x3dc0d1b3 // ldr q19, [x13, #832]
+	WORD $0x3dc081d3 // ldr q19, [x14, #512]
 	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x3dc0d5b4 // ldr q20, [x13, #848]
+	WORD $0x3dc085d4 // ldr q20, [x14, #528]
 	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
-	WORD $0x3dc0d9ba // ldr q26, [x13, #864]
+	WORD $0x3dc089da // ldr q26, [x14, #544]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0ddbb // ldr q27, [x13, #880]
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
 	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1e73 // orr v19.16b, v19.16b, v28.16b
@@ -3146,13 +2796,13 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
+	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9675 // sdot v21.4s, v19.16b, v28.16b
 	WORD $0x4e9c9696 // sdot v22.4s, v20.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9679 // sdot v25.4s, v19.16b, v28.16b
 	WORD $0x4e9c9690 // sdot v16.4s, v20.16b, v28.16b
@@ -3166,53 +2816,57 @@ group4:
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd4051f8 // ldr s24, [x15, #80]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d8 // ldr s24, [x14, #64]
 	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
 	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e38ce68 // fmla v8.4s, v19.4s, v24.4s
 	WORD $0x4e38ceec // fmla v12.4s, v23.4s, v24.4s
-	WORD $0xbd4055f3 // ldr s19, [x15, #84]
+	WORD $0xbd4045d3 // ldr s19, [x14, #68]
 	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
 	WORD $0x0f10a673 // sxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0x4e33ce89 // fmla v9.4s, v20.4s, v19.4s
 	WORD $0x4e33ce0d // fmla v13.4s, v16.4s, v19.4s
-	WORD $0xbd4059f0 // ldr s16, [x15, #88]
+	WORD $0xbd4049d0 // ldr s16, [x14, #72]
 	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e30ceaa // fmla v10.4s, v21.4s, v16.4s
 	WORD $0x4e30ce2e // fmla v14.4s, v17.4s, v16.4s
-	WORD $0xbd405df0 // ldr s16, [x15, #92]
+	WORD $0xbd404dd0 // ldr s16, [x14, #76]
 	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
 	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
 	WORD $0x4e30cecb // fmla v11.4s, v22.4s, v16.4s
 	WORD $0x4e30ce4f // fmla v15.4s, v18.4s, v16.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
+	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0xfd400151 // ldr d17, [x10, #0]
+	WORD $0xfd400171 // ldr d17, [x11, #0]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
 	WORD $0x4e31cd02 // fmla v2.4s, v8.4s, v17.4s
 	WORD $0x6e30dd28 // fmul v8.4s, v9.4s, v16.4s
-	WORD $0xfd400549 // ldr d9, [x10, #8]
+	WORD $0xfd400569 // ldr d9, [x11, #8]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
 	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
 	WORD $0x6e30dd48 // fmul v8.4s, v10.4s, v16.4s
-	WORD $0xfd40094a // ldr d10, [x10, #16]
+	WORD $0xfd40096a // ldr d10, [x11, #16]
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	WORD $0x4e2acd04 // fmla v4.4s, v8.4s, v10.4s
 	WORD $0x6e30dd68 // fmul v8.4s, v11.4s, v16.4s
-	WORD $0xfd400d4b // ldr d11, [x10, #24]
+	WORD $0xfd400d6b // ldr d11, [x11, #24]
 	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
 	WORD $0x4e2bcd05 // fmla v5.4s, v8.4s, v11.4s
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x6e28dd8c // fmul v12.4s, v12.4s, v8.4s
 	WORD $0x3dc03c10 // ldr q16, [x0, #240]
@@ -3226,7 +2880,7 @@ group4:
 	WORD $0x4e2acd26 // fmla v6.4s, v9.4s, v10.4s
 	WORD $0x6e28dde8 // fmul v8.4s, v15.4s, v8.4s
 	WORD $0x4e2bcd07 // fmla v7.4s, v8.4s, v11.4s
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
@@ -3235,133 +2889,133 @@ group4:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 min5:
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
-	WORD $0xbd40c1b0 // ldr s16, [x13, #192]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xbd40c1d0 // ldr s16, [x14, #192]
 	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
 	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd40c5b1 // ldr s17, [x13, #196]
+	WORD $0xbd40c5d1 // ldr s17, [x14, #196]
 	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
 	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40c9b2 // ldr s18, [x13, #200]
+	WORD $0xbd40c9d2 // ldr s18, [x14, #200]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40cdb3 // ldr s19, [x13, #204]
+	WORD $0xbd40cdd3 // ldr s19, [x14, #204]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e30ce88 // fmla v8.4s, v20.4s, v16.4s
 	WORD $0x4e31ce89 // fmla v9.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8b // fmla v11.4s, v20.4s, v19.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108a1e1 // add x1, x15, #552
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e30ce8c // fmla v12.4s, v20.4s, v16.4s
 	WORD $0x4e31ce8d // fmla v13.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8f // fmla v15.4s, v20.4s, v19.4s
-	WORD $0xbd40d1b0 // ldr s16, [x13, #208]
+	WORD $0xbd40d1d0 // ldr s16, [x14, #208]
 	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
 	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd40d5b1 // ldr s17, [x13, #212]
+	WORD $0xbd40d5d1 // ldr s17, [x14, #212]
 	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
 	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40d9b2 // ldr s18, [x13, #216]
+	WORD $0xbd40d9d2 // ldr s18, [x14, #216]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40ddb3 // ldr s19, [x13, #220]
+	WORD $0xbd40ddd3 // ldr s19, [x14, #220]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x910421e1 // add x1, x15, #264
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e30ce88 // fmla v8.4s, v20.4s, v16.4s
 	WORD $0x4e31ce89 // fmla v9.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8b // fmla v11.4s, v20.4s, v19.4s
-	WORD $0x9108b1c1 // add x1, x14, #556
+	WORD $0x9108b1e1 // add x1, x15, #556
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e30ce8c // fmla v12.4s, v20.4s, v16.4s
 	WORD $0x4e31ce8d // fmla v13.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8f // fmla v15.4s, v20.4s, v19.4s
-	WORD $0xbd40e1b0 // ldr s16, [x13, #224]
+	WORD $0xbd40e1d0 // ldr s16, [x14, #224]
 	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
 	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd40e5b1 // ldr s17, [x13, #228]
+	WORD $0xbd40e5d1 // ldr s17, [x14, #228]
 	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
 	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40e9b2 // ldr s18, [x13, #232]
+	WORD $0xbd40e9d2 // ldr s18, [x14, #232]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40edb3 // ldr s19, [x13, #236]
+	WORD $0xbd40edd3 // ldr s19, [x14, #236]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x910431c1 // add x1, x14, #268
+	WORD $0x910431e1 // add x1, x15, #268
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e30ce88 // fmla v8.4s, v20.4s, v16.4s
 	WORD $0x4e31ce89 // fmla v9.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8b // fmla v11.4s, v20.4s, v19.4s
-	WORD $0x9108c1c1 // add x1, x14, #560
+	WORD $0x9108c1e1 // add x1, x15, #560
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e30ce8c // fmla v12.4s, v20.4s, v16.4s
 	WORD $0x4e31ce8d // fmla v13.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8f // fmla v15.4s, v20.4s, v19.4s
-	WORD $0xbd40f1b0 // ldr s16, [x13, #240]
+	WORD $0xbd40f1d0 // ldr s16, [x14, #240]
 	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
 	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0xbd40f5b1 // ldr s17, [x13, #244]
+	WORD $0xbd40f5d1 // ldr s17, [x14, #244]
 	WORD $0x2f08a631 // uxtl v17.8h, v17.8b
 	WORD $0x2f10a631 // uxtl v17.4s, v17.4h
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0xbd40f9b2 // ldr s18, [x13, #248]
+	WORD $0xbd40f9d2 // ldr s18, [x14, #248]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40fdb3 // ldr s19, [x13, #252]
+	WORD $0xbd40fdd3 // ldr s19, [x14, #252]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0x910441c1 // add x1, x14, #272
+	WORD $0x910441e1 // add x1, x15, #272
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e30ce88 // fmla v8.4s, v20.4s, v16.4s
 	WORD $0x4e31ce89 // fmla v9.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8a // fmla v10.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8b // fmla v11.4s, v20.4s, v19.4s
-	WORD $0x9108d1c1 // add x1, x14, #564
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4e30ce8c // fmla v12.4s, v20.4s, v16.4s
 	WORD $0x4e31ce8d // fmla v13.4s, v20.4s, v17.4s
 	WORD $0x4e32ce8e // fmla v14.4s, v20.4s, v18.4s
 	WORD $0x4e33ce8f // fmla v15.4s, v20.4s, v19.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
-	WORD $0xfd401150 // ldr d16, [x10, #32]
+	WORD $0xfd401170 // ldr d16, [x11, #32]
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
 	WORD $0x3dc03811 // ldr q17, [x0, #224]
 	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
@@ -3369,7 +3023,7 @@ min5:
 	WORD $0x3dc03c08 // ldr q8, [x0, #240]
 	WORD $0x4e30cd88 // fmla v8.4s, v12.4s, v16.4s
 	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0xfd401548 // ldr d8, [x10, #40]
+	WORD $0xfd401568 // ldr d8, [x11, #40]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x3dc0380c // ldr q12, [x0, #224]
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
@@ -3377,56 +3031,55 @@ min5:
 	WORD $0x3dc04009 // ldr q9, [x0, #256]
 	WORD $0x4e28cda9 // fmla v9.4s, v13.4s, v8.4s
 	WORD $0x3d804009 // str q9, [x0, #256]
-	WORD $0xfd401948 // ldr d8, [x10, #48]
+	WORD $0xfd401968 // ldr d8, [x11, #48]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x3dc03809 // ldr q9, [x0, #224]
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
 	WORD $0x4e28cd44 // fmla v4.4s, v10.4s, v8.4s
 	WORD $0x4e28cdc6 // fmla v6.4s, v14.4s, v8.4s
-	WORD $0xfd401d48 // ldr d8, [x10, #56]
+	WORD $0xfd401d68 // ldr d8, [x11, #56]
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	WORD $0x3dc03809 // ldr q9, [x0, #224]
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
 	WORD $0x4e28cd65 // fmla v5.4s, v11.4s, v8.4s
 	WORD $0x4e28cde7 // fmla v7.4s, v15.4s, v8.4s
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x9b047d09 // mul x9, x8, x4
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3d800543 // str q3, [x10, #16]
+	WORD $0x3d800944 // str q4, [x10, #32]
+	WORD $0x3d800d45 // str q5, [x10, #48]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3d800523 // str q3, [x9, #16]
-	WORD $0x3d800924 // str q4, [x9, #32]
-	WORD $0x3d800d25 // str q5, [x9, #48]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0x9b047d08 // mul x8, x8, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3d800122 // str q2, [x9, #0]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d800502 // str q2, [x8, #16]
-	WORD $0x3d800906 // str q6, [x8, #32]
-	WORD $0x3d800d07 // str q7, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d800926 // str q6, [x9, #32]
+	WORD $0x3d800d27 // str q7, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0xf9405806 // ldr x6, [x0, #176]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 	RET
 
-// matmul_q5_k_sdot_16x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
+// matmul_q5_k_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
@@ -3451,34 +3104,33 @@ TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x91000c65 // add x5, x3, #3
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9014805 // str x5, [x0, #656]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0x91003cc6 // add x6, x6, #15
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9007806 // str x6, [x0, #240]
 
 row1:
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x9b027ca5 // mul x5, x5, x2
-	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
-	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf9407806 // ldr x6, [x0, #240]
-	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2816801 // movz x1, #2880
 	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0xf9404807 // ldr x7, [x0, #144]
 	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9405008 // ldr x8, [x0, #160]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 
 token2:
 	WORD $0xd2809201 // movz x1, #1168
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf940c009 // ldr x9, [x0, #384]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940c00a // ldr x10, [x0, #384]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d806c02 // str q2, [x0, #432]
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -3511,16 +3163,16 @@ token2:
 	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd280000a // movz x10, #0
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0x9b037d2b // mul x11, x9, x3
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0x9b037d4c // mul x12, x10, x3
 	WORD $0xd2802481 // movz x1, #292
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -3547,520 +3199,29 @@ block3:
 	WORD $0x3d808008 // str q8, [x0, #512]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d807c08 // str q8, [x0, #496]
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 group4:
-	WORD $0xd2805001 // movz x1, #640
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf984a1a0 // prfm pldl1keep, [x13, #2368]
-	WORD $0x3dc051a8 // ldr q8, [x13, #320]
-	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc055a9 // ldr q9, [x13, #336]
-	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc059aa // ldr q10, [x13, #352]
-	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc05dab // ldr q11, [x13, #368]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0xf98521a0 // prfm pldl1keep, [x13, #2624]
-	WORD $0x3dc091ac // ldr q12, [x13, #576]
-	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc095ad // ldr q13, [x13, #592]
-	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc099ae // ldr q14, [x13, #608]
-	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc09daf // ldr q15, [x13, #624]
-	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
-	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
-	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
-	WORD $0x4e211dac // and v12.16b, v13.16b, v1.16b
-	WORD $0x4eac1d29 // orr v9.16b, v9.16b, v12.16b
-	WORD $0x4e211dcc // and v12.16b, v14.16b, v1.16b
-	WORD $0x4eac1d4a // orr v10.16b, v10.16b, v12.16b
-	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8e // mul x14, x12, x1
+	WORD $0xd2802801 // movz x1, #320
+	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x4d40c9cc // ld1r {v12.4s}, [x14]
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e8c950d // sdot v13.4s, v8.16b, v12.16b
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x4e8c952e // sdot v14.4s, v9.16b, v12.16b
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x4e8c954f // sdot v15.4s, v10.16b, v12.16b
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e8c9570 // sdot v16.4s, v11.16b, v12.16b
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e8c9511 // sdot v17.4s, v8.16b, v12.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e8c9532 // sdot v18.4s, v9.16b, v12.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e8c9553 // sdot v19.4s, v10.16b, v12.16b
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e8c9574 // sdot v20.4s, v11.16b, v12.16b
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e8c9515 // sdot v21.4s, v8.16b, v12.16b
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e8c9536 // sdot v22.4s, v9.16b, v12.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e8c9557 // sdot v23.4s, v10.16b, v12.16b
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e8c9578 // sdot v24.4s, v11.16b, v12.16b
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e8c9519 // sdot v25.4s, v8.16b, v12.16b
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x4e8c9528 // sdot v8.4s, v9.16b, v12.16b
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x4e8c9549 // sdot v9.4s, v10.16b, v12.16b
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x4e8c956a // sdot v10.4s, v11.16b, v12.16b
-	WORD $0x3dc051ab // ldr q11, [x13, #320]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc055ac // ldr q12, [x13, #336]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc059ba // ldr q26, [x13, #352]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc05dbb // ldr q27, [x13, #368]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1d8c // orr v12.16b, v12.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
-	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
-	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
-	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
-	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
-	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
-	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
-	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
-	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
-	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
-	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0xf984c1a0 // prfm pldl1keep, [x13, #2432]
-	WORD $0x3dc061ab // ldr q11, [x13, #384]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc065ac // ldr q12, [x13, #400]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc069ba // ldr q26, [x13, #416]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc06dbb // ldr q27, [x13, #432]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1d8c // orr v12.16b, v12.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
-	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
-	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
-	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
-	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
-	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
-	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
-	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
-	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
-	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
-	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0x3dc061ab // ldr q11, [x13, #384]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc065ac // ldr q12, [x13, #400]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc069ba // ldr q26, [x13, #416]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc06dbb // ldr q27, [x13, #432]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1d8c // orr v12.16b, v12.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
-	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
-	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
-	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
-	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
-	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
-	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
-	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
-	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
-	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
-	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0xf984e1a0 // prfm pldl1keep, [x13, #2496]
-	WORD $0x3dc071ab // ldr q11, [x13, #448]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc075ac // ldr q12, [x13, #464]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc079ba // ldr q26, [x13, #480]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc07dbb // ldr q27, [x13, #496]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
-	WORD $0x3dc095bc // ldr q28, [x13, #592]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1d8c // orr v12.16b, v12.16b, v28.16b
-	WORD $0x3dc099bc // ldr q28, [x13, #608]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x3dc09dbc // ldr q28, [x13, #624]
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
-	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
-	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
-	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
-	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
-	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
-	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
-	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
-	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
-	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
-	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0x3dc071ab // ldr q11, [x13, #448]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc075ac // ldr q12, [x13, #464]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc079ba // ldr q26, [x13, #480]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc07dbb // ldr q27, [x13, #496]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1d8c // orr v12.16b, v12.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
-	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
-	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
-	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
-	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
-	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
-	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
-	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e01c1 // add x1, x14, #896
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
-	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
-	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
-	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0xf98501a0 // prfm pldl1keep, [x13, #2560]
-	WORD $0x3dc081ab // ldr q11, [x13, #512]
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc085ac // ldr q12, [x13, #528]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc089ba // ldr q26, [x13, #544]
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc08dbb // ldr q27, [x13, #560]
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1d8c // orr v12.16b, v12.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
-	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
-	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
-	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
-	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
-	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
-	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
-	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e11c1 // add x1, x14, #900
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
-	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
-	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
-	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0x3dc081ab // ldr q11, [x13, #512]
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc085ac // ldr q12, [x13, #528]
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc089ba // ldr q26, [x13, #544]
-	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc08dbb // ldr q27, [x13, #560]
-	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc091bc // ldr q28, [x13, #576]
-	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc095bd // ldr q29, [x13, #592]
-	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc099be // ldr q30, [x13, #608]
-	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc09dbf // ldr q31, [x13, #624]
-	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
-	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
-	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
-	WORD $0x4e211fbc // and v28.16b, v29.16b, v1.16b
-	WORD $0x4ebc1d8c // orr v12.16b, v12.16b, v28.16b
-	WORD $0x4e211fdc // and v28.16b, v30.16b, v1.16b
-	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
-	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
-	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
-	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
-	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
-	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
-	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
-	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
-	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
-	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
-	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e21c1 // add x1, x14, #904
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
-	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
-	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
-	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0x4e21d9ab // scvtf v11.4s, v13.4s
-	WORD $0x4e21d9cc // scvtf v12.4s, v14.4s
-	WORD $0x4e21d9ed // scvtf v13.4s, v15.4s
-	WORD $0x4e21da0e // scvtf v14.4s, v16.4s
-	WORD $0x4e21da2f // scvtf v15.4s, v17.4s
-	WORD $0x4e21da50 // scvtf v16.4s, v18.4s
-	WORD $0x4e21da71 // scvtf v17.4s, v19.4s
-	WORD $0x4e21da92 // scvtf v18.4s, v20.4s
-	WORD $0x4e21dab3 // scvtf v19.4s, v21.4s
-	WORD $0x4e21dad4 // scvtf v20.4s, v22.4s
-	WORD $0x4e21daf5 // scvtf v21.4s, v23.4s
-	WORD $0x4e21db16 // scvtf v22.4s, v24.4s
-	WORD $0x4e21db37 // scvtf v23.4s, v25.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d8f // mul x15, x12, x1
-	WORD $0x8b0f014f // add x15, x10, x15
-	WORD $0xf98421e0 // prfm pldl1keep, [x15, #2112]
-	WORD $0xbd4041f8 // ldr s24, [x15, #64]
-	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
-	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
-	WORD $0x4e38cd62 // fmla v2.4s, v11.4s, v24.4s
-	WORD $0x4e38cde6 // fmla v6.4s, v15.4s, v24.4s
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x4e38ce6b // fmla v11.4s, v19.4s, v24.4s
-	WORD $0x3d80980b // str q11, [x0, #608]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0xbd4045eb // ldr s11, [x15, #68]
-	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
-	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4e2bcd83 // fmla v3.4s, v12.4s, v11.4s
-	WORD $0x4e2bce07 // fmla v7.4s, v16.4s, v11.4s
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
-	WORD $0x4e2bce8c // fmla v12.4s, v20.4s, v11.4s
-	WORD $0x3d80940c // str q12, [x0, #592]
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
-	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
-	WORD $0x3d80840c // str q12, [x0, #528]
-	WORD $0xbd4049e8 // ldr s8, [x15, #72]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cda4 // fmla v4.4s, v13.4s, v8.4s
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
-	WORD $0x4e28ce2b // fmla v11.4s, v17.4s, v8.4s
-	WORD $0x3d80a00b // str q11, [x0, #640]
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
-	WORD $0x4e28ceab // fmla v11.4s, v21.4s, v8.4s
-	WORD $0x3d80900b // str q11, [x0, #576]
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
-	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0xbd404de8 // ldr s8, [x15, #76]
-	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
-	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4e28cdc5 // fmla v5.4s, v14.4s, v8.4s
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x4e28ce49 // fmla v9.4s, v18.4s, v8.4s
-	WORD $0x3d809c09 // str q9, [x0, #624]
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x4e28cec9 // fmla v9.4s, v22.4s, v8.4s
-	WORD $0x3d808c09 // str q9, [x0, #560]
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
-	WORD $0x3d807c09 // str q9, [x0, #496]
-	WORD $0xf98541a0 // prfm pldl1keep, [x13, #2688]
-	WORD $0x3dc0a1a8 // ldr q8, [x13, #640]
+	WORD $0xf984a1c0 // prfm pldl1keep, [x14, #2368]
+	WORD $0x3dc051c8 // ldr q8, [x14, #320]
 	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
-	WORD $0x3dc0a5a9 // ldr q9, [x13, #656]
+	WORD $0x3dc055c9 // ldr q9, [x14, #336]
 	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
-	WORD $0x3dc0a9aa // ldr q10, [x13, #672]
+	WORD $0x3dc059ca // ldr q10, [x14, #352]
 	WORD $0x4e201d4a // and v10.16b, v10.16b, v0.16b
-	WORD $0x3dc0adab // ldr q11, [x13, #688]
+	WORD $0x3dc05dcb // ldr q11, [x14, #368]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0xf985c1a0 // prfm pldl1keep, [x13, #2944]
-	WORD $0x3dc0e1ac // ldr q12, [x13, #896]
+	WORD $0xf98521c0 // prfm pldl1keep, [x14, #2624]
+	WORD $0x3dc091cc // ldr q12, [x14, #576]
 	WORD $0x4f24558c // shl v12.4s, v12.4s, #4
-	WORD $0x3dc0e5ad // ldr q13, [x13, #912]
+	WORD $0x3dc095cd // ldr q13, [x14, #592]
 	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
-	WORD $0x3dc0e9ae // ldr q14, [x13, #928]
+	WORD $0x3dc099ce // ldr q14, [x14, #608]
 	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
-	WORD $0x3dc0edaf // ldr q15, [x13, #944]
+	WORD $0x3dc09dcf // ldr q15, [x14, #624]
 	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
 	WORD $0x4e211d8c // and v12.16b, v12.16b, v1.16b
 	WORD $0x4eac1d08 // orr v8.16b, v8.16b, v12.16b
@@ -4070,8 +3231,10 @@ group4:
 	WORD $0x4eac1d4a // orr v10.16b, v10.16b, v12.16b
 	WORD $0x4e211dec // and v12.16b, v15.16b, v1.16b
 	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ec // ld1r {v12.4s}, [x15]
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x4e8c950d // sdot v13.4s, v8.16b, v12.16b
 	WORD $0x6f00e40e // movi v14.2d, #0
@@ -4080,7 +3243,7 @@ group4:
 	WORD $0x4e8c954f // sdot v15.4s, v10.16b, v12.16b
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x4e8c9570 // sdot v16.4s, v11.16b, v12.16b
-	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x910491e1 // add x1, x15, #292
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0x4e8c9511 // sdot v17.4s, v8.16b, v12.16b
@@ -4090,7 +3253,7 @@ group4:
 	WORD $0x4e8c9553 // sdot v19.4s, v10.16b, v12.16b
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x4e8c9574 // sdot v20.4s, v11.16b, v12.16b
-	WORD $0x9109a1c1 // add x1, x14, #616
+	WORD $0x910921e1 // add x1, x15, #584
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x4e8c9515 // sdot v21.4s, v8.16b, v12.16b
@@ -4100,7 +3263,7 @@ group4:
 	WORD $0x4e8c9557 // sdot v23.4s, v10.16b, v12.16b
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x4e8c9578 // sdot v24.4s, v11.16b, v12.16b
-	WORD $0x910e31c1 // add x1, x14, #908
+	WORD $0x910db1e1 // add x1, x15, #876
 	WORD $0x4d40c82c // ld1r {v12.4s}, [x1]
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0x4e8c9519 // sdot v25.4s, v8.16b, v12.16b
@@ -4110,25 +3273,25 @@ group4:
 	WORD $0x4e8c9549 // sdot v9.4s, v10.16b, v12.16b
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x4e8c956a // sdot v10.4s, v11.16b, v12.16b
-	WORD $0x3dc0a1ab // ldr q11, [x13, #640]
+	WORD $0x3dc051cb // ldr q11, [x14, #320]
 	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc0a5ac // ldr q12, [x13, #656]
+	WORD $0x3dc055cc // ldr q12, [x14, #336]
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc0a9ba // ldr q26, [x13, #672]
+	WORD $0x3dc059da // ldr q26, [x14, #352]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0adbb // ldr q27, [x13, #688]
+	WORD $0x3dc05ddb // ldr q27, [x14, #368]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x4f23579c // shl v28.4s, v28.4s, #3
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x4f2357bd // shl v29.4s, v29.4s, #3
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x4f2357de // shl v30.4s, v30.4s, #3
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x4f2357ff // shl v31.4s, v31.4s, #3
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
@@ -4138,46 +3301,46 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x910091c1 // add x1, x14, #36
+	WORD $0x910011e1 // add x1, x15, #4
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x9104a1e1 // add x1, x15, #296
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x9109b1c1 // add x1, x14, #620
+	WORD $0x910931e1 // add x1, x15, #588
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e41c1 // add x1, x14, #912
+	WORD $0x910dc1e1 // add x1, x15, #880
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
 	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
 	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0xf98561a0 // prfm pldl1keep, [x13, #2752]
-	WORD $0x3dc0b1ab // ldr q11, [x13, #704]
+	WORD $0xf984c1c0 // prfm pldl1keep, [x14, #2432]
+	WORD $0x3dc061cb // ldr q11, [x14, #384]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0b5ac // ldr q12, [x13, #720]
+	WORD $0x3dc065cc // ldr q12, [x14, #400]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc0b9ba // ldr q26, [x13, #736]
+	WORD $0x3dc069da // ldr q26, [x14, #416]
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc0bdbb // ldr q27, [x13, #752]
+	WORD $0x3dc06ddb // ldr q27, [x14, #432]
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x4f22579c // shl v28.4s, v28.4s, #2
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x4f2257bd // shl v29.4s, v29.4s, #2
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x4f2257de // shl v30.4s, v30.4s, #2
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x4f2257ff // shl v31.4s, v31.4s, #2
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
@@ -4187,49 +3350,49 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
+	WORD $0x910021e1 // add x1, x15, #8
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x9104b1e1 // add x1, x15, #300
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x9109c1c1 // add x1, x14, #624
+	WORD $0x910941e1 // add x1, x15, #592
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e51c1 // add x1, x14, #916
+	WORD $0x910dd1e1 // add x1, x15, #884
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
 	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
 	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0x3dc0b1ab // ldr q11, [x13, #704]
+	WORD $0x3dc061cb // ldr q11, [x14, #384]
 	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc0b5ac // ldr q12, [x13, #720]
+	WORD $0x3dc065cc // ldr q12, [x14, #400]
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc0b9ba // ldr q26, [x13, #736]
+	WORD $0x3dc069da // ldr q26, [x14, #416]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0bdbb // ldr q27, [x13, #752]
+	WORD $0x3dc06ddb // ldr q27, [x14, #432]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x4f21579c // shl v28.4s, v28.4s, #1
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x4f2157bd // shl v29.4s, v29.4s, #1
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x4f2157de // shl v30.4s, v30.4s, #1
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x4f2157ff // shl v31.4s, v31.4s, #1
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
@@ -4239,94 +3402,94 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
+	WORD $0x910031e1 // add x1, x15, #12
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x9104c1e1 // add x1, x15, #304
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x9109d1c1 // add x1, x14, #628
+	WORD $0x910951e1 // add x1, x15, #596
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e61c1 // add x1, x14, #920
+	WORD $0x910de1e1 // add x1, x15, #888
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
 	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
 	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0xf98581a0 // prfm pldl1keep, [x13, #2816]
-	WORD $0x3dc0c1ab // ldr q11, [x13, #768]
+	WORD $0xf984e1c0 // prfm pldl1keep, [x14, #2496]
+	WORD $0x3dc071cb // ldr q11, [x14, #448]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0c5ac // ldr q12, [x13, #784]
+	WORD $0x3dc075cc // ldr q12, [x14, #464]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc0c9ba // ldr q26, [x13, #800]
+	WORD $0x3dc079da // ldr q26, [x14, #480]
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc0cdbb // ldr q27, [x13, #816]
+	WORD $0x3dc07ddb // ldr q27, [x14, #496]
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
-	WORD $0x3dc0e5bc // ldr q28, [x13, #912]
+	WORD $0x3dc095dc // ldr q28, [x14, #592]
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1d8c // orr v12.16b, v12.16b, v28.16b
-	WORD $0x3dc0e9bc // ldr q28, [x13, #928]
+	WORD $0x3dc099dc // ldr q28, [x14, #608]
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
-	WORD $0x3dc0edbc // ldr q28, [x13, #944]
+	WORD $0x3dc09ddc // ldr q28, [x14, #624]
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
+	WORD $0x910041e1 // add x1, x15, #16
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x9104d1e1 // add x1, x15, #308
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x9109e1c1 // add x1, x14, #632
+	WORD $0x910961e1 // add x1, x15, #600
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e71c1 // add x1, x14, #924
+	WORD $0x910df1e1 // add x1, x15, #892
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
 	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
 	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0x3dc0c1ab // ldr q11, [x13, #768]
+	WORD $0x3dc071cb // ldr q11, [x14, #448]
 	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc0c5ac // ldr q12, [x13, #784]
+	WORD $0x3dc075cc // ldr q12, [x14, #464]
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc0c9ba // ldr q26, [x13, #800]
+	WORD $0x3dc079da // ldr q26, [x14, #480]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0cdbb // ldr q27, [x13, #816]
+	WORD $0x3dc07ddb // ldr q27, [x14, #496]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3f079c // ushr v28.4s, v28.4s, #1
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3f07bd // ushr v29.4s, v29.4s, #1
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3f07de // ushr v30.4s, v30.4s, #1
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3f07ff // ushr v31.4s, v31.4s, #1
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
@@ -4336,46 +3499,46 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
+	WORD $0x910051e1 // add x1, x15, #20
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x9104e1e1 // add x1, x15, #312
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x9109f1c1 // add x1, x14, #636
+	WORD $0x910971e1 // add x1, x15, #604
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e81c1 // add x1, x14, #928
+	WORD $0x910e01e1 // add x1, x15, #896
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
 	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
 	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0xf985a1a0 // prfm pldl1keep, [x13, #2880]
-	WORD $0x3dc0d1ab // ldr q11, [x13, #832]
+	WORD $0xf98501c0 // prfm pldl1keep, [x14, #2560]
+	WORD $0x3dc081cb // ldr q11, [x14, #512]
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x3dc0d5ac // ldr q12, [x13, #848]
+	WORD $0x3dc085cc // ldr q12, [x14, #528]
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x3dc0d9ba // ldr q26, [x13, #864]
+	WORD $0x3dc089da // ldr q26, [x14, #544]
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
-	WORD $0x3dc0ddbb // ldr q27, [x13, #880]
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3e079c // ushr v28.4s, v28.4s, #2
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3e07bd // ushr v29.4s, v29.4s, #2
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3e07de // ushr v30.4s, v30.4s, #2
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3e07ff // ushr v31.4s, v31.4s, #2
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
@@ -4385,49 +3548,49 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
+	WORD $0x910061e1 // add x1, x15, #24
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x9104f1e1 // add x1, x15, #316
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910a01c1 // add x1, x14, #640
+	WORD $0x910981e1 // add x1, x15, #608
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910e91c1 // add x1, x14, #932
+	WORD $0x910e11e1 // add x1, x15, #900
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
 	WORD $0x4e9c9749 // sdot v9.4s, v26.16b, v28.16b
 	WORD $0x4e9c976a // sdot v10.4s, v27.16b, v28.16b
-	WORD $0x3dc0d1ab // ldr q11, [x13, #832]
+	WORD $0x3dc081cb // ldr q11, [x14, #512]
 	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x3dc0d5ac // ldr q12, [x13, #848]
+	WORD $0x3dc085cc // ldr q12, [x14, #528]
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x3dc0d9ba // ldr q26, [x13, #864]
+	WORD $0x3dc089da // ldr q26, [x14, #544]
 	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
-	WORD $0x3dc0ddbb // ldr q27, [x13, #880]
+	WORD $0x3dc08ddb // ldr q27, [x14, #560]
 	WORD $0x6f3c077b // ushr v27.4s, v27.4s, #4
 	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4e201f5a // and v26.16b, v26.16b, v0.16b
 	WORD $0x4e201f7b // and v27.16b, v27.16b, v0.16b
-	WORD $0x3dc0e1bc // ldr q28, [x13, #896]
+	WORD $0x3dc091dc // ldr q28, [x14, #576]
 	WORD $0x6f3d079c // ushr v28.4s, v28.4s, #3
-	WORD $0x3dc0e5bd // ldr q29, [x13, #912]
+	WORD $0x3dc095dd // ldr q29, [x14, #592]
 	WORD $0x6f3d07bd // ushr v29.4s, v29.4s, #3
-	WORD $0x3dc0e9be // ldr q30, [x13, #928]
+	WORD $0x3dc099de // ldr q30, [x14, #608]
 	WORD $0x6f3d07de // ushr v30.4s, v30.4s, #3
-	WORD $0x3dc0edbf // ldr q31, [x13, #944]
+	WORD $0x3dc09ddf // ldr q31, [x14, #624]
 	WORD $0x6f3d07ff // ushr v31.4s, v31.4s, #3
 	WORD $0x4e211f9c // and v28.16b, v28.16b, v1.16b
 	WORD $0x4ebc1d6b // orr v11.16b, v11.16b, v28.16b
@@ -4437,25 +3600,25 @@ group4:
 	WORD $0x4ebc1f5a // orr v26.16b, v26.16b, v28.16b
 	WORD $0x4e211ffc // and v28.16b, v31.16b, v1.16b
 	WORD $0x4ebc1f7b // orr v27.16b, v27.16b, v28.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
+	WORD $0x910071e1 // add x1, x15, #28
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c956d // sdot v13.4s, v11.16b, v28.16b
 	WORD $0x4e9c958e // sdot v14.4s, v12.16b, v28.16b
 	WORD $0x4e9c974f // sdot v15.4s, v26.16b, v28.16b
 	WORD $0x4e9c9770 // sdot v16.4s, v27.16b, v28.16b
-	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x910501e1 // add x1, x15, #320
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9571 // sdot v17.4s, v11.16b, v28.16b
 	WORD $0x4e9c9592 // sdot v18.4s, v12.16b, v28.16b
 	WORD $0x4e9c9753 // sdot v19.4s, v26.16b, v28.16b
 	WORD $0x4e9c9774 // sdot v20.4s, v27.16b, v28.16b
-	WORD $0x910a11c1 // add x1, x14, #644
+	WORD $0x910991e1 // add x1, x15, #612
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9575 // sdot v21.4s, v11.16b, v28.16b
 	WORD $0x4e9c9596 // sdot v22.4s, v12.16b, v28.16b
 	WORD $0x4e9c9757 // sdot v23.4s, v26.16b, v28.16b
 	WORD $0x4e9c9778 // sdot v24.4s, v27.16b, v28.16b
-	WORD $0x910ea1c1 // add x1, x14, #936
+	WORD $0x910e21e1 // add x1, x15, #904
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e9c9579 // sdot v25.4s, v11.16b, v28.16b
 	WORD $0x4e9c9588 // sdot v8.4s, v12.16b, v28.16b
@@ -4477,7 +3640,11 @@ group4:
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0xbd4051f8 // ldr s24, [x15, #80]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d8 // ldr s24, [x14, #64]
 	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
 	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
@@ -4489,7 +3656,7 @@ group4:
 	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
 	WORD $0x3d80880b // str q11, [x0, #544]
-	WORD $0xbd4055eb // ldr s11, [x15, #84]
+	WORD $0xbd4045cb // ldr s11, [x14, #68]
 	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
 	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
@@ -4501,7 +3668,7 @@ group4:
 	WORD $0x3dc0840c // ldr q12, [x0, #528]
 	WORD $0x4e2bcd0c // fmla v12.4s, v8.4s, v11.4s
 	WORD $0x3d80840c // str q12, [x0, #528]
-	WORD $0xbd4059e8 // ldr s8, [x15, #88]
+	WORD $0xbd4049c8 // ldr s8, [x14, #72]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -4515,7 +3682,7 @@ group4:
 	WORD $0x3dc0800b // ldr q11, [x0, #512]
 	WORD $0x4e28cd2b // fmla v11.4s, v9.4s, v8.4s
 	WORD $0x3d80800b // str q11, [x0, #512]
-	WORD $0xbd405de8 // ldr s8, [x15, #92]
+	WORD $0xbd404dc8 // ldr s8, [x14, #76]
 	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
 	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
@@ -4529,37 +3696,37 @@ group4:
 	WORD $0x3dc07c09 // ldr q9, [x0, #496]
 	WORD $0x4e28cd49 // fmla v9.4s, v10.4s, v8.4s
 	WORD $0x3d807c09 // str q9, [x0, #496]
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT group4
-	WORD $0x91040161 // add x1, x11, #256
+	WORD $0x91040181 // add x1, x12, #256
 	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
-	WORD $0xfd400149 // ldr d9, [x10, #0]
+	WORD $0xfd400169 // ldr d9, [x11, #0]
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
 	WORD $0x3dc06c0a // ldr q10, [x0, #432]
 	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
 	WORD $0x3d806c0a // str q10, [x0, #432]
 	WORD $0x6e28dc62 // fmul v2.4s, v3.4s, v8.4s
-	WORD $0xfd400543 // ldr d3, [x10, #8]
+	WORD $0xfd400563 // ldr d3, [x11, #8]
 	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
 	WORD $0x3dc0700a // ldr q10, [x0, #448]
 	WORD $0x4e23cc4a // fmla v10.4s, v2.4s, v3.4s
 	WORD $0x3d80700a // str q10, [x0, #448]
 	WORD $0x6e28dc82 // fmul v2.4s, v4.4s, v8.4s
-	WORD $0xfd400944 // ldr d4, [x10, #16]
+	WORD $0xfd400964 // ldr d4, [x11, #16]
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
 	WORD $0x3dc0740a // ldr q10, [x0, #464]
 	WORD $0x4e24cc4a // fmla v10.4s, v2.4s, v4.4s
 	WORD $0x3d80740a // str q10, [x0, #464]
 	WORD $0x6e28dca2 // fmul v2.4s, v5.4s, v8.4s
-	WORD $0xfd400d45 // ldr d5, [x10, #24]
+	WORD $0xfd400d65 // ldr d5, [x11, #24]
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
 	WORD $0x3dc07808 // ldr q8, [x0, #480]
 	WORD $0x4e25cc48 // fmla v8.4s, v2.4s, v5.4s
 	WORD $0x3d807808 // str q8, [x0, #480]
-	WORD $0x91089161 // add x1, x11, #548
+	WORD $0x91089181 // add x1, x12, #548
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
 	WORD $0x3dc05808 // ldr q8, [x0, #352]
@@ -4579,7 +3746,7 @@ group4:
 	WORD $0x3dc06806 // ldr q6, [x0, #416]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d806806 // str q6, [x0, #416]
-	WORD $0x910d2161 // add x1, x11, #840
+	WORD $0x910d2181 // add x1, x12, #840
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc09806 // ldr q6, [x0, #608]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -4601,7 +3768,7 @@ group4:
 	WORD $0x3dc05406 // ldr q6, [x0, #336]
 	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
 	WORD $0x3d805406 // str q6, [x0, #336]
-	WORD $0x9111b161 // add x1, x11, #1132
+	WORD $0x9111b181 // add x1, x12, #1132
 	WORD $0x4d40c822 // ld1r {v2.4s}, [x1]
 	WORD $0x3dc08806 // ldr q6, [x0, #544]
 	WORD $0x6e22dcc6 // fmul v6.4s, v6.4s, v2.4s
@@ -4623,7 +3790,7 @@ group4:
 	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e25cc43 // fmla v3.4s, v2.4s, v5.4s
 	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xf9840160 // prfm pldl1keep, [x11, #2048]
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
@@ -4640,181 +3807,181 @@ group4:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0xd280000c // movz x12, #0
+	WORD $0xd280000d // movz x13, #0
 
 min5:
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xf98461a0 // prfm pldl1keep, [x13, #2240]
-	WORD $0xbd40c1b2 // ldr s18, [x13, #192]
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xbd40c1d2 // ldr s18, [x14, #192]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40c5b3 // ldr s19, [x13, #196]
+	WORD $0xbd40c5d3 // ldr s19, [x14, #196]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40c9b4 // ldr s20, [x13, #200]
+	WORD $0xbd40c9d4 // ldr s20, [x14, #200]
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40cdb5 // ldr s21, [x13, #204]
+	WORD $0xbd40cdd5 // ldr s21, [x14, #204]
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d8e // mul x14, x12, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x910411e1 // add x1, x15, #260
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x9108a1e1 // add x1, x15, #552
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x910d31e1 // add x1, x15, #844
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x9111c1e1 // add x1, x15, #1136
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
 	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
 	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40d1b2 // ldr s18, [x13, #208]
+	WORD $0xbd40d1d2 // ldr s18, [x14, #208]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40d5b3 // ldr s19, [x13, #212]
+	WORD $0xbd40d5d3 // ldr s19, [x14, #212]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40d9b4 // ldr s20, [x13, #216]
+	WORD $0xbd40d9d4 // ldr s20, [x14, #216]
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40ddb5 // ldr s21, [x13, #220]
+	WORD $0xbd40ddd5 // ldr s21, [x14, #220]
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x910421e1 // add x1, x15, #264
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108b1c1 // add x1, x14, #556
+	WORD $0x9108b1e1 // add x1, x15, #556
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d41c1 // add x1, x14, #848
+	WORD $0x910d41e1 // add x1, x15, #848
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111d1c1 // add x1, x14, #1140
+	WORD $0x9111d1e1 // add x1, x15, #1140
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
 	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
 	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40e1b2 // ldr s18, [x13, #224]
+	WORD $0xbd40e1d2 // ldr s18, [x14, #224]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40e5b3 // ldr s19, [x13, #228]
+	WORD $0xbd40e5d3 // ldr s19, [x14, #228]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40e9b4 // ldr s20, [x13, #232]
+	WORD $0xbd40e9d4 // ldr s20, [x14, #232]
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40edb5 // ldr s21, [x13, #236]
+	WORD $0xbd40edd5 // ldr s21, [x14, #236]
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910431c1 // add x1, x14, #268
+	WORD $0x910431e1 // add x1, x15, #268
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108c1c1 // add x1, x14, #560
+	WORD $0x9108c1e1 // add x1, x15, #560
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d51c1 // add x1, x14, #852
+	WORD $0x910d51e1 // add x1, x15, #852
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111e1c1 // add x1, x14, #1144
+	WORD $0x9111e1e1 // add x1, x15, #1144
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
 	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
 	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0xbd40f1b2 // ldr s18, [x13, #240]
+	WORD $0xbd40f1d2 // ldr s18, [x14, #240]
 	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
 	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
 	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
-	WORD $0xbd40f5b3 // ldr s19, [x13, #244]
+	WORD $0xbd40f5d3 // ldr s19, [x14, #244]
 	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
 	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
 	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
-	WORD $0xbd40f9b4 // ldr s20, [x13, #248]
+	WORD $0xbd40f9d4 // ldr s20, [x14, #248]
 	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
 	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
 	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0xbd40fdb5 // ldr s21, [x13, #252]
+	WORD $0xbd40fdd5 // ldr s21, [x14, #252]
 	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
 	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
 	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
-	WORD $0x910441c1 // add x1, x14, #272
+	WORD $0x910441e1 // add x1, x15, #272
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec2 // fmla v2.4s, v22.4s, v18.4s
 	WORD $0x4e33cec3 // fmla v3.4s, v22.4s, v19.4s
 	WORD $0x4e34cec4 // fmla v4.4s, v22.4s, v20.4s
 	WORD $0x4e35cec5 // fmla v5.4s, v22.4s, v21.4s
-	WORD $0x9108d1c1 // add x1, x14, #564
+	WORD $0x9108d1e1 // add x1, x15, #564
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cec6 // fmla v6.4s, v22.4s, v18.4s
 	WORD $0x4e33cec7 // fmla v7.4s, v22.4s, v19.4s
 	WORD $0x4e34cec8 // fmla v8.4s, v22.4s, v20.4s
 	WORD $0x4e35cec9 // fmla v9.4s, v22.4s, v21.4s
-	WORD $0x910d61c1 // add x1, x14, #856
+	WORD $0x910d61e1 // add x1, x15, #856
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
 	WORD $0x4e33cecb // fmla v11.4s, v22.4s, v19.4s
 	WORD $0x4e34cecc // fmla v12.4s, v22.4s, v20.4s
 	WORD $0x4e35cecd // fmla v13.4s, v22.4s, v21.4s
-	WORD $0x9111f1c1 // add x1, x14, #1148
+	WORD $0x9111f1e1 // add x1, x15, #1148
 	WORD $0x4d40c836 // ld1r {v22.4s}, [x1]
 	WORD $0x4e32cece // fmla v14.4s, v22.4s, v18.4s
 	WORD $0x4e33cecf // fmla v15.4s, v22.4s, v19.4s
 	WORD $0x4e34ced0 // fmla v16.4s, v22.4s, v20.4s
 	WORD $0x4e35ced1 // fmla v17.4s, v22.4s, v21.4s
-	WORD $0x9100058c // add x12, x12, #1
+	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01019f // cmp x12, x1
+	WORD $0xeb0101bf // cmp x13, x1
 	BLT min5
-	WORD $0xfd401152 // ldr d18, [x10, #32]
+	WORD $0xfd401172 // ldr d18, [x11, #32]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
 	WORD $0x3dc02c13 // ldr q19, [x0, #176]
 	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
@@ -4830,7 +3997,7 @@ min5:
 	WORD $0x3dc03002 // ldr q2, [x0, #192]
 	WORD $0x4e32cdc2 // fmla v2.4s, v14.4s, v18.4s
 	WORD $0x3d803002 // str q2, [x0, #192]
-	WORD $0xfd401542 // ldr d2, [x10, #40]
+	WORD $0xfd401562 // ldr d2, [x11, #40]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc02c06 // ldr q6, [x0, #176]
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
@@ -4846,7 +4013,7 @@ min5:
 	WORD $0x3dc03403 // ldr q3, [x0, #208]
 	WORD $0x4e22cde3 // fmla v3.4s, v15.4s, v2.4s
 	WORD $0x3d803403 // str q3, [x0, #208]
-	WORD $0xfd401942 // ldr d2, [x10, #48]
+	WORD $0xfd401962 // ldr d2, [x11, #48]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc02c03 // ldr q3, [x0, #176]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
@@ -4862,7 +4029,7 @@ min5:
 	WORD $0x3dc04003 // ldr q3, [x0, #256]
 	WORD $0x4e22ce03 // fmla v3.4s, v16.4s, v2.4s
 	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0xfd401d42 // ldr d2, [x10, #56]
+	WORD $0xfd401d62 // ldr d2, [x11, #56]
 	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
 	WORD $0x3dc02c03 // ldr q3, [x0, #176]
 	WORD $0x6e23dc42 // fmul v2.4s, v2.4s, v3.4s
@@ -4878,71 +4045,70 @@ min5:
 	WORD $0x3dc04403 // ldr q3, [x0, #272]
 	WORD $0x4e22ce23 // fmla v3.4s, v17.4s, v2.4s
 	WORD $0x3d804403 // str q3, [x0, #272]
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb02013f // cmp x9, x2
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x9b047d09 // mul x9, x8, x4
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x9b047d2a // mul x10, x9, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc07002 // ldr q2, [x0, #448]
-	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d800542 // str q2, [x10, #16]
 	WORD $0x3dc07402 // ldr q2, [x0, #464]
-	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc07802 // ldr q2, [x0, #480]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000509 // add x9, x8, #1
-	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100052a // add x10, x9, #1
+	WORD $0x9b047d4a // mul x10, x10, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d800122 // str q2, [x9, #0]
+	WORD $0x3d800142 // str q2, [x10, #0]
 	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d800522 // str q2, [x9, #16]
+	WORD $0x3d800542 // str q2, [x10, #16]
 	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800942 // str q2, [x10, #32]
 	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000909 // add x9, x8, #2
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x9100092a // add x10, x9, #2
+	WORD $0x9b047d4a // mul x10, x10, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0x91000d29 // add x9, x9, #3
 	WORD $0x9b047d29 // mul x9, x9, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d800122 // str q2, [x9, #0]
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d800522 // str q2, [x9, #16]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d800d22 // str q2, [x9, #48]
-	WORD $0x91000d08 // add x8, x8, #3
-	WORD $0x9b047d08 // mul x8, x8, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d800102 // str q2, [x8, #0]
+	WORD $0x3d800122 // str q2, [x9, #0]
 	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d800502 // str q2, [x8, #16]
+	WORD $0x3d800522 // str q2, [x9, #16]
 	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d800902 // str q2, [x8, #32]
+	WORD $0x3d800922 // str q2, [x9, #32]
 	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d800d02 // str q2, [x8, #48]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9414808 // ldr x8, [x0, #656]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0x3d800d22 // str q2, [x9, #48]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9007805 // str x5, [x0, #240]
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
 	RET

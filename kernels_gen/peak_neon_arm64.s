@@ -11728,6848 +11728,6 @@ round3:
 	BLT row1
 	RET
 
-// peak_u3_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
-TEXT ·peak_u3_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0x910014e7 // add x7, x7, #5
-	WORD $0xd2955568 // movz x8, #43691
-	WORD $0xf2b55548 // movk x8, #43690, lsl #16
-	WORD $0x9b077d07 // mul x7, x8, x7
-	WORD $0xd2800441 // movz x1, #34
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x91001cc8 // add x8, x6, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12508 // lsr x8, x8, x1
-	WORD $0xd2800009 // movz x9, #0
-
-row1:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
-	WORD $0x3dc00160 // ldr q0, [x11, #0]
-	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-
-token2:
-	WORD $0xd280c001 // movz x1, #1536
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-round3:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a0101ae // and x14, x13, x1
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dce // mul x14, x14, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9ce // ld1r {v14.4s}, [x14]
-	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
-	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
-	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
-	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x910401c1 // add x1, x14, #256
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
-	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
-	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x910c01c1 // add x1, x14, #768
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
-	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
-	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
-	WORD $0x911001c1 // add x1, x14, #1024
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
-	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
-	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
-	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
-	WORD $0x911401c1 // add x1, x14, #1280
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
-	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
-	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
-	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910811c1 // add x1, x14, #516
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c11c1 // add x1, x14, #772
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911011c1 // add x1, x14, #1028
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911411c1 // add x1, x14, #1284
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910821c1 // add x1, x14, #520
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c21c1 // add x1, x14, #776
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911021c1 // add x1, x14, #1032
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911421c1 // add x1, x14, #1288
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910831c1 // add x1, x14, #524
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c31c1 // add x1, x14, #780
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911031c1 // add x1, x14, #1036
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911431c1 // add x1, x14, #1292
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910841c1 // add x1, x14, #528
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c41c1 // add x1, x14, #784
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911041c1 // add x1, x14, #1040
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911441c1 // add x1, x14, #1296
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910451c1 // add x1, x14, #276
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910851c1 // add x1, x14, #532
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c51c1 // add x1, x14, #788
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911051c1 // add x1, x14, #1044
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911451c1 // add x1, x14, #1300
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910461c1 // add x1, x14, #280
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910861c1 // add x1, x14, #536
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c61c1 // add x1, x14, #792
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911061c1 // add x1, x14, #1048
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911461c1 // add x1, x14, #1304
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910471c1 // add x1, x14, #284
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910871c1 // add x1, x14, #540
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c71c1 // add x1, x14, #796
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911071c1 // add x1, x14, #1052
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911471c1 // add x1, x14, #1308
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910481c1 // add x1, x14, #288
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910881c1 // add x1, x14, #544
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c81c1 // add x1, x14, #800
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911081c1 // add x1, x14, #1056
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911481c1 // add x1, x14, #1312
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910891c1 // add x1, x14, #548
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c91c1 // add x1, x14, #804
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911091c1 // add x1, x14, #1060
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911491c1 // add x1, x14, #1316
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108a1c1 // add x1, x14, #552
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910ca1c1 // add x1, x14, #808
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110a1c1 // add x1, x14, #1064
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114a1c1 // add x1, x14, #1320
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108b1c1 // add x1, x14, #556
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910cb1c1 // add x1, x14, #812
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110b1c1 // add x1, x14, #1068
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114b1c1 // add x1, x14, #1324
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108c1c1 // add x1, x14, #560
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910cc1c1 // add x1, x14, #816
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110c1c1 // add x1, x14, #1072
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114c1c1 // add x1, x14, #1328
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108d1c1 // add x1, x14, #564
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910cd1c1 // add x1, x14, #820
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110d1c1 // add x1, x14, #1076
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114d1c1 // add x1, x14, #1332
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108e1c1 // add x1, x14, #568
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910ce1c1 // add x1, x14, #824
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110e1c1 // add x1, x14, #1080
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114e1c1 // add x1, x14, #1336
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108f1c1 // add x1, x14, #572
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910cf1c1 // add x1, x14, #828
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110f1c1 // add x1, x14, #1084
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114f1c1 // add x1, x14, #1340
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910101c1 // add x1, x14, #64
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910901c1 // add x1, x14, #576
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d01c1 // add x1, x14, #832
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911501c1 // add x1, x14, #1344
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910111c1 // add x1, x14, #68
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910911c1 // add x1, x14, #580
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d11c1 // add x1, x14, #836
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911111c1 // add x1, x14, #1092
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911511c1 // add x1, x14, #1348
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910121c1 // add x1, x14, #72
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d21c1 // add x1, x14, #840
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911121c1 // add x1, x14, #1096
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911521c1 // add x1, x14, #1352
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910131c1 // add x1, x14, #76
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d31c1 // add x1, x14, #844
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911131c1 // add x1, x14, #1100
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911531c1 // add x1, x14, #1356
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910141c1 // add x1, x14, #80
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d41c1 // add x1, x14, #848
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911141c1 // add x1, x14, #1104
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911541c1 // add x1, x14, #1360
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910151c1 // add x1, x14, #84
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910551c1 // add x1, x14, #340
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d51c1 // add x1, x14, #852
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911151c1 // add x1, x14, #1108
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911551c1 // add x1, x14, #1364
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910161c1 // add x1, x14, #88
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910561c1 // add x1, x14, #344
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d61c1 // add x1, x14, #856
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911161c1 // add x1, x14, #1112
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911561c1 // add x1, x14, #1368
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910171c1 // add x1, x14, #92
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910571c1 // add x1, x14, #348
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d71c1 // add x1, x14, #860
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911171c1 // add x1, x14, #1116
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911571c1 // add x1, x14, #1372
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910181c1 // add x1, x14, #96
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910581c1 // add x1, x14, #352
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d81c1 // add x1, x14, #864
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911181c1 // add x1, x14, #1120
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911581c1 // add x1, x14, #1376
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910191c1 // add x1, x14, #100
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910591c1 // add x1, x14, #356
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d91c1 // add x1, x14, #868
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911191c1 // add x1, x14, #1124
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911591c1 // add x1, x14, #1380
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101a1c1 // add x1, x14, #104
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105a1c1 // add x1, x14, #360
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109a1c1 // add x1, x14, #616
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910da1c1 // add x1, x14, #872
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111a1c1 // add x1, x14, #1128
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115a1c1 // add x1, x14, #1384
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101b1c1 // add x1, x14, #108
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105b1c1 // add x1, x14, #364
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109b1c1 // add x1, x14, #620
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111b1c1 // add x1, x14, #1132
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115b1c1 // add x1, x14, #1388
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101c1c1 // add x1, x14, #112
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105c1c1 // add x1, x14, #368
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109c1c1 // add x1, x14, #624
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111c1c1 // add x1, x14, #1136
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115c1c1 // add x1, x14, #1392
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101d1c1 // add x1, x14, #116
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105d1c1 // add x1, x14, #372
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109d1c1 // add x1, x14, #628
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111d1c1 // add x1, x14, #1140
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115d1c1 // add x1, x14, #1396
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101e1c1 // add x1, x14, #120
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105e1c1 // add x1, x14, #376
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109e1c1 // add x1, x14, #632
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111e1c1 // add x1, x14, #1144
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115e1c1 // add x1, x14, #1400
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101f1c1 // add x1, x14, #124
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105f1c1 // add x1, x14, #380
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109f1c1 // add x1, x14, #636
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111f1c1 // add x1, x14, #1148
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115f1c1 // add x1, x14, #1404
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
-	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
-	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
-	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
-	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e602aae // saddlp v14.4s, v21.8h
-	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
-	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT round3
-	WORD $0xd28000c1 // movz x1, #6
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b067d8d // mul x13, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a3 // str q3, [x13, #16]
-	WORD $0x9100058d // add x13, x12, #1
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a6 // str q6, [x13, #0]
-	WORD $0x3d8005a7 // str q7, [x13, #16]
-	WORD $0x91000d8d // add x13, x12, #3
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a8 // str q8, [x13, #0]
-	WORD $0x3d8005a9 // str q9, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001aa // str q10, [x13, #0]
-	WORD $0x3d8005ab // str q11, [x13, #16]
-	WORD $0x9100158c // add x12, x12, #5
-	WORD $0x9b067d8c // mul x12, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d80018c // str q12, [x12, #0]
-	WORD $0x3d80058d // str q13, [x12, #16]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb07017f // cmp x11, x7
-	BLT token2
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
-	BLT row1
-	RET
-
-// peak_u3_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
-TEXT ·peak_u3_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x91001cc8 // add x8, x6, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12508 // lsr x8, x8, x1
-	WORD $0xd2800009 // movz x9, #0
-
-row1:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
-	WORD $0x3dc00160 // ldr q0, [x11, #0]
-	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-
-token2:
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-round3:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a0101ae // and x14, x13, x1
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dce // mul x14, x14, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9ca // ld1r {v10.4s}, [x14]
-	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
-	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
-	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x910401c1 // add x1, x14, #256
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
-	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
-	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
-	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
-	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
-	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
-	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
-	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
-	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
-	WORD $0x910c01c1 // add x1, x14, #768
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
-	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
-	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910811c1 // add x1, x14, #516
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c11c1 // add x1, x14, #772
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910821c1 // add x1, x14, #520
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c21c1 // add x1, x14, #776
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910831c1 // add x1, x14, #524
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c31c1 // add x1, x14, #780
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910841c1 // add x1, x14, #528
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c41c1 // add x1, x14, #784
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910451c1 // add x1, x14, #276
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910851c1 // add x1, x14, #532
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c51c1 // add x1, x14, #788
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910461c1 // add x1, x14, #280
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910861c1 // add x1, x14, #536
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c61c1 // add x1, x14, #792
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910471c1 // add x1, x14, #284
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910871c1 // add x1, x14, #540
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c71c1 // add x1, x14, #796
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910481c1 // add x1, x14, #288
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910881c1 // add x1, x14, #544
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c81c1 // add x1, x14, #800
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910891c1 // add x1, x14, #548
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c91c1 // add x1, x14, #804
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108a1c1 // add x1, x14, #552
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910ca1c1 // add x1, x14, #808
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108b1c1 // add x1, x14, #556
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910cb1c1 // add x1, x14, #812
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108c1c1 // add x1, x14, #560
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910cc1c1 // add x1, x14, #816
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108d1c1 // add x1, x14, #564
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910cd1c1 // add x1, x14, #820
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108e1c1 // add x1, x14, #568
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910ce1c1 // add x1, x14, #824
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108f1c1 // add x1, x14, #572
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910cf1c1 // add x1, x14, #828
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910101c1 // add x1, x14, #64
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910901c1 // add x1, x14, #576
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d01c1 // add x1, x14, #832
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910111c1 // add x1, x14, #68
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910911c1 // add x1, x14, #580
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d11c1 // add x1, x14, #836
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910121c1 // add x1, x14, #72
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d21c1 // add x1, x14, #840
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910131c1 // add x1, x14, #76
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d31c1 // add x1, x14, #844
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910141c1 // add x1, x14, #80
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d41c1 // add x1, x14, #848
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910151c1 // add x1, x14, #84
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910551c1 // add x1, x14, #340
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d51c1 // add x1, x14, #852
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910161c1 // add x1, x14, #88
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910561c1 // add x1, x14, #344
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d61c1 // add x1, x14, #856
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910171c1 // add x1, x14, #92
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910571c1 // add x1, x14, #348
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d71c1 // add x1, x14, #860
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910181c1 // add x1, x14, #96
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910581c1 // add x1, x14, #352
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d81c1 // add x1, x14, #864
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910191c1 // add x1, x14, #100
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910591c1 // add x1, x14, #356
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d91c1 // add x1, x14, #868
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101a1c1 // add x1, x14, #104
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105a1c1 // add x1, x14, #360
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109a1c1 // add x1, x14, #616
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910da1c1 // add x1, x14, #872
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101b1c1 // add x1, x14, #108
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105b1c1 // add x1, x14, #364
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109b1c1 // add x1, x14, #620
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101c1c1 // add x1, x14, #112
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105c1c1 // add x1, x14, #368
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109c1c1 // add x1, x14, #624
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101d1c1 // add x1, x14, #116
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105d1c1 // add x1, x14, #372
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109d1c1 // add x1, x14, #628
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101e1c1 // add x1, x14, #120
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105e1c1 // add x1, x14, #376
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109e1c1 // add x1, x14, #632
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101f1c1 // add x1, x14, #124
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105f1c1 // add x1, x14, #380
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109f1c1 // add x1, x14, #636
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
-	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
-	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
-	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT round3
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b067d8d // mul x13, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a3 // str q3, [x13, #16]
-	WORD $0x9100058d // add x13, x12, #1
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a6 // str q6, [x13, #0]
-	WORD $0x3d8005a7 // str q7, [x13, #16]
-	WORD $0x91000d8c // add x12, x12, #3
-	WORD $0x9b067d8c // mul x12, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d800188 // str q8, [x12, #0]
-	WORD $0x3d800589 // str q9, [x12, #16]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb07017f // cmp x11, x7
-	BLT token2
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
-	BLT row1
-	RET
-
-// peak_u7_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
-TEXT ·peak_u7_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0x910014e7 // add x7, x7, #5
-	WORD $0xd2955568 // movz x8, #43691
-	WORD $0xf2b55548 // movk x8, #43690, lsl #16
-	WORD $0x9b077d07 // mul x7, x8, x7
-	WORD $0xd2800441 // movz x1, #34
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x91001cc8 // add x8, x6, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12508 // lsr x8, x8, x1
-	WORD $0xd2800009 // movz x9, #0
-
-row1:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
-	WORD $0x3dc00160 // ldr q0, [x11, #0]
-	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-
-token2:
-	WORD $0xd280c001 // movz x1, #1536
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-round3:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a0101ae // and x14, x13, x1
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dce // mul x14, x14, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9ce // ld1r {v14.4s}, [x14]
-	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
-	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
-	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
-	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x910401c1 // add x1, x14, #256
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
-	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
-	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x910c01c1 // add x1, x14, #768
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
-	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
-	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
-	WORD $0x911001c1 // add x1, x14, #1024
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
-	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
-	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
-	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
-	WORD $0x911401c1 // add x1, x14, #1280
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
-	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
-	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
-	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910811c1 // add x1, x14, #516
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c11c1 // add x1, x14, #772
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911011c1 // add x1, x14, #1028
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911411c1 // add x1, x14, #1284
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910821c1 // add x1, x14, #520
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c21c1 // add x1, x14, #776
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911021c1 // add x1, x14, #1032
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911421c1 // add x1, x14, #1288
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910831c1 // add x1, x14, #524
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c31c1 // add x1, x14, #780
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911031c1 // add x1, x14, #1036
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911431c1 // add x1, x14, #1292
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910841c1 // add x1, x14, #528
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c41c1 // add x1, x14, #784
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911041c1 // add x1, x14, #1040
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911441c1 // add x1, x14, #1296
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910451c1 // add x1, x14, #276
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910851c1 // add x1, x14, #532
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c51c1 // add x1, x14, #788
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911051c1 // add x1, x14, #1044
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911451c1 // add x1, x14, #1300
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910461c1 // add x1, x14, #280
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910861c1 // add x1, x14, #536
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c61c1 // add x1, x14, #792
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911061c1 // add x1, x14, #1048
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911461c1 // add x1, x14, #1304
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910471c1 // add x1, x14, #284
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910871c1 // add x1, x14, #540
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c71c1 // add x1, x14, #796
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911071c1 // add x1, x14, #1052
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911471c1 // add x1, x14, #1308
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910481c1 // add x1, x14, #288
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910881c1 // add x1, x14, #544
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c81c1 // add x1, x14, #800
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911081c1 // add x1, x14, #1056
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911481c1 // add x1, x14, #1312
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910891c1 // add x1, x14, #548
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910c91c1 // add x1, x14, #804
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911091c1 // add x1, x14, #1060
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911491c1 // add x1, x14, #1316
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108a1c1 // add x1, x14, #552
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910ca1c1 // add x1, x14, #808
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110a1c1 // add x1, x14, #1064
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114a1c1 // add x1, x14, #1320
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108b1c1 // add x1, x14, #556
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910cb1c1 // add x1, x14, #812
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110b1c1 // add x1, x14, #1068
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114b1c1 // add x1, x14, #1324
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108c1c1 // add x1, x14, #560
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910cc1c1 // add x1, x14, #816
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110c1c1 // add x1, x14, #1072
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114c1c1 // add x1, x14, #1328
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108d1c1 // add x1, x14, #564
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910cd1c1 // add x1, x14, #820
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110d1c1 // add x1, x14, #1076
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114d1c1 // add x1, x14, #1332
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108e1c1 // add x1, x14, #568
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910ce1c1 // add x1, x14, #824
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110e1c1 // add x1, x14, #1080
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114e1c1 // add x1, x14, #1336
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9108f1c1 // add x1, x14, #572
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910cf1c1 // add x1, x14, #828
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9110f1c1 // add x1, x14, #1084
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9114f1c1 // add x1, x14, #1340
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910101c1 // add x1, x14, #64
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910901c1 // add x1, x14, #576
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d01c1 // add x1, x14, #832
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911501c1 // add x1, x14, #1344
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910111c1 // add x1, x14, #68
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910911c1 // add x1, x14, #580
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d11c1 // add x1, x14, #836
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911111c1 // add x1, x14, #1092
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911511c1 // add x1, x14, #1348
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
-	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
-	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
-	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
-	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e602aae // saddlp v14.4s, v21.8h
-	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
-	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x910121c1 // add x1, x14, #72
-	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
-	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
-	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
-	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
-	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
-	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
-	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
-	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x910d21c1 // add x1, x14, #840
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
-	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
-	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
-	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
-	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
-	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
-	WORD $0x911121c1 // add x1, x14, #1096
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
-	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
-	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
-	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
-	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
-	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
-	WORD $0x911521c1 // add x1, x14, #1352
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
-	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
-	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
-	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
-	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
-	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
-	WORD $0x910131c1 // add x1, x14, #76
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d31c1 // add x1, x14, #844
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911131c1 // add x1, x14, #1100
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911531c1 // add x1, x14, #1356
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910141c1 // add x1, x14, #80
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d41c1 // add x1, x14, #848
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911141c1 // add x1, x14, #1104
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911541c1 // add x1, x14, #1360
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910151c1 // add x1, x14, #84
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910551c1 // add x1, x14, #340
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d51c1 // add x1, x14, #852
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911151c1 // add x1, x14, #1108
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911551c1 // add x1, x14, #1364
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910161c1 // add x1, x14, #88
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910561c1 // add x1, x14, #344
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d61c1 // add x1, x14, #856
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911161c1 // add x1, x14, #1112
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911561c1 // add x1, x14, #1368
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910171c1 // add x1, x14, #92
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910571c1 // add x1, x14, #348
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d71c1 // add x1, x14, #860
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911171c1 // add x1, x14, #1116
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911571c1 // add x1, x14, #1372
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910181c1 // add x1, x14, #96
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910581c1 // add x1, x14, #352
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d81c1 // add x1, x14, #864
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911181c1 // add x1, x14, #1120
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911581c1 // add x1, x14, #1376
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x910191c1 // add x1, x14, #100
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x910591c1 // add x1, x14, #356
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910d91c1 // add x1, x14, #868
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x911191c1 // add x1, x14, #1124
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x911591c1 // add x1, x14, #1380
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101a1c1 // add x1, x14, #104
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105a1c1 // add x1, x14, #360
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109a1c1 // add x1, x14, #616
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910da1c1 // add x1, x14, #872
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111a1c1 // add x1, x14, #1128
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115a1c1 // add x1, x14, #1384
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101b1c1 // add x1, x14, #108
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105b1c1 // add x1, x14, #364
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109b1c1 // add x1, x14, #620
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111b1c1 // add x1, x14, #1132
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115b1c1 // add x1, x14, #1388
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101c1c1 // add x1, x14, #112
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105c1c1 // add x1, x14, #368
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109c1c1 // add x1, x14, #624
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111c1c1 // add x1, x14, #1136
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115c1c1 // add x1, x14, #1392
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101d1c1 // add x1, x14, #116
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105d1c1 // add x1, x14, #372
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109d1c1 // add x1, x14, #628
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111d1c1 // add x1, x14, #1140
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115d1c1 // add x1, x14, #1396
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101e1c1 // add x1, x14, #120
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105e1c1 // add x1, x14, #376
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109e1c1 // add x1, x14, #632
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111e1c1 // add x1, x14, #1144
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115e1c1 // add x1, x14, #1400
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x9101f1c1 // add x1, x14, #124
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8610 // add v16.8h, v16.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ce // add v14.8h, v14.8h, v25.8h
-	WORD $0x9105f1c1 // add x1, x14, #380
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8652 // add v18.8h, v18.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7985ef // add v15.8h, v15.8h, v25.8h
-	WORD $0x9109f1c1 // add x1, x14, #636
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8694 // add v20.8h, v20.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798631 // add v17.8h, v17.8h, v25.8h
-	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c86d6 // add v22.8h, v22.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e798673 // add v19.8h, v19.8h, v25.8h
-	WORD $0x9111f1c1 // add x1, x14, #1148
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c8718 // add v24.8h, v24.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986b5 // add v21.8h, v21.8h, v25.8h
-	WORD $0x9115f1c1 // add x1, x14, #1404
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x0e39c01b // smull v27.8h, v0.8b, v25.8b
-	WORD $0x4e39c01c // smull2 v28.8h, v0.16b, v25.16b
-	WORD $0x4e7cbf7c // addp v28.8h, v27.8h, v28.8h
-	WORD $0x4e7c875a // add v26.8h, v26.8h, v28.8h
-	WORD $0x0e39c03b // smull v27.8h, v1.8b, v25.8b
-	WORD $0x4e39c039 // smull2 v25.8h, v1.16b, v25.16b
-	WORD $0x4e79bf79 // addp v25.8h, v27.8h, v25.8h
-	WORD $0x4e7986f7 // add v23.8h, v23.8h, v25.8h
-	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
-	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
-	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
-	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
-	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
-	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
-	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
-	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
-	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
-	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
-	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
-	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
-	WORD $0x4e602ace // saddlp v14.4s, v22.8h
-	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
-	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
-	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
-	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
-	WORD $0x4e602aae // saddlp v14.4s, v21.8h
-	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
-	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
-	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
-	WORD $0x4e602aee // saddlp v14.4s, v23.8h
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT round3
-	WORD $0xd28000c1 // movz x1, #6
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b067d8d // mul x13, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a3 // str q3, [x13, #16]
-	WORD $0x9100058d // add x13, x12, #1
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a6 // str q6, [x13, #0]
-	WORD $0x3d8005a7 // str q7, [x13, #16]
-	WORD $0x91000d8d // add x13, x12, #3
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a8 // str q8, [x13, #0]
-	WORD $0x3d8005a9 // str q9, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001aa // str q10, [x13, #0]
-	WORD $0x3d8005ab // str q11, [x13, #16]
-	WORD $0x9100158c // add x12, x12, #5
-	WORD $0x9b067d8c // mul x12, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d80018c // str q12, [x12, #0]
-	WORD $0x3d80058d // str q13, [x12, #16]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb07017f // cmp x11, x7
-	BLT token2
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
-	BLT row1
-	RET
-
-// peak_u7_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
-TEXT ·peak_u7_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0x91000ce7 // add x7, x7, #3
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x91001cc8 // add x8, x6, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12508 // lsr x8, x8, x1
-	WORD $0xd2800009 // movz x9, #0
-
-row1:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
-	WORD $0x3dc00160 // ldr q0, [x11, #0]
-	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-
-token2:
-	WORD $0xd2808001 // movz x1, #1024
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-round3:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a0101ae // and x14, x13, x1
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dce // mul x14, x14, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9ca // ld1r {v10.4s}, [x14]
-	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
-	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
-	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x910401c1 // add x1, x14, #256
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
-	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
-	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
-	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
-	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
-	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
-	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
-	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
-	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
-	WORD $0x910c01c1 // add x1, x14, #768
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
-	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
-	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910811c1 // add x1, x14, #516
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c11c1 // add x1, x14, #772
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910821c1 // add x1, x14, #520
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c21c1 // add x1, x14, #776
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910831c1 // add x1, x14, #524
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c31c1 // add x1, x14, #780
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910841c1 // add x1, x14, #528
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c41c1 // add x1, x14, #784
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910451c1 // add x1, x14, #276
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910851c1 // add x1, x14, #532
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c51c1 // add x1, x14, #788
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910461c1 // add x1, x14, #280
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910861c1 // add x1, x14, #536
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c61c1 // add x1, x14, #792
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910471c1 // add x1, x14, #284
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910871c1 // add x1, x14, #540
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c71c1 // add x1, x14, #796
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910481c1 // add x1, x14, #288
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910881c1 // add x1, x14, #544
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c81c1 // add x1, x14, #800
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910891c1 // add x1, x14, #548
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910c91c1 // add x1, x14, #804
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108a1c1 // add x1, x14, #552
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910ca1c1 // add x1, x14, #808
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108b1c1 // add x1, x14, #556
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910cb1c1 // add x1, x14, #812
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108c1c1 // add x1, x14, #560
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910cc1c1 // add x1, x14, #816
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108d1c1 // add x1, x14, #564
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910cd1c1 // add x1, x14, #820
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108e1c1 // add x1, x14, #568
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910ce1c1 // add x1, x14, #824
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9108f1c1 // add x1, x14, #572
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910cf1c1 // add x1, x14, #828
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910101c1 // add x1, x14, #64
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910901c1 // add x1, x14, #576
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d01c1 // add x1, x14, #832
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910111c1 // add x1, x14, #68
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910911c1 // add x1, x14, #580
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d11c1 // add x1, x14, #836
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
-	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
-	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
-	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x910121c1 // add x1, x14, #72
-	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
-	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
-	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
-	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
-	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
-	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
-	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
-	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
-	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
-	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
-	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
-	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
-	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
-	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
-	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
-	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
-	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
-	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
-	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
-	WORD $0x910d21c1 // add x1, x14, #840
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
-	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
-	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
-	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
-	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
-	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
-	WORD $0x910131c1 // add x1, x14, #76
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d31c1 // add x1, x14, #844
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910141c1 // add x1, x14, #80
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d41c1 // add x1, x14, #848
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910151c1 // add x1, x14, #84
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910551c1 // add x1, x14, #340
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d51c1 // add x1, x14, #852
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910161c1 // add x1, x14, #88
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910561c1 // add x1, x14, #344
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d61c1 // add x1, x14, #856
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910171c1 // add x1, x14, #92
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910571c1 // add x1, x14, #348
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d71c1 // add x1, x14, #860
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910181c1 // add x1, x14, #96
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910581c1 // add x1, x14, #352
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d81c1 // add x1, x14, #864
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x910191c1 // add x1, x14, #100
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x910591c1 // add x1, x14, #356
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910d91c1 // add x1, x14, #868
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101a1c1 // add x1, x14, #104
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105a1c1 // add x1, x14, #360
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109a1c1 // add x1, x14, #616
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910da1c1 // add x1, x14, #872
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101b1c1 // add x1, x14, #108
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105b1c1 // add x1, x14, #364
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109b1c1 // add x1, x14, #620
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101c1c1 // add x1, x14, #112
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105c1c1 // add x1, x14, #368
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109c1c1 // add x1, x14, #624
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101d1c1 // add x1, x14, #116
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105d1c1 // add x1, x14, #372
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109d1c1 // add x1, x14, #628
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101e1c1 // add x1, x14, #120
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105e1c1 // add x1, x14, #376
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109e1c1 // add x1, x14, #632
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x9101f1c1 // add x1, x14, #124
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e74858c // add v12.8h, v12.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71854a // add v10.8h, v10.8h, v17.8h
-	WORD $0x9105f1c1 // add x1, x14, #380
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e7485ce // add v14.8h, v14.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e71856b // add v11.8h, v11.8h, v17.8h
-	WORD $0x9109f1c1 // add x1, x14, #636
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748610 // add v16.8h, v16.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ad // add v13.8h, v13.8h, v17.8h
-	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
-	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
-	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
-	WORD $0x4e748652 // add v18.8h, v18.8h, v20.8h
-	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
-	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
-	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
-	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
-	WORD $0x4e60298c // saddlp v12.4s, v12.8h
-	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
-	WORD $0x4e60294a // saddlp v10.4s, v10.8h
-	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
-	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
-	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
-	WORD $0x4e60296a // saddlp v10.4s, v11.8h
-	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
-	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
-	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
-	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
-	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
-	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
-	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
-	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
-	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT round3
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b067d8d // mul x13, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a3 // str q3, [x13, #16]
-	WORD $0x9100058d // add x13, x12, #1
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a6 // str q6, [x13, #0]
-	WORD $0x3d8005a7 // str q7, [x13, #16]
-	WORD $0x91000d8c // add x12, x12, #3
-	WORD $0x9b067d8c // mul x12, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d800188 // str q8, [x12, #0]
-	WORD $0x3d800589 // str q9, [x12, #16]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb07017f // cmp x11, x7
-	BLT token2
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
-	BLT row1
-	RET
-
 // peak_u63_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
 TEXT ·peak_u63_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
@@ -22225,6 +15383,4037 @@ round3:
 	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
 	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
 	WORD $0x4e7185ef // add v15.8h, v15.8h, v17.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0401bf // cmp x13, x4
+	BLT round3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b067d8d // mul x13, x12, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3d8005a3 // str q3, [x13, #16]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a4 // str q4, [x13, #0]
+	WORD $0x3d8005a5 // str q5, [x13, #16]
+	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a6 // str q6, [x13, #0]
+	WORD $0x3d8005a7 // str q7, [x13, #16]
+	WORD $0x91000d8c // add x12, x12, #3
+	WORD $0x9b067d8c // mul x12, x12, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800188 // str q8, [x12, #0]
+	WORD $0x3d800589 // str q9, [x12, #16]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb07017f // cmp x11, x7
+	BLT token2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb08013f // cmp x9, x8
+	BLT row1
+	RET
+
+// peak_u127_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
+TEXT ·peak_u127_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0x910014e7 // add x7, x7, #5
+	WORD $0xd2955568 // movz x8, #43691
+	WORD $0xf2b55548 // movk x8, #43690, lsl #16
+	WORD $0x9b077d07 // mul x7, x8, x7
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0x91001cc8 // add x8, x6, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12508 // lsr x8, x8, x1
+	WORD $0xd2800009 // movz x9, #0
+
+row1:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a004b // add x11, x2, x10
+	WORD $0x3dc00160 // ldr q0, [x11, #0]
+	WORD $0x3dc00561 // ldr q1, [x11, #16]
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
+
+token2:
+	WORD $0xd280c001 // movz x1, #1536
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0xd280000d // movz x13, #0
+
+round3:
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x8a0101ae // and x14, x13, x1
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x4d40c9ce // ld1r {v14.4s}, [x14]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910401c1 // add x1, x14, #256
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910801c1 // add x1, x14, #512
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c01c1 // add x1, x14, #768
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911001c1 // add x1, x14, #1024
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911401c1 // add x1, x14, #1280
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910811c1 // add x1, x14, #516
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c11c1 // add x1, x14, #772
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911011c1 // add x1, x14, #1028
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911411c1 // add x1, x14, #1284
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910821c1 // add x1, x14, #520
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c21c1 // add x1, x14, #776
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911021c1 // add x1, x14, #1032
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911421c1 // add x1, x14, #1288
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910431c1 // add x1, x14, #268
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910831c1 // add x1, x14, #524
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c31c1 // add x1, x14, #780
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911031c1 // add x1, x14, #1036
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911431c1 // add x1, x14, #1292
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910441c1 // add x1, x14, #272
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910841c1 // add x1, x14, #528
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c41c1 // add x1, x14, #784
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911041c1 // add x1, x14, #1040
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911441c1 // add x1, x14, #1296
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910051c1 // add x1, x14, #20
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910451c1 // add x1, x14, #276
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910851c1 // add x1, x14, #532
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c51c1 // add x1, x14, #788
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911051c1 // add x1, x14, #1044
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911451c1 // add x1, x14, #1300
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910061c1 // add x1, x14, #24
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910461c1 // add x1, x14, #280
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910861c1 // add x1, x14, #536
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c61c1 // add x1, x14, #792
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911061c1 // add x1, x14, #1048
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911461c1 // add x1, x14, #1304
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910471c1 // add x1, x14, #284
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910871c1 // add x1, x14, #540
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c71c1 // add x1, x14, #796
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911071c1 // add x1, x14, #1052
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911471c1 // add x1, x14, #1308
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910081c1 // add x1, x14, #32
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910481c1 // add x1, x14, #288
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910881c1 // add x1, x14, #544
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c81c1 // add x1, x14, #800
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911081c1 // add x1, x14, #1056
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911481c1 // add x1, x14, #1312
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910091c1 // add x1, x14, #36
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910891c1 // add x1, x14, #548
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910c91c1 // add x1, x14, #804
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911091c1 // add x1, x14, #1060
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911491c1 // add x1, x14, #1316
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9100a1c1 // add x1, x14, #40
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910ca1c1 // add x1, x14, #808
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9110a1c1 // add x1, x14, #1064
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9114a1c1 // add x1, x14, #1320
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9100b1c1 // add x1, x14, #44
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9108b1c1 // add x1, x14, #556
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910cb1c1 // add x1, x14, #812
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9110b1c1 // add x1, x14, #1068
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9114b1c1 // add x1, x14, #1324
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9100c1c1 // add x1, x14, #48
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9108c1c1 // add x1, x14, #560
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910cc1c1 // add x1, x14, #816
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9110c1c1 // add x1, x14, #1072
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9114c1c1 // add x1, x14, #1328
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9100d1c1 // add x1, x14, #52
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9108d1c1 // add x1, x14, #564
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910cd1c1 // add x1, x14, #820
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9110d1c1 // add x1, x14, #1076
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9114d1c1 // add x1, x14, #1332
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9100e1c1 // add x1, x14, #56
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9108e1c1 // add x1, x14, #568
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910ce1c1 // add x1, x14, #824
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9110e1c1 // add x1, x14, #1080
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9114e1c1 // add x1, x14, #1336
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9100f1c1 // add x1, x14, #60
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9108f1c1 // add x1, x14, #572
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910cf1c1 // add x1, x14, #828
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9110f1c1 // add x1, x14, #1084
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9114f1c1 // add x1, x14, #1340
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910101c1 // add x1, x14, #64
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910901c1 // add x1, x14, #576
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d01c1 // add x1, x14, #832
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911101c1 // add x1, x14, #1088
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911501c1 // add x1, x14, #1344
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910111c1 // add x1, x14, #68
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910911c1 // add x1, x14, #580
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d11c1 // add x1, x14, #836
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911111c1 // add x1, x14, #1092
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911511c1 // add x1, x14, #1348
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910121c1 // add x1, x14, #72
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d21c1 // add x1, x14, #840
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911121c1 // add x1, x14, #1096
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911521c1 // add x1, x14, #1352
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910131c1 // add x1, x14, #76
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911131c1 // add x1, x14, #1100
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911531c1 // add x1, x14, #1356
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910141c1 // add x1, x14, #80
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d41c1 // add x1, x14, #848
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911141c1 // add x1, x14, #1104
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911541c1 // add x1, x14, #1360
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910151c1 // add x1, x14, #84
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d51c1 // add x1, x14, #852
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911151c1 // add x1, x14, #1108
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911551c1 // add x1, x14, #1364
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910161c1 // add x1, x14, #88
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d61c1 // add x1, x14, #856
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911161c1 // add x1, x14, #1112
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911561c1 // add x1, x14, #1368
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910171c1 // add x1, x14, #92
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d71c1 // add x1, x14, #860
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911171c1 // add x1, x14, #1116
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911571c1 // add x1, x14, #1372
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910181c1 // add x1, x14, #96
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d81c1 // add x1, x14, #864
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911181c1 // add x1, x14, #1120
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911581c1 // add x1, x14, #1376
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910191c1 // add x1, x14, #100
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x910591c1 // add x1, x14, #356
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910d91c1 // add x1, x14, #868
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x911191c1 // add x1, x14, #1124
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x911591c1 // add x1, x14, #1380
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9101a1c1 // add x1, x14, #104
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9105a1c1 // add x1, x14, #360
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9109a1c1 // add x1, x14, #616
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910da1c1 // add x1, x14, #872
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9111a1c1 // add x1, x14, #1128
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9115a1c1 // add x1, x14, #1384
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9101b1c1 // add x1, x14, #108
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9105b1c1 // add x1, x14, #364
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9109b1c1 // add x1, x14, #620
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9111b1c1 // add x1, x14, #1132
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9115b1c1 // add x1, x14, #1388
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9101c1c1 // add x1, x14, #112
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9105c1c1 // add x1, x14, #368
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9109c1c1 // add x1, x14, #624
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9115c1c1 // add x1, x14, #1392
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9101d1c1 // add x1, x14, #116
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9105d1c1 // add x1, x14, #372
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9109d1c1 // add x1, x14, #628
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9111d1c1 // add x1, x14, #1140
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9115d1c1 // add x1, x14, #1396
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9101e1c1 // add x1, x14, #120
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9105e1c1 // add x1, x14, #376
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9109e1c1 // add x1, x14, #632
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9111e1c1 // add x1, x14, #1144
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9115e1c1 // add x1, x14, #1400
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x9101f1c1 // add x1, x14, #124
+	WORD $0x4d40c82e // ld1r {v14.4s}, [x1]
+	WORD $0x0e2ec00f // smull v15.8h, v0.8b, v14.8b
+	WORD $0x4e2ec010 // smull2 v16.8h, v0.16b, v14.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2ec02f // smull v15.8h, v1.8b, v14.8b
+	WORD $0x4e2ec02e // smull2 v14.8h, v1.16b, v14.16b
+	WORD $0x4e6ebdee // addp v14.8h, v15.8h, v14.8h
+	WORD $0x9105f1c1 // add x1, x14, #380
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x9109f1c1 // add x1, x14, #636
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x0e31c013 // smull v19.8h, v0.8b, v17.8b
+	WORD $0x4e31c014 // smull2 v20.8h, v0.16b, v17.16b
+	WORD $0x4e74be74 // addp v20.8h, v19.8h, v20.8h
+	WORD $0x0e31c033 // smull v19.8h, v1.8b, v17.8b
+	WORD $0x4e31c031 // smull2 v17.8h, v1.16b, v17.16b
+	WORD $0x4e71be71 // addp v17.8h, v19.8h, v17.8h
+	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
+	WORD $0x0e33c015 // smull v21.8h, v0.8b, v19.8b
+	WORD $0x4e33c016 // smull2 v22.8h, v0.16b, v19.16b
+	WORD $0x4e76beb6 // addp v22.8h, v21.8h, v22.8h
+	WORD $0x0e33c035 // smull v21.8h, v1.8b, v19.8b
+	WORD $0x4e33c033 // smull2 v19.8h, v1.16b, v19.16b
+	WORD $0x4e73beb3 // addp v19.8h, v21.8h, v19.8h
+	WORD $0x9111f1c1 // add x1, x14, #1148
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x0e35c017 // smull v23.8h, v0.8b, v21.8b
+	WORD $0x4e35c018 // smull2 v24.8h, v0.16b, v21.16b
+	WORD $0x4e78bef8 // addp v24.8h, v23.8h, v24.8h
+	WORD $0x0e35c037 // smull v23.8h, v1.8b, v21.8b
+	WORD $0x4e35c035 // smull2 v21.8h, v1.16b, v21.16b
+	WORD $0x4e75bef5 // addp v21.8h, v23.8h, v21.8h
+	WORD $0x9115f1c1 // add x1, x14, #1404
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x0e37c019 // smull v25.8h, v0.8b, v23.8b
+	WORD $0x4e37c01a // smull2 v26.8h, v0.16b, v23.16b
+	WORD $0x4e7abf3a // addp v26.8h, v25.8h, v26.8h
+	WORD $0x0e37c039 // smull v25.8h, v1.8b, v23.8b
+	WORD $0x4e37c037 // smull2 v23.8h, v1.16b, v23.16b
+	WORD $0x4e77bf37 // addp v23.8h, v25.8h, v23.8h
+	WORD $0x4e602a10 // saddlp v16.4s, v16.8h
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e6029ce // saddlp v14.4s, v14.8h
+	WORD $0x4eae8463 // add v3.4s, v3.4s, v14.4s
+	WORD $0x4e602a4e // saddlp v14.4s, v18.8h
+	WORD $0x4eae8484 // add v4.4s, v4.4s, v14.4s
+	WORD $0x4e6029ee // saddlp v14.4s, v15.8h
+	WORD $0x4eae84a5 // add v5.4s, v5.4s, v14.4s
+	WORD $0x4e602a8e // saddlp v14.4s, v20.8h
+	WORD $0x4eae84c6 // add v6.4s, v6.4s, v14.4s
+	WORD $0x4e602a2e // saddlp v14.4s, v17.8h
+	WORD $0x4eae84e7 // add v7.4s, v7.4s, v14.4s
+	WORD $0x4e602ace // saddlp v14.4s, v22.8h
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x4e602a6e // saddlp v14.4s, v19.8h
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4e602b0e // saddlp v14.4s, v24.8h
+	WORD $0x4eae854a // add v10.4s, v10.4s, v14.4s
+	WORD $0x4e602aae // saddlp v14.4s, v21.8h
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4e602b4e // saddlp v14.4s, v26.8h
+	WORD $0x4eae858c // add v12.4s, v12.4s, v14.4s
+	WORD $0x4e602aee // saddlp v14.4s, v23.8h
+	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0401bf // cmp x13, x4
+	BLT round3
+	WORD $0xd28000c1 // movz x1, #6
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b067d8d // mul x13, x12, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3d8005a3 // str q3, [x13, #16]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a4 // str q4, [x13, #0]
+	WORD $0x3d8005a5 // str q5, [x13, #16]
+	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a6 // str q6, [x13, #0]
+	WORD $0x3d8005a7 // str q7, [x13, #16]
+	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a8 // str q8, [x13, #0]
+	WORD $0x3d8005a9 // str q9, [x13, #16]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001aa // str q10, [x13, #0]
+	WORD $0x3d8005ab // str q11, [x13, #16]
+	WORD $0x9100158c // add x12, x12, #5
+	WORD $0x9b067d8c // mul x12, x12, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d80018c // str q12, [x12, #0]
+	WORD $0x3d80058d // str q13, [x12, #16]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb07017f // cmp x11, x7
+	BLT token2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb08013f // cmp x9, x8
+	BLT row1
+	RET
+
+// peak_u127_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
+TEXT ·peak_u127_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0x91000ce7 // add x7, x7, #3
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0x91001cc8 // add x8, x6, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12508 // lsr x8, x8, x1
+	WORD $0xd2800009 // movz x9, #0
+
+row1:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a004b // add x11, x2, x10
+	WORD $0x3dc00160 // ldr q0, [x11, #0]
+	WORD $0x3dc00561 // ldr q1, [x11, #16]
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
+
+token2:
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0xd280000d // movz x13, #0
+
+round3:
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x8a0101ae // and x14, x13, x1
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x4d40c9ca // ld1r {v10.4s}, [x14]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910401c1 // add x1, x14, #256
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910801c1 // add x1, x14, #512
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c01c1 // add x1, x14, #768
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910811c1 // add x1, x14, #516
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c11c1 // add x1, x14, #772
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910821c1 // add x1, x14, #520
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c21c1 // add x1, x14, #776
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910431c1 // add x1, x14, #268
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910831c1 // add x1, x14, #524
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c31c1 // add x1, x14, #780
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910441c1 // add x1, x14, #272
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910841c1 // add x1, x14, #528
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c41c1 // add x1, x14, #784
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910051c1 // add x1, x14, #20
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910451c1 // add x1, x14, #276
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910851c1 // add x1, x14, #532
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c51c1 // add x1, x14, #788
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910061c1 // add x1, x14, #24
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910461c1 // add x1, x14, #280
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910861c1 // add x1, x14, #536
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c61c1 // add x1, x14, #792
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910471c1 // add x1, x14, #284
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910871c1 // add x1, x14, #540
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c71c1 // add x1, x14, #796
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910081c1 // add x1, x14, #32
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910481c1 // add x1, x14, #288
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910881c1 // add x1, x14, #544
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c81c1 // add x1, x14, #800
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910091c1 // add x1, x14, #36
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910891c1 // add x1, x14, #548
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910c91c1 // add x1, x14, #804
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9100a1c1 // add x1, x14, #40
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910ca1c1 // add x1, x14, #808
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9100b1c1 // add x1, x14, #44
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9108b1c1 // add x1, x14, #556
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910cb1c1 // add x1, x14, #812
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9100c1c1 // add x1, x14, #48
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9108c1c1 // add x1, x14, #560
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910cc1c1 // add x1, x14, #816
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9100d1c1 // add x1, x14, #52
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9108d1c1 // add x1, x14, #564
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910cd1c1 // add x1, x14, #820
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9100e1c1 // add x1, x14, #56
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9108e1c1 // add x1, x14, #568
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910ce1c1 // add x1, x14, #824
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9100f1c1 // add x1, x14, #60
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9108f1c1 // add x1, x14, #572
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910cf1c1 // add x1, x14, #828
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910101c1 // add x1, x14, #64
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910901c1 // add x1, x14, #576
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d01c1 // add x1, x14, #832
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910111c1 // add x1, x14, #68
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910911c1 // add x1, x14, #580
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d11c1 // add x1, x14, #836
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910121c1 // add x1, x14, #72
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d21c1 // add x1, x14, #840
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910131c1 // add x1, x14, #76
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910141c1 // add x1, x14, #80
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d41c1 // add x1, x14, #848
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910151c1 // add x1, x14, #84
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d51c1 // add x1, x14, #852
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910161c1 // add x1, x14, #88
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d61c1 // add x1, x14, #856
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910171c1 // add x1, x14, #92
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d71c1 // add x1, x14, #860
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910181c1 // add x1, x14, #96
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d81c1 // add x1, x14, #864
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x910191c1 // add x1, x14, #100
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x910591c1 // add x1, x14, #356
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910d91c1 // add x1, x14, #868
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9101a1c1 // add x1, x14, #104
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9105a1c1 // add x1, x14, #360
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9109a1c1 // add x1, x14, #616
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910da1c1 // add x1, x14, #872
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9101b1c1 // add x1, x14, #108
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9105b1c1 // add x1, x14, #364
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9109b1c1 // add x1, x14, #620
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9101c1c1 // add x1, x14, #112
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9105c1c1 // add x1, x14, #368
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9109c1c1 // add x1, x14, #624
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9101d1c1 // add x1, x14, #116
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9105d1c1 // add x1, x14, #372
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9109d1c1 // add x1, x14, #628
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9101e1c1 // add x1, x14, #120
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9105e1c1 // add x1, x14, #376
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9109e1c1 // add x1, x14, #632
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
+	WORD $0x4e60298c // saddlp v12.4s, v12.8h
+	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
+	WORD $0x4e60294a // saddlp v10.4s, v10.8h
+	WORD $0x4eaa8463 // add v3.4s, v3.4s, v10.4s
+	WORD $0x4e6029ca // saddlp v10.4s, v14.8h
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e60296a // saddlp v10.4s, v11.8h
+	WORD $0x4eaa84a5 // add v5.4s, v5.4s, v10.4s
+	WORD $0x4e602a0a // saddlp v10.4s, v16.8h
+	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
+	WORD $0x4e6029aa // saddlp v10.4s, v13.8h
+	WORD $0x4eaa84e7 // add v7.4s, v7.4s, v10.4s
+	WORD $0x4e602a4a // saddlp v10.4s, v18.8h
+	WORD $0x4eaa8508 // add v8.4s, v8.4s, v10.4s
+	WORD $0x4e6029ea // saddlp v10.4s, v15.8h
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x9101f1c1 // add x1, x14, #124
+	WORD $0x4d40c82a // ld1r {v10.4s}, [x1]
+	WORD $0x0e2ac00b // smull v11.8h, v0.8b, v10.8b
+	WORD $0x4e2ac00c // smull2 v12.8h, v0.16b, v10.16b
+	WORD $0x4e6cbd6c // addp v12.8h, v11.8h, v12.8h
+	WORD $0x0e2ac02b // smull v11.8h, v1.8b, v10.8b
+	WORD $0x4e2ac02a // smull2 v10.8h, v1.16b, v10.16b
+	WORD $0x4e6abd6a // addp v10.8h, v11.8h, v10.8h
+	WORD $0x9105f1c1 // add x1, x14, #380
+	WORD $0x4d40c82b // ld1r {v11.4s}, [x1]
+	WORD $0x0e2bc00d // smull v13.8h, v0.8b, v11.8b
+	WORD $0x4e2bc00e // smull2 v14.8h, v0.16b, v11.16b
+	WORD $0x4e6ebdae // addp v14.8h, v13.8h, v14.8h
+	WORD $0x0e2bc02d // smull v13.8h, v1.8b, v11.8b
+	WORD $0x4e2bc02b // smull2 v11.8h, v1.16b, v11.16b
+	WORD $0x4e6bbdab // addp v11.8h, v13.8h, v11.8h
+	WORD $0x9109f1c1 // add x1, x14, #636
+	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
+	WORD $0x0e2dc00f // smull v15.8h, v0.8b, v13.8b
+	WORD $0x4e2dc010 // smull2 v16.8h, v0.16b, v13.16b
+	WORD $0x4e70bdf0 // addp v16.8h, v15.8h, v16.8h
+	WORD $0x0e2dc02f // smull v15.8h, v1.8b, v13.8b
+	WORD $0x4e2dc02d // smull2 v13.8h, v1.16b, v13.16b
+	WORD $0x4e6dbded // addp v13.8h, v15.8h, v13.8h
+	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x0e2fc011 // smull v17.8h, v0.8b, v15.8b
+	WORD $0x4e2fc012 // smull2 v18.8h, v0.16b, v15.16b
+	WORD $0x4e72be32 // addp v18.8h, v17.8h, v18.8h
+	WORD $0x0e2fc031 // smull v17.8h, v1.8b, v15.8b
+	WORD $0x4e2fc02f // smull2 v15.8h, v1.16b, v15.16b
+	WORD $0x4e6fbe2f // addp v15.8h, v17.8h, v15.8h
 	WORD $0x4e60298c // saddlp v12.4s, v12.8h
 	WORD $0x4eac8442 // add v2.4s, v2.4s, v12.4s
 	WORD $0x4e60294a // saddlp v10.4s, v10.8h

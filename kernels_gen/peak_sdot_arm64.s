@@ -9029,6024 +9029,6 @@ round3:
 	BLT row1
 	RET
 
-// peak_u3_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
-TEXT ·peak_u3_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0x91002ce7 // add x7, x7, #11
-	WORD $0xd2955568 // movz x8, #43691
-	WORD $0xf2b55548 // movk x8, #43690, lsl #16
-	WORD $0x9b077d07 // mul x7, x8, x7
-	WORD $0xd2800461 // movz x1, #35
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x91001cc8 // add x8, x6, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12508 // lsr x8, x8, x1
-	WORD $0xd2800009 // movz x9, #0
-
-row1:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
-	WORD $0x3dc00160 // ldr q0, [x11, #0]
-	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-
-token2:
-	WORD $0xd2818001 // movz x1, #3072
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803c07 // str q7, [x0, #240]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803407 // str q7, [x0, #208]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802407 // str q7, [x0, #144]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802807 // str q7, [x0, #160]
-	WORD $0xd280000d // movz x13, #0
-
-round3:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a0101ae // and x14, x13, x1
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dce // mul x14, x14, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9c7 // ld1r {v7.4s}, [x14]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910401c1 // add x1, x14, #256
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c01c1 // add x1, x14, #768
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911001c1 // add x1, x14, #1024
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911401c1 // add x1, x14, #1280
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911801c1 // add x1, x14, #1536
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c01c1 // add x1, x14, #1792
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912001c1 // add x1, x14, #2048
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912401c1 // add x1, x14, #2304
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912801c1 // add x1, x14, #2560
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e41c // movi v28.2d, #0
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x6f00e41d // movi v29.2d, #0
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c01c1 // add x1, x14, #2816
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e41e // movi v30.2d, #0
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x6f00e41f // movi v31.2d, #0
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910811c1 // add x1, x14, #516
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c11c1 // add x1, x14, #772
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911011c1 // add x1, x14, #1028
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911411c1 // add x1, x14, #1284
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911811c1 // add x1, x14, #1540
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c11c1 // add x1, x14, #1796
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912011c1 // add x1, x14, #2052
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912411c1 // add x1, x14, #2308
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912811c1 // add x1, x14, #2564
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c11c1 // add x1, x14, #2820
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910821c1 // add x1, x14, #520
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c21c1 // add x1, x14, #776
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911021c1 // add x1, x14, #1032
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911421c1 // add x1, x14, #1288
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911821c1 // add x1, x14, #1544
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c21c1 // add x1, x14, #1800
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912021c1 // add x1, x14, #2056
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912421c1 // add x1, x14, #2312
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912821c1 // add x1, x14, #2568
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c21c1 // add x1, x14, #2824
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910831c1 // add x1, x14, #524
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c31c1 // add x1, x14, #780
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911031c1 // add x1, x14, #1036
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911431c1 // add x1, x14, #1292
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911831c1 // add x1, x14, #1548
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c31c1 // add x1, x14, #1804
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912031c1 // add x1, x14, #2060
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912431c1 // add x1, x14, #2316
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912831c1 // add x1, x14, #2572
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c31c1 // add x1, x14, #2828
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910841c1 // add x1, x14, #528
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c41c1 // add x1, x14, #784
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911041c1 // add x1, x14, #1040
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911441c1 // add x1, x14, #1296
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911841c1 // add x1, x14, #1552
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c41c1 // add x1, x14, #1808
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912041c1 // add x1, x14, #2064
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912441c1 // add x1, x14, #2320
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912841c1 // add x1, x14, #2576
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c41c1 // add x1, x14, #2832
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910451c1 // add x1, x14, #276
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910851c1 // add x1, x14, #532
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c51c1 // add x1, x14, #788
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911051c1 // add x1, x14, #1044
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911451c1 // add x1, x14, #1300
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911851c1 // add x1, x14, #1556
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c51c1 // add x1, x14, #1812
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912051c1 // add x1, x14, #2068
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912451c1 // add x1, x14, #2324
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912851c1 // add x1, x14, #2580
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c51c1 // add x1, x14, #2836
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910461c1 // add x1, x14, #280
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910861c1 // add x1, x14, #536
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c61c1 // add x1, x14, #792
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911061c1 // add x1, x14, #1048
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911461c1 // add x1, x14, #1304
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911861c1 // add x1, x14, #1560
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c61c1 // add x1, x14, #1816
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912061c1 // add x1, x14, #2072
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912461c1 // add x1, x14, #2328
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912861c1 // add x1, x14, #2584
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c61c1 // add x1, x14, #2840
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910471c1 // add x1, x14, #284
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910871c1 // add x1, x14, #540
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c71c1 // add x1, x14, #796
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911071c1 // add x1, x14, #1052
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911471c1 // add x1, x14, #1308
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911871c1 // add x1, x14, #1564
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c71c1 // add x1, x14, #1820
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912071c1 // add x1, x14, #2076
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912471c1 // add x1, x14, #2332
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912871c1 // add x1, x14, #2588
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c71c1 // add x1, x14, #2844
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910481c1 // add x1, x14, #288
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910881c1 // add x1, x14, #544
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c81c1 // add x1, x14, #800
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911081c1 // add x1, x14, #1056
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911481c1 // add x1, x14, #1312
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911881c1 // add x1, x14, #1568
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c81c1 // add x1, x14, #1824
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912081c1 // add x1, x14, #2080
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912481c1 // add x1, x14, #2336
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912881c1 // add x1, x14, #2592
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c81c1 // add x1, x14, #2848
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910891c1 // add x1, x14, #548
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c91c1 // add x1, x14, #804
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911091c1 // add x1, x14, #1060
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911491c1 // add x1, x14, #1316
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911891c1 // add x1, x14, #1572
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c91c1 // add x1, x14, #1828
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912091c1 // add x1, x14, #2084
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912491c1 // add x1, x14, #2340
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912891c1 // add x1, x14, #2596
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c91c1 // add x1, x14, #2852
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108a1c1 // add x1, x14, #552
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910ca1c1 // add x1, x14, #808
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110a1c1 // add x1, x14, #1064
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114a1c1 // add x1, x14, #1320
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118a1c1 // add x1, x14, #1576
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911ca1c1 // add x1, x14, #1832
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120a1c1 // add x1, x14, #2088
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124a1c1 // add x1, x14, #2344
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128a1c1 // add x1, x14, #2600
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912ca1c1 // add x1, x14, #2856
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108b1c1 // add x1, x14, #556
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910cb1c1 // add x1, x14, #812
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110b1c1 // add x1, x14, #1068
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114b1c1 // add x1, x14, #1324
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118b1c1 // add x1, x14, #1580
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911cb1c1 // add x1, x14, #1836
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120b1c1 // add x1, x14, #2092
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124b1c1 // add x1, x14, #2348
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128b1c1 // add x1, x14, #2604
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912cb1c1 // add x1, x14, #2860
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108c1c1 // add x1, x14, #560
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910cc1c1 // add x1, x14, #816
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110c1c1 // add x1, x14, #1072
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114c1c1 // add x1, x14, #1328
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118c1c1 // add x1, x14, #1584
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911cc1c1 // add x1, x14, #1840
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120c1c1 // add x1, x14, #2096
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124c1c1 // add x1, x14, #2352
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128c1c1 // add x1, x14, #2608
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912cc1c1 // add x1, x14, #2864
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108d1c1 // add x1, x14, #564
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910cd1c1 // add x1, x14, #820
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110d1c1 // add x1, x14, #1076
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114d1c1 // add x1, x14, #1332
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118d1c1 // add x1, x14, #1588
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911cd1c1 // add x1, x14, #1844
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120d1c1 // add x1, x14, #2100
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124d1c1 // add x1, x14, #2356
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128d1c1 // add x1, x14, #2612
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912cd1c1 // add x1, x14, #2868
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108e1c1 // add x1, x14, #568
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910ce1c1 // add x1, x14, #824
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110e1c1 // add x1, x14, #1080
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114e1c1 // add x1, x14, #1336
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118e1c1 // add x1, x14, #1592
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911ce1c1 // add x1, x14, #1848
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120e1c1 // add x1, x14, #2104
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124e1c1 // add x1, x14, #2360
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128e1c1 // add x1, x14, #2616
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912ce1c1 // add x1, x14, #2872
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108f1c1 // add x1, x14, #572
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910cf1c1 // add x1, x14, #828
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110f1c1 // add x1, x14, #1084
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114f1c1 // add x1, x14, #1340
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118f1c1 // add x1, x14, #1596
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911cf1c1 // add x1, x14, #1852
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120f1c1 // add x1, x14, #2108
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124f1c1 // add x1, x14, #2364
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128f1c1 // add x1, x14, #2620
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912cf1c1 // add x1, x14, #2876
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910101c1 // add x1, x14, #64
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910901c1 // add x1, x14, #576
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d01c1 // add x1, x14, #832
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911501c1 // add x1, x14, #1344
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911901c1 // add x1, x14, #1600
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d01c1 // add x1, x14, #1856
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912101c1 // add x1, x14, #2112
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912501c1 // add x1, x14, #2368
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912901c1 // add x1, x14, #2624
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d01c1 // add x1, x14, #2880
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910111c1 // add x1, x14, #68
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910911c1 // add x1, x14, #580
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d11c1 // add x1, x14, #836
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911111c1 // add x1, x14, #1092
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911511c1 // add x1, x14, #1348
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911911c1 // add x1, x14, #1604
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d11c1 // add x1, x14, #1860
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912111c1 // add x1, x14, #2116
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912511c1 // add x1, x14, #2372
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912911c1 // add x1, x14, #2628
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d11c1 // add x1, x14, #2884
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910121c1 // add x1, x14, #72
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d21c1 // add x1, x14, #840
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911121c1 // add x1, x14, #1096
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911521c1 // add x1, x14, #1352
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911921c1 // add x1, x14, #1608
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d21c1 // add x1, x14, #1864
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912121c1 // add x1, x14, #2120
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912521c1 // add x1, x14, #2376
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912921c1 // add x1, x14, #2632
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d21c1 // add x1, x14, #2888
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910131c1 // add x1, x14, #76
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d31c1 // add x1, x14, #844
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911131c1 // add x1, x14, #1100
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911531c1 // add x1, x14, #1356
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911931c1 // add x1, x14, #1612
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d31c1 // add x1, x14, #1868
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912131c1 // add x1, x14, #2124
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912531c1 // add x1, x14, #2380
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912931c1 // add x1, x14, #2636
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d31c1 // add x1, x14, #2892
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910141c1 // add x1, x14, #80
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d41c1 // add x1, x14, #848
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911141c1 // add x1, x14, #1104
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911541c1 // add x1, x14, #1360
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911941c1 // add x1, x14, #1616
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d41c1 // add x1, x14, #1872
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912141c1 // add x1, x14, #2128
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912541c1 // add x1, x14, #2384
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912941c1 // add x1, x14, #2640
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d41c1 // add x1, x14, #2896
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910151c1 // add x1, x14, #84
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910551c1 // add x1, x14, #340
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d51c1 // add x1, x14, #852
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911151c1 // add x1, x14, #1108
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911551c1 // add x1, x14, #1364
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911951c1 // add x1, x14, #1620
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d51c1 // add x1, x14, #1876
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912151c1 // add x1, x14, #2132
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912551c1 // add x1, x14, #2388
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912951c1 // add x1, x14, #2644
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d51c1 // add x1, x14, #2900
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910161c1 // add x1, x14, #88
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910561c1 // add x1, x14, #344
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d61c1 // add x1, x14, #856
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911161c1 // add x1, x14, #1112
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911561c1 // add x1, x14, #1368
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911961c1 // add x1, x14, #1624
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d61c1 // add x1, x14, #1880
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912161c1 // add x1, x14, #2136
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912561c1 // add x1, x14, #2392
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912961c1 // add x1, x14, #2648
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d61c1 // add x1, x14, #2904
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910171c1 // add x1, x14, #92
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910571c1 // add x1, x14, #348
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d71c1 // add x1, x14, #860
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911171c1 // add x1, x14, #1116
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911571c1 // add x1, x14, #1372
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911971c1 // add x1, x14, #1628
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d71c1 // add x1, x14, #1884
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912171c1 // add x1, x14, #2140
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912571c1 // add x1, x14, #2396
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912971c1 // add x1, x14, #2652
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d71c1 // add x1, x14, #2908
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910181c1 // add x1, x14, #96
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910581c1 // add x1, x14, #352
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d81c1 // add x1, x14, #864
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911181c1 // add x1, x14, #1120
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911581c1 // add x1, x14, #1376
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911981c1 // add x1, x14, #1632
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d81c1 // add x1, x14, #1888
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912181c1 // add x1, x14, #2144
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912581c1 // add x1, x14, #2400
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912981c1 // add x1, x14, #2656
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d81c1 // add x1, x14, #2912
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910191c1 // add x1, x14, #100
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910591c1 // add x1, x14, #356
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d91c1 // add x1, x14, #868
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911191c1 // add x1, x14, #1124
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911591c1 // add x1, x14, #1380
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911991c1 // add x1, x14, #1636
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d91c1 // add x1, x14, #1892
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912191c1 // add x1, x14, #2148
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912591c1 // add x1, x14, #2404
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912991c1 // add x1, x14, #2660
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d91c1 // add x1, x14, #2916
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101a1c1 // add x1, x14, #104
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105a1c1 // add x1, x14, #360
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109a1c1 // add x1, x14, #616
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910da1c1 // add x1, x14, #872
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111a1c1 // add x1, x14, #1128
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115a1c1 // add x1, x14, #1384
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119a1c1 // add x1, x14, #1640
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911da1c1 // add x1, x14, #1896
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121a1c1 // add x1, x14, #2152
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125a1c1 // add x1, x14, #2408
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129a1c1 // add x1, x14, #2664
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912da1c1 // add x1, x14, #2920
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101b1c1 // add x1, x14, #108
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105b1c1 // add x1, x14, #364
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109b1c1 // add x1, x14, #620
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111b1c1 // add x1, x14, #1132
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115b1c1 // add x1, x14, #1388
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119b1c1 // add x1, x14, #1644
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911db1c1 // add x1, x14, #1900
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121b1c1 // add x1, x14, #2156
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125b1c1 // add x1, x14, #2412
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129b1c1 // add x1, x14, #2668
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912db1c1 // add x1, x14, #2924
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101c1c1 // add x1, x14, #112
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105c1c1 // add x1, x14, #368
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109c1c1 // add x1, x14, #624
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111c1c1 // add x1, x14, #1136
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115c1c1 // add x1, x14, #1392
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119c1c1 // add x1, x14, #1648
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911dc1c1 // add x1, x14, #1904
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121c1c1 // add x1, x14, #2160
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125c1c1 // add x1, x14, #2416
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129c1c1 // add x1, x14, #2672
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912dc1c1 // add x1, x14, #2928
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101d1c1 // add x1, x14, #116
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105d1c1 // add x1, x14, #372
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109d1c1 // add x1, x14, #628
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111d1c1 // add x1, x14, #1140
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115d1c1 // add x1, x14, #1396
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119d1c1 // add x1, x14, #1652
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911dd1c1 // add x1, x14, #1908
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121d1c1 // add x1, x14, #2164
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125d1c1 // add x1, x14, #2420
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129d1c1 // add x1, x14, #2676
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912dd1c1 // add x1, x14, #2932
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101e1c1 // add x1, x14, #120
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105e1c1 // add x1, x14, #376
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109e1c1 // add x1, x14, #632
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111e1c1 // add x1, x14, #1144
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115e1c1 // add x1, x14, #1400
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119e1c1 // add x1, x14, #1656
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911de1c1 // add x1, x14, #1912
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121e1c1 // add x1, x14, #2168
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125e1c1 // add x1, x14, #2424
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129e1c1 // add x1, x14, #2680
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912de1c1 // add x1, x14, #2936
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101f1c1 // add x1, x14, #124
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x4ea98463 // add v3.4s, v3.4s, v9.4s
-	WORD $0x9105f1c1 // add x1, x14, #380
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x9109f1c1 // add x1, x14, #636
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
-	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
-	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x9111f1c1 // add x1, x14, #1148
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
-	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x9115f1c1 // add x1, x14, #1404
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x9119f1c1 // add x1, x14, #1660
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x911df1c1 // add x1, x14, #1916
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
-	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
-	WORD $0x4eb784e7 // add v7.4s, v7.4s, v23.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x9121f1c1 // add x1, x14, #2172
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
-	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
-	WORD $0x4eb984e7 // add v7.4s, v7.4s, v25.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x9125f1c1 // add x1, x14, #2428
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x3dc03408 // ldr q8, [x0, #208]
-	WORD $0x4eba8508 // add v8.4s, v8.4s, v26.4s
-	WORD $0x3d803408 // str q8, [x0, #208]
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
-	WORD $0x4ebb84e7 // add v7.4s, v7.4s, v27.4s
-	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x9129f1c1 // add x1, x14, #2684
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x3dc02c08 // ldr q8, [x0, #176]
-	WORD $0x4ebc8508 // add v8.4s, v8.4s, v28.4s
-	WORD $0x3d802c08 // str q8, [x0, #176]
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
-	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x912df1c1 // add x1, x14, #2940
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x3dc02408 // ldr q8, [x0, #144]
-	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
-	WORD $0x3d802408 // str q8, [x0, #144]
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x3dc02807 // ldr q7, [x0, #160]
-	WORD $0x4ebf84e7 // add v7.4s, v7.4s, v31.4s
-	WORD $0x3d802807 // str q7, [x0, #160]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT round3
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b067d8d // mul x13, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a3 // str q3, [x13, #16]
-	WORD $0x9100058d // add x13, x12, #1
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a6 // str q6, [x13, #16]
-	WORD $0x91000d8d // add x13, x12, #3
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100158d // add x13, x12, #5
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100198d // add x13, x12, #6
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x91001d8d // add x13, x12, #7
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100218d // add x13, x12, #8
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100258d // add x13, x12, #9
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100298d // add x13, x12, #10
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x91002d8c // add x12, x12, #11
-	WORD $0x9b067d8c // mul x12, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
-	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb07017f // cmp x11, x7
-	BLT token2
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
-	BLT row1
-	RET
-
-// peak_u3_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
-TEXT ·peak_u3_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0x91001ce7 // add x7, x7, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x91001cc8 // add x8, x6, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12508 // lsr x8, x8, x1
-	WORD $0xd2800009 // movz x9, #0
-
-row1:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
-	WORD $0x3dc00160 // ldr q0, [x11, #0]
-	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-
-token2:
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x3d802c0e // str q14, [x0, #176]
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80240f // str q15, [x0, #144]
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80280f // str q15, [x0, #160]
-	WORD $0xd280000d // movz x13, #0
-
-round3:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a0101ae // and x14, x13, x1
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dce // mul x14, x14, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9cf // ld1r {v15.4s}, [x14]
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910401c1 // add x1, x14, #256
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c01c1 // add x1, x14, #768
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911001c1 // add x1, x14, #1024
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911401c1 // add x1, x14, #1280
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911801c1 // add x1, x14, #1536
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e41c // movi v28.2d, #0
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x6f00e41d // movi v29.2d, #0
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c01c1 // add x1, x14, #1792
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e41e // movi v30.2d, #0
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x6f00e41f // movi v31.2d, #0
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910811c1 // add x1, x14, #516
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c11c1 // add x1, x14, #772
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911011c1 // add x1, x14, #1028
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911411c1 // add x1, x14, #1284
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911811c1 // add x1, x14, #1540
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c11c1 // add x1, x14, #1796
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910821c1 // add x1, x14, #520
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c21c1 // add x1, x14, #776
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911021c1 // add x1, x14, #1032
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911421c1 // add x1, x14, #1288
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911821c1 // add x1, x14, #1544
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c21c1 // add x1, x14, #1800
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910831c1 // add x1, x14, #524
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c31c1 // add x1, x14, #780
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911031c1 // add x1, x14, #1036
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911431c1 // add x1, x14, #1292
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911831c1 // add x1, x14, #1548
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c31c1 // add x1, x14, #1804
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910841c1 // add x1, x14, #528
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c41c1 // add x1, x14, #784
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911041c1 // add x1, x14, #1040
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911441c1 // add x1, x14, #1296
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911841c1 // add x1, x14, #1552
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c41c1 // add x1, x14, #1808
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910451c1 // add x1, x14, #276
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910851c1 // add x1, x14, #532
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c51c1 // add x1, x14, #788
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911051c1 // add x1, x14, #1044
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911451c1 // add x1, x14, #1300
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911851c1 // add x1, x14, #1556
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c51c1 // add x1, x14, #1812
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910461c1 // add x1, x14, #280
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910861c1 // add x1, x14, #536
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c61c1 // add x1, x14, #792
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911061c1 // add x1, x14, #1048
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911461c1 // add x1, x14, #1304
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911861c1 // add x1, x14, #1560
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c61c1 // add x1, x14, #1816
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910471c1 // add x1, x14, #284
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910871c1 // add x1, x14, #540
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c71c1 // add x1, x14, #796
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911071c1 // add x1, x14, #1052
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911471c1 // add x1, x14, #1308
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911871c1 // add x1, x14, #1564
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c71c1 // add x1, x14, #1820
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910481c1 // add x1, x14, #288
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910881c1 // add x1, x14, #544
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c81c1 // add x1, x14, #800
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911081c1 // add x1, x14, #1056
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911481c1 // add x1, x14, #1312
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911881c1 // add x1, x14, #1568
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c81c1 // add x1, x14, #1824
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910891c1 // add x1, x14, #548
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c91c1 // add x1, x14, #804
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911091c1 // add x1, x14, #1060
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911491c1 // add x1, x14, #1316
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911891c1 // add x1, x14, #1572
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c91c1 // add x1, x14, #1828
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108a1c1 // add x1, x14, #552
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910ca1c1 // add x1, x14, #808
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110a1c1 // add x1, x14, #1064
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114a1c1 // add x1, x14, #1320
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118a1c1 // add x1, x14, #1576
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911ca1c1 // add x1, x14, #1832
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108b1c1 // add x1, x14, #556
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910cb1c1 // add x1, x14, #812
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110b1c1 // add x1, x14, #1068
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114b1c1 // add x1, x14, #1324
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118b1c1 // add x1, x14, #1580
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911cb1c1 // add x1, x14, #1836
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108c1c1 // add x1, x14, #560
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910cc1c1 // add x1, x14, #816
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110c1c1 // add x1, x14, #1072
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114c1c1 // add x1, x14, #1328
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118c1c1 // add x1, x14, #1584
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911cc1c1 // add x1, x14, #1840
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108d1c1 // add x1, x14, #564
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910cd1c1 // add x1, x14, #820
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110d1c1 // add x1, x14, #1076
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114d1c1 // add x1, x14, #1332
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118d1c1 // add x1, x14, #1588
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911cd1c1 // add x1, x14, #1844
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108e1c1 // add x1, x14, #568
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910ce1c1 // add x1, x14, #824
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110e1c1 // add x1, x14, #1080
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114e1c1 // add x1, x14, #1336
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118e1c1 // add x1, x14, #1592
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911ce1c1 // add x1, x14, #1848
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108f1c1 // add x1, x14, #572
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910cf1c1 // add x1, x14, #828
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110f1c1 // add x1, x14, #1084
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114f1c1 // add x1, x14, #1340
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118f1c1 // add x1, x14, #1596
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911cf1c1 // add x1, x14, #1852
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910101c1 // add x1, x14, #64
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910901c1 // add x1, x14, #576
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d01c1 // add x1, x14, #832
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911501c1 // add x1, x14, #1344
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911901c1 // add x1, x14, #1600
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d01c1 // add x1, x14, #1856
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910111c1 // add x1, x14, #68
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910911c1 // add x1, x14, #580
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d11c1 // add x1, x14, #836
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911111c1 // add x1, x14, #1092
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911511c1 // add x1, x14, #1348
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911911c1 // add x1, x14, #1604
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d11c1 // add x1, x14, #1860
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910121c1 // add x1, x14, #72
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d21c1 // add x1, x14, #840
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911121c1 // add x1, x14, #1096
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911521c1 // add x1, x14, #1352
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911921c1 // add x1, x14, #1608
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d21c1 // add x1, x14, #1864
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910131c1 // add x1, x14, #76
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d31c1 // add x1, x14, #844
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911131c1 // add x1, x14, #1100
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911531c1 // add x1, x14, #1356
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911931c1 // add x1, x14, #1612
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d31c1 // add x1, x14, #1868
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910141c1 // add x1, x14, #80
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d41c1 // add x1, x14, #848
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911141c1 // add x1, x14, #1104
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911541c1 // add x1, x14, #1360
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911941c1 // add x1, x14, #1616
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d41c1 // add x1, x14, #1872
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910151c1 // add x1, x14, #84
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910551c1 // add x1, x14, #340
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d51c1 // add x1, x14, #852
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911151c1 // add x1, x14, #1108
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911551c1 // add x1, x14, #1364
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911951c1 // add x1, x14, #1620
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d51c1 // add x1, x14, #1876
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910161c1 // add x1, x14, #88
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910561c1 // add x1, x14, #344
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d61c1 // add x1, x14, #856
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911161c1 // add x1, x14, #1112
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911561c1 // add x1, x14, #1368
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911961c1 // add x1, x14, #1624
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d61c1 // add x1, x14, #1880
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910171c1 // add x1, x14, #92
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910571c1 // add x1, x14, #348
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d71c1 // add x1, x14, #860
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911171c1 // add x1, x14, #1116
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911571c1 // add x1, x14, #1372
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911971c1 // add x1, x14, #1628
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d71c1 // add x1, x14, #1884
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910181c1 // add x1, x14, #96
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910581c1 // add x1, x14, #352
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d81c1 // add x1, x14, #864
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911181c1 // add x1, x14, #1120
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911581c1 // add x1, x14, #1376
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911981c1 // add x1, x14, #1632
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d81c1 // add x1, x14, #1888
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910191c1 // add x1, x14, #100
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910591c1 // add x1, x14, #356
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d91c1 // add x1, x14, #868
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911191c1 // add x1, x14, #1124
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911591c1 // add x1, x14, #1380
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911991c1 // add x1, x14, #1636
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d91c1 // add x1, x14, #1892
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101a1c1 // add x1, x14, #104
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105a1c1 // add x1, x14, #360
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109a1c1 // add x1, x14, #616
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910da1c1 // add x1, x14, #872
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111a1c1 // add x1, x14, #1128
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115a1c1 // add x1, x14, #1384
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119a1c1 // add x1, x14, #1640
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911da1c1 // add x1, x14, #1896
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101b1c1 // add x1, x14, #108
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105b1c1 // add x1, x14, #364
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109b1c1 // add x1, x14, #620
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111b1c1 // add x1, x14, #1132
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115b1c1 // add x1, x14, #1388
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119b1c1 // add x1, x14, #1644
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911db1c1 // add x1, x14, #1900
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101c1c1 // add x1, x14, #112
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105c1c1 // add x1, x14, #368
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109c1c1 // add x1, x14, #624
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111c1c1 // add x1, x14, #1136
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115c1c1 // add x1, x14, #1392
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119c1c1 // add x1, x14, #1648
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911dc1c1 // add x1, x14, #1904
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101d1c1 // add x1, x14, #116
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105d1c1 // add x1, x14, #372
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109d1c1 // add x1, x14, #628
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111d1c1 // add x1, x14, #1140
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115d1c1 // add x1, x14, #1396
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119d1c1 // add x1, x14, #1652
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911dd1c1 // add x1, x14, #1908
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101e1c1 // add x1, x14, #120
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105e1c1 // add x1, x14, #376
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109e1c1 // add x1, x14, #632
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111e1c1 // add x1, x14, #1144
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115e1c1 // add x1, x14, #1400
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119e1c1 // add x1, x14, #1656
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911de1c1 // add x1, x14, #1912
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101f1c1 // add x1, x14, #124
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
-	WORD $0x9105f1c1 // add x1, x14, #380
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4eb28484 // add v4.4s, v4.4s, v18.4s
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x4eb384a5 // add v5.4s, v5.4s, v19.4s
-	WORD $0x9109f1c1 // add x1, x14, #636
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4eb484c6 // add v6.4s, v6.4s, v20.4s
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
-	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x4eb78529 // add v9.4s, v9.4s, v23.4s
-	WORD $0x9111f1c1 // add x1, x14, #1148
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
-	WORD $0x9115f1c1 // add x1, x14, #1404
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4eba858c // add v12.4s, v12.4s, v26.4s
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x4ebb85ad // add v13.4s, v13.4s, v27.4s
-	WORD $0x9119f1c1 // add x1, x14, #1660
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x3dc02c10 // ldr q16, [x0, #176]
-	WORD $0x4ebc8610 // add v16.4s, v16.4s, v28.4s
-	WORD $0x3d802c10 // str q16, [x0, #176]
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x911df1c1 // add x1, x14, #1916
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x3dc02410 // ldr q16, [x0, #144]
-	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
-	WORD $0x3d802410 // str q16, [x0, #144]
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x3dc0280f // ldr q15, [x0, #160]
-	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
-	WORD $0x3d80280f // str q15, [x0, #160]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT round3
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b067d8d // mul x13, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a3 // str q3, [x13, #16]
-	WORD $0x9100058d // add x13, x12, #1
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a6 // str q6, [x13, #0]
-	WORD $0x3d8005a7 // str q7, [x13, #16]
-	WORD $0x91000d8d // add x13, x12, #3
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a8 // str q8, [x13, #0]
-	WORD $0x3d8005a9 // str q9, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001aa // str q10, [x13, #0]
-	WORD $0x3d8005ab // str q11, [x13, #16]
-	WORD $0x9100158d // add x13, x12, #5
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001ac // str q12, [x13, #0]
-	WORD $0x3d8005ad // str q13, [x13, #16]
-	WORD $0x9100198d // add x13, x12, #6
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005ae // str q14, [x13, #16]
-	WORD $0x91001d8c // add x12, x12, #7
-	WORD $0x9b067d8c // mul x12, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
-	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb07017f // cmp x11, x7
-	BLT token2
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
-	BLT row1
-	RET
-
-// peak_u7_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
-TEXT ·peak_u7_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0x91002ce7 // add x7, x7, #11
-	WORD $0xd2955568 // movz x8, #43691
-	WORD $0xf2b55548 // movk x8, #43690, lsl #16
-	WORD $0x9b077d07 // mul x7, x8, x7
-	WORD $0xd2800461 // movz x1, #35
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x91001cc8 // add x8, x6, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12508 // lsr x8, x8, x1
-	WORD $0xd2800009 // movz x9, #0
-
-row1:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
-	WORD $0x3dc00160 // ldr q0, [x11, #0]
-	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-
-token2:
-	WORD $0xd2818001 // movz x1, #3072
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x3d806c06 // str q6, [x0, #432]
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803c07 // str q7, [x0, #240]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803407 // str q7, [x0, #208]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802c07 // str q7, [x0, #176]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802407 // str q7, [x0, #144]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d802807 // str q7, [x0, #160]
-	WORD $0xd280000d // movz x13, #0
-
-round3:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a0101ae // and x14, x13, x1
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dce // mul x14, x14, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9c7 // ld1r {v7.4s}, [x14]
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910401c1 // add x1, x14, #256
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c01c1 // add x1, x14, #768
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911001c1 // add x1, x14, #1024
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911401c1 // add x1, x14, #1280
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911801c1 // add x1, x14, #1536
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c01c1 // add x1, x14, #1792
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912001c1 // add x1, x14, #2048
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912401c1 // add x1, x14, #2304
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912801c1 // add x1, x14, #2560
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e41c // movi v28.2d, #0
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x6f00e41d // movi v29.2d, #0
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c01c1 // add x1, x14, #2816
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x6f00e41e // movi v30.2d, #0
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x6f00e41f // movi v31.2d, #0
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910811c1 // add x1, x14, #516
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c11c1 // add x1, x14, #772
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911011c1 // add x1, x14, #1028
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911411c1 // add x1, x14, #1284
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911811c1 // add x1, x14, #1540
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c11c1 // add x1, x14, #1796
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912011c1 // add x1, x14, #2052
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912411c1 // add x1, x14, #2308
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912811c1 // add x1, x14, #2564
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c11c1 // add x1, x14, #2820
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910821c1 // add x1, x14, #520
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c21c1 // add x1, x14, #776
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911021c1 // add x1, x14, #1032
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911421c1 // add x1, x14, #1288
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911821c1 // add x1, x14, #1544
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c21c1 // add x1, x14, #1800
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912021c1 // add x1, x14, #2056
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912421c1 // add x1, x14, #2312
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912821c1 // add x1, x14, #2568
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c21c1 // add x1, x14, #2824
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910831c1 // add x1, x14, #524
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c31c1 // add x1, x14, #780
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911031c1 // add x1, x14, #1036
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911431c1 // add x1, x14, #1292
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911831c1 // add x1, x14, #1548
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c31c1 // add x1, x14, #1804
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912031c1 // add x1, x14, #2060
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912431c1 // add x1, x14, #2316
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912831c1 // add x1, x14, #2572
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c31c1 // add x1, x14, #2828
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910841c1 // add x1, x14, #528
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c41c1 // add x1, x14, #784
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911041c1 // add x1, x14, #1040
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911441c1 // add x1, x14, #1296
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911841c1 // add x1, x14, #1552
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c41c1 // add x1, x14, #1808
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912041c1 // add x1, x14, #2064
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912441c1 // add x1, x14, #2320
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912841c1 // add x1, x14, #2576
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c41c1 // add x1, x14, #2832
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910451c1 // add x1, x14, #276
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910851c1 // add x1, x14, #532
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c51c1 // add x1, x14, #788
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911051c1 // add x1, x14, #1044
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911451c1 // add x1, x14, #1300
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911851c1 // add x1, x14, #1556
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c51c1 // add x1, x14, #1812
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912051c1 // add x1, x14, #2068
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912451c1 // add x1, x14, #2324
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912851c1 // add x1, x14, #2580
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c51c1 // add x1, x14, #2836
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910461c1 // add x1, x14, #280
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910861c1 // add x1, x14, #536
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c61c1 // add x1, x14, #792
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911061c1 // add x1, x14, #1048
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911461c1 // add x1, x14, #1304
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911861c1 // add x1, x14, #1560
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c61c1 // add x1, x14, #1816
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912061c1 // add x1, x14, #2072
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912461c1 // add x1, x14, #2328
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912861c1 // add x1, x14, #2584
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c61c1 // add x1, x14, #2840
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910471c1 // add x1, x14, #284
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910871c1 // add x1, x14, #540
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c71c1 // add x1, x14, #796
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911071c1 // add x1, x14, #1052
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911471c1 // add x1, x14, #1308
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911871c1 // add x1, x14, #1564
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c71c1 // add x1, x14, #1820
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912071c1 // add x1, x14, #2076
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912471c1 // add x1, x14, #2332
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912871c1 // add x1, x14, #2588
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c71c1 // add x1, x14, #2844
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910481c1 // add x1, x14, #288
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910881c1 // add x1, x14, #544
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c81c1 // add x1, x14, #800
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911081c1 // add x1, x14, #1056
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911481c1 // add x1, x14, #1312
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911881c1 // add x1, x14, #1568
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c81c1 // add x1, x14, #1824
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912081c1 // add x1, x14, #2080
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912481c1 // add x1, x14, #2336
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912881c1 // add x1, x14, #2592
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c81c1 // add x1, x14, #2848
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910891c1 // add x1, x14, #548
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910c91c1 // add x1, x14, #804
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911091c1 // add x1, x14, #1060
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911491c1 // add x1, x14, #1316
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911891c1 // add x1, x14, #1572
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911c91c1 // add x1, x14, #1828
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912091c1 // add x1, x14, #2084
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912491c1 // add x1, x14, #2340
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912891c1 // add x1, x14, #2596
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912c91c1 // add x1, x14, #2852
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108a1c1 // add x1, x14, #552
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910ca1c1 // add x1, x14, #808
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110a1c1 // add x1, x14, #1064
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114a1c1 // add x1, x14, #1320
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118a1c1 // add x1, x14, #1576
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911ca1c1 // add x1, x14, #1832
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120a1c1 // add x1, x14, #2088
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124a1c1 // add x1, x14, #2344
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128a1c1 // add x1, x14, #2600
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912ca1c1 // add x1, x14, #2856
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108b1c1 // add x1, x14, #556
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910cb1c1 // add x1, x14, #812
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110b1c1 // add x1, x14, #1068
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114b1c1 // add x1, x14, #1324
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118b1c1 // add x1, x14, #1580
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911cb1c1 // add x1, x14, #1836
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120b1c1 // add x1, x14, #2092
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124b1c1 // add x1, x14, #2348
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128b1c1 // add x1, x14, #2604
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912cb1c1 // add x1, x14, #2860
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108c1c1 // add x1, x14, #560
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910cc1c1 // add x1, x14, #816
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110c1c1 // add x1, x14, #1072
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114c1c1 // add x1, x14, #1328
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118c1c1 // add x1, x14, #1584
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911cc1c1 // add x1, x14, #1840
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120c1c1 // add x1, x14, #2096
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124c1c1 // add x1, x14, #2352
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128c1c1 // add x1, x14, #2608
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912cc1c1 // add x1, x14, #2864
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108d1c1 // add x1, x14, #564
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910cd1c1 // add x1, x14, #820
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110d1c1 // add x1, x14, #1076
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114d1c1 // add x1, x14, #1332
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118d1c1 // add x1, x14, #1588
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911cd1c1 // add x1, x14, #1844
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120d1c1 // add x1, x14, #2100
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124d1c1 // add x1, x14, #2356
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128d1c1 // add x1, x14, #2612
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912cd1c1 // add x1, x14, #2868
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108e1c1 // add x1, x14, #568
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910ce1c1 // add x1, x14, #824
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110e1c1 // add x1, x14, #1080
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114e1c1 // add x1, x14, #1336
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118e1c1 // add x1, x14, #1592
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911ce1c1 // add x1, x14, #1848
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120e1c1 // add x1, x14, #2104
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124e1c1 // add x1, x14, #2360
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128e1c1 // add x1, x14, #2616
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912ce1c1 // add x1, x14, #2872
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9108f1c1 // add x1, x14, #572
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910cf1c1 // add x1, x14, #828
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9110f1c1 // add x1, x14, #1084
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9114f1c1 // add x1, x14, #1340
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9118f1c1 // add x1, x14, #1596
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911cf1c1 // add x1, x14, #1852
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9120f1c1 // add x1, x14, #2108
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9124f1c1 // add x1, x14, #2364
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9128f1c1 // add x1, x14, #2620
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912cf1c1 // add x1, x14, #2876
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910101c1 // add x1, x14, #64
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910901c1 // add x1, x14, #576
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d01c1 // add x1, x14, #832
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911501c1 // add x1, x14, #1344
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911901c1 // add x1, x14, #1600
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d01c1 // add x1, x14, #1856
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912101c1 // add x1, x14, #2112
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912501c1 // add x1, x14, #2368
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912901c1 // add x1, x14, #2624
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d01c1 // add x1, x14, #2880
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910111c1 // add x1, x14, #68
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910911c1 // add x1, x14, #580
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d11c1 // add x1, x14, #836
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911111c1 // add x1, x14, #1092
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911511c1 // add x1, x14, #1348
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911911c1 // add x1, x14, #1604
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d11c1 // add x1, x14, #1860
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912111c1 // add x1, x14, #2116
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912511c1 // add x1, x14, #2372
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912911c1 // add x1, x14, #2628
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d11c1 // add x1, x14, #2884
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910121c1 // add x1, x14, #72
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d21c1 // add x1, x14, #840
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911121c1 // add x1, x14, #1096
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911521c1 // add x1, x14, #1352
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911921c1 // add x1, x14, #1608
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d21c1 // add x1, x14, #1864
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912121c1 // add x1, x14, #2120
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912521c1 // add x1, x14, #2376
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912921c1 // add x1, x14, #2632
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d21c1 // add x1, x14, #2888
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910131c1 // add x1, x14, #76
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d31c1 // add x1, x14, #844
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911131c1 // add x1, x14, #1100
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911531c1 // add x1, x14, #1356
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911931c1 // add x1, x14, #1612
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d31c1 // add x1, x14, #1868
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912131c1 // add x1, x14, #2124
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912531c1 // add x1, x14, #2380
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912931c1 // add x1, x14, #2636
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d31c1 // add x1, x14, #2892
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910141c1 // add x1, x14, #80
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d41c1 // add x1, x14, #848
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911141c1 // add x1, x14, #1104
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911541c1 // add x1, x14, #1360
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911941c1 // add x1, x14, #1616
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d41c1 // add x1, x14, #1872
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912141c1 // add x1, x14, #2128
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912541c1 // add x1, x14, #2384
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912941c1 // add x1, x14, #2640
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d41c1 // add x1, x14, #2896
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910151c1 // add x1, x14, #84
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910551c1 // add x1, x14, #340
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d51c1 // add x1, x14, #852
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911151c1 // add x1, x14, #1108
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911551c1 // add x1, x14, #1364
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911951c1 // add x1, x14, #1620
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d51c1 // add x1, x14, #1876
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912151c1 // add x1, x14, #2132
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912551c1 // add x1, x14, #2388
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912951c1 // add x1, x14, #2644
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d51c1 // add x1, x14, #2900
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910161c1 // add x1, x14, #88
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910561c1 // add x1, x14, #344
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d61c1 // add x1, x14, #856
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911161c1 // add x1, x14, #1112
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911561c1 // add x1, x14, #1368
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911961c1 // add x1, x14, #1624
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d61c1 // add x1, x14, #1880
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912161c1 // add x1, x14, #2136
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912561c1 // add x1, x14, #2392
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912961c1 // add x1, x14, #2648
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d61c1 // add x1, x14, #2904
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910171c1 // add x1, x14, #92
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910571c1 // add x1, x14, #348
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d71c1 // add x1, x14, #860
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911171c1 // add x1, x14, #1116
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911571c1 // add x1, x14, #1372
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911971c1 // add x1, x14, #1628
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d71c1 // add x1, x14, #1884
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912171c1 // add x1, x14, #2140
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912571c1 // add x1, x14, #2396
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912971c1 // add x1, x14, #2652
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d71c1 // add x1, x14, #2908
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910181c1 // add x1, x14, #96
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910581c1 // add x1, x14, #352
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d81c1 // add x1, x14, #864
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911181c1 // add x1, x14, #1120
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911581c1 // add x1, x14, #1376
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911981c1 // add x1, x14, #1632
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d81c1 // add x1, x14, #1888
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912181c1 // add x1, x14, #2144
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912581c1 // add x1, x14, #2400
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912981c1 // add x1, x14, #2656
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d81c1 // add x1, x14, #2912
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x910191c1 // add x1, x14, #100
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x910591c1 // add x1, x14, #356
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910d91c1 // add x1, x14, #868
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x911191c1 // add x1, x14, #1124
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x911591c1 // add x1, x14, #1380
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x911991c1 // add x1, x14, #1636
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911d91c1 // add x1, x14, #1892
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x912191c1 // add x1, x14, #2148
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x912591c1 // add x1, x14, #2404
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x912991c1 // add x1, x14, #2660
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912d91c1 // add x1, x14, #2916
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101a1c1 // add x1, x14, #104
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105a1c1 // add x1, x14, #360
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109a1c1 // add x1, x14, #616
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910da1c1 // add x1, x14, #872
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111a1c1 // add x1, x14, #1128
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115a1c1 // add x1, x14, #1384
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119a1c1 // add x1, x14, #1640
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911da1c1 // add x1, x14, #1896
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121a1c1 // add x1, x14, #2152
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125a1c1 // add x1, x14, #2408
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129a1c1 // add x1, x14, #2664
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912da1c1 // add x1, x14, #2920
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101b1c1 // add x1, x14, #108
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105b1c1 // add x1, x14, #364
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109b1c1 // add x1, x14, #620
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111b1c1 // add x1, x14, #1132
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115b1c1 // add x1, x14, #1388
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119b1c1 // add x1, x14, #1644
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911db1c1 // add x1, x14, #1900
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121b1c1 // add x1, x14, #2156
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125b1c1 // add x1, x14, #2412
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129b1c1 // add x1, x14, #2668
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912db1c1 // add x1, x14, #2924
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101c1c1 // add x1, x14, #112
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105c1c1 // add x1, x14, #368
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109c1c1 // add x1, x14, #624
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111c1c1 // add x1, x14, #1136
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115c1c1 // add x1, x14, #1392
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119c1c1 // add x1, x14, #1648
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911dc1c1 // add x1, x14, #1904
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121c1c1 // add x1, x14, #2160
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125c1c1 // add x1, x14, #2416
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129c1c1 // add x1, x14, #2672
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912dc1c1 // add x1, x14, #2928
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101d1c1 // add x1, x14, #116
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105d1c1 // add x1, x14, #372
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109d1c1 // add x1, x14, #628
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111d1c1 // add x1, x14, #1140
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115d1c1 // add x1, x14, #1396
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119d1c1 // add x1, x14, #1652
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911dd1c1 // add x1, x14, #1908
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121d1c1 // add x1, x14, #2164
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125d1c1 // add x1, x14, #2420
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129d1c1 // add x1, x14, #2676
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912dd1c1 // add x1, x14, #2932
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101e1c1 // add x1, x14, #120
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x9105e1c1 // add x1, x14, #376
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x9109e1c1 // add x1, x14, #632
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x9111e1c1 // add x1, x14, #1144
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x9115e1c1 // add x1, x14, #1400
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x9119e1c1 // add x1, x14, #1656
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x911de1c1 // add x1, x14, #1912
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x9121e1c1 // add x1, x14, #2168
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x9125e1c1 // add x1, x14, #2424
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x9129e1c1 // add x1, x14, #2680
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x912de1c1 // add x1, x14, #2936
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x9101f1c1 // add x1, x14, #124
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
-	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
-	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
-	WORD $0x4ea98463 // add v3.4s, v3.4s, v9.4s
-	WORD $0x9105f1c1 // add x1, x14, #380
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
-	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
-	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
-	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
-	WORD $0x9109f1c1 // add x1, x14, #636
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
-	WORD $0x3d806c08 // str q8, [x0, #432]
-	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
-	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
-	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
-	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
-	WORD $0x3d806408 // str q8, [x0, #400]
-	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x9111f1c1 // add x1, x14, #1148
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
-	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
-	WORD $0x3d805c08 // str q8, [x0, #368]
-	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x9115f1c1 // add x1, x14, #1404
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
-	WORD $0x3d805408 // str q8, [x0, #336]
-	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x9119f1c1 // add x1, x14, #1660
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
-	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
-	WORD $0x3d804c08 // str q8, [x0, #304]
-	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x911df1c1 // add x1, x14, #1916
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
-	WORD $0x3dc04408 // ldr q8, [x0, #272]
-	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
-	WORD $0x3d804408 // str q8, [x0, #272]
-	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
-	WORD $0x4eb784e7 // add v7.4s, v7.4s, v23.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x9121f1c1 // add x1, x14, #2172
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
-	WORD $0x3dc03c08 // ldr q8, [x0, #240]
-	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
-	WORD $0x3d803c08 // str q8, [x0, #240]
-	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
-	WORD $0x4eb984e7 // add v7.4s, v7.4s, v25.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x9125f1c1 // add x1, x14, #2428
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
-	WORD $0x3dc03408 // ldr q8, [x0, #208]
-	WORD $0x4eba8508 // add v8.4s, v8.4s, v26.4s
-	WORD $0x3d803408 // str q8, [x0, #208]
-	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
-	WORD $0x4ebb84e7 // add v7.4s, v7.4s, v27.4s
-	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x9129f1c1 // add x1, x14, #2684
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
-	WORD $0x3dc02c08 // ldr q8, [x0, #176]
-	WORD $0x4ebc8508 // add v8.4s, v8.4s, v28.4s
-	WORD $0x3d802c08 // str q8, [x0, #176]
-	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
-	WORD $0x3dc03007 // ldr q7, [x0, #192]
-	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
-	WORD $0x3d803007 // str q7, [x0, #192]
-	WORD $0x912df1c1 // add x1, x14, #2940
-	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
-	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
-	WORD $0x3dc02408 // ldr q8, [x0, #144]
-	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
-	WORD $0x3d802408 // str q8, [x0, #144]
-	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
-	WORD $0x3dc02807 // ldr q7, [x0, #160]
-	WORD $0x4ebf84e7 // add v7.4s, v7.4s, v31.4s
-	WORD $0x3d802807 // str q7, [x0, #160]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT round3
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b067d8d // mul x13, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a3 // str q3, [x13, #16]
-	WORD $0x9100058d // add x13, x12, #1
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06c02 // ldr q2, [x0, #432]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a6 // str q6, [x13, #16]
-	WORD $0x91000d8d // add x13, x12, #3
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc06402 // ldr q2, [x0, #400]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc06802 // ldr q2, [x0, #416]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05c02 // ldr q2, [x0, #368]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc06002 // ldr q2, [x0, #384]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100158d // add x13, x12, #5
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc05402 // ldr q2, [x0, #336]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05802 // ldr q2, [x0, #352]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100198d // add x13, x12, #6
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04c02 // ldr q2, [x0, #304]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc05002 // ldr q2, [x0, #320]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x91001d8d // add x13, x12, #7
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc04402 // ldr q2, [x0, #272]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc04802 // ldr q2, [x0, #288]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100218d // add x13, x12, #8
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03c02 // ldr q2, [x0, #240]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc04002 // ldr q2, [x0, #256]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100258d // add x13, x12, #9
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc03402 // ldr q2, [x0, #208]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03802 // ldr q2, [x0, #224]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x9100298d // add x13, x12, #10
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3dc03002 // ldr q2, [x0, #192]
-	WORD $0x3d8005a2 // str q2, [x13, #16]
-	WORD $0x91002d8c // add x12, x12, #11
-	WORD $0x9b067d8c // mul x12, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
-	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb07017f // cmp x11, x7
-	BLT token2
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
-	BLT row1
-	RET
-
-// peak_u7_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
-TEXT ·peak_u7_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9400403 // ldr x3, [x0, #8]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0x91001ce7 // add x7, x7, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac124e7 // lsr x7, x7, x1
-	WORD $0x91001cc8 // add x8, x6, #7
-	WORD $0xd2800061 // movz x1, #3
-	WORD $0x9ac12508 // lsr x8, x8, x1
-	WORD $0xd2800009 // movz x9, #0
-
-row1:
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x8b0a004b // add x11, x2, x10
-	WORD $0x3dc00160 // ldr q0, [x11, #0]
-	WORD $0x3dc00561 // ldr q1, [x11, #16]
-	WORD $0x8b0a00aa // add x10, x5, x10
-	WORD $0xd280000b // movz x11, #0
-
-token2:
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x3d802c0e // str q14, [x0, #176]
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80240f // str q15, [x0, #144]
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x3d80280f // str q15, [x0, #160]
-	WORD $0xd280000d // movz x13, #0
-
-round3:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x8a0101ae // and x14, x13, x1
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017dce // mul x14, x14, x1
-	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x4d40c9cf // ld1r {v15.4s}, [x14]
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910401c1 // add x1, x14, #256
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910801c1 // add x1, x14, #512
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c01c1 // add x1, x14, #768
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911001c1 // add x1, x14, #1024
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911401c1 // add x1, x14, #1280
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x6f00e41b // movi v27.2d, #0
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911801c1 // add x1, x14, #1536
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e41c // movi v28.2d, #0
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x6f00e41d // movi v29.2d, #0
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c01c1 // add x1, x14, #1792
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x6f00e41e // movi v30.2d, #0
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x6f00e41f // movi v31.2d, #0
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910011c1 // add x1, x14, #4
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910411c1 // add x1, x14, #260
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910811c1 // add x1, x14, #516
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c11c1 // add x1, x14, #772
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911011c1 // add x1, x14, #1028
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911411c1 // add x1, x14, #1284
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911811c1 // add x1, x14, #1540
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c11c1 // add x1, x14, #1796
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910021c1 // add x1, x14, #8
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910421c1 // add x1, x14, #264
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910821c1 // add x1, x14, #520
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c21c1 // add x1, x14, #776
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911021c1 // add x1, x14, #1032
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911421c1 // add x1, x14, #1288
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911821c1 // add x1, x14, #1544
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c21c1 // add x1, x14, #1800
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910031c1 // add x1, x14, #12
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910431c1 // add x1, x14, #268
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910831c1 // add x1, x14, #524
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c31c1 // add x1, x14, #780
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911031c1 // add x1, x14, #1036
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911431c1 // add x1, x14, #1292
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911831c1 // add x1, x14, #1548
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c31c1 // add x1, x14, #1804
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910041c1 // add x1, x14, #16
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910441c1 // add x1, x14, #272
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910841c1 // add x1, x14, #528
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c41c1 // add x1, x14, #784
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911041c1 // add x1, x14, #1040
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911441c1 // add x1, x14, #1296
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911841c1 // add x1, x14, #1552
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c41c1 // add x1, x14, #1808
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910051c1 // add x1, x14, #20
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910451c1 // add x1, x14, #276
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910851c1 // add x1, x14, #532
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c51c1 // add x1, x14, #788
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911051c1 // add x1, x14, #1044
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911451c1 // add x1, x14, #1300
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911851c1 // add x1, x14, #1556
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c51c1 // add x1, x14, #1812
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910061c1 // add x1, x14, #24
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910461c1 // add x1, x14, #280
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910861c1 // add x1, x14, #536
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c61c1 // add x1, x14, #792
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911061c1 // add x1, x14, #1048
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911461c1 // add x1, x14, #1304
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911861c1 // add x1, x14, #1560
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c61c1 // add x1, x14, #1816
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910071c1 // add x1, x14, #28
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910471c1 // add x1, x14, #284
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910871c1 // add x1, x14, #540
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c71c1 // add x1, x14, #796
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911071c1 // add x1, x14, #1052
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911471c1 // add x1, x14, #1308
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911871c1 // add x1, x14, #1564
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c71c1 // add x1, x14, #1820
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910081c1 // add x1, x14, #32
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910481c1 // add x1, x14, #288
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910881c1 // add x1, x14, #544
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c81c1 // add x1, x14, #800
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911081c1 // add x1, x14, #1056
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911481c1 // add x1, x14, #1312
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911881c1 // add x1, x14, #1568
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c81c1 // add x1, x14, #1824
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910091c1 // add x1, x14, #36
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910491c1 // add x1, x14, #292
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910891c1 // add x1, x14, #548
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910c91c1 // add x1, x14, #804
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911091c1 // add x1, x14, #1060
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911491c1 // add x1, x14, #1316
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911891c1 // add x1, x14, #1572
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911c91c1 // add x1, x14, #1828
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100a1c1 // add x1, x14, #40
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104a1c1 // add x1, x14, #296
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108a1c1 // add x1, x14, #552
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910ca1c1 // add x1, x14, #808
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110a1c1 // add x1, x14, #1064
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114a1c1 // add x1, x14, #1320
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118a1c1 // add x1, x14, #1576
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911ca1c1 // add x1, x14, #1832
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100b1c1 // add x1, x14, #44
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104b1c1 // add x1, x14, #300
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108b1c1 // add x1, x14, #556
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910cb1c1 // add x1, x14, #812
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110b1c1 // add x1, x14, #1068
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114b1c1 // add x1, x14, #1324
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118b1c1 // add x1, x14, #1580
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911cb1c1 // add x1, x14, #1836
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100c1c1 // add x1, x14, #48
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104c1c1 // add x1, x14, #304
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108c1c1 // add x1, x14, #560
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910cc1c1 // add x1, x14, #816
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110c1c1 // add x1, x14, #1072
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114c1c1 // add x1, x14, #1328
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118c1c1 // add x1, x14, #1584
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911cc1c1 // add x1, x14, #1840
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100d1c1 // add x1, x14, #52
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104d1c1 // add x1, x14, #308
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108d1c1 // add x1, x14, #564
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910cd1c1 // add x1, x14, #820
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110d1c1 // add x1, x14, #1076
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114d1c1 // add x1, x14, #1332
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118d1c1 // add x1, x14, #1588
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911cd1c1 // add x1, x14, #1844
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100e1c1 // add x1, x14, #56
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104e1c1 // add x1, x14, #312
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108e1c1 // add x1, x14, #568
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910ce1c1 // add x1, x14, #824
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110e1c1 // add x1, x14, #1080
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114e1c1 // add x1, x14, #1336
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118e1c1 // add x1, x14, #1592
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911ce1c1 // add x1, x14, #1848
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9100f1c1 // add x1, x14, #60
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9104f1c1 // add x1, x14, #316
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9108f1c1 // add x1, x14, #572
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910cf1c1 // add x1, x14, #828
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9110f1c1 // add x1, x14, #1084
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9114f1c1 // add x1, x14, #1340
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9118f1c1 // add x1, x14, #1596
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911cf1c1 // add x1, x14, #1852
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910101c1 // add x1, x14, #64
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910501c1 // add x1, x14, #320
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910901c1 // add x1, x14, #576
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d01c1 // add x1, x14, #832
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911101c1 // add x1, x14, #1088
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911501c1 // add x1, x14, #1344
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911901c1 // add x1, x14, #1600
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d01c1 // add x1, x14, #1856
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910111c1 // add x1, x14, #68
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910511c1 // add x1, x14, #324
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910911c1 // add x1, x14, #580
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d11c1 // add x1, x14, #836
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911111c1 // add x1, x14, #1092
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911511c1 // add x1, x14, #1348
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911911c1 // add x1, x14, #1604
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d11c1 // add x1, x14, #1860
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910121c1 // add x1, x14, #72
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910521c1 // add x1, x14, #328
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910921c1 // add x1, x14, #584
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d21c1 // add x1, x14, #840
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911121c1 // add x1, x14, #1096
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911521c1 // add x1, x14, #1352
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911921c1 // add x1, x14, #1608
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d21c1 // add x1, x14, #1864
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910131c1 // add x1, x14, #76
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910531c1 // add x1, x14, #332
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910931c1 // add x1, x14, #588
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d31c1 // add x1, x14, #844
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911131c1 // add x1, x14, #1100
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911531c1 // add x1, x14, #1356
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911931c1 // add x1, x14, #1612
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d31c1 // add x1, x14, #1868
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910141c1 // add x1, x14, #80
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910541c1 // add x1, x14, #336
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910941c1 // add x1, x14, #592
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d41c1 // add x1, x14, #848
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911141c1 // add x1, x14, #1104
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911541c1 // add x1, x14, #1360
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911941c1 // add x1, x14, #1616
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d41c1 // add x1, x14, #1872
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910151c1 // add x1, x14, #84
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910551c1 // add x1, x14, #340
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910951c1 // add x1, x14, #596
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d51c1 // add x1, x14, #852
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911151c1 // add x1, x14, #1108
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911551c1 // add x1, x14, #1364
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911951c1 // add x1, x14, #1620
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d51c1 // add x1, x14, #1876
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910161c1 // add x1, x14, #88
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910561c1 // add x1, x14, #344
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910961c1 // add x1, x14, #600
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d61c1 // add x1, x14, #856
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911161c1 // add x1, x14, #1112
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911561c1 // add x1, x14, #1368
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911961c1 // add x1, x14, #1624
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d61c1 // add x1, x14, #1880
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910171c1 // add x1, x14, #92
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910571c1 // add x1, x14, #348
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910971c1 // add x1, x14, #604
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d71c1 // add x1, x14, #860
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911171c1 // add x1, x14, #1116
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911571c1 // add x1, x14, #1372
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911971c1 // add x1, x14, #1628
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d71c1 // add x1, x14, #1884
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910181c1 // add x1, x14, #96
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910581c1 // add x1, x14, #352
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910981c1 // add x1, x14, #608
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d81c1 // add x1, x14, #864
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911181c1 // add x1, x14, #1120
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911581c1 // add x1, x14, #1376
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911981c1 // add x1, x14, #1632
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d81c1 // add x1, x14, #1888
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x910191c1 // add x1, x14, #100
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x910591c1 // add x1, x14, #356
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x910991c1 // add x1, x14, #612
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910d91c1 // add x1, x14, #868
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x911191c1 // add x1, x14, #1124
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x911591c1 // add x1, x14, #1380
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x911991c1 // add x1, x14, #1636
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911d91c1 // add x1, x14, #1892
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101a1c1 // add x1, x14, #104
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105a1c1 // add x1, x14, #360
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109a1c1 // add x1, x14, #616
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910da1c1 // add x1, x14, #872
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111a1c1 // add x1, x14, #1128
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115a1c1 // add x1, x14, #1384
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119a1c1 // add x1, x14, #1640
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911da1c1 // add x1, x14, #1896
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101b1c1 // add x1, x14, #108
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105b1c1 // add x1, x14, #364
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109b1c1 // add x1, x14, #620
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910db1c1 // add x1, x14, #876
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111b1c1 // add x1, x14, #1132
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115b1c1 // add x1, x14, #1388
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119b1c1 // add x1, x14, #1644
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911db1c1 // add x1, x14, #1900
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101c1c1 // add x1, x14, #112
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105c1c1 // add x1, x14, #368
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109c1c1 // add x1, x14, #624
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910dc1c1 // add x1, x14, #880
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111c1c1 // add x1, x14, #1136
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115c1c1 // add x1, x14, #1392
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119c1c1 // add x1, x14, #1648
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911dc1c1 // add x1, x14, #1904
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101d1c1 // add x1, x14, #116
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105d1c1 // add x1, x14, #372
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109d1c1 // add x1, x14, #628
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910dd1c1 // add x1, x14, #884
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111d1c1 // add x1, x14, #1140
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115d1c1 // add x1, x14, #1396
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119d1c1 // add x1, x14, #1652
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911dd1c1 // add x1, x14, #1908
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101e1c1 // add x1, x14, #120
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x9105e1c1 // add x1, x14, #376
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x9109e1c1 // add x1, x14, #632
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x910de1c1 // add x1, x14, #888
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x9111e1c1 // add x1, x14, #1144
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x9115e1c1 // add x1, x14, #1400
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x9119e1c1 // add x1, x14, #1656
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x911de1c1 // add x1, x14, #1912
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x9101f1c1 // add x1, x14, #124
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
-	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
-	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
-	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
-	WORD $0x9105f1c1 // add x1, x14, #380
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
-	WORD $0x4eb28484 // add v4.4s, v4.4s, v18.4s
-	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
-	WORD $0x4eb384a5 // add v5.4s, v5.4s, v19.4s
-	WORD $0x9109f1c1 // add x1, x14, #636
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
-	WORD $0x4eb484c6 // add v6.4s, v6.4s, v20.4s
-	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
-	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
-	WORD $0x910df1c1 // add x1, x14, #892
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
-	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
-	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
-	WORD $0x4eb78529 // add v9.4s, v9.4s, v23.4s
-	WORD $0x9111f1c1 // add x1, x14, #1148
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
-	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
-	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
-	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
-	WORD $0x9115f1c1 // add x1, x14, #1404
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
-	WORD $0x4eba858c // add v12.4s, v12.4s, v26.4s
-	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
-	WORD $0x4ebb85ad // add v13.4s, v13.4s, v27.4s
-	WORD $0x9119f1c1 // add x1, x14, #1660
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
-	WORD $0x3dc02c10 // ldr q16, [x0, #176]
-	WORD $0x4ebc8610 // add v16.4s, v16.4s, v28.4s
-	WORD $0x3d802c10 // str q16, [x0, #176]
-	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
-	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
-	WORD $0x911df1c1 // add x1, x14, #1916
-	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
-	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
-	WORD $0x3dc02410 // ldr q16, [x0, #144]
-	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
-	WORD $0x3d802410 // str q16, [x0, #144]
-	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
-	WORD $0x3dc0280f // ldr q15, [x0, #160]
-	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
-	WORD $0x3d80280f // str q15, [x0, #160]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT round3
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x9b067d8d // mul x13, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005a3 // str q3, [x13, #16]
-	WORD $0x9100058d // add x13, x12, #1
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a4 // str q4, [x13, #0]
-	WORD $0x3d8005a5 // str q5, [x13, #16]
-	WORD $0x9100098d // add x13, x12, #2
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a6 // str q6, [x13, #0]
-	WORD $0x3d8005a7 // str q7, [x13, #16]
-	WORD $0x91000d8d // add x13, x12, #3
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001a8 // str q8, [x13, #0]
-	WORD $0x3d8005a9 // str q9, [x13, #16]
-	WORD $0x9100118d // add x13, x12, #4
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001aa // str q10, [x13, #0]
-	WORD $0x3d8005ab // str q11, [x13, #16]
-	WORD $0x9100158d // add x13, x12, #5
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3d8001ac // str q12, [x13, #0]
-	WORD $0x3d8005ad // str q13, [x13, #16]
-	WORD $0x9100198d // add x13, x12, #6
-	WORD $0x9b067dad // mul x13, x13, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017dad // mul x13, x13, x1
-	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0x3dc02c02 // ldr q2, [x0, #176]
-	WORD $0x3d8001a2 // str q2, [x13, #0]
-	WORD $0x3d8005ae // str q14, [x13, #16]
-	WORD $0x91001d8c // add x12, x12, #7
-	WORD $0x9b067d8c // mul x12, x12, x6
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc02402 // ldr q2, [x0, #144]
-	WORD $0x3d800182 // str q2, [x12, #0]
-	WORD $0x3dc02802 // ldr q2, [x0, #160]
-	WORD $0x3d800582 // str q2, [x12, #16]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb07017f // cmp x11, x7
-	BLT token2
-	WORD $0x91000529 // add x9, x9, #1
-	WORD $0xeb08013f // cmp x9, x8
-	BLT row1
-	RET
-
 // peak_u63_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
 TEXT ·peak_u63_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
@@ -16869,6 +10851,3015 @@ round3:
 
 // peak_u63_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
 TEXT ·peak_u63_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0x91001ce7 // add x7, x7, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0x91001cc8 // add x8, x6, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12508 // lsr x8, x8, x1
+	WORD $0xd2800009 // movz x9, #0
+
+row1:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a004b // add x11, x2, x10
+	WORD $0x3dc00160 // ldr q0, [x11, #0]
+	WORD $0x3dc00561 // ldr q1, [x11, #16]
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
+
+token2:
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x3d802c0e // str q14, [x0, #176]
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x3d80240f // str q15, [x0, #144]
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0xd280000d // movz x13, #0
+
+round3:
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x8a0101ae // and x14, x13, x1
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x4d40c9cf // ld1r {v15.4s}, [x14]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910401c1 // add x1, x14, #256
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910801c1 // add x1, x14, #512
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c01c1 // add x1, x14, #768
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911001c1 // add x1, x14, #1024
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911401c1 // add x1, x14, #1280
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911801c1 // add x1, x14, #1536
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x6f00e41d // movi v29.2d, #0
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c01c1 // add x1, x14, #1792
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x6f00e41e // movi v30.2d, #0
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x6f00e41f // movi v31.2d, #0
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910811c1 // add x1, x14, #516
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c11c1 // add x1, x14, #772
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911011c1 // add x1, x14, #1028
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911411c1 // add x1, x14, #1284
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911811c1 // add x1, x14, #1540
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c11c1 // add x1, x14, #1796
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910821c1 // add x1, x14, #520
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c21c1 // add x1, x14, #776
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911021c1 // add x1, x14, #1032
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911421c1 // add x1, x14, #1288
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911821c1 // add x1, x14, #1544
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c21c1 // add x1, x14, #1800
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910431c1 // add x1, x14, #268
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910831c1 // add x1, x14, #524
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c31c1 // add x1, x14, #780
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911031c1 // add x1, x14, #1036
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911431c1 // add x1, x14, #1292
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911831c1 // add x1, x14, #1548
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c31c1 // add x1, x14, #1804
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910441c1 // add x1, x14, #272
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910841c1 // add x1, x14, #528
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c41c1 // add x1, x14, #784
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911041c1 // add x1, x14, #1040
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911441c1 // add x1, x14, #1296
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911841c1 // add x1, x14, #1552
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c41c1 // add x1, x14, #1808
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910051c1 // add x1, x14, #20
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910451c1 // add x1, x14, #276
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910851c1 // add x1, x14, #532
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c51c1 // add x1, x14, #788
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911051c1 // add x1, x14, #1044
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911451c1 // add x1, x14, #1300
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911851c1 // add x1, x14, #1556
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c51c1 // add x1, x14, #1812
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910061c1 // add x1, x14, #24
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910461c1 // add x1, x14, #280
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910861c1 // add x1, x14, #536
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c61c1 // add x1, x14, #792
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911061c1 // add x1, x14, #1048
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911461c1 // add x1, x14, #1304
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911861c1 // add x1, x14, #1560
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c61c1 // add x1, x14, #1816
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910471c1 // add x1, x14, #284
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910871c1 // add x1, x14, #540
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c71c1 // add x1, x14, #796
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911071c1 // add x1, x14, #1052
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911471c1 // add x1, x14, #1308
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911871c1 // add x1, x14, #1564
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c71c1 // add x1, x14, #1820
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910081c1 // add x1, x14, #32
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910481c1 // add x1, x14, #288
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910881c1 // add x1, x14, #544
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c81c1 // add x1, x14, #800
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911081c1 // add x1, x14, #1056
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911481c1 // add x1, x14, #1312
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911881c1 // add x1, x14, #1568
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c81c1 // add x1, x14, #1824
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910091c1 // add x1, x14, #36
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910891c1 // add x1, x14, #548
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910c91c1 // add x1, x14, #804
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911091c1 // add x1, x14, #1060
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911491c1 // add x1, x14, #1316
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911891c1 // add x1, x14, #1572
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911c91c1 // add x1, x14, #1828
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9100a1c1 // add x1, x14, #40
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910ca1c1 // add x1, x14, #808
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9110a1c1 // add x1, x14, #1064
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9114a1c1 // add x1, x14, #1320
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9118a1c1 // add x1, x14, #1576
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911ca1c1 // add x1, x14, #1832
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9100b1c1 // add x1, x14, #44
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9108b1c1 // add x1, x14, #556
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910cb1c1 // add x1, x14, #812
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9110b1c1 // add x1, x14, #1068
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9114b1c1 // add x1, x14, #1324
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9118b1c1 // add x1, x14, #1580
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911cb1c1 // add x1, x14, #1836
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9100c1c1 // add x1, x14, #48
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9108c1c1 // add x1, x14, #560
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910cc1c1 // add x1, x14, #816
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9110c1c1 // add x1, x14, #1072
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9114c1c1 // add x1, x14, #1328
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9118c1c1 // add x1, x14, #1584
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911cc1c1 // add x1, x14, #1840
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9100d1c1 // add x1, x14, #52
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9108d1c1 // add x1, x14, #564
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910cd1c1 // add x1, x14, #820
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9110d1c1 // add x1, x14, #1076
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9114d1c1 // add x1, x14, #1332
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9118d1c1 // add x1, x14, #1588
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911cd1c1 // add x1, x14, #1844
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9100e1c1 // add x1, x14, #56
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9108e1c1 // add x1, x14, #568
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910ce1c1 // add x1, x14, #824
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9110e1c1 // add x1, x14, #1080
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9114e1c1 // add x1, x14, #1336
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9118e1c1 // add x1, x14, #1592
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911ce1c1 // add x1, x14, #1848
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9100f1c1 // add x1, x14, #60
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9108f1c1 // add x1, x14, #572
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910cf1c1 // add x1, x14, #828
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9110f1c1 // add x1, x14, #1084
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9114f1c1 // add x1, x14, #1340
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9118f1c1 // add x1, x14, #1596
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911cf1c1 // add x1, x14, #1852
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910101c1 // add x1, x14, #64
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910901c1 // add x1, x14, #576
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d01c1 // add x1, x14, #832
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911101c1 // add x1, x14, #1088
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911501c1 // add x1, x14, #1344
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911901c1 // add x1, x14, #1600
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d01c1 // add x1, x14, #1856
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910111c1 // add x1, x14, #68
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910911c1 // add x1, x14, #580
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d11c1 // add x1, x14, #836
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911111c1 // add x1, x14, #1092
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911511c1 // add x1, x14, #1348
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911911c1 // add x1, x14, #1604
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d11c1 // add x1, x14, #1860
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910121c1 // add x1, x14, #72
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d21c1 // add x1, x14, #840
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911121c1 // add x1, x14, #1096
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911521c1 // add x1, x14, #1352
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911921c1 // add x1, x14, #1608
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d21c1 // add x1, x14, #1864
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910131c1 // add x1, x14, #76
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911131c1 // add x1, x14, #1100
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911531c1 // add x1, x14, #1356
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911931c1 // add x1, x14, #1612
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d31c1 // add x1, x14, #1868
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910141c1 // add x1, x14, #80
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d41c1 // add x1, x14, #848
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911141c1 // add x1, x14, #1104
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911541c1 // add x1, x14, #1360
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911941c1 // add x1, x14, #1616
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d41c1 // add x1, x14, #1872
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910151c1 // add x1, x14, #84
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d51c1 // add x1, x14, #852
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911151c1 // add x1, x14, #1108
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911551c1 // add x1, x14, #1364
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911951c1 // add x1, x14, #1620
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d51c1 // add x1, x14, #1876
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910161c1 // add x1, x14, #88
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d61c1 // add x1, x14, #856
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911161c1 // add x1, x14, #1112
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911561c1 // add x1, x14, #1368
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911961c1 // add x1, x14, #1624
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d61c1 // add x1, x14, #1880
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910171c1 // add x1, x14, #92
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d71c1 // add x1, x14, #860
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911171c1 // add x1, x14, #1116
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911571c1 // add x1, x14, #1372
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911971c1 // add x1, x14, #1628
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d71c1 // add x1, x14, #1884
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910181c1 // add x1, x14, #96
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d81c1 // add x1, x14, #864
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911181c1 // add x1, x14, #1120
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911581c1 // add x1, x14, #1376
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911981c1 // add x1, x14, #1632
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d81c1 // add x1, x14, #1888
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x910191c1 // add x1, x14, #100
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x910591c1 // add x1, x14, #356
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910d91c1 // add x1, x14, #868
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x911191c1 // add x1, x14, #1124
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x911591c1 // add x1, x14, #1380
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x911991c1 // add x1, x14, #1636
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911d91c1 // add x1, x14, #1892
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9101a1c1 // add x1, x14, #104
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9105a1c1 // add x1, x14, #360
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9109a1c1 // add x1, x14, #616
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910da1c1 // add x1, x14, #872
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9111a1c1 // add x1, x14, #1128
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9115a1c1 // add x1, x14, #1384
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9119a1c1 // add x1, x14, #1640
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911da1c1 // add x1, x14, #1896
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9101b1c1 // add x1, x14, #108
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9105b1c1 // add x1, x14, #364
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9109b1c1 // add x1, x14, #620
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9111b1c1 // add x1, x14, #1132
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9115b1c1 // add x1, x14, #1388
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9119b1c1 // add x1, x14, #1644
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911db1c1 // add x1, x14, #1900
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9101c1c1 // add x1, x14, #112
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9105c1c1 // add x1, x14, #368
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9109c1c1 // add x1, x14, #624
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9115c1c1 // add x1, x14, #1392
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9119c1c1 // add x1, x14, #1648
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911dc1c1 // add x1, x14, #1904
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9101d1c1 // add x1, x14, #116
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9105d1c1 // add x1, x14, #372
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9109d1c1 // add x1, x14, #628
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9111d1c1 // add x1, x14, #1140
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9115d1c1 // add x1, x14, #1396
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9119d1c1 // add x1, x14, #1652
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911dd1c1 // add x1, x14, #1908
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9101e1c1 // add x1, x14, #120
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x9105e1c1 // add x1, x14, #376
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x9109e1c1 // add x1, x14, #632
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x9111e1c1 // add x1, x14, #1144
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x9115e1c1 // add x1, x14, #1400
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x9119e1c1 // add x1, x14, #1656
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x911de1c1 // add x1, x14, #1912
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x9101f1c1 // add x1, x14, #124
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9410 // sdot v16.4s, v0.16b, v15.16b
+	WORD $0x4eb08442 // add v2.4s, v2.4s, v16.4s
+	WORD $0x4e8f9431 // sdot v17.4s, v1.16b, v15.16b
+	WORD $0x4eb18463 // add v3.4s, v3.4s, v17.4s
+	WORD $0x9105f1c1 // add x1, x14, #380
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9412 // sdot v18.4s, v0.16b, v15.16b
+	WORD $0x4eb28484 // add v4.4s, v4.4s, v18.4s
+	WORD $0x4e8f9433 // sdot v19.4s, v1.16b, v15.16b
+	WORD $0x4eb384a5 // add v5.4s, v5.4s, v19.4s
+	WORD $0x9109f1c1 // add x1, x14, #636
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9414 // sdot v20.4s, v0.16b, v15.16b
+	WORD $0x4eb484c6 // add v6.4s, v6.4s, v20.4s
+	WORD $0x4e8f9435 // sdot v21.4s, v1.16b, v15.16b
+	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
+	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9416 // sdot v22.4s, v0.16b, v15.16b
+	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
+	WORD $0x4e8f9437 // sdot v23.4s, v1.16b, v15.16b
+	WORD $0x4eb78529 // add v9.4s, v9.4s, v23.4s
+	WORD $0x9111f1c1 // add x1, x14, #1148
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f9418 // sdot v24.4s, v0.16b, v15.16b
+	WORD $0x4eb8854a // add v10.4s, v10.4s, v24.4s
+	WORD $0x4e8f9439 // sdot v25.4s, v1.16b, v15.16b
+	WORD $0x4eb9856b // add v11.4s, v11.4s, v25.4s
+	WORD $0x9115f1c1 // add x1, x14, #1404
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941a // sdot v26.4s, v0.16b, v15.16b
+	WORD $0x4eba858c // add v12.4s, v12.4s, v26.4s
+	WORD $0x4e8f943b // sdot v27.4s, v1.16b, v15.16b
+	WORD $0x4ebb85ad // add v13.4s, v13.4s, v27.4s
+	WORD $0x9119f1c1 // add x1, x14, #1660
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941c // sdot v28.4s, v0.16b, v15.16b
+	WORD $0x3dc02c10 // ldr q16, [x0, #176]
+	WORD $0x4ebc8610 // add v16.4s, v16.4s, v28.4s
+	WORD $0x3d802c10 // str q16, [x0, #176]
+	WORD $0x4e8f943d // sdot v29.4s, v1.16b, v15.16b
+	WORD $0x4ebd85ce // add v14.4s, v14.4s, v29.4s
+	WORD $0x911df1c1 // add x1, x14, #1916
+	WORD $0x4d40c82f // ld1r {v15.4s}, [x1]
+	WORD $0x4e8f941e // sdot v30.4s, v0.16b, v15.16b
+	WORD $0x3dc02410 // ldr q16, [x0, #144]
+	WORD $0x4ebe8610 // add v16.4s, v16.4s, v30.4s
+	WORD $0x3d802410 // str q16, [x0, #144]
+	WORD $0x4e8f943f // sdot v31.4s, v1.16b, v15.16b
+	WORD $0x3dc0280f // ldr q15, [x0, #160]
+	WORD $0x4ebf85ef // add v15.4s, v15.4s, v31.4s
+	WORD $0x3d80280f // str q15, [x0, #160]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0401bf // cmp x13, x4
+	BLT round3
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b067d8d // mul x13, x12, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3d8005a3 // str q3, [x13, #16]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a4 // str q4, [x13, #0]
+	WORD $0x3d8005a5 // str q5, [x13, #16]
+	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a6 // str q6, [x13, #0]
+	WORD $0x3d8005a7 // str q7, [x13, #16]
+	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a8 // str q8, [x13, #0]
+	WORD $0x3d8005a9 // str q9, [x13, #16]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001aa // str q10, [x13, #0]
+	WORD $0x3d8005ab // str q11, [x13, #16]
+	WORD $0x9100158d // add x13, x12, #5
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001ac // str q12, [x13, #0]
+	WORD $0x3d8005ad // str q13, [x13, #16]
+	WORD $0x9100198d // add x13, x12, #6
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3d8005ae // str q14, [x13, #16]
+	WORD $0x91001d8c // add x12, x12, #7
+	WORD $0x9b067d8c // mul x12, x12, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3d800182 // str q2, [x12, #0]
+	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3d800582 // str q2, [x12, #16]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb07017f // cmp x11, x7
+	BLT token2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb08013f // cmp x9, x8
+	BLT row1
+	RET
+
+// peak_u127_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
+TEXT ·peak_u127_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9400805 // ldr x5, [x0, #16]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0x91002ce7 // add x7, x7, #11
+	WORD $0xd2955568 // movz x8, #43691
+	WORD $0xf2b55548 // movk x8, #43690, lsl #16
+	WORD $0x9b077d07 // mul x7, x8, x7
+	WORD $0xd2800461 // movz x1, #35
+	WORD $0x9ac124e7 // lsr x7, x7, x1
+	WORD $0x91001cc8 // add x8, x6, #7
+	WORD $0xd2800061 // movz x1, #3
+	WORD $0x9ac12508 // lsr x8, x8, x1
+	WORD $0xd2800009 // movz x9, #0
+
+row1:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a004b // add x11, x2, x10
+	WORD $0x3dc00160 // ldr q0, [x11, #0]
+	WORD $0x3dc00561 // ldr q1, [x11, #16]
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0xd280000b // movz x11, #0
+
+token2:
+	WORD $0xd2818001 // movz x1, #3072
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d804407 // str q7, [x0, #272]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d803c07 // str q7, [x0, #240]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d803407 // str q7, [x0, #208]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d802c07 // str q7, [x0, #176]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d803007 // str q7, [x0, #192]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d802407 // str q7, [x0, #144]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d802807 // str q7, [x0, #160]
+	WORD $0xd280000d // movz x13, #0
+
+round3:
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x8a0101ae // and x14, x13, x1
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dce // mul x14, x14, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x4d40c9c7 // ld1r {v7.4s}, [x14]
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910401c1 // add x1, x14, #256
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910801c1 // add x1, x14, #512
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c01c1 // add x1, x14, #768
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911001c1 // add x1, x14, #1024
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911401c1 // add x1, x14, #1280
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911801c1 // add x1, x14, #1536
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c01c1 // add x1, x14, #1792
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912001c1 // add x1, x14, #2048
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912401c1 // add x1, x14, #2304
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912801c1 // add x1, x14, #2560
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x6f00e41d // movi v29.2d, #0
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c01c1 // add x1, x14, #2816
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x6f00e41e // movi v30.2d, #0
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x6f00e41f // movi v31.2d, #0
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910011c1 // add x1, x14, #4
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910411c1 // add x1, x14, #260
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910811c1 // add x1, x14, #516
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c11c1 // add x1, x14, #772
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911011c1 // add x1, x14, #1028
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911411c1 // add x1, x14, #1284
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911811c1 // add x1, x14, #1540
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c11c1 // add x1, x14, #1796
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912011c1 // add x1, x14, #2052
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912411c1 // add x1, x14, #2308
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912811c1 // add x1, x14, #2564
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c11c1 // add x1, x14, #2820
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910021c1 // add x1, x14, #8
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910421c1 // add x1, x14, #264
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910821c1 // add x1, x14, #520
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c21c1 // add x1, x14, #776
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911021c1 // add x1, x14, #1032
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911421c1 // add x1, x14, #1288
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911821c1 // add x1, x14, #1544
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c21c1 // add x1, x14, #1800
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912021c1 // add x1, x14, #2056
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912421c1 // add x1, x14, #2312
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912821c1 // add x1, x14, #2568
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c21c1 // add x1, x14, #2824
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910031c1 // add x1, x14, #12
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910431c1 // add x1, x14, #268
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910831c1 // add x1, x14, #524
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c31c1 // add x1, x14, #780
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911031c1 // add x1, x14, #1036
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911431c1 // add x1, x14, #1292
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911831c1 // add x1, x14, #1548
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c31c1 // add x1, x14, #1804
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912031c1 // add x1, x14, #2060
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912431c1 // add x1, x14, #2316
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912831c1 // add x1, x14, #2572
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c31c1 // add x1, x14, #2828
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910041c1 // add x1, x14, #16
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910441c1 // add x1, x14, #272
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910841c1 // add x1, x14, #528
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c41c1 // add x1, x14, #784
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911041c1 // add x1, x14, #1040
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911441c1 // add x1, x14, #1296
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911841c1 // add x1, x14, #1552
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c41c1 // add x1, x14, #1808
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912041c1 // add x1, x14, #2064
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912441c1 // add x1, x14, #2320
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912841c1 // add x1, x14, #2576
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c41c1 // add x1, x14, #2832
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910051c1 // add x1, x14, #20
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910451c1 // add x1, x14, #276
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910851c1 // add x1, x14, #532
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c51c1 // add x1, x14, #788
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911051c1 // add x1, x14, #1044
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911451c1 // add x1, x14, #1300
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911851c1 // add x1, x14, #1556
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c51c1 // add x1, x14, #1812
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912051c1 // add x1, x14, #2068
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912451c1 // add x1, x14, #2324
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912851c1 // add x1, x14, #2580
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c51c1 // add x1, x14, #2836
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910061c1 // add x1, x14, #24
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910461c1 // add x1, x14, #280
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910861c1 // add x1, x14, #536
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c61c1 // add x1, x14, #792
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911061c1 // add x1, x14, #1048
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911461c1 // add x1, x14, #1304
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911861c1 // add x1, x14, #1560
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c61c1 // add x1, x14, #1816
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912061c1 // add x1, x14, #2072
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912461c1 // add x1, x14, #2328
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912861c1 // add x1, x14, #2584
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c61c1 // add x1, x14, #2840
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910071c1 // add x1, x14, #28
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910471c1 // add x1, x14, #284
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910871c1 // add x1, x14, #540
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c71c1 // add x1, x14, #796
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911071c1 // add x1, x14, #1052
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911471c1 // add x1, x14, #1308
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911871c1 // add x1, x14, #1564
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c71c1 // add x1, x14, #1820
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912071c1 // add x1, x14, #2076
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912471c1 // add x1, x14, #2332
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912871c1 // add x1, x14, #2588
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c71c1 // add x1, x14, #2844
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910081c1 // add x1, x14, #32
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910481c1 // add x1, x14, #288
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910881c1 // add x1, x14, #544
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c81c1 // add x1, x14, #800
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911081c1 // add x1, x14, #1056
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911481c1 // add x1, x14, #1312
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911881c1 // add x1, x14, #1568
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c81c1 // add x1, x14, #1824
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912081c1 // add x1, x14, #2080
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912481c1 // add x1, x14, #2336
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912881c1 // add x1, x14, #2592
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c81c1 // add x1, x14, #2848
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910091c1 // add x1, x14, #36
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910491c1 // add x1, x14, #292
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910891c1 // add x1, x14, #548
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910c91c1 // add x1, x14, #804
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911091c1 // add x1, x14, #1060
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911491c1 // add x1, x14, #1316
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911891c1 // add x1, x14, #1572
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911c91c1 // add x1, x14, #1828
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912091c1 // add x1, x14, #2084
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912491c1 // add x1, x14, #2340
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912891c1 // add x1, x14, #2596
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912c91c1 // add x1, x14, #2852
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9100a1c1 // add x1, x14, #40
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9104a1c1 // add x1, x14, #296
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9108a1c1 // add x1, x14, #552
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910ca1c1 // add x1, x14, #808
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9110a1c1 // add x1, x14, #1064
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9114a1c1 // add x1, x14, #1320
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9118a1c1 // add x1, x14, #1576
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911ca1c1 // add x1, x14, #1832
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9120a1c1 // add x1, x14, #2088
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9124a1c1 // add x1, x14, #2344
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9128a1c1 // add x1, x14, #2600
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912ca1c1 // add x1, x14, #2856
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9100b1c1 // add x1, x14, #44
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9104b1c1 // add x1, x14, #300
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9108b1c1 // add x1, x14, #556
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910cb1c1 // add x1, x14, #812
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9110b1c1 // add x1, x14, #1068
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9114b1c1 // add x1, x14, #1324
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9118b1c1 // add x1, x14, #1580
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911cb1c1 // add x1, x14, #1836
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9120b1c1 // add x1, x14, #2092
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9124b1c1 // add x1, x14, #2348
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9128b1c1 // add x1, x14, #2604
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912cb1c1 // add x1, x14, #2860
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9100c1c1 // add x1, x14, #48
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9104c1c1 // add x1, x14, #304
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9108c1c1 // add x1, x14, #560
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910cc1c1 // add x1, x14, #816
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9110c1c1 // add x1, x14, #1072
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9114c1c1 // add x1, x14, #1328
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9118c1c1 // add x1, x14, #1584
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911cc1c1 // add x1, x14, #1840
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9120c1c1 // add x1, x14, #2096
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9124c1c1 // add x1, x14, #2352
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9128c1c1 // add x1, x14, #2608
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912cc1c1 // add x1, x14, #2864
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9100d1c1 // add x1, x14, #52
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9104d1c1 // add x1, x14, #308
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9108d1c1 // add x1, x14, #564
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910cd1c1 // add x1, x14, #820
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9110d1c1 // add x1, x14, #1076
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9114d1c1 // add x1, x14, #1332
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9118d1c1 // add x1, x14, #1588
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911cd1c1 // add x1, x14, #1844
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9120d1c1 // add x1, x14, #2100
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9124d1c1 // add x1, x14, #2356
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9128d1c1 // add x1, x14, #2612
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912cd1c1 // add x1, x14, #2868
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9100e1c1 // add x1, x14, #56
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9104e1c1 // add x1, x14, #312
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9108e1c1 // add x1, x14, #568
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910ce1c1 // add x1, x14, #824
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9110e1c1 // add x1, x14, #1080
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9114e1c1 // add x1, x14, #1336
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9118e1c1 // add x1, x14, #1592
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911ce1c1 // add x1, x14, #1848
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9120e1c1 // add x1, x14, #2104
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9124e1c1 // add x1, x14, #2360
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9128e1c1 // add x1, x14, #2616
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912ce1c1 // add x1, x14, #2872
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9100f1c1 // add x1, x14, #60
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9104f1c1 // add x1, x14, #316
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9108f1c1 // add x1, x14, #572
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910cf1c1 // add x1, x14, #828
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9110f1c1 // add x1, x14, #1084
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9114f1c1 // add x1, x14, #1340
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9118f1c1 // add x1, x14, #1596
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911cf1c1 // add x1, x14, #1852
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9120f1c1 // add x1, x14, #2108
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9124f1c1 // add x1, x14, #2364
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9128f1c1 // add x1, x14, #2620
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912cf1c1 // add x1, x14, #2876
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910101c1 // add x1, x14, #64
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910501c1 // add x1, x14, #320
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910901c1 // add x1, x14, #576
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d01c1 // add x1, x14, #832
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911101c1 // add x1, x14, #1088
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911501c1 // add x1, x14, #1344
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911901c1 // add x1, x14, #1600
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d01c1 // add x1, x14, #1856
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912101c1 // add x1, x14, #2112
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912501c1 // add x1, x14, #2368
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912901c1 // add x1, x14, #2624
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d01c1 // add x1, x14, #2880
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910111c1 // add x1, x14, #68
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910511c1 // add x1, x14, #324
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910911c1 // add x1, x14, #580
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d11c1 // add x1, x14, #836
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911111c1 // add x1, x14, #1092
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911511c1 // add x1, x14, #1348
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911911c1 // add x1, x14, #1604
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d11c1 // add x1, x14, #1860
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912111c1 // add x1, x14, #2116
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912511c1 // add x1, x14, #2372
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912911c1 // add x1, x14, #2628
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d11c1 // add x1, x14, #2884
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910121c1 // add x1, x14, #72
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910521c1 // add x1, x14, #328
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910921c1 // add x1, x14, #584
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d21c1 // add x1, x14, #840
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911121c1 // add x1, x14, #1096
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911521c1 // add x1, x14, #1352
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911921c1 // add x1, x14, #1608
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d21c1 // add x1, x14, #1864
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912121c1 // add x1, x14, #2120
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912521c1 // add x1, x14, #2376
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912921c1 // add x1, x14, #2632
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d21c1 // add x1, x14, #2888
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910131c1 // add x1, x14, #76
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910531c1 // add x1, x14, #332
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910931c1 // add x1, x14, #588
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d31c1 // add x1, x14, #844
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911131c1 // add x1, x14, #1100
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911531c1 // add x1, x14, #1356
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911931c1 // add x1, x14, #1612
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d31c1 // add x1, x14, #1868
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912131c1 // add x1, x14, #2124
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912531c1 // add x1, x14, #2380
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912931c1 // add x1, x14, #2636
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d31c1 // add x1, x14, #2892
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910141c1 // add x1, x14, #80
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910541c1 // add x1, x14, #336
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910941c1 // add x1, x14, #592
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d41c1 // add x1, x14, #848
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911141c1 // add x1, x14, #1104
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911541c1 // add x1, x14, #1360
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911941c1 // add x1, x14, #1616
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d41c1 // add x1, x14, #1872
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912141c1 // add x1, x14, #2128
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912541c1 // add x1, x14, #2384
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912941c1 // add x1, x14, #2640
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d41c1 // add x1, x14, #2896
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910151c1 // add x1, x14, #84
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910551c1 // add x1, x14, #340
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910951c1 // add x1, x14, #596
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d51c1 // add x1, x14, #852
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911151c1 // add x1, x14, #1108
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911551c1 // add x1, x14, #1364
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911951c1 // add x1, x14, #1620
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d51c1 // add x1, x14, #1876
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912151c1 // add x1, x14, #2132
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912551c1 // add x1, x14, #2388
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912951c1 // add x1, x14, #2644
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d51c1 // add x1, x14, #2900
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910161c1 // add x1, x14, #88
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910561c1 // add x1, x14, #344
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910961c1 // add x1, x14, #600
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d61c1 // add x1, x14, #856
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911161c1 // add x1, x14, #1112
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911561c1 // add x1, x14, #1368
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911961c1 // add x1, x14, #1624
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d61c1 // add x1, x14, #1880
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912161c1 // add x1, x14, #2136
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912561c1 // add x1, x14, #2392
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912961c1 // add x1, x14, #2648
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d61c1 // add x1, x14, #2904
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910171c1 // add x1, x14, #92
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910571c1 // add x1, x14, #348
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910971c1 // add x1, x14, #604
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d71c1 // add x1, x14, #860
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911171c1 // add x1, x14, #1116
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911571c1 // add x1, x14, #1372
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911971c1 // add x1, x14, #1628
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d71c1 // add x1, x14, #1884
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912171c1 // add x1, x14, #2140
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912571c1 // add x1, x14, #2396
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912971c1 // add x1, x14, #2652
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d71c1 // add x1, x14, #2908
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910181c1 // add x1, x14, #96
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910581c1 // add x1, x14, #352
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910981c1 // add x1, x14, #608
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d81c1 // add x1, x14, #864
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911181c1 // add x1, x14, #1120
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911581c1 // add x1, x14, #1376
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911981c1 // add x1, x14, #1632
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d81c1 // add x1, x14, #1888
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912181c1 // add x1, x14, #2144
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912581c1 // add x1, x14, #2400
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912981c1 // add x1, x14, #2656
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d81c1 // add x1, x14, #2912
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x910191c1 // add x1, x14, #100
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x910591c1 // add x1, x14, #356
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x910991c1 // add x1, x14, #612
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910d91c1 // add x1, x14, #868
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x911191c1 // add x1, x14, #1124
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x911591c1 // add x1, x14, #1380
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x911991c1 // add x1, x14, #1636
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911d91c1 // add x1, x14, #1892
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x912191c1 // add x1, x14, #2148
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x912591c1 // add x1, x14, #2404
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x912991c1 // add x1, x14, #2660
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912d91c1 // add x1, x14, #2916
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9101a1c1 // add x1, x14, #104
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9105a1c1 // add x1, x14, #360
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9109a1c1 // add x1, x14, #616
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910da1c1 // add x1, x14, #872
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9111a1c1 // add x1, x14, #1128
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9115a1c1 // add x1, x14, #1384
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9119a1c1 // add x1, x14, #1640
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911da1c1 // add x1, x14, #1896
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9121a1c1 // add x1, x14, #2152
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9125a1c1 // add x1, x14, #2408
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9129a1c1 // add x1, x14, #2664
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912da1c1 // add x1, x14, #2920
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9101b1c1 // add x1, x14, #108
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9105b1c1 // add x1, x14, #364
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9109b1c1 // add x1, x14, #620
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910db1c1 // add x1, x14, #876
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9111b1c1 // add x1, x14, #1132
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9115b1c1 // add x1, x14, #1388
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9119b1c1 // add x1, x14, #1644
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911db1c1 // add x1, x14, #1900
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9121b1c1 // add x1, x14, #2156
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9125b1c1 // add x1, x14, #2412
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9129b1c1 // add x1, x14, #2668
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912db1c1 // add x1, x14, #2924
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9101c1c1 // add x1, x14, #112
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9105c1c1 // add x1, x14, #368
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9109c1c1 // add x1, x14, #624
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910dc1c1 // add x1, x14, #880
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9111c1c1 // add x1, x14, #1136
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9115c1c1 // add x1, x14, #1392
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9119c1c1 // add x1, x14, #1648
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911dc1c1 // add x1, x14, #1904
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9121c1c1 // add x1, x14, #2160
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9125c1c1 // add x1, x14, #2416
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9129c1c1 // add x1, x14, #2672
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912dc1c1 // add x1, x14, #2928
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9101d1c1 // add x1, x14, #116
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9105d1c1 // add x1, x14, #372
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9109d1c1 // add x1, x14, #628
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910dd1c1 // add x1, x14, #884
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9111d1c1 // add x1, x14, #1140
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9115d1c1 // add x1, x14, #1396
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9119d1c1 // add x1, x14, #1652
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911dd1c1 // add x1, x14, #1908
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9121d1c1 // add x1, x14, #2164
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9125d1c1 // add x1, x14, #2420
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9129d1c1 // add x1, x14, #2676
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912dd1c1 // add x1, x14, #2932
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9101e1c1 // add x1, x14, #120
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x9105e1c1 // add x1, x14, #376
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x9109e1c1 // add x1, x14, #632
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x910de1c1 // add x1, x14, #888
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x9111e1c1 // add x1, x14, #1144
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x9115e1c1 // add x1, x14, #1400
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x9119e1c1 // add x1, x14, #1656
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x911de1c1 // add x1, x14, #1912
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x9121e1c1 // add x1, x14, #2168
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x9125e1c1 // add x1, x14, #2424
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x9129e1c1 // add x1, x14, #2680
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x912de1c1 // add x1, x14, #2936
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x9101f1c1 // add x1, x14, #124
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879408 // sdot v8.4s, v0.16b, v7.16b
+	WORD $0x4ea88442 // add v2.4s, v2.4s, v8.4s
+	WORD $0x4e879429 // sdot v9.4s, v1.16b, v7.16b
+	WORD $0x4ea98463 // add v3.4s, v3.4s, v9.4s
+	WORD $0x9105f1c1 // add x1, x14, #380
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940a // sdot v10.4s, v0.16b, v7.16b
+	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
+	WORD $0x4e87942b // sdot v11.4s, v1.16b, v7.16b
+	WORD $0x4eab84a5 // add v5.4s, v5.4s, v11.4s
+	WORD $0x9109f1c1 // add x1, x14, #636
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940c // sdot v12.4s, v0.16b, v7.16b
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x4eac8508 // add v8.4s, v8.4s, v12.4s
+	WORD $0x3d806c08 // str q8, [x0, #432]
+	WORD $0x4e87942d // sdot v13.4s, v1.16b, v7.16b
+	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
+	WORD $0x910df1c1 // add x1, x14, #892
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87940e // sdot v14.4s, v0.16b, v7.16b
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4eae8508 // add v8.4s, v8.4s, v14.4s
+	WORD $0x3d806408 // str q8, [x0, #400]
+	WORD $0x4e87942f // sdot v15.4s, v1.16b, v7.16b
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4eaf84e7 // add v7.4s, v7.4s, v15.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x9111f1c1 // add x1, x14, #1148
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879410 // sdot v16.4s, v0.16b, v7.16b
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x4eb08508 // add v8.4s, v8.4s, v16.4s
+	WORD $0x3d805c08 // str q8, [x0, #368]
+	WORD $0x4e879431 // sdot v17.4s, v1.16b, v7.16b
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4eb184e7 // add v7.4s, v7.4s, v17.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x9115f1c1 // add x1, x14, #1404
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879412 // sdot v18.4s, v0.16b, v7.16b
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4eb28508 // add v8.4s, v8.4s, v18.4s
+	WORD $0x3d805408 // str q8, [x0, #336]
+	WORD $0x4e879433 // sdot v19.4s, v1.16b, v7.16b
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4eb384e7 // add v7.4s, v7.4s, v19.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x9119f1c1 // add x1, x14, #1660
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879414 // sdot v20.4s, v0.16b, v7.16b
+	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x4eb48508 // add v8.4s, v8.4s, v20.4s
+	WORD $0x3d804c08 // str q8, [x0, #304]
+	WORD $0x4e879435 // sdot v21.4s, v1.16b, v7.16b
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4eb584e7 // add v7.4s, v7.4s, v21.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x911df1c1 // add x1, x14, #1916
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879416 // sdot v22.4s, v0.16b, v7.16b
+	WORD $0x3dc04408 // ldr q8, [x0, #272]
+	WORD $0x4eb68508 // add v8.4s, v8.4s, v22.4s
+	WORD $0x3d804408 // str q8, [x0, #272]
+	WORD $0x4e879437 // sdot v23.4s, v1.16b, v7.16b
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4eb784e7 // add v7.4s, v7.4s, v23.4s
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x9121f1c1 // add x1, x14, #2172
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e879418 // sdot v24.4s, v0.16b, v7.16b
+	WORD $0x3dc03c08 // ldr q8, [x0, #240]
+	WORD $0x4eb88508 // add v8.4s, v8.4s, v24.4s
+	WORD $0x3d803c08 // str q8, [x0, #240]
+	WORD $0x4e879439 // sdot v25.4s, v1.16b, v7.16b
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x4eb984e7 // add v7.4s, v7.4s, v25.4s
+	WORD $0x3d804007 // str q7, [x0, #256]
+	WORD $0x9125f1c1 // add x1, x14, #2428
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941a // sdot v26.4s, v0.16b, v7.16b
+	WORD $0x3dc03408 // ldr q8, [x0, #208]
+	WORD $0x4eba8508 // add v8.4s, v8.4s, v26.4s
+	WORD $0x3d803408 // str q8, [x0, #208]
+	WORD $0x4e87943b // sdot v27.4s, v1.16b, v7.16b
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
+	WORD $0x4ebb84e7 // add v7.4s, v7.4s, v27.4s
+	WORD $0x3d803807 // str q7, [x0, #224]
+	WORD $0x9129f1c1 // add x1, x14, #2684
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941c // sdot v28.4s, v0.16b, v7.16b
+	WORD $0x3dc02c08 // ldr q8, [x0, #176]
+	WORD $0x4ebc8508 // add v8.4s, v8.4s, v28.4s
+	WORD $0x3d802c08 // str q8, [x0, #176]
+	WORD $0x4e87943d // sdot v29.4s, v1.16b, v7.16b
+	WORD $0x3dc03007 // ldr q7, [x0, #192]
+	WORD $0x4ebd84e7 // add v7.4s, v7.4s, v29.4s
+	WORD $0x3d803007 // str q7, [x0, #192]
+	WORD $0x912df1c1 // add x1, x14, #2940
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
+	WORD $0x4e87941e // sdot v30.4s, v0.16b, v7.16b
+	WORD $0x3dc02408 // ldr q8, [x0, #144]
+	WORD $0x4ebe8508 // add v8.4s, v8.4s, v30.4s
+	WORD $0x3d802408 // str q8, [x0, #144]
+	WORD $0x4e87943f // sdot v31.4s, v1.16b, v7.16b
+	WORD $0x3dc02807 // ldr q7, [x0, #160]
+	WORD $0x4ebf84e7 // add v7.4s, v7.4s, v31.4s
+	WORD $0x3d802807 // str q7, [x0, #160]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xeb0401bf // cmp x13, x4
+	BLT round3
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x9b067d8d // mul x13, x12, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3d8005a3 // str q3, [x13, #16]
+	WORD $0x9100058d // add x13, x12, #1
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8001a4 // str q4, [x13, #0]
+	WORD $0x3d8005a5 // str q5, [x13, #16]
+	WORD $0x9100098d // add x13, x12, #2
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06c02 // ldr q2, [x0, #432]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3d8005a6 // str q6, [x13, #16]
+	WORD $0x91000d8d // add x13, x12, #3
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc06402 // ldr q2, [x0, #400]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc06802 // ldr q2, [x0, #416]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100118d // add x13, x12, #4
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc05c02 // ldr q2, [x0, #368]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc06002 // ldr q2, [x0, #384]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100158d // add x13, x12, #5
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc05402 // ldr q2, [x0, #336]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc05802 // ldr q2, [x0, #352]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100198d // add x13, x12, #6
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc05002 // ldr q2, [x0, #320]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x91001d8d // add x13, x12, #7
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100218d // add x13, x12, #8
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100258d // add x13, x12, #9
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x9100298d // add x13, x12, #10
+	WORD $0x9b067dad // mul x13, x13, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x3dc03002 // ldr q2, [x0, #192]
+	WORD $0x3d8005a2 // str q2, [x13, #16]
+	WORD $0x91002d8c // add x12, x12, #11
+	WORD $0x9b067d8c // mul x12, x12, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x3d800182 // str q2, [x12, #0]
+	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x3d800582 // str q2, [x12, #16]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb07017f // cmp x11, x7
+	BLT token2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb08013f // cmp x9, x8
+	BLT row1
+	RET
+
+// peak_u127_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
+TEXT ·peak_u127_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9400403 // ldr x3, [x0, #8]

@@ -1045,3 +1045,581 @@ group4:
 	JLT          token1
 	VZEROUPPER
 	RET
+
+// quantize_b256g32z128_avx2: lane: lanes(8); value: lanes(8)
+TEXT ·quantize_b256g32z128_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 192(DI)
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         8(DI), BX
+	MOVQ         88(DI), CX
+	MOVL         $0xffffff80, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         72(DI), DX
+	MOVQ         64(DI), SI
+	MOVQ         $+0, R8
+
+token1:
+	MOVQ   R8, R9
+	MOVQ   192(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   160(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+292, R8, R10
+	LEAQ   (BX)(R10*1), R10
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q  $+1024, R11, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	VMOVAPS Y1, Y8
+	MOVQ    $+0, R13
+
+chunk3:
+	IMUL3Q     $+128, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    (R14), Y9
+	VMOVUPS    32(R14), Y10
+	VMOVUPS    64(R14), Y11
+	VMOVUPS    96(R14), Y12
+	VPAND      Y0, Y9, Y9
+	VPAND      Y0, Y10, Y10
+	VPAND      Y0, Y11, Y11
+	VPAND      Y0, Y12, Y12
+	VMAXPS     Y5, Y9, Y5
+	VMAXPS     Y6, Y10, Y6
+	VMAXPS     Y7, Y11, Y7
+	VMAXPS     Y8, Y12, Y8
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
+	JLT        chunk3
+	VMAXPS     Y7, Y5, Y5
+	VMAXPS     Y8, Y6, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPERM2I128 $0x01, Y5, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPSHUFD    $0x4e, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPSHUFD    $0xb1, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VMULPS     Y2, Y5, Y6
+	VDIVPS     Y5, Y3, Y5
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+292, R13, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVSS     X6, 256(R13)
+	MOVQ       $+0, R14
+
+group4:
+	IMUL3Q       $+128, R14, R15
+	LEAQ         (R12)(R15*1), R15
+	VMULPS       (R15), Y5, Y6
+	VMULPS       32(R15), Y5, Y7
+	VMULPS       64(R15), Y5, Y8
+	VMULPS       96(R15), Y5, Y9
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	IMUL3Q       $+32, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VEXTRACTI128 $0x01, Y6, X10
+	VPACKSSDW    X10, X6, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, (R15)
+	VEXTRACTI128 $0x01, Y7, X10
+	VPACKSSDW    X10, X7, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, 8(R15)
+	VEXTRACTI128 $0x01, Y8, X10
+	VPACKSSDW    X10, X8, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, 16(R15)
+	VEXTRACTI128 $0x01, Y9, X10
+	VPACKSSDW    X10, X9, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, 24(R15)
+	VPADDD       Y7, Y6, Y10
+	VPADDD       Y8, Y10, Y10
+	VPADDD       Y9, Y10, Y10
+	VPERM2I128   $0x01, Y10, Y10, Y11
+	VPADDD       Y11, Y10, Y10
+	VPSHUFD      $0x4e, Y10, Y12
+	VPADDD       Y12, Y10, Y10
+	VPSHUFD      $0xb1, Y10, Y10
+	VPMULLD      Y4, Y6, Y6
+	VPMULLD      Y4, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y8, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y11, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y12, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y10, Y7
+	VPADDD       Y7, Y6, Y6
+	IMUL3Q       $+4, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VMOVSS       X6, 260(R15)
+	ADDQ         $+1, R14
+	CMPQ         R14, $+8
+	JLT          group4
+	ADDQ         $+1, R11
+	CMPQ         R11, DX
+	JLT          block2
+	ADDQ         $+1, R8
+	CMPQ         R8, SI
+	JLT          token1
+	VZEROUPPER
+	RET
+
+// quantize_b256g32z16_avx2: lane: lanes(8); value: lanes(8)
+TEXT ·quantize_b256g32z16_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 192(DI)
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         8(DI), BX
+	MOVQ         88(DI), CX
+	MOVL         $0xfffffff0, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         72(DI), DX
+	MOVQ         64(DI), SI
+	MOVQ         $+0, R8
+
+token1:
+	MOVQ   R8, R9
+	MOVQ   192(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   160(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+292, R8, R10
+	LEAQ   (BX)(R10*1), R10
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q  $+1024, R11, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	VMOVAPS Y1, Y8
+	MOVQ    $+0, R13
+
+chunk3:
+	IMUL3Q     $+128, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    (R14), Y9
+	VMOVUPS    32(R14), Y10
+	VMOVUPS    64(R14), Y11
+	VMOVUPS    96(R14), Y12
+	VPAND      Y0, Y9, Y9
+	VPAND      Y0, Y10, Y10
+	VPAND      Y0, Y11, Y11
+	VPAND      Y0, Y12, Y12
+	VMAXPS     Y5, Y9, Y5
+	VMAXPS     Y6, Y10, Y6
+	VMAXPS     Y7, Y11, Y7
+	VMAXPS     Y8, Y12, Y8
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
+	JLT        chunk3
+	VMAXPS     Y7, Y5, Y5
+	VMAXPS     Y8, Y6, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPERM2I128 $0x01, Y5, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPSHUFD    $0x4e, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPSHUFD    $0xb1, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VMULPS     Y2, Y5, Y6
+	VDIVPS     Y5, Y3, Y5
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+292, R13, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVSS     X6, 256(R13)
+	MOVQ       $+0, R14
+
+group4:
+	IMUL3Q       $+128, R14, R15
+	LEAQ         (R12)(R15*1), R15
+	VMULPS       (R15), Y5, Y6
+	VMULPS       32(R15), Y5, Y7
+	VMULPS       64(R15), Y5, Y8
+	VMULPS       96(R15), Y5, Y9
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	IMUL3Q       $+32, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VEXTRACTI128 $0x01, Y6, X10
+	VPACKSSDW    X10, X6, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, (R15)
+	VEXTRACTI128 $0x01, Y7, X10
+	VPACKSSDW    X10, X7, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, 8(R15)
+	VEXTRACTI128 $0x01, Y8, X10
+	VPACKSSDW    X10, X8, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, 16(R15)
+	VEXTRACTI128 $0x01, Y9, X10
+	VPACKSSDW    X10, X9, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, 24(R15)
+	VPADDD       Y7, Y6, Y10
+	VPADDD       Y8, Y10, Y10
+	VPADDD       Y9, Y10, Y10
+	VPERM2I128   $0x01, Y10, Y10, Y11
+	VPADDD       Y11, Y10, Y10
+	VPSHUFD      $0x4e, Y10, Y12
+	VPADDD       Y12, Y10, Y10
+	VPSHUFD      $0xb1, Y10, Y10
+	VPMULLD      Y4, Y6, Y6
+	VPMULLD      Y4, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y8, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y11, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y12, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y10, Y7
+	VPADDD       Y7, Y6, Y6
+	IMUL3Q       $+4, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VMOVSS       X6, 260(R15)
+	ADDQ         $+1, R14
+	CMPQ         R14, $+8
+	JLT          group4
+	ADDQ         $+1, R11
+	CMPQ         R11, DX
+	JLT          block2
+	ADDQ         $+1, R8
+	CMPQ         R8, SI
+	JLT          token1
+	VZEROUPPER
+	RET
+
+// quantize_b256g32z64_avx2: lane: lanes(8); value: lanes(8)
+TEXT ·quantize_b256g32z64_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 192(DI)
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         8(DI), BX
+	MOVQ         88(DI), CX
+	MOVL         $0xffffffc0, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         72(DI), DX
+	MOVQ         64(DI), SI
+	MOVQ         $+0, R8
+
+token1:
+	MOVQ   R8, R9
+	MOVQ   192(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   160(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+292, R8, R10
+	LEAQ   (BX)(R10*1), R10
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q  $+1024, R11, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	VMOVAPS Y1, Y8
+	MOVQ    $+0, R13
+
+chunk3:
+	IMUL3Q     $+128, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    (R14), Y9
+	VMOVUPS    32(R14), Y10
+	VMOVUPS    64(R14), Y11
+	VMOVUPS    96(R14), Y12
+	VPAND      Y0, Y9, Y9
+	VPAND      Y0, Y10, Y10
+	VPAND      Y0, Y11, Y11
+	VPAND      Y0, Y12, Y12
+	VMAXPS     Y5, Y9, Y5
+	VMAXPS     Y6, Y10, Y6
+	VMAXPS     Y7, Y11, Y7
+	VMAXPS     Y8, Y12, Y8
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
+	JLT        chunk3
+	VMAXPS     Y7, Y5, Y5
+	VMAXPS     Y8, Y6, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPERM2I128 $0x01, Y5, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPSHUFD    $0x4e, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPSHUFD    $0xb1, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VMULPS     Y2, Y5, Y6
+	VDIVPS     Y5, Y3, Y5
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+292, R13, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVSS     X6, 256(R13)
+	MOVQ       $+0, R14
+
+group4:
+	IMUL3Q       $+128, R14, R15
+	LEAQ         (R12)(R15*1), R15
+	VMULPS       (R15), Y5, Y6
+	VMULPS       32(R15), Y5, Y7
+	VMULPS       64(R15), Y5, Y8
+	VMULPS       96(R15), Y5, Y9
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	VCVTPS2DQ    Y8, Y8
+	VCVTPS2DQ    Y9, Y9
+	IMUL3Q       $+32, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VEXTRACTI128 $0x01, Y6, X10
+	VPACKSSDW    X10, X6, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, (R15)
+	VEXTRACTI128 $0x01, Y7, X10
+	VPACKSSDW    X10, X7, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, 8(R15)
+	VEXTRACTI128 $0x01, Y8, X10
+	VPACKSSDW    X10, X8, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, 16(R15)
+	VEXTRACTI128 $0x01, Y9, X10
+	VPACKSSDW    X10, X9, X10
+	VPACKSSWB    X10, X10, X10
+	VMOVQ        X10, 24(R15)
+	VPADDD       Y7, Y6, Y10
+	VPADDD       Y8, Y10, Y10
+	VPADDD       Y9, Y10, Y10
+	VPERM2I128   $0x01, Y10, Y10, Y11
+	VPADDD       Y11, Y10, Y10
+	VPSHUFD      $0x4e, Y10, Y12
+	VPADDD       Y12, Y10, Y10
+	VPSHUFD      $0xb1, Y10, Y10
+	VPMULLD      Y4, Y6, Y6
+	VPMULLD      Y4, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y8, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y11, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y12, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y10, Y7
+	VPADDD       Y7, Y6, Y6
+	IMUL3Q       $+4, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VMOVSS       X6, 260(R15)
+	ADDQ         $+1, R14
+	CMPQ         R14, $+8
+	JLT          group4
+	ADDQ         $+1, R11
+	CMPQ         R11, DX
+	JLT          block2
+	ADDQ         $+1, R8
+	CMPQ         R8, SI
+	JLT          token1
+	VZEROUPPER
+	RET
+
+// quantize_b256g16z64_avx2: lane: lanes(8); value: lanes(8)
+TEXT ·quantize_b256g16z64_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 192(DI)
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVQ         8(DI), BX
+	MOVQ         88(DI), CX
+	MOVL         $0xffffffc0, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         72(DI), DX
+	MOVQ         64(DI), SI
+	MOVQ         $+0, R8
+
+token1:
+	MOVQ   R8, R9
+	MOVQ   192(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   160(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+324, R8, R10
+	LEAQ   (BX)(R10*1), R10
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q  $+1024, R11, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVAPS Y1, Y5
+	VMOVAPS Y1, Y6
+	VMOVAPS Y1, Y7
+	VMOVAPS Y1, Y8
+	MOVQ    $+0, R13
+
+chunk3:
+	IMUL3Q     $+128, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    (R14), Y9
+	VMOVUPS    32(R14), Y10
+	VMOVUPS    64(R14), Y11
+	VMOVUPS    96(R14), Y12
+	VPAND      Y0, Y9, Y9
+	VPAND      Y0, Y10, Y10
+	VPAND      Y0, Y11, Y11
+	VPAND      Y0, Y12, Y12
+	VMAXPS     Y5, Y9, Y5
+	VMAXPS     Y6, Y10, Y6
+	VMAXPS     Y7, Y11, Y7
+	VMAXPS     Y8, Y12, Y8
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
+	JLT        chunk3
+	VMAXPS     Y7, Y5, Y5
+	VMAXPS     Y8, Y6, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPERM2I128 $0x01, Y5, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPSHUFD    $0x4e, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VPSHUFD    $0xb1, Y5, Y6
+	VMAXPS     Y6, Y5, Y5
+	VMULPS     Y2, Y5, Y6
+	VDIVPS     Y5, Y3, Y5
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+324, R13, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVSS     X6, 256(R13)
+	MOVQ       $+0, R14
+
+group4:
+	IMUL3Q       $+64, R14, R15
+	LEAQ         (R12)(R15*1), R15
+	VMULPS       (R15), Y5, Y6
+	VMULPS       32(R15), Y5, Y7
+	VCVTPS2DQ    Y6, Y6
+	VCVTPS2DQ    Y7, Y7
+	IMUL3Q       $+16, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VEXTRACTI128 $0x01, Y6, X8
+	VPACKSSDW    X8, X6, X8
+	VPACKSSWB    X8, X8, X8
+	VMOVQ        X8, (R15)
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X8
+	VPACKSSWB    X8, X8, X8
+	VMOVQ        X8, 8(R15)
+	VPADDD       Y7, Y6, Y8
+	VPERM2I128   $0x01, Y8, Y8, Y9
+	VPADDD       Y9, Y8, Y8
+	VPSHUFD      $0x4e, Y8, Y10
+	VPADDD       Y10, Y8, Y8
+	VPSHUFD      $0xb1, Y8, Y8
+	VPMULLD      Y4, Y6, Y6
+	VPMULLD      Y4, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y9, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y10, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMULLD      Y4, Y8, Y7
+	VPADDD       Y7, Y6, Y6
+	IMUL3Q       $+4, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VMOVSS       X6, 260(R15)
+	ADDQ         $+1, R14
+	CMPQ         R14, $+16
+	JLT          group4
+	ADDQ         $+1, R11
+	CMPQ         R11, DX
+	JLT          block2
+	ADDQ         $+1, R8
+	CMPQ         R8, SI
+	JLT          token1
+	VZEROUPPER
+	RET

@@ -832,3 +832,461 @@ group4:
 	JLT        token1
 	VZEROUPPER
 	RET
+
+// quantize_b256g32z128_avx512: lane: lanes(16); value: lanes(16)
+TEXT ·quantize_b256g32z128_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         8(DI), BX
+	MOVQ         88(DI), CX
+	MOVL         $0xffffff80, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         72(DI), DX
+	MOVQ         64(DI), SI
+	MOVQ         $+0, R8
+
+token1:
+	MOVQ   R8, R9
+	MOVQ   256(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   192(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+292, R8, R10
+	LEAQ   (BX)(R10*1), R10
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q  $+1024, R11, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVAPS Z1, Z5
+	VMOVAPS Z1, Z6
+	MOVQ    $+0, R13
+
+chunk3:
+	IMUL3Q     $+128, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    (R14), Z7
+	VMOVUPS    64(R14), Z8
+	VPANDD     Z0, Z7, Z7
+	VPANDD     Z0, Z8, Z8
+	VMAXPS     Z5, Z7, Z5
+	VMAXPS     Z6, Z8, Z6
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
+	JLT        chunk3
+	VMAXPS     Z6, Z5, Z5
+	VSHUFI32X4 $0x4e, Z5, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VSHUFI32X4 $0xb1, Z5, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VPSHUFD    $0x4e, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VPSHUFD    $0xb1, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VMULPS     Z2, Z5, Z6
+	VDIVPS     Z5, Z3, Z5
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+292, R13, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVSS     X6, 256(R13)
+	MOVQ       $+0, R14
+
+group4:
+	IMUL3Q     $+128, R14, R15
+	LEAQ       (R12)(R15*1), R15
+	VMULPS     (R15), Z5, Z6
+	VMULPS     64(R15), Z5, Z7
+	VCVTPS2DQ  Z6, Z6
+	VCVTPS2DQ  Z7, Z7
+	IMUL3Q     $+32, R14, R15
+	LEAQ       (R13)(R15*1), R15
+	VPMOVDB    Z6, (R15)
+	VPMOVDB    Z7, 16(R15)
+	VPADDD     Z7, Z6, Z8
+	VSHUFI32X4 $0x4e, Z8, Z8, Z9
+	VPADDD     Z9, Z8, Z8
+	VSHUFI32X4 $0xb1, Z8, Z8, Z10
+	VPADDD     Z10, Z8, Z8
+	VPSHUFD    $0x4e, Z8, Z11
+	VPADDD     Z11, Z8, Z8
+	VPSHUFD    $0xb1, Z8, Z8
+	VPMULLD    Z4, Z6, Z6
+	VPMULLD    Z4, Z7, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z9, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z10, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z11, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z8, Z7
+	VPADDD     Z7, Z6, Z6
+	IMUL3Q     $+4, R14, R15
+	LEAQ       (R13)(R15*1), R15
+	VMOVSS     X6, 260(R15)
+	ADDQ       $+1, R14
+	CMPQ       R14, $+8
+	JLT        group4
+	ADDQ       $+1, R11
+	CMPQ       R11, DX
+	JLT        block2
+	ADDQ       $+1, R8
+	CMPQ       R8, SI
+	JLT        token1
+	VZEROUPPER
+	RET
+
+// quantize_b256g32z16_avx512: lane: lanes(16); value: lanes(16)
+TEXT ·quantize_b256g32z16_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         8(DI), BX
+	MOVQ         88(DI), CX
+	MOVL         $0xfffffff0, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         72(DI), DX
+	MOVQ         64(DI), SI
+	MOVQ         $+0, R8
+
+token1:
+	MOVQ   R8, R9
+	MOVQ   256(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   192(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+292, R8, R10
+	LEAQ   (BX)(R10*1), R10
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q  $+1024, R11, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVAPS Z1, Z5
+	VMOVAPS Z1, Z6
+	MOVQ    $+0, R13
+
+chunk3:
+	IMUL3Q     $+128, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    (R14), Z7
+	VMOVUPS    64(R14), Z8
+	VPANDD     Z0, Z7, Z7
+	VPANDD     Z0, Z8, Z8
+	VMAXPS     Z5, Z7, Z5
+	VMAXPS     Z6, Z8, Z6
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
+	JLT        chunk3
+	VMAXPS     Z6, Z5, Z5
+	VSHUFI32X4 $0x4e, Z5, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VSHUFI32X4 $0xb1, Z5, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VPSHUFD    $0x4e, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VPSHUFD    $0xb1, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VMULPS     Z2, Z5, Z6
+	VDIVPS     Z5, Z3, Z5
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+292, R13, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVSS     X6, 256(R13)
+	MOVQ       $+0, R14
+
+group4:
+	IMUL3Q     $+128, R14, R15
+	LEAQ       (R12)(R15*1), R15
+	VMULPS     (R15), Z5, Z6
+	VMULPS     64(R15), Z5, Z7
+	VCVTPS2DQ  Z6, Z6
+	VCVTPS2DQ  Z7, Z7
+	IMUL3Q     $+32, R14, R15
+	LEAQ       (R13)(R15*1), R15
+	VPMOVDB    Z6, (R15)
+	VPMOVDB    Z7, 16(R15)
+	VPADDD     Z7, Z6, Z8
+	VSHUFI32X4 $0x4e, Z8, Z8, Z9
+	VPADDD     Z9, Z8, Z8
+	VSHUFI32X4 $0xb1, Z8, Z8, Z10
+	VPADDD     Z10, Z8, Z8
+	VPSHUFD    $0x4e, Z8, Z11
+	VPADDD     Z11, Z8, Z8
+	VPSHUFD    $0xb1, Z8, Z8
+	VPMULLD    Z4, Z6, Z6
+	VPMULLD    Z4, Z7, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z9, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z10, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z11, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z8, Z7
+	VPADDD     Z7, Z6, Z6
+	IMUL3Q     $+4, R14, R15
+	LEAQ       (R13)(R15*1), R15
+	VMOVSS     X6, 260(R15)
+	ADDQ       $+1, R14
+	CMPQ       R14, $+8
+	JLT        group4
+	ADDQ       $+1, R11
+	CMPQ       R11, DX
+	JLT        block2
+	ADDQ       $+1, R8
+	CMPQ       R8, SI
+	JLT        token1
+	VZEROUPPER
+	RET
+
+// quantize_b256g32z64_avx512: lane: lanes(16); value: lanes(16)
+TEXT ·quantize_b256g32z64_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         8(DI), BX
+	MOVQ         88(DI), CX
+	MOVL         $0xffffffc0, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         72(DI), DX
+	MOVQ         64(DI), SI
+	MOVQ         $+0, R8
+
+token1:
+	MOVQ   R8, R9
+	MOVQ   256(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   192(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+292, R8, R10
+	LEAQ   (BX)(R10*1), R10
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q  $+1024, R11, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVAPS Z1, Z5
+	VMOVAPS Z1, Z6
+	MOVQ    $+0, R13
+
+chunk3:
+	IMUL3Q     $+128, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    (R14), Z7
+	VMOVUPS    64(R14), Z8
+	VPANDD     Z0, Z7, Z7
+	VPANDD     Z0, Z8, Z8
+	VMAXPS     Z5, Z7, Z5
+	VMAXPS     Z6, Z8, Z6
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
+	JLT        chunk3
+	VMAXPS     Z6, Z5, Z5
+	VSHUFI32X4 $0x4e, Z5, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VSHUFI32X4 $0xb1, Z5, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VPSHUFD    $0x4e, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VPSHUFD    $0xb1, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VMULPS     Z2, Z5, Z6
+	VDIVPS     Z5, Z3, Z5
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+292, R13, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVSS     X6, 256(R13)
+	MOVQ       $+0, R14
+
+group4:
+	IMUL3Q     $+128, R14, R15
+	LEAQ       (R12)(R15*1), R15
+	VMULPS     (R15), Z5, Z6
+	VMULPS     64(R15), Z5, Z7
+	VCVTPS2DQ  Z6, Z6
+	VCVTPS2DQ  Z7, Z7
+	IMUL3Q     $+32, R14, R15
+	LEAQ       (R13)(R15*1), R15
+	VPMOVDB    Z6, (R15)
+	VPMOVDB    Z7, 16(R15)
+	VPADDD     Z7, Z6, Z8
+	VSHUFI32X4 $0x4e, Z8, Z8, Z9
+	VPADDD     Z9, Z8, Z8
+	VSHUFI32X4 $0xb1, Z8, Z8, Z10
+	VPADDD     Z10, Z8, Z8
+	VPSHUFD    $0x4e, Z8, Z11
+	VPADDD     Z11, Z8, Z8
+	VPSHUFD    $0xb1, Z8, Z8
+	VPMULLD    Z4, Z6, Z6
+	VPMULLD    Z4, Z7, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z9, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z10, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z11, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z8, Z7
+	VPADDD     Z7, Z6, Z6
+	IMUL3Q     $+4, R14, R15
+	LEAQ       (R13)(R15*1), R15
+	VMOVSS     X6, 260(R15)
+	ADDQ       $+1, R14
+	CMPQ       R14, $+8
+	JLT        group4
+	ADDQ       $+1, R11
+	CMPQ       R11, DX
+	JLT        block2
+	ADDQ       $+1, R8
+	CMPQ       R8, SI
+	JLT        token1
+	VZEROUPPER
+	RET
+
+// quantize_b256g16z64_avx512: lane: lanes(16); value: lanes(16)
+TEXT ·quantize_b256g16z64_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         8(DI), BX
+	MOVQ         88(DI), CX
+	MOVL         $0xffffffc0, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         72(DI), DX
+	MOVQ         64(DI), SI
+	MOVQ         $+0, R8
+
+token1:
+	MOVQ   R8, R9
+	MOVQ   256(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+4, R9, R9
+	MOVQ   192(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+324, R8, R10
+	LEAQ   (BX)(R10*1), R10
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q  $+1024, R11, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVAPS Z1, Z5
+	VMOVAPS Z1, Z6
+	MOVQ    $+0, R13
+
+chunk3:
+	IMUL3Q     $+128, R13, R14
+	LEAQ       (R12)(R14*1), R14
+	VMOVUPS    (R14), Z7
+	VMOVUPS    64(R14), Z8
+	VPANDD     Z0, Z7, Z7
+	VPANDD     Z0, Z8, Z8
+	VMAXPS     Z5, Z7, Z5
+	VMAXPS     Z6, Z8, Z6
+	ADDQ       $+1, R13
+	CMPQ       R13, $+8
+	JLT        chunk3
+	VMAXPS     Z6, Z5, Z5
+	VSHUFI32X4 $0x4e, Z5, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VSHUFI32X4 $0xb1, Z5, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VPSHUFD    $0x4e, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VPSHUFD    $0xb1, Z5, Z6
+	VMAXPS     Z6, Z5, Z5
+	VMULPS     Z2, Z5, Z6
+	VDIVPS     Z5, Z3, Z5
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+324, R13, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVSS     X6, 256(R13)
+	MOVQ       $+0, R14
+
+group4:
+	IMUL3Q     $+64, R14, R15
+	LEAQ       (R12)(R15*1), R15
+	VMULPS     (R15), Z5, Z6
+	VCVTPS2DQ  Z6, Z6
+	IMUL3Q     $+16, R14, R15
+	LEAQ       (R13)(R15*1), R15
+	VPMOVDB    Z6, (R15)
+	VSHUFI32X4 $0x4e, Z6, Z6, Z7
+	VPADDD     Z7, Z6, Z8
+	VSHUFI32X4 $0xb1, Z8, Z8, Z9
+	VPADDD     Z9, Z8, Z8
+	VPSHUFD    $0x4e, Z8, Z10
+	VPADDD     Z10, Z8, Z8
+	VPSHUFD    $0xb1, Z8, Z8
+	VPMULLD    Z4, Z6, Z6
+	VPMULLD    Z4, Z7, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z9, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z10, Z7
+	VPADDD     Z7, Z6, Z6
+	VPMULLD    Z4, Z8, Z7
+	VPADDD     Z7, Z6, Z6
+	IMUL3Q     $+4, R14, R15
+	LEAQ       (R13)(R15*1), R15
+	VMOVSS     X6, 260(R15)
+	ADDQ       $+1, R14
+	CMPQ       R14, $+16
+	JLT        group4
+	ADDQ       $+1, R11
+	CMPQ       R11, DX
+	JLT        block2
+	ADDQ       $+1, R8
+	CMPQ       R8, SI
+	JLT        token1
+	VZEROUPPER
+	RET

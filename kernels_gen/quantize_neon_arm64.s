@@ -1339,3 +1339,771 @@ group4:
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
 	RET
+
+// quantize_b256g32z128_neon: lane: lanes(4); value: lanes(4)
+TEXT ·quantize_b256g32z128_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402803 // ldr x3, [x0, #80]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0xd2800008 // movz x8, #0
+
+token1:
+	WORD $0x9b037d09 // mul x9, x8, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0xd280000b // movz x11, #0
+
+block2:
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0xd280000d // movz x13, #0
+
+chunk3:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x3dc001cd // ldr q13, [x14, #0]
+	WORD $0x3dc005ce // ldr q14, [x14, #16]
+	WORD $0x3dc009cf // ldr q15, [x14, #32]
+	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
+	WORD $0x3dc011d1 // ldr q17, [x14, #64]
+	WORD $0x3dc015d2 // ldr q18, [x14, #80]
+	WORD $0x3dc019d3 // ldr q19, [x14, #96]
+	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
+	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
+	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
+	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
+	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
+	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT chunk3
+	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
+	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
+	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x9b057d6d // mul x13, x11, x5
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xd280000e // movz x14, #0
+
+group4:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x3dc001e6 // ldr q6, [x15, #0]
+	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x3dc005e7 // ldr q7, [x15, #16]
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
+	WORD $0x3dc009e8 // ldr q8, [x15, #32]
+	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
+	WORD $0x3dc00de9 // ldr q9, [x15, #48]
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x3dc011ea // ldr q10, [x15, #64]
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x3dc015eb // ldr q11, [x15, #80]
+	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
+	WORD $0x3dc019ec // ldr q12, [x15, #96]
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x3dc01ded // ldr q13, [x15, #112]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0x0e6128ce // xtn v14.4h, v6.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0001ee // str s14, [x15, #0]
+	WORD $0x0e6128ee // xtn v14.4h, v7.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0005ee // str s14, [x15, #4]
+	WORD $0x0e61290e // xtn v14.4h, v8.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0009ee // str s14, [x15, #8]
+	WORD $0x0e61292e // xtn v14.4h, v9.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd000dee // str s14, [x15, #12]
+	WORD $0x0e61294e // xtn v14.4h, v10.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0011ee // str s14, [x15, #16]
+	WORD $0x0e61296e // xtn v14.4h, v11.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0015ee // str s14, [x15, #20]
+	WORD $0x0e61298e // xtn v14.4h, v12.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0019ee // str s14, [x15, #24]
+	WORD $0x0e6129ae // xtn v14.4h, v13.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd001dee // str s14, [x15, #28]
+	WORD $0x4ea784ce // add v14.4s, v6.4s, v7.4s
+	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
+	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
+	WORD $0x4eaa85ce // add v14.4s, v14.4s, v10.4s
+	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
+	WORD $0x4eac85ce // add v14.4s, v14.4s, v12.4s
+	WORD $0x4ead85ce // add v14.4s, v14.4s, v13.4s
+	WORD $0x6e0e41cf // ext v15.16b, v14.16b, v14.16b, #8
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x4ea009ce // rev64 v14.4s, v14.4s
+	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
+	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d87 // mul v7.4s, v12.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49da7 // mul v7.4s, v13.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49de7 // mul v7.4s, v15.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49dc7 // mul v7.4s, v14.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0x910005ce // add x14, x14, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101df // cmp x14, x1
+	BLT group4
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
+	BLT block2
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT token1
+	RET
+
+// quantize_b256g32z16_neon: lane: lanes(4); value: lanes(4)
+TEXT ·quantize_b256g32z16_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402803 // ldr x3, [x0, #80]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x928001e1 // movn x1, #15
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0xd2800008 // movz x8, #0
+
+token1:
+	WORD $0x9b037d09 // mul x9, x8, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0xd280000b // movz x11, #0
+
+block2:
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0xd280000d // movz x13, #0
+
+chunk3:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x3dc001cd // ldr q13, [x14, #0]
+	WORD $0x3dc005ce // ldr q14, [x14, #16]
+	WORD $0x3dc009cf // ldr q15, [x14, #32]
+	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
+	WORD $0x3dc011d1 // ldr q17, [x14, #64]
+	WORD $0x3dc015d2 // ldr q18, [x14, #80]
+	WORD $0x3dc019d3 // ldr q19, [x14, #96]
+	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
+	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
+	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
+	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
+	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
+	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT chunk3
+	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
+	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
+	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x9b057d6d // mul x13, x11, x5
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xd280000e // movz x14, #0
+
+group4:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x3dc001e6 // ldr q6, [x15, #0]
+	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x3dc005e7 // ldr q7, [x15, #16]
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
+	WORD $0x3dc009e8 // ldr q8, [x15, #32]
+	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
+	WORD $0x3dc00de9 // ldr q9, [x15, #48]
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x3dc011ea // ldr q10, [x15, #64]
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x3dc015eb // ldr q11, [x15, #80]
+	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
+	WORD $0x3dc019ec // ldr q12, [x15, #96]
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x3dc01ded // ldr q13, [x15, #112]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0x0e6128ce // xtn v14.4h, v6.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0001ee // str s14, [x15, #0]
+	WORD $0x0e6128ee // xtn v14.4h, v7.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0005ee // str s14, [x15, #4]
+	WORD $0x0e61290e // xtn v14.4h, v8.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0009ee // str s14, [x15, #8]
+	WORD $0x0e61292e // xtn v14.4h, v9.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd000dee // str s14, [x15, #12]
+	WORD $0x0e61294e // xtn v14.4h, v10.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0011ee // str s14, [x15, #16]
+	WORD $0x0e61296e // xtn v14.4h, v11.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0015ee // str s14, [x15, #20]
+	WORD $0x0e61298e // xtn v14.4h, v12.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0019ee // str s14, [x15, #24]
+	WORD $0x0e6129ae // xtn v14.4h, v13.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd001dee // str s14, [x15, #28]
+	WORD $0x4ea784ce // add v14.4s, v6.4s, v7.4s
+	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
+	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
+	WORD $0x4eaa85ce // add v14.4s, v14.4s, v10.4s
+	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
+	WORD $0x4eac85ce // add v14.4s, v14.4s, v12.4s
+	WORD $0x4ead85ce // add v14.4s, v14.4s, v13.4s
+	WORD $0x6e0e41cf // ext v15.16b, v14.16b, v14.16b, #8
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x4ea009ce // rev64 v14.4s, v14.4s
+	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
+	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d87 // mul v7.4s, v12.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49da7 // mul v7.4s, v13.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49de7 // mul v7.4s, v15.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49dc7 // mul v7.4s, v14.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0x910005ce // add x14, x14, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101df // cmp x14, x1
+	BLT group4
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
+	BLT block2
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT token1
+	RET
+
+// quantize_b256g32z64_neon: lane: lanes(4); value: lanes(4)
+TEXT ·quantize_b256g32z64_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402803 // ldr x3, [x0, #80]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x928007e1 // movn x1, #63
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0xd2800008 // movz x8, #0
+
+token1:
+	WORD $0x9b037d09 // mul x9, x8, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0xd280000b // movz x11, #0
+
+block2:
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0xd280000d // movz x13, #0
+
+chunk3:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x3dc001cd // ldr q13, [x14, #0]
+	WORD $0x3dc005ce // ldr q14, [x14, #16]
+	WORD $0x3dc009cf // ldr q15, [x14, #32]
+	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
+	WORD $0x3dc011d1 // ldr q17, [x14, #64]
+	WORD $0x3dc015d2 // ldr q18, [x14, #80]
+	WORD $0x3dc019d3 // ldr q19, [x14, #96]
+	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
+	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
+	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
+	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
+	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
+	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT chunk3
+	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
+	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
+	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x9b057d6d // mul x13, x11, x5
+	WORD $0xd2802481 // movz x1, #292
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xd280000e // movz x14, #0
+
+group4:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x3dc001e6 // ldr q6, [x15, #0]
+	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x3dc005e7 // ldr q7, [x15, #16]
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
+	WORD $0x3dc009e8 // ldr q8, [x15, #32]
+	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
+	WORD $0x3dc00de9 // ldr q9, [x15, #48]
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x3dc011ea // ldr q10, [x15, #64]
+	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
+	WORD $0x3dc015eb // ldr q11, [x15, #80]
+	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
+	WORD $0x3dc019ec // ldr q12, [x15, #96]
+	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
+	WORD $0x3dc01ded // ldr q13, [x15, #112]
+	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0x0e6128ce // xtn v14.4h, v6.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0001ee // str s14, [x15, #0]
+	WORD $0x0e6128ee // xtn v14.4h, v7.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0005ee // str s14, [x15, #4]
+	WORD $0x0e61290e // xtn v14.4h, v8.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0009ee // str s14, [x15, #8]
+	WORD $0x0e61292e // xtn v14.4h, v9.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd000dee // str s14, [x15, #12]
+	WORD $0x0e61294e // xtn v14.4h, v10.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0011ee // str s14, [x15, #16]
+	WORD $0x0e61296e // xtn v14.4h, v11.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0015ee // str s14, [x15, #20]
+	WORD $0x0e61298e // xtn v14.4h, v12.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd0019ee // str s14, [x15, #24]
+	WORD $0x0e6129ae // xtn v14.4h, v13.4s
+	WORD $0x0e2129ce // xtn v14.8b, v14.8h
+	WORD $0xbd001dee // str s14, [x15, #28]
+	WORD $0x4ea784ce // add v14.4s, v6.4s, v7.4s
+	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
+	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
+	WORD $0x4eaa85ce // add v14.4s, v14.4s, v10.4s
+	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
+	WORD $0x4eac85ce // add v14.4s, v14.4s, v12.4s
+	WORD $0x4ead85ce // add v14.4s, v14.4s, v13.4s
+	WORD $0x6e0e41cf // ext v15.16b, v14.16b, v14.16b, #8
+	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
+	WORD $0x4ea009ce // rev64 v14.4s, v14.4s
+	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
+	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d87 // mul v7.4s, v12.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49da7 // mul v7.4s, v13.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49de7 // mul v7.4s, v15.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49dc7 // mul v7.4s, v14.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0x910005ce // add x14, x14, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101df // cmp x14, x1
+	BLT group4
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
+	BLT block2
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT token1
+	RET
+
+// quantize_b256g16z64_neon: lane: lanes(4); value: lanes(4)
+TEXT ·quantize_b256g16z64_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402803 // ldr x3, [x0, #80]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0x928007e1 // movn x1, #63
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0xd2800008 // movz x8, #0
+
+token1:
+	WORD $0x9b037d09 // mul x9, x8, x3
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0xd2802881 // movz x1, #324
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0xd280000b // movz x11, #0
+
+block2:
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0xd280000d // movz x13, #0
+
+chunk3:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x3dc001cd // ldr q13, [x14, #0]
+	WORD $0x3dc005ce // ldr q14, [x14, #16]
+	WORD $0x3dc009cf // ldr q15, [x14, #32]
+	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
+	WORD $0x3dc011d1 // ldr q17, [x14, #64]
+	WORD $0x3dc015d2 // ldr q18, [x14, #80]
+	WORD $0x3dc019d3 // ldr q19, [x14, #96]
+	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
+	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
+	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
+	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
+	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
+	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
+	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
+	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT chunk3
+	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
+	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
+	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
+	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
+	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x9b057d6d // mul x13, x11, x5
+	WORD $0xd2802881 // movz x1, #324
+	WORD $0x9b017dad // mul x13, x13, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xd280000e // movz x14, #0
+
+group4:
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x3dc001e6 // ldr q6, [x15, #0]
+	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x3dc005e7 // ldr q7, [x15, #16]
+	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
+	WORD $0x3dc009e8 // ldr q8, [x15, #32]
+	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
+	WORD $0x3dc00de9 // ldr q9, [x15, #48]
+	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
+	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0x0e6128ca // xtn v10.4h, v6.4s
+	WORD $0x0e21294a // xtn v10.8b, v10.8h
+	WORD $0xbd0001ea // str s10, [x15, #0]
+	WORD $0x0e6128ea // xtn v10.4h, v7.4s
+	WORD $0x0e21294a // xtn v10.8b, v10.8h
+	WORD $0xbd0005ea // str s10, [x15, #4]
+	WORD $0x0e61290a // xtn v10.4h, v8.4s
+	WORD $0x0e21294a // xtn v10.8b, v10.8h
+	WORD $0xbd0009ea // str s10, [x15, #8]
+	WORD $0x0e61292a // xtn v10.4h, v9.4s
+	WORD $0x0e21294a // xtn v10.8b, v10.8h
+	WORD $0xbd000dea // str s10, [x15, #12]
+	WORD $0x4ea784ca // add v10.4s, v6.4s, v7.4s
+	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
+	WORD $0x4ea9854a // add v10.4s, v10.4s, v9.4s
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea0094a // rev64 v10.4s, v10.4s
+	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
+	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017dcf // mul x15, x14, x1
+	WORD $0x8b0f01af // add x15, x13, x15
+	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0x910005ce // add x14, x14, #1
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0xeb0101df // cmp x14, x1
+	BLT group4
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
+	BLT block2
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
+	BLT token1
+	RET

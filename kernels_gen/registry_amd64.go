@@ -115,12 +115,10 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q5_1_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx2", Hash: "f7412987cb11d392", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx2_16x5},
 	{Name: "unpack_q5_1_avx2", Kernel: "Unpack", Format: "Q5_1", ISA: "avx2", Hash: "2d9131d0bdb975c1", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_avx2},
 	{Name: "quantize_b256g16z0s_avx2", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx2", Hash: "f13d7432325e80d9", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z0s_avx2},
-	{Name: "matmul_q2_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Hash: "435fd17a16388851", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx2_32x1p1},
+	{Name: "matmul_q2_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Hash: "8411664e901f5429", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx2_32x1p1},
 	{Name: "matmul_q2_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx2", Hash: "501e4a0cf5697e2d", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx2_16x4p2},
 	{Name: "matmulunpacked_q2_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx2", Hash: "d753cfd9302a8029", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx2_16x5},
 	{Name: "unpack_q2_k_avx2", Kernel: "Unpack", Format: "Q2_K", ISA: "avx2", Hash: "f032fb2c501be29a", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_avx2},
-	{Name: "peak_u3_avx2_16x3", Kernel: "Peak", Format: "u3", ISA: "avx2", Hash: "f1942ec859dc3dc3", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u3_avx2_16x3},
-	{Name: "peak_u3_avx2_16x2", Kernel: "Peak", Format: "u3", ISA: "avx2", Hash: "99595173b36f7a3e", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u3_avx2_16x2},
 	{Name: "quantize_b256g16z4_avx2", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx2", Hash: "44bc2fef097267e8", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z4_avx2},
 	{Name: "matmul_q3_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "92ad903f6411a70a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx2_32x1p1},
 	{Name: "matmul_q3_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx2", Hash: "d398f5ce7ef8cc81", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_avx2_32x1p2},
@@ -135,8 +133,6 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q3_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Hash: "c300c82c9b2eddc9", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx2_16x5},
 	{Name: "matmulunpacked_q3_k_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx2", Hash: "726c26525356ab7c", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx2_16x6},
 	{Name: "unpack_q3_k_avx2", Kernel: "Unpack", Format: "Q3_K", ISA: "avx2", Hash: "c3bc0df4d13c0adf", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q3_k_avx2},
-	{Name: "peak_u7_avx2_16x3", Kernel: "Peak", Format: "u7", ISA: "avx2", Hash: "8f02e42e11fa1c3d", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u7_avx2_16x3},
-	{Name: "peak_u7_avx2_16x2", Kernel: "Peak", Format: "u7", ISA: "avx2", Hash: "29312c8fefabb81a", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u7_avx2_16x2},
 	{Name: "quantize_b256g32z0s_avx2", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx2", Hash: "a166cfa38131c81d", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z0s_avx2},
 	{Name: "matmul_q4_k_avx2_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "8645c1b95254d31e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx2_32x1p1},
 	{Name: "matmul_q4_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx2", Hash: "a04367ccfa380171", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_avx2_32x1p2},
@@ -155,11 +151,11 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_k_avx2_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "f3fd0f3ecce22016", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_avx2_32x1p2},
 	{Name: "matmul_q5_k_avx2_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "f51a6006f48a9447", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx2_16x1p2},
 	{Name: "matmul_q5_k_avx2_64x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "b86f399517a8a25f", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx2_64x1},
-	{Name: "matmul_q5_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "41398d93d5e01950", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x2p2},
-	{Name: "matmul_q5_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "a8761bb345d63861", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x3p2},
-	{Name: "matmul_q5_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "b77e250b12fe7bb7", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_avx2_16x4p2},
-	{Name: "matmul_q5_k_avx2_16x4", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "dd2996d00bab3336", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_k_avx2_16x4},
-	{Name: "matmul_q5_k_avx2_16x5", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "b102ed8bc3e73b7a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_k_avx2_16x5},
+	{Name: "matmul_q5_k_avx2_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "9ee2a9c7205274d7", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x2p2},
+	{Name: "matmul_q5_k_avx2_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "cc14aed3d9d30774", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avx2_16x3p2},
+	{Name: "matmul_q5_k_avx2_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "4dccac49a87ddc8b", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_avx2_16x4p2},
+	{Name: "matmul_q5_k_avx2_16x4", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "5a4ac0d8d1fe8e58", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_k_avx2_16x4},
+	{Name: "matmul_q5_k_avx2_16x5", Kernel: "MatMul", Format: "Q5_K", ISA: "avx2", Hash: "c2d972311f49bff5", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_k_avx2_16x5},
 	{Name: "matmulunpacked_q5_k_avx2_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Hash: "36e3a0459f19f351", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx2_16x4},
 	{Name: "matmulunpacked_q5_k_avx2_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Hash: "44ad9886a2f195ed", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx2_16x5},
 	{Name: "matmulunpacked_q5_k_avx2_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx2", Hash: "b68baab51330f4ff", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx2_16x6},
@@ -180,6 +176,60 @@ var native = []abi.Variant{
 	{Name: "unpack_q6_k_avx2", Kernel: "Unpack", Format: "Q6_K", ISA: "avx2", Hash: "03d937627185b267", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q6_k_avx2},
 	{Name: "peak_u63_avx2_16x3", Kernel: "Peak", Format: "u63", ISA: "avx2", Hash: "a14ad919474c8725", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u63_avx2_16x3},
 	{Name: "peak_u63_avx2_16x2", Kernel: "Peak", Format: "u63", ISA: "avx2", Hash: "1fc183310d0dd1ed", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u63_avx2_16x2},
+	{Name: "matmul_iq4_nl_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Hash: "8630ac175450aed3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx2_32x1p1},
+	{Name: "matmul_iq4_nl_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Hash: "137e911902c43bf7", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx2_16x4p2},
+	{Name: "matmulunpacked_iq4_nl_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx2", Hash: "487bf3bc06e5e90e", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx2_16x5},
+	{Name: "unpack_iq4_nl_avx2", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx2", Hash: "cd9a2620b36e78c1", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_nl_avx2},
+	{Name: "quantize_b256g32z128_avx2", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx2", Hash: "96f5d8dc231e3f88", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z128_avx2},
+	{Name: "matmul_iq4_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "c082c636ea4f3008", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx2_32x1p1},
+	{Name: "matmul_iq4_xs_avx2_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "75858b4009820a3f", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx2_32x1p2},
+	{Name: "matmul_iq4_xs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "86d9c067da622bf1", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx2_16x1p2},
+	{Name: "matmul_iq4_xs_avx2_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "efffd34263837571", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x2p2},
+	{Name: "matmul_iq4_xs_avx2_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "17cad6e67216cec4", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x3p2},
+	{Name: "matmul_iq4_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "94b98d8a4a414511", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_avx2_16x4p2},
+	{Name: "matmul_iq4_xs_avx2_16x4", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "9d78c93fe3c25e32", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_iq4_xs_avx2_16x4},
+	{Name: "matmul_iq4_xs_avx2_16x5", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "b0064e1eed51a58b", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_iq4_xs_avx2_16x5},
+	{Name: "matmulunpacked_iq4_xs_avx2_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Hash: "6c5c7353a402cf32", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx2_16x4},
+	{Name: "matmulunpacked_iq4_xs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Hash: "454d979d8c055a69", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avx2_16x5},
+	{Name: "matmulunpacked_iq4_xs_avx2_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Hash: "545be9b68514338c", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx2_16x6},
+	{Name: "unpack_iq4_xs_avx2", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx2", Hash: "8a9d680d9665a24b", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_xs_avx2},
+	{Name: "matmul_mxfp4_avx2_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "bd55e9e561237c53", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx2_32x1p1},
+	{Name: "matmul_mxfp4_avx2_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "c094f85f6dc30f35", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_avx2_32x1p2},
+	{Name: "matmul_mxfp4_avx2_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "7d70e4c932e52cde", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx2_16x1p2},
+	{Name: "matmul_mxfp4_avx2_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "345fe0d2ea77642e", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x2p2},
+	{Name: "matmul_mxfp4_avx2_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "2a1f74f51d9002cd", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x3p2},
+	{Name: "matmul_mxfp4_avx2_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "bda797f53f0caa76", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_avx2_16x4p2},
+	{Name: "matmul_mxfp4_avx2_16x4", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "45fb8a982d956807", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_mxfp4_avx2_16x4},
+	{Name: "matmul_mxfp4_avx2_16x5", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "d03f45e9c7228d23", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_mxfp4_avx2_16x5},
+	{Name: "matmulunpacked_mxfp4_avx2_16x4", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Hash: "85893e93b7647a99", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avx2_16x4},
+	{Name: "matmulunpacked_mxfp4_avx2_16x5", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Hash: "d27c82a9b39bb9f9", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx2_16x5},
+	{Name: "matmulunpacked_mxfp4_avx2_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx2", Hash: "d238b008d23e51ee", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avx2_16x6},
+	{Name: "unpack_mxfp4_avx2", Kernel: "Unpack", Format: "MXFP4", ISA: "avx2", Hash: "0a6f2bc6061d4415", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_mxfp4_avx2},
+	{Name: "quantize_b256g32z16_avx2", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx2", Hash: "49b28b1113674c4d", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z16_avx2},
+	{Name: "matmul_iq3_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Hash: "44ea8a6422e78e53", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx2_32x1p1},
+	{Name: "matmul_iq3_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx2", Hash: "6e5ffa8450f69306", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx2_16x4p2},
+	{Name: "matmulunpacked_iq3_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx2", Hash: "e426dacf0489eba5", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx2_16x5},
+	{Name: "unpack_iq3_s_avx2", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx2", Hash: "9a6037e1e40c5e35", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_s_avx2},
+	{Name: "quantize_b256g32z64_avx2", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx2", Hash: "215ce8d6e32384c5", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z64_avx2},
+	{Name: "matmul_iq3_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Hash: "63081adff2188ee8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx2_32x1p1},
+	{Name: "matmul_iq3_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx2", Hash: "f3dc038efe03ee19", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx2_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx2", Hash: "3bcccbfb5d4b1b1a", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx2_16x5},
+	{Name: "unpack_iq3_xxs_avx2", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx2", Hash: "a0541e667ed7bcd4", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_xxs_avx2},
+	{Name: "peak_u127_avx2_16x3", Kernel: "Peak", Format: "u127", ISA: "avx2", Hash: "831ea0fd2044a0b2", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u127_avx2_16x3},
+	{Name: "peak_u127_avx2_16x2", Kernel: "Peak", Format: "u127", ISA: "avx2", Hash: "b91ca21df225401e", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u127_avx2_16x2},
+	{Name: "quantize_b256g16z64_avx2", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx2", Hash: "038e9d0b51756e88", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g16z64_avx2},
+	{Name: "matmul_iq2_s_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Hash: "d380a7084c006380", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx2_32x1p1},
+	{Name: "matmul_iq2_s_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx2", Hash: "3d58ece1a587aa86", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx2_16x4p2},
+	{Name: "matmulunpacked_iq2_s_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx2", Hash: "5f0787891b3be0be", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx2_16x5},
+	{Name: "unpack_iq2_s_avx2", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx2", Hash: "34d3a06cfe15b7a7", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_s_avx2},
+	{Name: "matmul_iq2_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Hash: "433c7cc81f3dd3ef", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx2_32x1p1},
+	{Name: "matmul_iq2_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx2", Hash: "6a81ef07999dd4a3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx2_16x4p2},
+	{Name: "matmulunpacked_iq2_xs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx2", Hash: "1bcfd0a33b397760", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx2_16x5},
+	{Name: "unpack_iq2_xs_avx2", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx2", Hash: "c03892131db1a76f", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xs_avx2},
+	{Name: "matmul_iq2_xxs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Hash: "ba68cba93f69eca9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx2_32x1p1},
+	{Name: "matmul_iq2_xxs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx2", Hash: "80386821eefc37d9", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx2_16x4p2},
+	{Name: "matmulunpacked_iq2_xxs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx2", Hash: "47ad32cdfd805ca3", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx2_16x5},
+	{Name: "unpack_iq2_xxs_avx2", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx2", Hash: "29cfe38908530bc1", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xxs_avx2},
 	{Name: "matmul_q8_0_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "fd821ec7250272be", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q8_0_avxvnni_32x1p1},
 	{Name: "matmul_q8_0_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "cd90c69997696cb1", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q8_0_avxvnni_32x1p2},
 	{Name: "matmul_q8_0_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avxvnni", Hash: "701e768fd72a4d24", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avxvnni_16x1p2},
@@ -225,11 +275,9 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_1_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q5_1", ISA: "avxvnni", Hash: "9d27291189dfa052", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avxvnni_32x1p1},
 	{Name: "matmul_q5_1_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avxvnni", Hash: "be695d531abdf129", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avxvnni_16x4p2},
 	{Name: "matmulunpacked_q5_1_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avxvnni", Hash: "41264463a11957ed", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avxvnni_16x5},
-	{Name: "matmul_q2_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avxvnni", Hash: "79a1a2828227b5b3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avxvnni_32x1p1},
+	{Name: "matmul_q2_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q2_K", ISA: "avxvnni", Hash: "7e0432dd4d6b879c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avxvnni_32x1p1},
 	{Name: "matmul_q2_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avxvnni", Hash: "118f433388e29683", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avxvnni_16x4p2},
 	{Name: "matmulunpacked_q2_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avxvnni", Hash: "6be1aefcf00831b5", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avxvnni_16x5},
-	{Name: "peak_u3_avxvnni_16x6", Kernel: "Peak", Format: "u3", ISA: "avxvnni", Hash: "7f4fe2b9d2772c96", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u3_avxvnni_16x6},
-	{Name: "peak_u3_avxvnni_16x4", Kernel: "Peak", Format: "u3", ISA: "avxvnni", Hash: "0404f6e6d46913fb", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u3_avxvnni_16x4},
 	{Name: "matmul_q3_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "617e852fbdeadff6", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avxvnni_32x1p1},
 	{Name: "matmul_q3_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "bb2adde8ab95c422", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_avxvnni_32x1p2},
 	{Name: "matmul_q3_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avxvnni", Hash: "e07499c2e92d9cc2", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avxvnni_16x1p2},
@@ -242,8 +290,6 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q3_k_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Hash: "d5efa0917f4ea819", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avxvnni_16x4},
 	{Name: "matmulunpacked_q3_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Hash: "6248911364097929", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avxvnni_16x5},
 	{Name: "matmulunpacked_q3_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avxvnni", Hash: "5f6de24c446caeec", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avxvnni_16x6},
-	{Name: "peak_u7_avxvnni_16x6", Kernel: "Peak", Format: "u7", ISA: "avxvnni", Hash: "c86d2a4d7a438d9a", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u7_avxvnni_16x6},
-	{Name: "peak_u7_avxvnni_16x4", Kernel: "Peak", Format: "u7", ISA: "avxvnni", Hash: "7f47d34416ca448b", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u7_avxvnni_16x4},
 	{Name: "matmul_q4_k_avxvnni_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "871819b810af8e7e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avxvnni_32x1p1},
 	{Name: "matmul_q4_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "c8ea2b2d127eb579", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_avxvnni_32x1p2},
 	{Name: "matmul_q4_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avxvnni", Hash: "10b2c156d923218a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avxvnni_16x1p2},
@@ -260,11 +306,11 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_k_avxvnni_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "bf6f0fc07c5cfa71", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_avxvnni_32x1p2},
 	{Name: "matmul_q5_k_avxvnni_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "b07c9bb436e4c692", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avxvnni_16x1p2},
 	{Name: "matmul_q5_k_avxvnni_64x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "301b3c8ab1cdf83f", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avxvnni_64x1},
-	{Name: "matmul_q5_k_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "e72ed537049a8bd4", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_16x2p2},
-	{Name: "matmul_q5_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "24c9f20cc488349b", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_16x3p2},
-	{Name: "matmul_q5_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "51140b6af03f2060", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_avxvnni_16x4p2},
-	{Name: "matmul_q5_k_avxvnni_16x4", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "07cc8536fe62884c", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_k_avxvnni_16x4},
-	{Name: "matmul_q5_k_avxvnni_16x5", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "8aec684d3523b679", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_k_avxvnni_16x5},
+	{Name: "matmul_q5_k_avxvnni_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "7eaf7c63390285a4", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_16x2p2},
+	{Name: "matmul_q5_k_avxvnni_16x3p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "35328ff0d3e74c61", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_q5_k_avxvnni_16x3p2},
+	{Name: "matmul_q5_k_avxvnni_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "d03ddad7c278a868", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_avxvnni_16x4p2},
+	{Name: "matmul_q5_k_avxvnni_16x4", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "9b9e8c0c94406125", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_q5_k_avxvnni_16x4},
+	{Name: "matmul_q5_k_avxvnni_16x5", Kernel: "MatMul", Format: "Q5_K", ISA: "avxvnni", Hash: "9c39fa492e82c11d", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_q5_k_avxvnni_16x5},
 	{Name: "matmulunpacked_q5_k_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Hash: "6dc409aac14d7216", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avxvnni_16x4},
 	{Name: "matmulunpacked_q5_k_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Hash: "8dea6dfe53efdfc8", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avxvnni_16x5},
 	{Name: "matmulunpacked_q5_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avxvnni", Hash: "67319db6ccd67881", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avxvnni_16x6},
@@ -282,6 +328,48 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q6_k_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avxvnni", Hash: "834cc90d6761adcf", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_q6_k_avxvnni_16x6},
 	{Name: "peak_u63_avxvnni_16x6", Kernel: "Peak", Format: "u63", ISA: "avxvnni", Hash: "92168fa64913ca4e", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u63_avxvnni_16x6},
 	{Name: "peak_u63_avxvnni_16x4", Kernel: "Peak", Format: "u63", ISA: "avxvnni", Hash: "591541b19029cf06", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u63_avxvnni_16x4},
+	{Name: "matmul_iq4_nl_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avxvnni", Hash: "02fdd7f10a8bf770", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avxvnni_32x1p1},
+	{Name: "matmul_iq4_nl_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avxvnni", Hash: "efd35ba801697cb0", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq4_nl_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avxvnni", Hash: "23caf7255611e371", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avxvnni_16x5},
+	{Name: "matmul_iq4_xs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "8497a71615844297", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avxvnni_32x1p1},
+	{Name: "matmul_iq4_xs_avxvnni_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "26c7f01854a326d8", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_avxvnni_32x1p2},
+	{Name: "matmul_iq4_xs_avxvnni_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "3244f8f3ae1d1ff1", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avxvnni_16x1p2},
+	{Name: "matmul_iq4_xs_avxvnni_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "c0648f4f492a2bc6", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avxvnni_16x2p2},
+	{Name: "matmul_iq4_xs_avxvnni_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "5921c6079334e04e", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avxvnni_16x3p2},
+	{Name: "matmul_iq4_xs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "3444a86f178b7dde", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_avxvnni_16x4p2},
+	{Name: "matmul_iq4_xs_avxvnni_16x4", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "d069c6df3f0592cf", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_iq4_xs_avxvnni_16x4},
+	{Name: "matmul_iq4_xs_avxvnni_16x5", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "1f8f560b29e73f39", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_iq4_xs_avxvnni_16x5},
+	{Name: "matmulunpacked_iq4_xs_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avxvnni", Hash: "0e53b648c38cbe58", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avxvnni_16x4},
+	{Name: "matmulunpacked_iq4_xs_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avxvnni", Hash: "29567582defb3341", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avxvnni_16x5},
+	{Name: "matmulunpacked_iq4_xs_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avxvnni", Hash: "23699c142432bc66", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avxvnni_16x6},
+	{Name: "matmul_mxfp4_avxvnni_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "c56abcb748422bd1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avxvnni_32x1p1},
+	{Name: "matmul_mxfp4_avxvnni_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "10beec990add3126", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_avxvnni_32x1p2},
+	{Name: "matmul_mxfp4_avxvnni_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "10725b245c1cad42", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avxvnni_16x1p2},
+	{Name: "matmul_mxfp4_avxvnni_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "81fc805728c1daea", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avxvnni_16x2p2},
+	{Name: "matmul_mxfp4_avxvnni_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "b61b55f35c74c5ba", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avxvnni_16x3p2},
+	{Name: "matmul_mxfp4_avxvnni_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "2aae33761bef3646", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_avxvnni_16x4p2},
+	{Name: "matmul_mxfp4_avxvnni_16x4", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "9728a6999a038ada", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_mxfp4_avxvnni_16x4},
+	{Name: "matmul_mxfp4_avxvnni_16x5", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "fd92728c03dd0b9b", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_mxfp4_avxvnni_16x5},
+	{Name: "matmulunpacked_mxfp4_avxvnni_16x4", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avxvnni", Hash: "4c9e4d08fed018dc", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avxvnni_16x4},
+	{Name: "matmulunpacked_mxfp4_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avxvnni", Hash: "aac4cad2bda34805", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avxvnni_16x5},
+	{Name: "matmulunpacked_mxfp4_avxvnni_16x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avxvnni", Hash: "4d1da9a0da5cfd02", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avxvnni_16x6},
+	{Name: "matmul_iq3_s_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avxvnni", Hash: "73c114a39f0d5fba", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avxvnni_32x1p1},
+	{Name: "matmul_iq3_s_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avxvnni", Hash: "e9a44b345a7a3731", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq3_s_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avxvnni", Hash: "3f5be477f8d6aafc", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avxvnni_16x5},
+	{Name: "matmul_iq3_xxs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avxvnni", Hash: "c2f7e5ff6b81f4d0", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avxvnni_32x1p1},
+	{Name: "matmul_iq3_xxs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avxvnni", Hash: "442ed6b60e0dbbb6", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avxvnni", Hash: "b5886fdf21d278ea", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avxvnni_16x5},
+	{Name: "peak_u127_avxvnni_16x6", Kernel: "Peak", Format: "u127", ISA: "avxvnni", Hash: "2caa6a4852a82230", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_u127_avxvnni_16x6},
+	{Name: "peak_u127_avxvnni_16x4", Kernel: "Peak", Format: "u127", ISA: "avxvnni", Hash: "2adfd74b23e1246a", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_u127_avxvnni_16x4},
+	{Name: "matmul_iq2_s_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avxvnni", Hash: "ea8f0d53c397f7ed", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avxvnni_32x1p1},
+	{Name: "matmul_iq2_s_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avxvnni", Hash: "51a4bfaae7c277e3", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq2_s_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avxvnni", Hash: "4257729628a412f0", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avxvnni_16x5},
+	{Name: "matmul_iq2_xs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avxvnni", Hash: "673aef00f65105cc", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avxvnni_32x1p1},
+	{Name: "matmul_iq2_xs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avxvnni", Hash: "b988d05766ef20de", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq2_xs_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avxvnni", Hash: "3e05650e90439403", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avxvnni_16x5},
+	{Name: "matmul_iq2_xxs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Hash: "743183234281fbad", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avxvnni_32x1p1},
+	{Name: "matmul_iq2_xxs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avxvnni", Hash: "f7c84f1ad1701df7", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avxvnni_16x4p2},
+	{Name: "matmulunpacked_iq2_xxs_avxvnni_16x5", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avxvnni", Hash: "68679f601fe5114c", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avxvnni_16x5},
 	{Name: "rmsnorm_avx512", Kernel: "RMSNorm", Format: "", ISA: "avx512", Hash: "ff2ea10b3131cbd1", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: rmsnorm_avx512},
 	{Name: "layernorm_avx512", Kernel: "LayerNorm", Format: "", ISA: "avx512", Hash: "58a5c89ce14f1ee8", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: layernorm_avx512},
 	{Name: "add_avx512", Kernel: "Add", Format: "", ISA: "avx512", Hash: "6ffcee5b6703f9b8", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: add_avx512},
@@ -379,12 +467,10 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q5_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Hash: "91c9f26260e1e3c4", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_32x6},
 	{Name: "unpack_q5_1_avx512", Kernel: "Unpack", Format: "Q5_1", ISA: "avx512", Hash: "dbde3d7f31678f78", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_avx512},
 	{Name: "quantize_b256g16z0s_avx512", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Hash: "bb3fe3d61168552a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z0s_avx512},
-	{Name: "matmul_q2_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "263507fc254a31db", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512_32x1p2},
+	{Name: "matmul_q2_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "3fe4ef24ab6bae47", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512_32x1p2},
 	{Name: "matmul_q2_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "fe6edffa3fab138a", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx512_32x4p2},
 	{Name: "matmulunpacked_q2_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512", Hash: "6ae72d5b6ad4ea02", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512_32x6},
 	{Name: "unpack_q2_k_avx512", Kernel: "Unpack", Format: "Q2_K", ISA: "avx512", Hash: "4690ba3e82362a94", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_avx512},
-	{Name: "peak_u3_avx512_32x6", Kernel: "Peak", Format: "u3", ISA: "avx512", Hash: "ce5c22a3677429d2", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u3_avx512_32x6},
-	{Name: "peak_u3_avx512_32x4", Kernel: "Peak", Format: "u3", ISA: "avx512", Hash: "5ec9880a643ee2e0", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u3_avx512_32x4},
 	{Name: "quantize_b256g16z4_avx512", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx512", Hash: "9915dd4431ef54e5", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z4_avx512},
 	{Name: "matmul_q3_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "9a2307be790e9e11", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512_32x1p2},
 	{Name: "matmul_q3_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "54fd7a06140120b6", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512_16x1p2},
@@ -396,8 +482,6 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q3_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Hash: "c894c0e636b1da0e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512_32x6},
 	{Name: "matmulunpacked_q3_k_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512", Hash: "7fbba08c2901c840", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx512_32x8},
 	{Name: "unpack_q3_k_avx512", Kernel: "Unpack", Format: "Q3_K", ISA: "avx512", Hash: "1524bc77e3752310", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q3_k_avx512},
-	{Name: "peak_u7_avx512_32x6", Kernel: "Peak", Format: "u7", ISA: "avx512", Hash: "327e5babeb76d94a", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u7_avx512_32x6},
-	{Name: "peak_u7_avx512_32x4", Kernel: "Peak", Format: "u7", ISA: "avx512", Hash: "5295bb7e4c32cb7f", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u7_avx512_32x4},
 	{Name: "quantize_b256g32z0s_avx512", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx512", Hash: "863d62173be69352", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z0s_avx512},
 	{Name: "matmul_q4_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "57f768f66dbc2d0c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512_32x1p2},
 	{Name: "matmul_q4_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "5d70869789424b89", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512_16x1p2},
@@ -412,10 +496,10 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "630b6b1a734baf32", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512_32x1p2},
 	{Name: "matmul_q5_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "6f6872a14b45be75", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_16x1p2},
 	{Name: "matmul_q5_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "11ca93c863cc5f2b", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_64x1p1},
-	{Name: "matmul_q5_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "b6378fa8e2dd098d", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512_32x2p2},
-	{Name: "matmul_q5_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "628fc62306f430b2", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512_32x4p2},
-	{Name: "matmul_q5_k_avx512_32x6p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "f1e972ae42e9b8ae", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_k_avx512_32x6p2},
-	{Name: "matmul_q5_k_avx512_32x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "f17fe3fa1dc26200", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_k_avx512_32x8p2},
+	{Name: "matmul_q5_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "073f5ff630c3fbdf", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512_32x2p2},
+	{Name: "matmul_q5_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "90be5f3b8d9db2e7", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512_32x4p2},
+	{Name: "matmul_q5_k_avx512_32x6p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "33068f3b7c4347f5", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_k_avx512_32x6p2},
+	{Name: "matmul_q5_k_avx512_32x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "c69d76f7c72e5fde", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_k_avx512_32x8p2},
 	{Name: "matmulunpacked_q5_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Hash: "30b8376dc75978d6", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512_32x6},
 	{Name: "matmulunpacked_q5_k_avx512_32x8", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512", Hash: "665d02c555027102", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx512_32x8},
 	{Name: "unpack_q5_k_avx512", Kernel: "Unpack", Format: "Q5_K", ISA: "avx512", Hash: "70499e0731b6a74f", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_k_avx512},
@@ -432,6 +516,56 @@ var native = []abi.Variant{
 	{Name: "unpack_q6_k_avx512", Kernel: "Unpack", Format: "Q6_K", ISA: "avx512", Hash: "f2f2ceffd0eae1bf", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q6_k_avx512},
 	{Name: "peak_u63_avx512_32x6", Kernel: "Peak", Format: "u63", ISA: "avx512", Hash: "d2d800db7bffe3f4", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u63_avx512_32x6},
 	{Name: "peak_u63_avx512_32x4", Kernel: "Peak", Format: "u63", ISA: "avx512", Hash: "71cca9712b29957b", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u63_avx512_32x4},
+	{Name: "matmul_iq4_nl_avx512_32x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Hash: "a727552900b18096", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512_32x1p2},
+	{Name: "matmul_iq4_nl_avx512_32x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Hash: "0228b189c5b18424", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512_32x4p2},
+	{Name: "matmulunpacked_iq4_nl_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx512", Hash: "37d2c47a5cef8026", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx512_32x6},
+	{Name: "unpack_iq4_nl_avx512", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx512", Hash: "8d796d0afa06b047", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_nl_avx512},
+	{Name: "quantize_b256g32z128_avx512", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx512", Hash: "3390be14c8070646", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z128_avx512},
+	{Name: "matmul_iq4_xs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "6470a4204de40173", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512_32x1p2},
+	{Name: "matmul_iq4_xs_avx512_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "5b95b2f22ab46585", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512_16x1p2},
+	{Name: "matmul_iq4_xs_avx512_64x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "89fbea0f2e4beec4", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512_64x1p1},
+	{Name: "matmul_iq4_xs_avx512_32x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "45aa76ddd946384f", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_iq4_xs_avx512_32x2p2},
+	{Name: "matmul_iq4_xs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "ad2822fed8b82121", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512_32x4p2},
+	{Name: "matmul_iq4_xs_avx512_32x6p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "191a06691ac9e958", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512_32x6p2},
+	{Name: "matmul_iq4_xs_avx512_32x8p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "7ec02a96dc69f392", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_iq4_xs_avx512_32x8p2},
+	{Name: "matmulunpacked_iq4_xs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512", Hash: "dc786a37d1136e24", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avx512_32x6},
+	{Name: "matmulunpacked_iq4_xs_avx512_32x8", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512", Hash: "2f9088cfecb7d66c", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx512_32x8},
+	{Name: "unpack_iq4_xs_avx512", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx512", Hash: "f6b26d779dd8d049", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_xs_avx512},
+	{Name: "matmul_mxfp4_avx512_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "34a0e0814f52ba8e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512_32x1p2},
+	{Name: "matmul_mxfp4_avx512_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "479d4ae3801068d3", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512_16x1p2},
+	{Name: "matmul_mxfp4_avx512_64x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "e3bebe70dc735150", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512_64x1p1},
+	{Name: "matmul_mxfp4_avx512_32x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "9f8839e18d8664f8", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_mxfp4_avx512_32x2p2},
+	{Name: "matmul_mxfp4_avx512_32x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "565ac9ea14c6fcf8", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512_32x4p2},
+	{Name: "matmul_mxfp4_avx512_32x6p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "4793e94ae010549b", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512_32x6p2},
+	{Name: "matmul_mxfp4_avx512_32x8p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "2fcd9b69d81d2c2e", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_mxfp4_avx512_32x8p2},
+	{Name: "matmulunpacked_mxfp4_avx512_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512", Hash: "0c81cba413e49714", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx512_32x6},
+	{Name: "matmulunpacked_mxfp4_avx512_32x8", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512", Hash: "0562528f023441dc", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avx512_32x8},
+	{Name: "unpack_mxfp4_avx512", Kernel: "Unpack", Format: "MXFP4", ISA: "avx512", Hash: "18bd9fd90dffec79", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_mxfp4_avx512},
+	{Name: "quantize_b256g32z16_avx512", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx512", Hash: "03e3d0c1c40ed94f", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z16_avx512},
+	{Name: "matmul_iq3_s_avx512_32x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Hash: "90ad217e6e087797", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512_32x1p2},
+	{Name: "matmul_iq3_s_avx512_32x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Hash: "84f462e60b6dc498", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512_32x4p2},
+	{Name: "matmulunpacked_iq3_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512", Hash: "176118fd94d812a0", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512_32x6},
+	{Name: "unpack_iq3_s_avx512", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx512", Hash: "9031b9e03bdd24b9", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_s_avx512},
+	{Name: "quantize_b256g32z64_avx512", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx512", Hash: "ac98571d4c76c4ed", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z64_avx512},
+	{Name: "matmul_iq3_xxs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Hash: "55b15c0a16606981", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512_32x1p2},
+	{Name: "matmul_iq3_xxs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Hash: "44ab0606e4abe61c", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512_32x4p2},
+	{Name: "matmulunpacked_iq3_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512", Hash: "02fca8eaf1e14e9f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512_32x6},
+	{Name: "unpack_iq3_xxs_avx512", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx512", Hash: "7aef550b98dee8c5", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_xxs_avx512},
+	{Name: "peak_u127_avx512_32x6", Kernel: "Peak", Format: "u127", ISA: "avx512", Hash: "f9fecd479cbf350f", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u127_avx512_32x6},
+	{Name: "peak_u127_avx512_32x4", Kernel: "Peak", Format: "u127", ISA: "avx512", Hash: "d710cb8109b297b5", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u127_avx512_32x4},
+	{Name: "quantize_b256g16z64_avx512", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx512", Hash: "7ef4deca5c504762", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z64_avx512},
+	{Name: "matmul_iq2_s_avx512_32x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Hash: "2b5fb1ffc09073e0", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_32x1p2},
+	{Name: "matmul_iq2_s_avx512_32x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Hash: "07524462108c2e81", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512_32x4p2},
+	{Name: "matmulunpacked_iq2_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512", Hash: "cf33836c7fa8850f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512_32x6},
+	{Name: "unpack_iq2_s_avx512", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx512", Hash: "b376ece3eccb3212", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_s_avx512},
+	{Name: "matmul_iq2_xs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Hash: "05725d170653d304", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_32x1p2},
+	{Name: "matmul_iq2_xs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Hash: "000059755ecb3f2e", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512_32x4p2},
+	{Name: "matmulunpacked_iq2_xs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512", Hash: "cc8c20b5828da53b", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512_32x6},
+	{Name: "unpack_iq2_xs_avx512", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx512", Hash: "d0a3f8c0f3a996eb", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xs_avx512},
+	{Name: "matmul_iq2_xxs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Hash: "c7569665b7412664", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_32x1p2},
+	{Name: "matmul_iq2_xxs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Hash: "311c268222999b18", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_32x4p2},
+	{Name: "matmulunpacked_iq2_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Hash: "0d817022eb8cc7e5", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_32x6},
+	{Name: "unpack_iq2_xxs_avx512", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx512", Hash: "f4f46dae6accb454", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xxs_avx512},
 	{Name: "matmul_q8_0_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "a94956e1c127d70c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512vnni_32x1p2},
 	{Name: "matmul_q8_0_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "0488a44ac82f146b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx512vnni_16x1p2},
 	{Name: "matmul_q8_0_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "bf0165d83061261f", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q8_0_avx512vnni_64x1p1},
@@ -469,11 +603,9 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_1_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "fb068b5717358b8e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512vnni_32x1p2},
 	{Name: "matmul_q5_1_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "1b3cb5859423617a", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_q5_1_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512vnni", Hash: "78ad9d65e172be9e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512vnni_32x6},
-	{Name: "matmul_q2_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "6075bca0a3dde0d8", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512vnni_32x1p2},
+	{Name: "matmul_q2_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "9eb7d20f954737ad", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512vnni_32x1p2},
 	{Name: "matmul_q2_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "ed157dbb0c3194a2", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_q2_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512vnni", Hash: "e910228cea747373", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512vnni_32x6},
-	{Name: "peak_u3_avx512vnni_32x12", Kernel: "Peak", Format: "u3", ISA: "avx512vnni", Hash: "54dd867c7c01a384", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u3_avx512vnni_32x12},
-	{Name: "peak_u3_avx512vnni_32x8", Kernel: "Peak", Format: "u3", ISA: "avx512vnni", Hash: "20f2bc46d8b8dc43", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u3_avx512vnni_32x8},
 	{Name: "matmul_q3_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "9418a3e2708cd394", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512vnni_32x1p2},
 	{Name: "matmul_q3_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "c26a82905b62a686", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_16x1p2},
 	{Name: "matmul_q3_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "163ad76e60ebc980", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_64x1p1},
@@ -483,8 +615,6 @@ var native = []abi.Variant{
 	{Name: "matmul_q3_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "96df576a4e98db8c", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q3_k_avx512vnni_32x8p2},
 	{Name: "matmulunpacked_q3_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512vnni", Hash: "04148c3e637315c8", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_avx512vnni_32x6},
 	{Name: "matmulunpacked_q3_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512vnni", Hash: "be7a5ee3da4106f3", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx512vnni_32x8},
-	{Name: "peak_u7_avx512vnni_32x12", Kernel: "Peak", Format: "u7", ISA: "avx512vnni", Hash: "57eeba7f55b87545", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u7_avx512vnni_32x12},
-	{Name: "peak_u7_avx512vnni_32x8", Kernel: "Peak", Format: "u7", ISA: "avx512vnni", Hash: "d799cd2e526fe0e1", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u7_avx512vnni_32x8},
 	{Name: "matmul_q4_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "616009c3a075f93a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512vnni_32x1p2},
 	{Name: "matmul_q4_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "e271b9a5ceca0830", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_16x1p2},
 	{Name: "matmul_q4_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "14f331673c2edda5", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_64x1p1},
@@ -497,10 +627,10 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "efa44069293d2034", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512vnni_32x1p2},
 	{Name: "matmul_q5_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "1e61bfbcbfe9f75b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_16x1p2},
 	{Name: "matmul_q5_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "63114ae06565a7ab", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_64x1p1},
-	{Name: "matmul_q5_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "ddb1086a7ebf0257", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512vnni_32x2p2},
-	{Name: "matmul_q5_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "9ed816e434c16791", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512vnni_32x4p2},
-	{Name: "matmul_q5_k_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "bbbb605bc3f985da", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_k_avx512vnni_32x6p2},
-	{Name: "matmul_q5_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "741f34d3b15eb105", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_k_avx512vnni_32x8p2},
+	{Name: "matmul_q5_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "da87f94bf148b391", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512vnni_32x2p2},
+	{Name: "matmul_q5_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "1d85271d33e30ec1", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512vnni_32x4p2},
+	{Name: "matmul_q5_k_avx512vnni_32x6p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "bc527131211fab41", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_q5_k_avx512vnni_32x6p2},
+	{Name: "matmul_q5_k_avx512vnni_32x8p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "ef25ece0ac4121dc", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_q5_k_avx512vnni_32x8p2},
 	{Name: "matmulunpacked_q5_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512vnni", Hash: "ee34490b128b2746", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_avx512vnni_32x6},
 	{Name: "matmulunpacked_q5_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512vnni", Hash: "4f07ab1dd50fea8d", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx512vnni_32x8},
 	{Name: "matmul_q6_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "731ca6ae9bfe7a68", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512vnni_32x1p2},
@@ -514,6 +644,44 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q6_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "avx512vnni", Hash: "d4bf92904c259001", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q6_k_avx512vnni_32x8},
 	{Name: "peak_u63_avx512vnni_32x12", Kernel: "Peak", Format: "u63", ISA: "avx512vnni", Hash: "881e6ceffae42be0", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u63_avx512vnni_32x12},
 	{Name: "peak_u63_avx512vnni_32x8", Kernel: "Peak", Format: "u63", ISA: "avx512vnni", Hash: "7df19af3039ebba2", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u63_avx512vnni_32x8},
+	{Name: "matmul_iq4_nl_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "8c6394ee67115896", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512vnni_32x1p2},
+	{Name: "matmul_iq4_nl_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "ec97980f1ea2ae65", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512vnni_32x4p2},
+	{Name: "matmulunpacked_iq4_nl_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "6716cacfffe01f0a", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx512vnni_32x6},
+	{Name: "matmul_iq4_xs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "54d6e22f9885edd7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512vnni_32x1p2},
+	{Name: "matmul_iq4_xs_avx512vnni_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "8b33f8eb2faff425", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512vnni_16x1p2},
+	{Name: "matmul_iq4_xs_avx512vnni_64x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "f852e8dedebe57e9", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512vnni_64x1p1},
+	{Name: "matmul_iq4_xs_avx512vnni_32x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "2b092536bb5e1774", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x2p2},
+	{Name: "matmul_iq4_xs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "48ef47d152142354", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x4p2},
+	{Name: "matmul_iq4_xs_avx512vnni_32x6p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "bf2d6149c6802911", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x6p2},
+	{Name: "matmul_iq4_xs_avx512vnni_32x8p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "36fa5ddb9d6efc85", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_iq4_xs_avx512vnni_32x8p2},
+	{Name: "matmulunpacked_iq4_xs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "65138400b5eddb61", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avx512vnni_32x6},
+	{Name: "matmulunpacked_iq4_xs_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "cbddeb57f6f4763b", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx512vnni_32x8},
+	{Name: "matmul_mxfp4_avx512vnni_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "77e604b1bf011407", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512vnni_32x1p2},
+	{Name: "matmul_mxfp4_avx512vnni_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "e121caee04660ae6", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512vnni_16x1p2},
+	{Name: "matmul_mxfp4_avx512vnni_64x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "c66eb00e8cc5ea52", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512vnni_64x1p1},
+	{Name: "matmul_mxfp4_avx512vnni_32x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "dfa0a32f95403f83", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_mxfp4_avx512vnni_32x2p2},
+	{Name: "matmul_mxfp4_avx512vnni_32x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "5b3481b8dd716e27", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512vnni_32x4p2},
+	{Name: "matmul_mxfp4_avx512vnni_32x6p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "143eba77dfb2a4bc", Steps: map[string]int{"row": 32, "token": 6}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512vnni_32x6p2},
+	{Name: "matmul_mxfp4_avx512vnni_32x8p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "b24563e141e00681", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_mxfp4_avx512vnni_32x8p2},
+	{Name: "matmulunpacked_mxfp4_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512vnni", Hash: "6f03b9adfceb9c5f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx512vnni_32x6},
+	{Name: "matmulunpacked_mxfp4_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512vnni", Hash: "19cc298c44b555cf", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avx512vnni_32x8},
+	{Name: "matmul_iq3_s_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Hash: "3a3d50cb71fb3d5d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512vnni_32x1p2},
+	{Name: "matmul_iq3_s_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Hash: "68d80d86437e4de2", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512vnni_32x4p2},
+	{Name: "matmulunpacked_iq3_s_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512vnni", Hash: "5a5c313915350236", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512vnni_32x6},
+	{Name: "matmul_iq3_xxs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "00ad56d8e8d31bcd", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512vnni_32x1p2},
+	{Name: "matmul_iq3_xxs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "9ba49f9cb68fd8c5", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512vnni_32x4p2},
+	{Name: "matmulunpacked_iq3_xxs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "70ec679bd04bcbca", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512vnni_32x6},
+	{Name: "peak_u127_avx512vnni_32x12", Kernel: "Peak", Format: "u127", ISA: "avx512vnni", Hash: "0507a5af8c31047c", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u127_avx512vnni_32x12},
+	{Name: "peak_u127_avx512vnni_32x8", Kernel: "Peak", Format: "u127", ISA: "avx512vnni", Hash: "d8862b279aecc52e", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u127_avx512vnni_32x8},
+	{Name: "matmul_iq2_s_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Hash: "3cd329808a0225ac", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512vnni_32x1p2},
+	{Name: "matmul_iq2_s_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Hash: "91e361590f4314b4", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512vnni_32x4p2},
+	{Name: "matmulunpacked_iq2_s_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512vnni", Hash: "321bdc37fefff730", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512vnni_32x6},
+	{Name: "matmul_iq2_xs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "ae2b2cfa35fa4a48", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512vnni_32x1p2},
+	{Name: "matmul_iq2_xs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "fefa0d504bb5674e", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512vnni_32x4p2},
+	{Name: "matmulunpacked_iq2_xs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "07ea4141406a4c2b", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512vnni_32x6},
+	{Name: "matmul_iq2_xxs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "4d04a9157af61f50", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512vnni_32x1p2},
+	{Name: "matmul_iq2_xxs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "690aebaa9bf32747", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512vnni_32x4p2},
+	{Name: "matmulunpacked_iq2_xxs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "56c5e029b4c8562e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512vnni_32x6},
 }
 
 //go:noescape
@@ -859,12 +1027,6 @@ func matmulunpacked_q2_k_avx2_16x5(args *abi.Args)
 func unpack_q2_k_avx2(args *abi.Args)
 
 //go:noescape
-func peak_u3_avx2_16x3(args *abi.Args)
-
-//go:noescape
-func peak_u3_avx2_16x2(args *abi.Args)
-
-//go:noescape
 func quantize_b256g16z4_avx2(args *abi.Args)
 
 //go:noescape
@@ -905,12 +1067,6 @@ func matmulunpacked_q3_k_avx2_16x6(args *abi.Args)
 
 //go:noescape
 func unpack_q3_k_avx2(args *abi.Args)
-
-//go:noescape
-func peak_u7_avx2_16x3(args *abi.Args)
-
-//go:noescape
-func peak_u7_avx2_16x2(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z0s_avx2(args *abi.Args)
@@ -1040,6 +1196,168 @@ func peak_u63_avx2_16x3(args *abi.Args)
 
 //go:noescape
 func peak_u63_avx2_16x2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_nl_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func unpack_iq4_nl_avx2(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z128_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_16x3p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avx2_16x4(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func unpack_iq4_xs_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx2_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx2_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx2_16x3p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx2_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avx2_16x4(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func unpack_mxfp4_avx2(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z16_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_s_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func unpack_iq3_s_avx2(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z64_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_xxs_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func unpack_iq3_xxs_avx2(args *abi.Args)
+
+//go:noescape
+func peak_u127_avx2_16x3(args *abi.Args)
+
+//go:noescape
+func peak_u127_avx2_16x2(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z64_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_s_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func unpack_iq2_s_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xs_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func unpack_iq2_xs_avx2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avx2_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xxs_avx2_16x5(args *abi.Args)
+
+//go:noescape
+func unpack_iq2_xxs_avx2(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avxvnni_32x1p1(args *abi.Args)
@@ -1186,12 +1504,6 @@ func matmul_q2_k_avxvnni_16x4p2(args *abi.Args)
 func matmulunpacked_q2_k_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
-func peak_u3_avxvnni_16x6(args *abi.Args)
-
-//go:noescape
-func peak_u3_avxvnni_16x4(args *abi.Args)
-
-//go:noescape
 func matmul_q3_k_avxvnni_32x1p1(args *abi.Args)
 
 //go:noescape
@@ -1226,12 +1538,6 @@ func matmulunpacked_q3_k_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q3_k_avxvnni_16x6(args *abi.Args)
-
-//go:noescape
-func peak_u7_avxvnni_16x6(args *abi.Args)
-
-//go:noescape
-func peak_u7_avxvnni_16x4(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avxvnni_32x1p1(args *abi.Args)
@@ -1346,6 +1652,132 @@ func peak_u63_avxvnni_16x6(args *abi.Args)
 
 //go:noescape
 func peak_u63_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_nl_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avxvnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avxvnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avxvnni_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avxvnni_16x3p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avxvnni_16x6(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_16x3p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avxvnni_16x6(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_s_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_xxs_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func peak_u127_avxvnni_16x6(args *abi.Args)
+
+//go:noescape
+func peak_u127_avxvnni_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_s_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xs_avxvnni_16x5(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avxvnni_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avxvnni_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xxs_avxvnni_16x5(args *abi.Args)
 
 //go:noescape
 func rmsnorm_avx512(args *abi.Args)
@@ -1651,12 +2083,6 @@ func matmulunpacked_q2_k_avx512_32x6(args *abi.Args)
 func unpack_q2_k_avx512(args *abi.Args)
 
 //go:noescape
-func peak_u3_avx512_32x6(args *abi.Args)
-
-//go:noescape
-func peak_u3_avx512_32x4(args *abi.Args)
-
-//go:noescape
 func quantize_b256g16z4_avx512(args *abi.Args)
 
 //go:noescape
@@ -1688,12 +2114,6 @@ func matmulunpacked_q3_k_avx512_32x8(args *abi.Args)
 
 //go:noescape
 func unpack_q3_k_avx512(args *abi.Args)
-
-//go:noescape
-func peak_u7_avx512_32x6(args *abi.Args)
-
-//go:noescape
-func peak_u7_avx512_32x4(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z0s_avx512(args *abi.Args)
@@ -1796,6 +2216,156 @@ func peak_u63_avx512_32x6(args *abi.Args)
 
 //go:noescape
 func peak_u63_avx512_32x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_nl_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func unpack_iq4_nl_avx512(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z128_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512_64x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512_32x6p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512_32x8p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avx512_32x8(args *abi.Args)
+
+//go:noescape
+func unpack_iq4_xs_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512_64x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512_32x6p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512_32x8p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avx512_32x8(args *abi.Args)
+
+//go:noescape
+func unpack_mxfp4_avx512(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z16_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_s_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func unpack_iq3_s_avx512(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z64_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_xxs_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func unpack_iq3_xxs_avx512(args *abi.Args)
+
+//go:noescape
+func peak_u127_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func peak_u127_avx512_32x4(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z64_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_s_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func unpack_iq2_s_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xs_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func unpack_iq2_xs_avx512(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xxs_avx512_32x6(args *abi.Args)
+
+//go:noescape
+func unpack_iq2_xxs_avx512(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512vnni_32x1p2(args *abi.Args)
@@ -1918,12 +2488,6 @@ func matmul_q2_k_avx512vnni_32x4p2(args *abi.Args)
 func matmulunpacked_q2_k_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
-func peak_u3_avx512vnni_32x12(args *abi.Args)
-
-//go:noescape
-func peak_u3_avx512vnni_32x8(args *abi.Args)
-
-//go:noescape
 func matmul_q3_k_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
@@ -1949,12 +2513,6 @@ func matmulunpacked_q3_k_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q3_k_avx512vnni_32x8(args *abi.Args)
-
-//go:noescape
-func peak_u7_avx512vnni_32x12(args *abi.Args)
-
-//go:noescape
-func peak_u7_avx512vnni_32x8(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_avx512vnni_32x1p2(args *abi.Args)
@@ -2042,3 +2600,117 @@ func peak_u63_avx512vnni_32x12(args *abi.Args)
 
 //go:noescape
 func peak_u63_avx512vnni_32x8(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_nl_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512vnni_64x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512vnni_32x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512vnni_32x6p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512vnni_32x8p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_avx512vnni_32x8(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512vnni_64x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512vnni_32x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512vnni_32x6p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx512vnni_32x8p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_avx512vnni_32x8(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_s_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_xxs_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func peak_u127_avx512vnni_32x12(args *abi.Args)
+
+//go:noescape
+func peak_u127_avx512vnni_32x8(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_s_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xs_avx512vnni_32x6(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avx512vnni_32x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xxs_avx512vnni_32x6(args *abi.Args)

@@ -81,12 +81,10 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q5_1_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "neon", Hash: "89eea3cf3d443a46", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_neon_16x4},
 	{Name: "unpack_q5_1_neon", Kernel: "Unpack", Format: "Q5_1", ISA: "neon", Hash: "58074f647f3f8c92", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_neon},
 	{Name: "quantize_b256g16z0s_neon", Kernel: "Quantize", Format: "b256g16z0s", ISA: "neon", Hash: "ef4ca03caddd1c24", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z0s_neon},
-	{Name: "matmul_q2_k_neon_16x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Hash: "f2ce1bd1c38d2736", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q2_k_neon_16x1p2},
+	{Name: "matmul_q2_k_neon_16x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Hash: "d8d2418c1c41afcc", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q2_k_neon_16x1p2},
 	{Name: "matmul_q2_k_neon_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "neon", Hash: "1c522cd4d6233deb", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_neon_16x4p2},
 	{Name: "matmulunpacked_q2_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "neon", Hash: "093668bca81701df", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_neon_16x4},
 	{Name: "unpack_q2_k_neon", Kernel: "Unpack", Format: "Q2_K", ISA: "neon", Hash: "8acb83d87ecd5fa8", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_neon},
-	{Name: "peak_u3_neon_8x6", Kernel: "Peak", Format: "u3", ISA: "neon", Hash: "f6f6b4b17912b1ac", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u3_neon_8x6},
-	{Name: "peak_u3_neon_8x4", Kernel: "Peak", Format: "u3", ISA: "neon", Hash: "2e0a6f0ef0d4e350", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u3_neon_8x4},
 	{Name: "quantize_b256g16z4_neon", Kernel: "Quantize", Format: "b256g16z4", ISA: "neon", Hash: "cb3f293aedfdd4e7", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z4_neon},
 	{Name: "matmul_q3_k_neon_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "1d366c42aa6437b3", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q3_k_neon_16x1p2},
 	{Name: "matmul_q3_k_neon_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "425d14e94f0010df", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_neon_32x1p1},
@@ -94,8 +92,6 @@ var native = []abi.Variant{
 	{Name: "matmul_q3_k_neon_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "neon", Hash: "5584214f3bee7408", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_neon_16x4p2},
 	{Name: "matmulunpacked_q3_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "neon", Hash: "884db96ab9caf8c8", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_neon_16x4},
 	{Name: "unpack_q3_k_neon", Kernel: "Unpack", Format: "Q3_K", ISA: "neon", Hash: "353ad0eb64eece53", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q3_k_neon},
-	{Name: "peak_u7_neon_8x6", Kernel: "Peak", Format: "u7", ISA: "neon", Hash: "f1d79ab66b3e74d6", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u7_neon_8x6},
-	{Name: "peak_u7_neon_8x4", Kernel: "Peak", Format: "u7", ISA: "neon", Hash: "a9352c5c99e2208d", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u7_neon_8x4},
 	{Name: "quantize_b256g32z0s_neon", Kernel: "Quantize", Format: "b256g32z0s", ISA: "neon", Hash: "41bcf4c345591720", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g32z0s_neon},
 	{Name: "matmul_q4_k_neon_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Hash: "febd363a45d9fd6c", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_k_neon_16x1p2},
 	{Name: "matmul_q4_k_neon_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "neon", Hash: "5f854a2681639607", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_neon_32x1p1},
@@ -105,8 +101,8 @@ var native = []abi.Variant{
 	{Name: "unpack_q4_k_neon", Kernel: "Unpack", Format: "Q4_K", ISA: "neon", Hash: "da786d1ace01ed2c", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_k_neon},
 	{Name: "matmul_q5_k_neon_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "e4691949880d7f6a", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_k_neon_16x1p2},
 	{Name: "matmul_q5_k_neon_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "f8218b09650dd3a6", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_neon_32x1p1},
-	{Name: "matmul_q5_k_neon_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "0f8ba99fbfa87d2f", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_neon_16x2p2},
-	{Name: "matmul_q5_k_neon_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "04bc4abcab4dc0b8", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_neon_16x4p2},
+	{Name: "matmul_q5_k_neon_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "83b83ceb877c0434", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_neon_16x2p2},
+	{Name: "matmul_q5_k_neon_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "neon", Hash: "4ac1cd1d8d938fa9", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_neon_16x4p2},
 	{Name: "matmulunpacked_q5_k_neon_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "neon", Hash: "6d2a337f6d03ab1d", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_neon_16x4},
 	{Name: "unpack_q5_k_neon", Kernel: "Unpack", Format: "Q5_K", ISA: "neon", Hash: "fe425b79d3eb0a8f", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_k_neon},
 	{Name: "quantize_b256g16z32_neon", Kernel: "Quantize", Format: "b256g16z32", ISA: "neon", Hash: "cfca4015eea8f90e", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z32_neon},
@@ -118,6 +114,48 @@ var native = []abi.Variant{
 	{Name: "unpack_q6_k_neon", Kernel: "Unpack", Format: "Q6_K", ISA: "neon", Hash: "ec58d1171f6a645c", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q6_k_neon},
 	{Name: "peak_u63_neon_8x6", Kernel: "Peak", Format: "u63", ISA: "neon", Hash: "66eb78699e66ec6a", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u63_neon_8x6},
 	{Name: "peak_u63_neon_8x4", Kernel: "Peak", Format: "u63", ISA: "neon", Hash: "0a94f631f5077b6f", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u63_neon_8x4},
+	{Name: "matmul_iq4_nl_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Hash: "4fdc3658e76d307a", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_neon_16x1p2},
+	{Name: "matmul_iq4_nl_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "neon", Hash: "0d77cc5abf20eee4", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_neon_16x4p2},
+	{Name: "matmulunpacked_iq4_nl_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "neon", Hash: "a1ef9eb7b560d323", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_neon_16x4},
+	{Name: "unpack_iq4_nl_neon", Kernel: "Unpack", Format: "IQ4_NL", ISA: "neon", Hash: "5c744608648894b2", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_nl_neon},
+	{Name: "quantize_b256g32z128_neon", Kernel: "Quantize", Format: "b256g32z128", ISA: "neon", Hash: "bcf4f648093f0659", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g32z128_neon},
+	{Name: "matmul_iq4_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Hash: "ad5791804574df79", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_neon_16x1p2},
+	{Name: "matmul_iq4_xs_neon_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Hash: "6f81923712400d91", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_neon_32x1p1},
+	{Name: "matmul_iq4_xs_neon_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Hash: "b42c7f5cb6af5305", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_neon_16x2p2},
+	{Name: "matmul_iq4_xs_neon_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "neon", Hash: "18d1e0357bab93ab", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_neon_16x4p2},
+	{Name: "matmulunpacked_iq4_xs_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "neon", Hash: "ba81d606b10118bc", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_neon_16x4},
+	{Name: "unpack_iq4_xs_neon", Kernel: "Unpack", Format: "IQ4_XS", ISA: "neon", Hash: "994d92915612c330", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_xs_neon},
+	{Name: "matmul_mxfp4_neon_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Hash: "5233c93d11090cdb", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_mxfp4_neon_16x1p2},
+	{Name: "matmul_mxfp4_neon_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Hash: "e6edd8aeb15c23eb", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_neon_32x1p1},
+	{Name: "matmul_mxfp4_neon_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Hash: "db6fa57c6538a7aa", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_neon_16x2p2},
+	{Name: "matmul_mxfp4_neon_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "neon", Hash: "20b304dcda4e45e0", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_neon_16x4p2},
+	{Name: "matmulunpacked_mxfp4_neon_16x4", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "neon", Hash: "83feac2a22245cc1", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_neon_16x4},
+	{Name: "unpack_mxfp4_neon", Kernel: "Unpack", Format: "MXFP4", ISA: "neon", Hash: "6ec0f6abe8a270b8", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_mxfp4_neon},
+	{Name: "quantize_b256g32z16_neon", Kernel: "Quantize", Format: "b256g32z16", ISA: "neon", Hash: "ada67e5e2ebe93cc", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g32z16_neon},
+	{Name: "matmul_iq3_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Hash: "3671e1238c2d7e2a", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_s_neon_16x1p2},
+	{Name: "matmul_iq3_s_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "neon", Hash: "70773f6910766162", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_neon_16x4p2},
+	{Name: "matmulunpacked_iq3_s_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "neon", Hash: "80723b6db054036d", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_neon_16x4},
+	{Name: "unpack_iq3_s_neon", Kernel: "Unpack", Format: "IQ3_S", ISA: "neon", Hash: "5ba3af5828589757", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_s_neon},
+	{Name: "quantize_b256g32z64_neon", Kernel: "Quantize", Format: "b256g32z64", ISA: "neon", Hash: "bd37d410b93d4651", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g32z64_neon},
+	{Name: "matmul_iq3_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Hash: "48c698e03ecefbd3", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_xxs_neon_16x1p2},
+	{Name: "matmul_iq3_xxs_neon_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "neon", Hash: "ba89e2ca43079b76", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_neon_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "neon", Hash: "2fe4d6ba7f9990eb", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_neon_16x4},
+	{Name: "unpack_iq3_xxs_neon", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "neon", Hash: "e4bf9adb783e79da", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_xxs_neon},
+	{Name: "peak_u127_neon_8x6", Kernel: "Peak", Format: "u127", ISA: "neon", Hash: "168bea03a5612184", Steps: map[string]int{"row": 8, "token": 6}, Races: 0, Default: 0, Run: peak_u127_neon_8x6},
+	{Name: "peak_u127_neon_8x4", Kernel: "Peak", Format: "u127", ISA: "neon", Hash: "45e03c0369cb108d", Steps: map[string]int{"row": 8, "token": 4}, Races: 0, Default: 0, Run: peak_u127_neon_8x4},
+	{Name: "quantize_b256g16z64_neon", Kernel: "Quantize", Format: "b256g16z64", ISA: "neon", Hash: "7d595e1895a5e3ac", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_b256g16z64_neon},
+	{Name: "matmul_iq2_s_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Hash: "e22c8b3aa8d9160f", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_s_neon_16x1p2},
+	{Name: "matmul_iq2_s_neon_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "neon", Hash: "5de6948232fd0af2", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_neon_16x4p2},
+	{Name: "matmulunpacked_iq2_s_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "neon", Hash: "22c7848ecf763baa", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_neon_16x4},
+	{Name: "unpack_iq2_s_neon", Kernel: "Unpack", Format: "IQ2_S", ISA: "neon", Hash: "3613f50a42edc1d1", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_s_neon},
+	{Name: "matmul_iq2_xs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Hash: "2c74a2062702e26d", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xs_neon_16x1p2},
+	{Name: "matmul_iq2_xs_neon_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "neon", Hash: "cb5296531cfeda3d", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_neon_16x4p2},
+	{Name: "matmulunpacked_iq2_xs_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "neon", Hash: "de396e55409375da", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_neon_16x4},
+	{Name: "unpack_iq2_xs_neon", Kernel: "Unpack", Format: "IQ2_XS", ISA: "neon", Hash: "6449a00d7a6ee971", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xs_neon},
+	{Name: "matmul_iq2_xxs_neon_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Hash: "ef7aa143a8eeac9c", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_neon_16x1p2},
+	{Name: "matmul_iq2_xxs_neon_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "neon", Hash: "0e67f34427d42b15", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_neon_16x4p2},
+	{Name: "matmulunpacked_iq2_xxs_neon_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "neon", Hash: "73cc068f135605b9", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_neon_16x4},
+	{Name: "unpack_iq2_xxs_neon", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "neon", Hash: "ed50aad10263844f", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xxs_neon},
 	{Name: "matmul_q8_0_sdot_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Hash: "92419a9e606d9cfa", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q8_0_sdot_16x1p2},
 	{Name: "matmul_q8_0_sdot_32x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Hash: "321ea3c96c2e4496", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q8_0_sdot_32x1p1},
 	{Name: "matmul_q8_0_sdot_16x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "sdot", Hash: "949476916a3df5cd", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q8_0_sdot_16x2p2},
@@ -144,18 +182,14 @@ var native = []abi.Variant{
 	{Name: "matmul_q5_1_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Hash: "1a7c1d500ae6f466", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_1_sdot_16x1p2},
 	{Name: "matmul_q5_1_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "sdot", Hash: "4d97aae19ba42f21", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_sdot_16x4p2},
 	{Name: "matmulunpacked_q5_1_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "sdot", Hash: "0f0b7284a8fb6c32", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_sdot_16x4},
-	{Name: "matmul_q2_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Hash: "5b63a46311a0bfc4", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q2_k_sdot_16x1p2},
+	{Name: "matmul_q2_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Hash: "2564a3640f0aa915", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q2_k_sdot_16x1p2},
 	{Name: "matmul_q2_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "sdot", Hash: "814de884afda4798", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_sdot_16x4p2},
 	{Name: "matmulunpacked_q2_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "sdot", Hash: "b060fedfa73d6968", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_sdot_16x4},
-	{Name: "peak_u3_sdot_8x12", Kernel: "Peak", Format: "u3", ISA: "sdot", Hash: "2bc5709394f02adf", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u3_sdot_8x12},
-	{Name: "peak_u3_sdot_8x8", Kernel: "Peak", Format: "u3", ISA: "sdot", Hash: "da4a42f75e07ab49", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u3_sdot_8x8},
 	{Name: "matmul_q3_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "05e9e4e643ba01b1", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q3_k_sdot_16x1p2},
 	{Name: "matmul_q3_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "675ef0216b69e77b", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q3_k_sdot_32x1p1},
 	{Name: "matmul_q3_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "05c8563ad43b078f", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q3_k_sdot_16x2p2},
 	{Name: "matmul_q3_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "sdot", Hash: "7442dbfe974562a5", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q3_k_sdot_16x4p2},
 	{Name: "matmulunpacked_q3_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "sdot", Hash: "2751eb248f6c3f27", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q3_k_sdot_16x4},
-	{Name: "peak_u7_sdot_8x12", Kernel: "Peak", Format: "u7", ISA: "sdot", Hash: "202fa58e596d603d", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u7_sdot_8x12},
-	{Name: "peak_u7_sdot_8x8", Kernel: "Peak", Format: "u7", ISA: "sdot", Hash: "ff858b5cd64b6d9d", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u7_sdot_8x8},
 	{Name: "matmul_q4_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "110df6c55fc78c44", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q4_k_sdot_16x1p2},
 	{Name: "matmul_q4_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "0c56d04aee92b660", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q4_k_sdot_32x1p1},
 	{Name: "matmul_q4_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "sdot", Hash: "850a5a40286a81ef", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q4_k_sdot_16x2p2},
@@ -163,8 +197,8 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q4_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "sdot", Hash: "5bdf852159dccf4b", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q4_k_sdot_16x4},
 	{Name: "matmul_q5_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "f2a9c72e5d184524", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q5_k_sdot_16x1p2},
 	{Name: "matmul_q5_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "e641f10fe29959ba", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q5_k_sdot_32x1p1},
-	{Name: "matmul_q5_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "cf529280c2c2321a", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_sdot_16x2p2},
-	{Name: "matmul_q5_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "0530598fc0db3f8a", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_sdot_16x4p2},
+	{Name: "matmul_q5_k_sdot_16x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "bf38db64df656bee", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_q5_k_sdot_16x2p2},
+	{Name: "matmul_q5_k_sdot_16x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "sdot", Hash: "eff9fc5b0a74818b", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_q5_k_sdot_16x4p2},
 	{Name: "matmulunpacked_q5_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "sdot", Hash: "cc66eb07fb9c2159", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q5_k_sdot_16x4},
 	{Name: "matmul_q6_k_sdot_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Hash: "de87f5edd6a89be3", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_q6_k_sdot_16x1p2},
 	{Name: "matmul_q6_k_sdot_32x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "sdot", Hash: "55debd41fe7e3a33", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_q6_k_sdot_32x1p1},
@@ -173,6 +207,36 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q6_k_sdot_16x4", Kernel: "MatMulUnpacked", Format: "Q6_K", ISA: "sdot", Hash: "e1d64fa42e94ac0c", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_q6_k_sdot_16x4},
 	{Name: "peak_u63_sdot_8x12", Kernel: "Peak", Format: "u63", ISA: "sdot", Hash: "04c400a68a438e64", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u63_sdot_8x12},
 	{Name: "peak_u63_sdot_8x8", Kernel: "Peak", Format: "u63", ISA: "sdot", Hash: "f7fbe5fac6adec03", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u63_sdot_8x8},
+	{Name: "matmul_iq4_nl_sdot_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Hash: "e913b51f8c2da99c", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_sdot_16x1p2},
+	{Name: "matmul_iq4_nl_sdot_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "sdot", Hash: "cd89054ddc02e94f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_sdot_16x4p2},
+	{Name: "matmulunpacked_iq4_nl_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "sdot", Hash: "3bd553ac6fd9ef93", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_sdot_16x4},
+	{Name: "matmul_iq4_xs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Hash: "e4261a54c5b77ad9", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_sdot_16x1p2},
+	{Name: "matmul_iq4_xs_sdot_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Hash: "ab7f2b5e7c8d9741", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_sdot_32x1p1},
+	{Name: "matmul_iq4_xs_sdot_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Hash: "07c7163a96e6edbc", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_sdot_16x2p2},
+	{Name: "matmul_iq4_xs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "sdot", Hash: "c3efd81e45c87661", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_sdot_16x4p2},
+	{Name: "matmulunpacked_iq4_xs_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "sdot", Hash: "6baa083fbdf4c64f", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_sdot_16x4},
+	{Name: "matmul_mxfp4_sdot_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Hash: "a8955e1b88ec53f2", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_mxfp4_sdot_16x1p2},
+	{Name: "matmul_mxfp4_sdot_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Hash: "6430f1537b9ed37f", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_sdot_32x1p1},
+	{Name: "matmul_mxfp4_sdot_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Hash: "fcd9d37280459b9c", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_sdot_16x2p2},
+	{Name: "matmul_mxfp4_sdot_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "sdot", Hash: "d8e8a8d55e705301", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_sdot_16x4p2},
+	{Name: "matmulunpacked_mxfp4_sdot_16x4", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "sdot", Hash: "55064df15b4bf301", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_sdot_16x4},
+	{Name: "matmul_iq3_s_sdot_16x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "sdot", Hash: "2577640a084dbb74", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_s_sdot_16x1p2},
+	{Name: "matmul_iq3_s_sdot_16x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "sdot", Hash: "222337c18ab1b539", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_sdot_16x4p2},
+	{Name: "matmulunpacked_iq3_s_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "sdot", Hash: "18d26c29f9d339fe", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_sdot_16x4},
+	{Name: "matmul_iq3_xxs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "sdot", Hash: "706c6dd27bb7e51c", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq3_xxs_sdot_16x1p2},
+	{Name: "matmul_iq3_xxs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "sdot", Hash: "ca2be7028e3df911", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_sdot_16x4p2},
+	{Name: "matmulunpacked_iq3_xxs_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "sdot", Hash: "0aa47f3d851ec346", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_sdot_16x4},
+	{Name: "peak_u127_sdot_8x12", Kernel: "Peak", Format: "u127", ISA: "sdot", Hash: "c0bd22dc9e4a8a0c", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_u127_sdot_8x12},
+	{Name: "peak_u127_sdot_8x8", Kernel: "Peak", Format: "u127", ISA: "sdot", Hash: "7c2979d5e51cb25e", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_u127_sdot_8x8},
+	{Name: "matmul_iq2_s_sdot_16x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "sdot", Hash: "c8e26d4111a13d42", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_s_sdot_16x1p2},
+	{Name: "matmul_iq2_s_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "sdot", Hash: "a64534bf84895a4f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_sdot_16x4p2},
+	{Name: "matmulunpacked_iq2_s_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "sdot", Hash: "a94b6861e4625384", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_sdot_16x4},
+	{Name: "matmul_iq2_xs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "sdot", Hash: "1c905642684f51b7", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xs_sdot_16x1p2},
+	{Name: "matmul_iq2_xs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "sdot", Hash: "7519091db0cffb5f", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_sdot_16x4p2},
+	{Name: "matmulunpacked_iq2_xs_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "sdot", Hash: "44d8704e1c375a6c", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_sdot_16x4},
+	{Name: "matmul_iq2_xxs_sdot_16x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "sdot", Hash: "6e45b1b9c55a7534", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq2_xxs_sdot_16x1p2},
+	{Name: "matmul_iq2_xxs_sdot_16x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "sdot", Hash: "2bf79356ac35fa64", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_sdot_16x4p2},
+	{Name: "matmulunpacked_iq2_xxs_sdot_16x4", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "sdot", Hash: "addfd2bffb06931f", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_sdot_16x4},
 }
 
 //go:noescape
@@ -416,12 +480,6 @@ func matmulunpacked_q2_k_neon_16x4(args *abi.Args)
 func unpack_q2_k_neon(args *abi.Args)
 
 //go:noescape
-func peak_u3_neon_8x6(args *abi.Args)
-
-//go:noescape
-func peak_u3_neon_8x4(args *abi.Args)
-
-//go:noescape
 func quantize_b256g16z4_neon(args *abi.Args)
 
 //go:noescape
@@ -441,12 +499,6 @@ func matmulunpacked_q3_k_neon_16x4(args *abi.Args)
 
 //go:noescape
 func unpack_q3_k_neon(args *abi.Args)
-
-//go:noescape
-func peak_u7_neon_8x6(args *abi.Args)
-
-//go:noescape
-func peak_u7_neon_8x4(args *abi.Args)
 
 //go:noescape
 func quantize_b256g32z0s_neon(args *abi.Args)
@@ -513,6 +565,132 @@ func peak_u63_neon_8x6(args *abi.Args)
 
 //go:noescape
 func peak_u63_neon_8x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_nl_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_iq4_nl_neon(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z128_neon(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_neon_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_neon_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_iq4_xs_neon(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_neon_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_neon_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_mxfp4_neon(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z16_neon(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_s_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_iq3_s_neon(args *abi.Args)
+
+//go:noescape
+func quantize_b256g32z64_neon(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_xxs_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_iq3_xxs_neon(args *abi.Args)
+
+//go:noescape
+func peak_u127_neon_8x6(args *abi.Args)
+
+//go:noescape
+func peak_u127_neon_8x4(args *abi.Args)
+
+//go:noescape
+func quantize_b256g16z64_neon(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_s_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_iq2_s_neon(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xs_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_iq2_xs_neon(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_neon_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xxs_neon_16x4(args *abi.Args)
+
+//go:noescape
+func unpack_iq2_xxs_neon(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_sdot_16x1p2(args *abi.Args)
@@ -602,12 +780,6 @@ func matmul_q2_k_sdot_16x4p2(args *abi.Args)
 func matmulunpacked_q2_k_sdot_16x4(args *abi.Args)
 
 //go:noescape
-func peak_u3_sdot_8x12(args *abi.Args)
-
-//go:noescape
-func peak_u3_sdot_8x8(args *abi.Args)
-
-//go:noescape
 func matmul_q3_k_sdot_16x1p2(args *abi.Args)
 
 //go:noescape
@@ -621,12 +793,6 @@ func matmul_q3_k_sdot_16x4p2(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_q3_k_sdot_16x4(args *abi.Args)
-
-//go:noescape
-func peak_u7_sdot_8x12(args *abi.Args)
-
-//go:noescape
-func peak_u7_sdot_8x8(args *abi.Args)
 
 //go:noescape
 func matmul_q4_k_sdot_16x1p2(args *abi.Args)
@@ -678,3 +844,93 @@ func peak_u63_sdot_8x12(args *abi.Args)
 
 //go:noescape
 func peak_u63_sdot_8x8(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_nl_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_nl_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_sdot_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_sdot_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq4_xs_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_sdot_32x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_sdot_16x2p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_mxfp4_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_s_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_s_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq3_xxs_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func peak_u127_sdot_8x12(args *abi.Args)
+
+//go:noescape
+func peak_u127_sdot_8x8(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_s_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_s_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xs_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xs_sdot_16x4(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_sdot_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_sdot_16x4p2(args *abi.Args)
+
+//go:noescape
+func matmulunpacked_iq2_xxs_sdot_16x4(args *abi.Args)

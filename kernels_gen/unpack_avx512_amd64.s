@@ -1004,3 +1004,1082 @@ group3:
 	JLT        row1
 	VZEROUPPER
 	RET
+
+// unpack_iq4_nl_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq4_nl_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         72(DI), CX
+	MOVQ         8(DI), DX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         $0x766a5d4f3f2d1801, AX
+	VMOVQ        AX, X1
+	MOVQ         $0xf1d9c5b5a6998d81, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VSHUFI32X4   $0x00, Z1, Z1, Z1
+	MOVQ         64(DI), SI
+	ADDQ         $+15, SI
+	SHRQ         $0x04, SI
+	MOVQ         $+0, R8
+
+row1:
+	MOVQ   R8, R9
+	IMULQ  CX, R9
+	IMUL3Q $+288, R9, R10
+	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+576, R9, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q     $+288, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 2048(R12)
+	IMUL3Q     $+576, R11, R13
+	LEAQ       (R9)(R13*1), R13
+	VCVTPH2PS  (R12), Z2
+	VMOVUPS    Z2, (R13)
+	PREFETCHT0 2112(R12)
+	VMOVUPS    32(R12), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 64(R13)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 128(R13)
+	PREFETCHT0 2176(R12)
+	VMOVUPS    96(R12), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 192(R13)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 256(R13)
+	PREFETCHT0 2240(R12)
+	VMOVUPS    160(R12), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 320(R13)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 384(R13)
+	PREFETCHT0 2304(R12)
+	VMOVUPS    224(R12), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 448(R13)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 512(R13)
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
+	JLT        block2
+	ADDQ       $+1, R8
+	CMPQ       R8, SI
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_iq4_xs_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq4_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         $0x766a5d4f3f2d1801, AX
+	VMOVQ        AX, X1
+	MOVQ         $0xf1d9c5b5a6998d81, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VSHUFI32X4   $0x00, Z1, Z1, Z1
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2208, DX, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+4672, DX, DX
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+2208, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	IMUL3Q     $+4672, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VCVTPH2PS  (R9), Z2
+	VMOVUPS    Z2, (R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2080(R12)
+	VPMOVSXBD  32(R12), Z2
+	VCVTDQ2PS  Z2, Z2
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Z2, 64(R13)
+	IMUL3Q     $+512, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2208(R14)
+	VMOVUPS    160(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	IMUL3Q     $+1024, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Z3, 576(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 640(R15)
+	PREFETCHT0 2272(R14)
+	VMOVUPS    224(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 704(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 768(R15)
+	PREFETCHT0 2336(R14)
+	VMOVUPS    288(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 832(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 896(R15)
+	PREFETCHT0 2400(R14)
+	VMOVUPS    352(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 960(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1024(R15)
+	VPMOVSXBD  48(R12), Z2
+	VCVTDQ2PS  Z2, Z2
+	VMOVUPS    Z2, 128(R13)
+	PREFETCHT0 2464(R14)
+	VMOVUPS    416(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 1088(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1152(R15)
+	PREFETCHT0 2528(R14)
+	VMOVUPS    480(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 1216(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1280(R15)
+	PREFETCHT0 2592(R14)
+	VMOVUPS    544(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 1344(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1408(R15)
+	PREFETCHT0 2656(R14)
+	VMOVUPS    608(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 1472(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1536(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+4
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       320(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_mxfp4_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_mxfp4_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         72(DI), CX
+	MOVL         $0xff800000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x00200000, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), DX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         $0x1c18161413121110, AX
+	VMOVQ        AX, X3
+	MOVQ         $0x04080a0c0d0e0f10, AX
+	VPINSRQ      $0x01, AX, X3, X3
+	VSHUFI32X4   $0x00, Z3, Z3, Z3
+	MOVQ         64(DI), SI
+	ADDQ         $+15, SI
+	SHRQ         $0x04, SI
+	MOVQ         $+0, R8
+
+row1:
+	MOVQ   R8, R9
+	IMULQ  CX, R9
+	IMUL3Q $+272, R9, R10
+	LEAQ   (BX)(R10*1), R10
+	IMUL3Q $+576, R9, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R11
+
+block2:
+	IMUL3Q     $+272, R11, R12
+	LEAQ       (R10)(R12*1), R12
+	PREFETCHT0 2048(R12)
+	VPMOVZXBD  (R12), Z4
+	VPSLLD     $0x17, Z4, Z5
+	VPADDD     Z0, Z5, Z5
+	VPSLLD     $0x15, Z4, Z4
+	VPADDD     Z1, Z4, Z4
+	VPMAXSD    Z4, Z5, Z4
+	IMUL3Q     $+576, R11, R13
+	LEAQ       (R9)(R13*1), R13
+	VMOVUPS    Z4, (R13)
+	PREFETCHT0 2112(R12)
+	VMOVUPS    16(R12), Z4
+	VPANDD     Z2, Z4, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 64(R13)
+	VPSRLD     $0x04, Z4, Z4
+	VPANDD     Z2, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 128(R13)
+	PREFETCHT0 2176(R12)
+	VMOVUPS    80(R12), Z4
+	VPANDD     Z2, Z4, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 192(R13)
+	VPSRLD     $0x04, Z4, Z4
+	VPANDD     Z2, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 256(R13)
+	PREFETCHT0 2240(R12)
+	VMOVUPS    144(R12), Z4
+	VPANDD     Z2, Z4, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 320(R13)
+	VPSRLD     $0x04, Z4, Z4
+	VPANDD     Z2, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 384(R13)
+	PREFETCHT0 2304(R12)
+	VMOVUPS    208(R12), Z4
+	VPANDD     Z2, Z4, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 448(R13)
+	VPSRLD     $0x04, Z4, Z4
+	VPANDD     Z2, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 512(R13)
+	ADDQ       $+1, R11
+	CMPQ       R11, CX
+	JLT        block2
+	ADDQ       $+1, R8
+	CMPQ       R8, SI
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_iq3_s_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq3_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         $0x09170b150d130f11, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x011f031d051b0719, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VSHUFI32X4   $0x00, Z1, Z1, Z1
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2208, DX, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+4672, DX, DX
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+2208, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	IMUL3Q     $+4672, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VCVTPH2PS  (R9), Z2
+	VMOVUPS    Z2, (R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2080(R12)
+	VPMOVSXBD  32(R12), Z2
+	VCVTDQ2PS  Z2, Z2
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Z2, 64(R13)
+	IMUL3Q     $+512, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2208(R14)
+	VMOVUPS    160(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	IMUL3Q     $+1024, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Z3, 576(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 640(R15)
+	PREFETCHT0 2272(R14)
+	VMOVUPS    224(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 704(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 768(R15)
+	PREFETCHT0 2336(R14)
+	VMOVUPS    288(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 832(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 896(R15)
+	PREFETCHT0 2400(R14)
+	VMOVUPS    352(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 960(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1024(R15)
+	VPMOVSXBD  48(R12), Z2
+	VCVTDQ2PS  Z2, Z2
+	VMOVUPS    Z2, 128(R13)
+	PREFETCHT0 2464(R14)
+	VMOVUPS    416(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 1088(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1152(R15)
+	PREFETCHT0 2528(R14)
+	VMOVUPS    480(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 1216(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1280(R15)
+	PREFETCHT0 2592(R14)
+	VMOVUPS    544(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 1344(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1408(R15)
+	PREFETCHT0 2656(R14)
+	VMOVUPS    608(R14), Z2
+	VPANDD     Z0, Z2, Z3
+	VPSHUFB    Z3, Z1, Z3
+	VMOVUPS    Z3, 1472(R15)
+	VPSRLD     $0x04, Z2, Z2
+	VPANDD     Z0, Z2, Z2
+	VPSHUFB    Z2, Z1, Z2
+	VMOVUPS    Z2, 1536(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+4
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       320(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_iq3_xxs_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq3_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x3e800000, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         $0x245c2c54344c3c44, AX
+	VMOVQ        AX, X2
+	MOVQ         $0x027e0c74146c1c64, AX
+	VPINSRQ      $0x01, AX, X2, X2
+	VSHUFI32X4   $0x00, Z2, Z2, Z2
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2208, DX, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+4672, DX, DX
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+2208, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	VCVTPH2PS  (R9), Z3
+	VMULPS     Z0, Z3, Z3
+	IMUL3Q     $+4672, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VMOVUPS    Z3, (R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2080(R12)
+	VPMOVSXBD  32(R12), Z3
+	VCVTDQ2PS  Z3, Z3
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Z3, 64(R13)
+	IMUL3Q     $+512, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2208(R14)
+	VMOVUPS    160(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSHUFB    Z4, Z2, Z4
+	IMUL3Q     $+1024, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Z4, 576(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSHUFB    Z3, Z2, Z3
+	VMOVUPS    Z3, 640(R15)
+	PREFETCHT0 2272(R14)
+	VMOVUPS    224(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSHUFB    Z4, Z2, Z4
+	VMOVUPS    Z4, 704(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSHUFB    Z3, Z2, Z3
+	VMOVUPS    Z3, 768(R15)
+	PREFETCHT0 2336(R14)
+	VMOVUPS    288(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSHUFB    Z4, Z2, Z4
+	VMOVUPS    Z4, 832(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSHUFB    Z3, Z2, Z3
+	VMOVUPS    Z3, 896(R15)
+	PREFETCHT0 2400(R14)
+	VMOVUPS    352(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSHUFB    Z4, Z2, Z4
+	VMOVUPS    Z4, 960(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSHUFB    Z3, Z2, Z3
+	VMOVUPS    Z3, 1024(R15)
+	VPMOVSXBD  48(R12), Z3
+	VCVTDQ2PS  Z3, Z3
+	VMOVUPS    Z3, 128(R13)
+	PREFETCHT0 2464(R14)
+	VMOVUPS    416(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSHUFB    Z4, Z2, Z4
+	VMOVUPS    Z4, 1088(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSHUFB    Z3, Z2, Z3
+	VMOVUPS    Z3, 1152(R15)
+	PREFETCHT0 2528(R14)
+	VMOVUPS    480(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSHUFB    Z4, Z2, Z4
+	VMOVUPS    Z4, 1216(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSHUFB    Z3, Z2, Z3
+	VMOVUPS    Z3, 1280(R15)
+	PREFETCHT0 2592(R14)
+	VMOVUPS    544(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSHUFB    Z4, Z2, Z4
+	VMOVUPS    Z4, 1344(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSHUFB    Z3, Z2, Z3
+	VMOVUPS    Z3, 1408(R15)
+	PREFETCHT0 2656(R14)
+	VMOVUPS    608(R14), Z3
+	VPANDD     Z1, Z3, Z4
+	VPSHUFB    Z4, Z2, Z4
+	VMOVUPS    Z4, 1472(R15)
+	VPSRLD     $0x04, Z3, Z3
+	VPANDD     Z1, Z3, Z3
+	VPSHUFB    Z3, Z2, Z3
+	VMOVUPS    Z3, 1536(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+4
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       320(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_iq2_s_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq2_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x3e000000, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVL         $0x03030303, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x04040404, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         $0x4040156b27593848, AX
+	VMOVQ        AX, X3
+	MOVQ         $0x0000000000000000, AX
+	VPINSRQ      $0x01, AX, X3, X3
+	VSHUFI32X4   $0x00, Z3, Z3, Z3
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+1824, DX, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+5184, DX, DX
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+1824, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	VCVTPH2PS  (R9), Z4
+	VMULPS     Z0, Z4, Z4
+	IMUL3Q     $+5184, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VMOVUPS    Z4, (R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2080(R12)
+	VPMOVSXBD  32(R12), Z4
+	VCVTDQ2PS  Z4, Z4
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Z4, 64(R13)
+	IMUL3Q     $+192, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2336(R14)
+	VMOVUPS    288(R14), Z4
+	VPANDD     Z1, Z4, Z5
+	PREFETCHT0 2464(R14)
+	VMOVUPS    416(R14), Z6
+	VPSLLD     $0x02, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	IMUL3Q     $+512, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Z5, 1088(R15)
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSLLD     $0x01, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1152(R15)
+	VPSRLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPANDD     Z2, Z6, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1216(R15)
+	VPSRLD     $0x06, Z4, Z4
+	VPANDD     Z1, Z4, Z4
+	VPSRLD     $0x01, Z6, Z5
+	VPANDD     Z2, Z5, Z5
+	VPORD      Z5, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 1280(R15)
+	VPMOVSXBD  48(R12), Z4
+	VCVTDQ2PS  Z4, Z4
+	VMOVUPS    Z4, 128(R13)
+	PREFETCHT0 2400(R14)
+	VMOVUPS    352(R14), Z4
+	VPANDD     Z1, Z4, Z5
+	VMOVUPS    416(R14), Z6
+	VPSRLD     $0x02, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1344(R15)
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSRLD     $0x03, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1408(R15)
+	VPSRLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSRLD     $0x04, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1472(R15)
+	VPSRLD     $0x06, Z4, Z4
+	VPANDD     Z1, Z4, Z4
+	VPSRLD     $0x05, Z6, Z5
+	VPANDD     Z2, Z5, Z5
+	VPORD      Z5, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 1536(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+8
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       320(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_iq2_xs_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq2_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x3e000000, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVL         $0x03030303, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x04040404, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         $0x4040156b27593848, AX
+	VMOVQ        AX, X3
+	MOVQ         $0x0000000000000000, AX
+	VPINSRQ      $0x01, AX, X3, X3
+	VSHUFI32X4   $0x00, Z3, Z3, Z3
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+1824, DX, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+5184, DX, DX
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+1824, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	VCVTPH2PS  (R9), Z4
+	VMULPS     Z0, Z4, Z4
+	IMUL3Q     $+5184, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VMOVUPS    Z4, (R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2080(R12)
+	VPMOVSXBD  32(R12), Z4
+	VCVTDQ2PS  Z4, Z4
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Z4, 64(R13)
+	IMUL3Q     $+192, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2336(R14)
+	VMOVUPS    288(R14), Z4
+	VPANDD     Z1, Z4, Z5
+	PREFETCHT0 2464(R14)
+	VMOVUPS    416(R14), Z6
+	VPSLLD     $0x02, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	IMUL3Q     $+512, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Z5, 1088(R15)
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSLLD     $0x01, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1152(R15)
+	VPSRLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPANDD     Z2, Z6, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1216(R15)
+	VPSRLD     $0x06, Z4, Z4
+	VPANDD     Z1, Z4, Z4
+	VPSRLD     $0x01, Z6, Z5
+	VPANDD     Z2, Z5, Z5
+	VPORD      Z5, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 1280(R15)
+	VPMOVSXBD  48(R12), Z4
+	VCVTDQ2PS  Z4, Z4
+	VMOVUPS    Z4, 128(R13)
+	PREFETCHT0 2400(R14)
+	VMOVUPS    352(R14), Z4
+	VPANDD     Z1, Z4, Z5
+	VMOVUPS    416(R14), Z6
+	VPSRLD     $0x02, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1344(R15)
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSRLD     $0x03, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1408(R15)
+	VPSRLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSRLD     $0x04, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1472(R15)
+	VPSRLD     $0x06, Z4, Z4
+	VPANDD     Z1, Z4, Z4
+	VPSRLD     $0x05, Z6, Z5
+	VPANDD     Z2, Z5, Z5
+	VPORD      Z5, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 1536(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+8
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       320(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET
+
+// unpack_iq2_xxs_avx512: group: unroll(2); row: lanes(16); prefetch packed +2048
+TEXT ·unpack_iq2_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x3e000000, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVL         $0x03030303, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x04040404, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         $0x4040156b27593848, AX
+	VMOVQ        AX, X3
+	MOVQ         $0x0000000000000000, AX
+	VPINSRQ      $0x01, AX, X3, X3
+	VSHUFI32X4   $0x00, Z3, Z3, Z3
+	MOVQ         64(DI), CX
+	ADDQ         $+15, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	SHRQ         $0x04, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+
+row1:
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+1696, DX, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	IMUL3Q $+4672, DX, DX
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   $+0, R8
+
+block2:
+	IMUL3Q     $+1696, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	PREFETCHT0 2048(R9)
+	VCVTPH2PS  (R9), Z4
+	VMULPS     Z0, Z4, Z4
+	IMUL3Q     $+4672, R8, R10
+	LEAQ       (DX)(R10*1), R10
+	VMOVUPS    Z4, (R10)
+	MOVQ       $+0, R11
+
+group3:
+	IMUL3Q     $+32, R11, R12
+	LEAQ       (R9)(R12*1), R12
+	PREFETCHT0 2080(R12)
+	VPMOVSXBD  32(R12), Z4
+	VCVTDQ2PS  Z4, Z4
+	IMUL3Q     $+128, R11, R13
+	LEAQ       (R10)(R13*1), R13
+	VMOVUPS    Z4, 64(R13)
+	IMUL3Q     $+384, R11, R14
+	LEAQ       (R9)(R14*1), R14
+	PREFETCHT0 2208(R14)
+	VMOVUPS    160(R14), Z4
+	VPANDD     Z1, Z4, Z5
+	PREFETCHT0 2336(R14)
+	VMOVUPS    288(R14), Z6
+	VPSLLD     $0x02, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	IMUL3Q     $+1024, R11, R15
+	LEAQ       (R10)(R15*1), R15
+	VMOVUPS    Z5, 576(R15)
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSLLD     $0x01, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 640(R15)
+	VPSRLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPANDD     Z2, Z6, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 704(R15)
+	VPSRLD     $0x06, Z4, Z4
+	VPANDD     Z1, Z4, Z4
+	VPSRLD     $0x01, Z6, Z5
+	VPANDD     Z2, Z5, Z5
+	VPORD      Z5, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 768(R15)
+	PREFETCHT0 2272(R14)
+	VMOVUPS    224(R14), Z4
+	VPANDD     Z1, Z4, Z5
+	VPSRLD     $0x02, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 832(R15)
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSRLD     $0x03, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 896(R15)
+	VPSRLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSRLD     $0x04, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 960(R15)
+	VPSRLD     $0x06, Z4, Z4
+	VPANDD     Z1, Z4, Z4
+	VPSRLD     $0x05, Z6, Z5
+	VPANDD     Z2, Z5, Z5
+	VPORD      Z5, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 1024(R15)
+	VPMOVSXBD  48(R12), Z4
+	VCVTDQ2PS  Z4, Z4
+	VMOVUPS    Z4, 128(R13)
+	PREFETCHT0 2400(R14)
+	VMOVUPS    352(R14), Z4
+	VPANDD     Z1, Z4, Z5
+	PREFETCHT0 2528(R14)
+	VMOVUPS    480(R14), Z6
+	VPSLLD     $0x02, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1088(R15)
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSLLD     $0x01, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1152(R15)
+	VPSRLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPANDD     Z2, Z6, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1216(R15)
+	VPSRLD     $0x06, Z4, Z4
+	VPANDD     Z1, Z4, Z4
+	VPSRLD     $0x01, Z6, Z5
+	VPANDD     Z2, Z5, Z5
+	VPORD      Z5, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 1280(R15)
+	PREFETCHT0 2464(R14)
+	VMOVUPS    416(R14), Z4
+	VPANDD     Z1, Z4, Z5
+	VPSRLD     $0x02, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1344(R15)
+	VPSRLD     $0x02, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSRLD     $0x03, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1408(R15)
+	VPSRLD     $0x04, Z4, Z5
+	VPANDD     Z1, Z5, Z5
+	VPSRLD     $0x04, Z6, Z7
+	VPANDD     Z2, Z7, Z7
+	VPORD      Z7, Z5, Z5
+	VPSHUFB    Z5, Z3, Z5
+	VMOVUPS    Z5, 1472(R15)
+	VPSRLD     $0x06, Z4, Z4
+	VPANDD     Z1, Z4, Z4
+	VPSRLD     $0x05, Z6, Z5
+	VPANDD     Z2, Z5, Z5
+	VPORD      Z5, Z4, Z4
+	VPSHUFB    Z4, Z3, Z4
+	VMOVUPS    Z4, 1536(R15)
+	ADDQ       $+1, R11
+	CMPQ       R11, $+4
+	JLT        group3
+	ADDQ       $+1, R8
+	CMPQ       R8, BX
+	JLT        block2
+	ADDQ       $+1, CX
+	MOVQ       320(DI), DX
+	CMPQ       CX, DX
+	JLT        row1
+	VZEROUPPER
+	RET

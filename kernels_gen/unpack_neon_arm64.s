@@ -2961,3 +2961,3237 @@ group3:
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
 	RET
+
+// unpack_iq4_nl_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq4_nl_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2830021 // movz x1, #6145
+	WORD $0xf2a7e5a1 // movk x1, #16173, lsl #16
+	WORD $0xf2cba9e1 // movk x1, #23887, lsl #32
+	WORD $0xf2eecd41 // movk x1, #30314, lsl #48
+	WORD $0x9e670021 // fmov d1, x1
+	WORD $0x928e4fc1 // movn x1, #29310
+	WORD $0xf2b4d321 // movk x1, #42649, lsl #16
+	WORD $0xf2d8b6a1 // movk x1, #50613, lsl #32
+	WORD $0xf2fe3b21 // movk x1, #61913, lsl #48
+	WORD $0x4e181c21 // mov v1.d[1], x1
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
+
+row1:
+	WORD $0x9b037cc7 // mul x7, x6, x3
+	WORD $0xd2802401 // movz x1, #288
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
+
+block2:
+	WORD $0xd2802401 // movz x1, #288
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0xfd400142 // ldr d2, [x10, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800162 // str q2, [x11, #0]
+	WORD $0xfd400542 // ldr d2, [x10, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800562 // str q2, [x11, #16]
+	WORD $0xfd400942 // ldr d2, [x10, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800962 // str q2, [x11, #32]
+	WORD $0xfd400d42 // ldr d2, [x10, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800d62 // str q2, [x11, #48]
+	WORD $0xf9842140 // prfm pldl1keep, [x10, #2112]
+	WORD $0x3dc00942 // ldr q2, [x10, #32]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc00d43 // ldr q3, [x10, #48]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc01144 // ldr q4, [x10, #64]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc01545 // ldr q5, [x10, #80]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d801162 // str q2, [x11, #64]
+	WORD $0x3d801563 // str q3, [x11, #80]
+	WORD $0x3d801964 // str q4, [x11, #96]
+	WORD $0x3d801d65 // str q5, [x11, #112]
+	WORD $0x3dc00942 // ldr q2, [x10, #32]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc00d43 // ldr q3, [x10, #48]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc01144 // ldr q4, [x10, #64]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc01545 // ldr q5, [x10, #80]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d802162 // str q2, [x11, #128]
+	WORD $0x3d802563 // str q3, [x11, #144]
+	WORD $0x3d802964 // str q4, [x11, #160]
+	WORD $0x3d802d65 // str q5, [x11, #176]
+	WORD $0xf9844140 // prfm pldl1keep, [x10, #2176]
+	WORD $0x3dc01942 // ldr q2, [x10, #96]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc01d43 // ldr q3, [x10, #112]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc02144 // ldr q4, [x10, #128]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc02545 // ldr q5, [x10, #144]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d803162 // str q2, [x11, #192]
+	WORD $0x3d803563 // str q3, [x11, #208]
+	WORD $0x3d803964 // str q4, [x11, #224]
+	WORD $0x3d803d65 // str q5, [x11, #240]
+	WORD $0x3dc01942 // ldr q2, [x10, #96]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc01d43 // ldr q3, [x10, #112]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc02144 // ldr q4, [x10, #128]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc02545 // ldr q5, [x10, #144]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d804162 // str q2, [x11, #256]
+	WORD $0x3d804563 // str q3, [x11, #272]
+	WORD $0x3d804964 // str q4, [x11, #288]
+	WORD $0x3d804d65 // str q5, [x11, #304]
+	WORD $0xf9846140 // prfm pldl1keep, [x10, #2240]
+	WORD $0x3dc02942 // ldr q2, [x10, #160]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc02d43 // ldr q3, [x10, #176]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc03144 // ldr q4, [x10, #192]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc03545 // ldr q5, [x10, #208]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d805162 // str q2, [x11, #320]
+	WORD $0x3d805563 // str q3, [x11, #336]
+	WORD $0x3d805964 // str q4, [x11, #352]
+	WORD $0x3d805d65 // str q5, [x11, #368]
+	WORD $0x3dc02942 // ldr q2, [x10, #160]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc02d43 // ldr q3, [x10, #176]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc03144 // ldr q4, [x10, #192]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc03545 // ldr q5, [x10, #208]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d806162 // str q2, [x11, #384]
+	WORD $0x3d806563 // str q3, [x11, #400]
+	WORD $0x3d806964 // str q4, [x11, #416]
+	WORD $0x3d806d65 // str q5, [x11, #432]
+	WORD $0xf9848140 // prfm pldl1keep, [x10, #2304]
+	WORD $0x3dc03942 // ldr q2, [x10, #224]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc03d43 // ldr q3, [x10, #240]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc04144 // ldr q4, [x10, #256]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc04545 // ldr q5, [x10, #272]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d807162 // str q2, [x11, #448]
+	WORD $0x3d807563 // str q3, [x11, #464]
+	WORD $0x3d807964 // str q4, [x11, #480]
+	WORD $0x3d807d65 // str q5, [x11, #496]
+	WORD $0x3dc03942 // ldr q2, [x10, #224]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc03d43 // ldr q3, [x10, #240]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc04144 // ldr q4, [x10, #256]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc04545 // ldr q5, [x10, #272]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d808162 // str q2, [x11, #512]
+	WORD $0x3d808563 // str q3, [x11, #528]
+	WORD $0x3d808964 // str q4, [x11, #544]
+	WORD $0x3d808d65 // str q5, [x11, #560]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
+	BLT block2
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT row1
+	RET
+
+// unpack_iq4_xs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq4_xs_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2830021 // movz x1, #6145
+	WORD $0xf2a7e5a1 // movk x1, #16173, lsl #16
+	WORD $0xf2cba9e1 // movk x1, #23887, lsl #32
+	WORD $0xf2eecd41 // movk x1, #30314, lsl #48
+	WORD $0x9e670021 // fmov d1, x1
+	WORD $0x928e4fc1 // movn x1, #29310
+	WORD $0xf2b4d321 // movk x1, #42649, lsl #16
+	WORD $0xf2d8b6a1 // movk x1, #50613, lsl #32
+	WORD $0xf2fe3b21 // movk x1, #61913, lsl #48
+	WORD $0x4e181c21 // mov v1.d[1], x1
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800005 // movz x5, #0
+
+row1:
+	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0xd2811401 // movz x1, #2208
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2824801 // movz x1, #4672
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0xd2800008 // movz x8, #0
+
+block2:
+	WORD $0xd2811401 // movz x1, #2208
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xd2824801 // movz x1, #4672
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xfd400122 // ldr d2, [x9, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0xfd400522 // ldr d2, [x9, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0xfd400922 // ldr d2, [x9, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0xfd400d22 // ldr d2, [x9, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0xd280000b // movz x11, #0
+
+group3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd402182 // ldr s2, [x12, #32]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0xbd402583 // ldr s3, [x12, #36]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd402984 // ldr s4, [x12, #40]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd402d85 // ldr s5, [x12, #44]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8011a2 // str q2, [x13, #64]
+	WORD $0x3d8015a3 // str q3, [x13, #80]
+	WORD $0x3d8019a4 // str q4, [x13, #96]
+	WORD $0x3d801da5 // str q5, [x13, #112]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
+	WORD $0x3dc029c2 // ldr q2, [x14, #160]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc031c4 // ldr q4, [x14, #192]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc035c5 // ldr q5, [x14, #208]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x3d8091e2 // str q2, [x15, #576]
+	WORD $0x3d8095e3 // str q3, [x15, #592]
+	WORD $0x3d8099e4 // str q4, [x15, #608]
+	WORD $0x3d809de5 // str q5, [x15, #624]
+	WORD $0x3dc029c2 // ldr q2, [x14, #160]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc031c4 // ldr q4, [x14, #192]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc035c5 // ldr q5, [x14, #208]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80a1e2 // str q2, [x15, #640]
+	WORD $0x3d80a5e3 // str q3, [x15, #656]
+	WORD $0x3d80a9e4 // str q4, [x15, #672]
+	WORD $0x3d80ade5 // str q5, [x15, #688]
+	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
+	WORD $0x3dc039c2 // ldr q2, [x14, #224]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc03dc3 // ldr q3, [x14, #240]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc041c4 // ldr q4, [x14, #256]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc045c5 // ldr q5, [x14, #272]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80b1e2 // str q2, [x15, #704]
+	WORD $0x3d80b5e3 // str q3, [x15, #720]
+	WORD $0x3d80b9e4 // str q4, [x15, #736]
+	WORD $0x3d80bde5 // str q5, [x15, #752]
+	WORD $0x3dc039c2 // ldr q2, [x14, #224]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc03dc3 // ldr q3, [x14, #240]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc041c4 // ldr q4, [x14, #256]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc045c5 // ldr q5, [x14, #272]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80c1e2 // str q2, [x15, #768]
+	WORD $0x3d80c5e3 // str q3, [x15, #784]
+	WORD $0x3d80c9e4 // str q4, [x15, #800]
+	WORD $0x3d80cde5 // str q5, [x15, #816]
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80d1e2 // str q2, [x15, #832]
+	WORD $0x3d80d5e3 // str q3, [x15, #848]
+	WORD $0x3d80d9e4 // str q4, [x15, #864]
+	WORD $0x3d80dde5 // str q5, [x15, #880]
+	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80e1e2 // str q2, [x15, #896]
+	WORD $0x3d80e5e3 // str q3, [x15, #912]
+	WORD $0x3d80e9e4 // str q4, [x15, #928]
+	WORD $0x3d80ede5 // str q5, [x15, #944]
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80f1e2 // str q2, [x15, #960]
+	WORD $0x3d80f5e3 // str q3, [x15, #976]
+	WORD $0x3d80f9e4 // str q4, [x15, #992]
+	WORD $0x3d80fde5 // str q5, [x15, #1008]
+	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8101e2 // str q2, [x15, #1024]
+	WORD $0x3d8105e3 // str q3, [x15, #1040]
+	WORD $0x3d8109e4 // str q4, [x15, #1056]
+	WORD $0x3d810de5 // str q5, [x15, #1072]
+	WORD $0xbd403182 // ldr s2, [x12, #48]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0xbd403583 // ldr s3, [x12, #52]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd403984 // ldr s4, [x12, #56]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd403d85 // ldr s5, [x12, #60]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x3d8021a2 // str q2, [x13, #128]
+	WORD $0x3d8025a3 // str q3, [x13, #144]
+	WORD $0x3d8029a4 // str q4, [x13, #160]
+	WORD $0x3d802da5 // str q5, [x13, #176]
+	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
+	WORD $0x3dc069c2 // ldr q2, [x14, #416]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc06dc3 // ldr q3, [x14, #432]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc071c4 // ldr q4, [x14, #448]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc075c5 // ldr q5, [x14, #464]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8111e2 // str q2, [x15, #1088]
+	WORD $0x3d8115e3 // str q3, [x15, #1104]
+	WORD $0x3d8119e4 // str q4, [x15, #1120]
+	WORD $0x3d811de5 // str q5, [x15, #1136]
+	WORD $0x3dc069c2 // ldr q2, [x14, #416]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc06dc3 // ldr q3, [x14, #432]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc071c4 // ldr q4, [x14, #448]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc075c5 // ldr q5, [x14, #464]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8121e2 // str q2, [x15, #1152]
+	WORD $0x3d8125e3 // str q3, [x15, #1168]
+	WORD $0x3d8129e4 // str q4, [x15, #1184]
+	WORD $0x3d812de5 // str q5, [x15, #1200]
+	WORD $0xf984f1c0 // prfm pldl1keep, [x14, #2528]
+	WORD $0x3dc079c2 // ldr q2, [x14, #480]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc081c4 // ldr q4, [x14, #512]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc085c5 // ldr q5, [x14, #528]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8131e2 // str q2, [x15, #1216]
+	WORD $0x3d8135e3 // str q3, [x15, #1232]
+	WORD $0x3d8139e4 // str q4, [x15, #1248]
+	WORD $0x3d813de5 // str q5, [x15, #1264]
+	WORD $0x3dc079c2 // ldr q2, [x14, #480]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc081c4 // ldr q4, [x14, #512]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc085c5 // ldr q5, [x14, #528]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8141e2 // str q2, [x15, #1280]
+	WORD $0x3d8145e3 // str q3, [x15, #1296]
+	WORD $0x3d8149e4 // str q4, [x15, #1312]
+	WORD $0x3d814de5 // str q5, [x15, #1328]
+	WORD $0xf98511c0 // prfm pldl1keep, [x14, #2592]
+	WORD $0x3dc089c2 // ldr q2, [x14, #544]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc091c4 // ldr q4, [x14, #576]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc095c5 // ldr q5, [x14, #592]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8151e2 // str q2, [x15, #1344]
+	WORD $0x3d8155e3 // str q3, [x15, #1360]
+	WORD $0x3d8159e4 // str q4, [x15, #1376]
+	WORD $0x3d815de5 // str q5, [x15, #1392]
+	WORD $0x3dc089c2 // ldr q2, [x14, #544]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc091c4 // ldr q4, [x14, #576]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc095c5 // ldr q5, [x14, #592]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8161e2 // str q2, [x15, #1408]
+	WORD $0x3d8165e3 // str q3, [x15, #1424]
+	WORD $0x3d8169e4 // str q4, [x15, #1440]
+	WORD $0x3d816de5 // str q5, [x15, #1456]
+	WORD $0xf98531c0 // prfm pldl1keep, [x14, #2656]
+	WORD $0x3dc099c2 // ldr q2, [x14, #608]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc09dc3 // ldr q3, [x14, #624]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc0a1c4 // ldr q4, [x14, #640]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc0a5c5 // ldr q5, [x14, #656]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8171e2 // str q2, [x15, #1472]
+	WORD $0x3d8175e3 // str q3, [x15, #1488]
+	WORD $0x3d8179e4 // str q4, [x15, #1504]
+	WORD $0x3d817de5 // str q5, [x15, #1520]
+	WORD $0x3dc099c2 // ldr q2, [x14, #608]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc09dc3 // ldr q3, [x14, #624]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc0a1c4 // ldr q4, [x14, #640]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0a5c5 // ldr q5, [x14, #656]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8181e2 // str q2, [x15, #1536]
+	WORD $0x3d8185e3 // str q3, [x15, #1552]
+	WORD $0x3d8189e4 // str q4, [x15, #1568]
+	WORD $0x3d818de5 // str q5, [x15, #1584]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb01017f // cmp x11, x1
+	BLT group3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0400bf // cmp x5, x4
+	BLT row1
+	RET
+
+// unpack_mxfp4_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_mxfp4_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2bff001 // movk x1, #65408, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00401 // movk x1, #32, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2822201 // movz x1, #4368
+	WORD $0xf2a26241 // movk x1, #4882, lsl #16
+	WORD $0xf2c2c281 // movk x1, #5652, lsl #32
+	WORD $0xf2e38301 // movk x1, #7192, lsl #48
+	WORD $0x9e670023 // fmov d3, x1
+	WORD $0xd281e201 // movz x1, #3856
+	WORD $0xf2a1a1c1 // movk x1, #3342, lsl #16
+	WORD $0xf2c14181 // movk x1, #2572, lsl #32
+	WORD $0xf2e08101 // movk x1, #1032, lsl #48
+	WORD $0x4e181c23 // mov v3.d[1], x1
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91003ca5 // add x5, x5, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
+
+row1:
+	WORD $0x9b037cc7 // mul x7, x6, x3
+	WORD $0xd2802201 // movz x1, #272
+	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0xd2800009 // movz x9, #0
+
+block2:
+	WORD $0xd2802201 // movz x1, #272
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010a // add x10, x8, x10
+	WORD $0xf9840140 // prfm pldl1keep, [x10, #2048]
+	WORD $0xbd400144 // ldr s4, [x10, #0]
+	WORD $0x2f08a484 // uxtl v4.8h, v4.8b
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f375485 // shl v5.4s, v4.4s, #23
+	WORD $0xbd400546 // ldr s6, [x10, #4]
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4f3754c7 // shl v7.4s, v6.4s, #23
+	WORD $0xbd400948 // ldr s8, [x10, #8]
+	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f375509 // shl v9.4s, v8.4s, #23
+	WORD $0xbd400d4a // ldr s10, [x10, #12]
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4f37554b // shl v11.4s, v10.4s, #23
+	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
+	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
+	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
+	WORD $0x4ea0856b // add v11.4s, v11.4s, v0.4s
+	WORD $0x4f355484 // shl v4.4s, v4.4s, #21
+	WORD $0x4f3554c6 // shl v6.4s, v6.4s, #21
+	WORD $0x4f355508 // shl v8.4s, v8.4s, #21
+	WORD $0x4f35554a // shl v10.4s, v10.4s, #21
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	WORD $0x4ea464a4 // smax v4.4s, v5.4s, v4.4s
+	WORD $0x4ea184c5 // add v5.4s, v6.4s, v1.4s
+	WORD $0x4ea564e5 // smax v5.4s, v7.4s, v5.4s
+	WORD $0x4ea18506 // add v6.4s, v8.4s, v1.4s
+	WORD $0x4ea66526 // smax v6.4s, v9.4s, v6.4s
+	WORD $0x4ea18547 // add v7.4s, v10.4s, v1.4s
+	WORD $0x4ea76567 // smax v7.4s, v11.4s, v7.4s
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d2b // mul x11, x9, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3d800164 // str q4, [x11, #0]
+	WORD $0x3d800565 // str q5, [x11, #16]
+	WORD $0x3d800966 // str q6, [x11, #32]
+	WORD $0x3d800d67 // str q7, [x11, #48]
+	WORD $0xf9842140 // prfm pldl1keep, [x10, #2112]
+	WORD $0x3dc00544 // ldr q4, [x10, #16]
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x3dc00945 // ldr q5, [x10, #32]
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x3dc00d46 // ldr q6, [x10, #48]
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3dc01147 // ldr q7, [x10, #64]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d801164 // str q4, [x11, #64]
+	WORD $0x3d801565 // str q5, [x11, #80]
+	WORD $0x3d801966 // str q6, [x11, #96]
+	WORD $0x3d801d67 // str q7, [x11, #112]
+	WORD $0x3dc00544 // ldr q4, [x10, #16]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc00945 // ldr q5, [x10, #32]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc00d46 // ldr q6, [x10, #48]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc01147 // ldr q7, [x10, #64]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d802164 // str q4, [x11, #128]
+	WORD $0x3d802565 // str q5, [x11, #144]
+	WORD $0x3d802966 // str q6, [x11, #160]
+	WORD $0x3d802d67 // str q7, [x11, #176]
+	WORD $0xf9844140 // prfm pldl1keep, [x10, #2176]
+	WORD $0x3dc01544 // ldr q4, [x10, #80]
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x3dc01945 // ldr q5, [x10, #96]
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x3dc01d46 // ldr q6, [x10, #112]
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3dc02147 // ldr q7, [x10, #128]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d803164 // str q4, [x11, #192]
+	WORD $0x3d803565 // str q5, [x11, #208]
+	WORD $0x3d803966 // str q6, [x11, #224]
+	WORD $0x3d803d67 // str q7, [x11, #240]
+	WORD $0x3dc01544 // ldr q4, [x10, #80]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc01945 // ldr q5, [x10, #96]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc01d46 // ldr q6, [x10, #112]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc02147 // ldr q7, [x10, #128]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d804164 // str q4, [x11, #256]
+	WORD $0x3d804565 // str q5, [x11, #272]
+	WORD $0x3d804966 // str q6, [x11, #288]
+	WORD $0x3d804d67 // str q7, [x11, #304]
+	WORD $0xf9846140 // prfm pldl1keep, [x10, #2240]
+	WORD $0x3dc02544 // ldr q4, [x10, #144]
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x3dc02945 // ldr q5, [x10, #160]
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x3dc02d46 // ldr q6, [x10, #176]
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3dc03147 // ldr q7, [x10, #192]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d805164 // str q4, [x11, #320]
+	WORD $0x3d805565 // str q5, [x11, #336]
+	WORD $0x3d805966 // str q6, [x11, #352]
+	WORD $0x3d805d67 // str q7, [x11, #368]
+	WORD $0x3dc02544 // ldr q4, [x10, #144]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc02945 // ldr q5, [x10, #160]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc02d46 // ldr q6, [x10, #176]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc03147 // ldr q7, [x10, #192]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d806164 // str q4, [x11, #384]
+	WORD $0x3d806565 // str q5, [x11, #400]
+	WORD $0x3d806966 // str q6, [x11, #416]
+	WORD $0x3d806d67 // str q7, [x11, #432]
+	WORD $0xf9848140 // prfm pldl1keep, [x10, #2304]
+	WORD $0x3dc03544 // ldr q4, [x10, #208]
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x3dc03945 // ldr q5, [x10, #224]
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x3dc03d46 // ldr q6, [x10, #240]
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x3dc04147 // ldr q7, [x10, #256]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d807164 // str q4, [x11, #448]
+	WORD $0x3d807565 // str q5, [x11, #464]
+	WORD $0x3d807966 // str q6, [x11, #480]
+	WORD $0x3d807d67 // str q7, [x11, #496]
+	WORD $0x3dc03544 // ldr q4, [x10, #208]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc03945 // ldr q5, [x10, #224]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc03d46 // ldr q6, [x10, #240]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc04147 // ldr q7, [x10, #256]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e221c84 // and v4.16b, v4.16b, v2.16b
+	WORD $0x4e221ca5 // and v5.16b, v5.16b, v2.16b
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d808164 // str q4, [x11, #512]
+	WORD $0x3d808565 // str q5, [x11, #528]
+	WORD $0x3d808966 // str q6, [x11, #544]
+	WORD $0x3d808d67 // str q7, [x11, #560]
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
+	BLT block2
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT row1
+	RET
+
+// unpack_iq3_s_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq3_s_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd281e221 // movz x1, #3857
+	WORD $0xf2a1a261 // movk x1, #3347, lsl #16
+	WORD $0xf2c162a1 // movk x1, #2837, lsl #32
+	WORD $0xf2e122e1 // movk x1, #2327, lsl #48
+	WORD $0x9e670021 // fmov d1, x1
+	WORD $0xd280e321 // movz x1, #1817
+	WORD $0xf2a0a361 // movk x1, #1307, lsl #16
+	WORD $0xf2c063a1 // movk x1, #797, lsl #32
+	WORD $0xf2e023e1 // movk x1, #287, lsl #48
+	WORD $0x4e181c21 // mov v1.d[1], x1
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800005 // movz x5, #0
+
+row1:
+	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0xd2811401 // movz x1, #2208
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2824801 // movz x1, #4672
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0xd2800008 // movz x8, #0
+
+block2:
+	WORD $0xd2811401 // movz x1, #2208
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xd2824801 // movz x1, #4672
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0xfd400122 // ldr d2, [x9, #0]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800142 // str q2, [x10, #0]
+	WORD $0xfd400522 // ldr d2, [x9, #8]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800542 // str q2, [x10, #16]
+	WORD $0xfd400922 // ldr d2, [x9, #16]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800942 // str q2, [x10, #32]
+	WORD $0xfd400d22 // ldr d2, [x9, #24]
+	WORD $0x0e217842 // fcvtl v2.4s, v2.4h
+	WORD $0x3d800d42 // str q2, [x10, #48]
+	WORD $0xd280000b // movz x11, #0
+
+group3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd402182 // ldr s2, [x12, #32]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0xbd402583 // ldr s3, [x12, #36]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd402984 // ldr s4, [x12, #40]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd402d85 // ldr s5, [x12, #44]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8011a2 // str q2, [x13, #64]
+	WORD $0x3d8015a3 // str q3, [x13, #80]
+	WORD $0x3d8019a4 // str q4, [x13, #96]
+	WORD $0x3d801da5 // str q5, [x13, #112]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
+	WORD $0x3dc029c2 // ldr q2, [x14, #160]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc031c4 // ldr q4, [x14, #192]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc035c5 // ldr q5, [x14, #208]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x3d8091e2 // str q2, [x15, #576]
+	WORD $0x3d8095e3 // str q3, [x15, #592]
+	WORD $0x3d8099e4 // str q4, [x15, #608]
+	WORD $0x3d809de5 // str q5, [x15, #624]
+	WORD $0x3dc029c2 // ldr q2, [x14, #160]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc02dc3 // ldr q3, [x14, #176]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc031c4 // ldr q4, [x14, #192]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc035c5 // ldr q5, [x14, #208]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80a1e2 // str q2, [x15, #640]
+	WORD $0x3d80a5e3 // str q3, [x15, #656]
+	WORD $0x3d80a9e4 // str q4, [x15, #672]
+	WORD $0x3d80ade5 // str q5, [x15, #688]
+	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
+	WORD $0x3dc039c2 // ldr q2, [x14, #224]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc03dc3 // ldr q3, [x14, #240]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc041c4 // ldr q4, [x14, #256]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc045c5 // ldr q5, [x14, #272]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80b1e2 // str q2, [x15, #704]
+	WORD $0x3d80b5e3 // str q3, [x15, #720]
+	WORD $0x3d80b9e4 // str q4, [x15, #736]
+	WORD $0x3d80bde5 // str q5, [x15, #752]
+	WORD $0x3dc039c2 // ldr q2, [x14, #224]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc03dc3 // ldr q3, [x14, #240]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc041c4 // ldr q4, [x14, #256]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc045c5 // ldr q5, [x14, #272]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80c1e2 // str q2, [x15, #768]
+	WORD $0x3d80c5e3 // str q3, [x15, #784]
+	WORD $0x3d80c9e4 // str q4, [x15, #800]
+	WORD $0x3d80cde5 // str q5, [x15, #816]
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80d1e2 // str q2, [x15, #832]
+	WORD $0x3d80d5e3 // str q3, [x15, #848]
+	WORD $0x3d80d9e4 // str q4, [x15, #864]
+	WORD $0x3d80dde5 // str q5, [x15, #880]
+	WORD $0x3dc049c2 // ldr q2, [x14, #288]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc04dc3 // ldr q3, [x14, #304]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc051c4 // ldr q4, [x14, #320]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc055c5 // ldr q5, [x14, #336]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80e1e2 // str q2, [x15, #896]
+	WORD $0x3d80e5e3 // str q3, [x15, #912]
+	WORD $0x3d80e9e4 // str q4, [x15, #928]
+	WORD $0x3d80ede5 // str q5, [x15, #944]
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d80f1e2 // str q2, [x15, #960]
+	WORD $0x3d80f5e3 // str q3, [x15, #976]
+	WORD $0x3d80f9e4 // str q4, [x15, #992]
+	WORD $0x3d80fde5 // str q5, [x15, #1008]
+	WORD $0x3dc059c2 // ldr q2, [x14, #352]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc05dc3 // ldr q3, [x14, #368]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc061c4 // ldr q4, [x14, #384]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc065c5 // ldr q5, [x14, #400]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8101e2 // str q2, [x15, #1024]
+	WORD $0x3d8105e3 // str q3, [x15, #1040]
+	WORD $0x3d8109e4 // str q4, [x15, #1056]
+	WORD $0x3d810de5 // str q5, [x15, #1072]
+	WORD $0xbd403182 // ldr s2, [x12, #48]
+	WORD $0x0f08a442 // sxtl v2.8h, v2.8b
+	WORD $0x0f10a442 // sxtl v2.4s, v2.4h
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0xbd403583 // ldr s3, [x12, #52]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd403984 // ldr s4, [x12, #56]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd403d85 // ldr s5, [x12, #60]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x3d8021a2 // str q2, [x13, #128]
+	WORD $0x3d8025a3 // str q3, [x13, #144]
+	WORD $0x3d8029a4 // str q4, [x13, #160]
+	WORD $0x3d802da5 // str q5, [x13, #176]
+	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
+	WORD $0x3dc069c2 // ldr q2, [x14, #416]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc06dc3 // ldr q3, [x14, #432]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc071c4 // ldr q4, [x14, #448]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc075c5 // ldr q5, [x14, #464]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8111e2 // str q2, [x15, #1088]
+	WORD $0x3d8115e3 // str q3, [x15, #1104]
+	WORD $0x3d8119e4 // str q4, [x15, #1120]
+	WORD $0x3d811de5 // str q5, [x15, #1136]
+	WORD $0x3dc069c2 // ldr q2, [x14, #416]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc06dc3 // ldr q3, [x14, #432]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc071c4 // ldr q4, [x14, #448]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc075c5 // ldr q5, [x14, #464]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8121e2 // str q2, [x15, #1152]
+	WORD $0x3d8125e3 // str q3, [x15, #1168]
+	WORD $0x3d8129e4 // str q4, [x15, #1184]
+	WORD $0x3d812de5 // str q5, [x15, #1200]
+	WORD $0xf984f1c0 // prfm pldl1keep, [x14, #2528]
+	WORD $0x3dc079c2 // ldr q2, [x14, #480]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc081c4 // ldr q4, [x14, #512]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc085c5 // ldr q5, [x14, #528]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8131e2 // str q2, [x15, #1216]
+	WORD $0x3d8135e3 // str q3, [x15, #1232]
+	WORD $0x3d8139e4 // str q4, [x15, #1248]
+	WORD $0x3d813de5 // str q5, [x15, #1264]
+	WORD $0x3dc079c2 // ldr q2, [x14, #480]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc07dc3 // ldr q3, [x14, #496]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc081c4 // ldr q4, [x14, #512]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc085c5 // ldr q5, [x14, #528]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8141e2 // str q2, [x15, #1280]
+	WORD $0x3d8145e3 // str q3, [x15, #1296]
+	WORD $0x3d8149e4 // str q4, [x15, #1312]
+	WORD $0x3d814de5 // str q5, [x15, #1328]
+	WORD $0xf98511c0 // prfm pldl1keep, [x14, #2592]
+	WORD $0x3dc089c2 // ldr q2, [x14, #544]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc091c4 // ldr q4, [x14, #576]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc095c5 // ldr q5, [x14, #592]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8151e2 // str q2, [x15, #1344]
+	WORD $0x3d8155e3 // str q3, [x15, #1360]
+	WORD $0x3d8159e4 // str q4, [x15, #1376]
+	WORD $0x3d815de5 // str q5, [x15, #1392]
+	WORD $0x3dc089c2 // ldr q2, [x14, #544]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc08dc3 // ldr q3, [x14, #560]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc091c4 // ldr q4, [x14, #576]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc095c5 // ldr q5, [x14, #592]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8161e2 // str q2, [x15, #1408]
+	WORD $0x3d8165e3 // str q3, [x15, #1424]
+	WORD $0x3d8169e4 // str q4, [x15, #1440]
+	WORD $0x3d816de5 // str q5, [x15, #1456]
+	WORD $0xf98531c0 // prfm pldl1keep, [x14, #2656]
+	WORD $0x3dc099c2 // ldr q2, [x14, #608]
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x3dc09dc3 // ldr q3, [x14, #624]
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x3dc0a1c4 // ldr q4, [x14, #640]
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x3dc0a5c5 // ldr q5, [x14, #656]
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8171e2 // str q2, [x15, #1472]
+	WORD $0x3d8175e3 // str q3, [x15, #1488]
+	WORD $0x3d8179e4 // str q4, [x15, #1504]
+	WORD $0x3d817de5 // str q5, [x15, #1520]
+	WORD $0x3dc099c2 // ldr q2, [x14, #608]
+	WORD $0x6f3c0442 // ushr v2.4s, v2.4s, #4
+	WORD $0x3dc09dc3 // ldr q3, [x14, #624]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc0a1c4 // ldr q4, [x14, #640]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0a5c5 // ldr q5, [x14, #656]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x4e201c42 // and v2.16b, v2.16b, v0.16b
+	WORD $0x4e201c63 // and v3.16b, v3.16b, v0.16b
+	WORD $0x4e201c84 // and v4.16b, v4.16b, v0.16b
+	WORD $0x4e201ca5 // and v5.16b, v5.16b, v0.16b
+	WORD $0x4e020022 // tbl v2.16b, {v1.16b}, v2.16b
+	WORD $0x4e030023 // tbl v3.16b, {v1.16b}, v3.16b
+	WORD $0x4e040024 // tbl v4.16b, {v1.16b}, v4.16b
+	WORD $0x4e050025 // tbl v5.16b, {v1.16b}, v5.16b
+	WORD $0x3d8181e2 // str q2, [x15, #1536]
+	WORD $0x3d8185e3 // str q3, [x15, #1552]
+	WORD $0x3d8189e4 // str q4, [x15, #1568]
+	WORD $0x3d818de5 // str q5, [x15, #1584]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb01017f // cmp x11, x1
+	BLT group3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0400bf // cmp x5, x4
+	BLT row1
+	RET
+
+// unpack_iq3_xxs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq3_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7d001 // movk x1, #16000, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xd281e1e1 // movz x1, #3855
+	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2878881 // movz x1, #15428
+	WORD $0xf2a68981 // movk x1, #13388, lsl #16
+	WORD $0xf2c58a81 // movk x1, #11348, lsl #32
+	WORD $0xf2e48b81 // movk x1, #9308, lsl #48
+	WORD $0x9e670022 // fmov d2, x1
+	WORD $0xd2838c81 // movz x1, #7268
+	WORD $0xf2a28d81 // movk x1, #5228, lsl #16
+	WORD $0xf2c18e81 // movk x1, #3188, lsl #32
+	WORD $0xf2e04fc1 // movk x1, #638, lsl #48
+	WORD $0x4e181c22 // mov v2.d[1], x1
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800005 // movz x5, #0
+
+row1:
+	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0xd2811401 // movz x1, #2208
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2824801 // movz x1, #4672
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0xd2800008 // movz x8, #0
+
+block2:
+	WORD $0xd2811401 // movz x1, #2208
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xfd400123 // ldr d3, [x9, #0]
+	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0xfd400524 // ldr d4, [x9, #8]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0xfd400925 // ldr d5, [x9, #16]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0xfd400d26 // ldr d6, [x9, #24]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0xd2824801 // movz x1, #4672
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0x3d800143 // str q3, [x10, #0]
+	WORD $0x3d800544 // str q4, [x10, #16]
+	WORD $0x3d800945 // str q5, [x10, #32]
+	WORD $0x3d800d46 // str q6, [x10, #48]
+	WORD $0xd280000b // movz x11, #0
+
+group3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd402183 // ldr s3, [x12, #32]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd402584 // ldr s4, [x12, #36]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd402985 // ldr s5, [x12, #40]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd402d86 // ldr s6, [x12, #44]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8011a3 // str q3, [x13, #64]
+	WORD $0x3d8015a4 // str q4, [x13, #80]
+	WORD $0x3d8019a5 // str q5, [x13, #96]
+	WORD $0x3d801da6 // str q6, [x13, #112]
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
+	WORD $0x3dc029c3 // ldr q3, [x14, #160]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc02dc4 // ldr q4, [x14, #176]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc031c5 // ldr q5, [x14, #192]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc035c6 // ldr q6, [x14, #208]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x3d8091e3 // str q3, [x15, #576]
+	WORD $0x3d8095e4 // str q4, [x15, #592]
+	WORD $0x3d8099e5 // str q5, [x15, #608]
+	WORD $0x3d809de6 // str q6, [x15, #624]
+	WORD $0x3dc029c3 // ldr q3, [x14, #160]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc02dc4 // ldr q4, [x14, #176]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc031c5 // ldr q5, [x14, #192]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc035c6 // ldr q6, [x14, #208]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d80a1e3 // str q3, [x15, #640]
+	WORD $0x3d80a5e4 // str q4, [x15, #656]
+	WORD $0x3d80a9e5 // str q5, [x15, #672]
+	WORD $0x3d80ade6 // str q6, [x15, #688]
+	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
+	WORD $0x3dc039c3 // ldr q3, [x14, #224]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc03dc4 // ldr q4, [x14, #240]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc041c5 // ldr q5, [x14, #256]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc045c6 // ldr q6, [x14, #272]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d80b1e3 // str q3, [x15, #704]
+	WORD $0x3d80b5e4 // str q4, [x15, #720]
+	WORD $0x3d80b9e5 // str q5, [x15, #736]
+	WORD $0x3d80bde6 // str q6, [x15, #752]
+	WORD $0x3dc039c3 // ldr q3, [x14, #224]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc03dc4 // ldr q4, [x14, #240]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc041c5 // ldr q5, [x14, #256]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc045c6 // ldr q6, [x14, #272]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d80c1e3 // str q3, [x15, #768]
+	WORD $0x3d80c5e4 // str q4, [x15, #784]
+	WORD $0x3d80c9e5 // str q5, [x15, #800]
+	WORD $0x3d80cde6 // str q6, [x15, #816]
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049c3 // ldr q3, [x14, #288]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc04dc4 // ldr q4, [x14, #304]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc051c5 // ldr q5, [x14, #320]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc055c6 // ldr q6, [x14, #336]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d80d1e3 // str q3, [x15, #832]
+	WORD $0x3d80d5e4 // str q4, [x15, #848]
+	WORD $0x3d80d9e5 // str q5, [x15, #864]
+	WORD $0x3d80dde6 // str q6, [x15, #880]
+	WORD $0x3dc049c3 // ldr q3, [x14, #288]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc04dc4 // ldr q4, [x14, #304]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc051c5 // ldr q5, [x14, #320]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc055c6 // ldr q6, [x14, #336]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d80e1e3 // str q3, [x15, #896]
+	WORD $0x3d80e5e4 // str q4, [x15, #912]
+	WORD $0x3d80e9e5 // str q5, [x15, #928]
+	WORD $0x3d80ede6 // str q6, [x15, #944]
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059c3 // ldr q3, [x14, #352]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc05dc4 // ldr q4, [x14, #368]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc061c5 // ldr q5, [x14, #384]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc065c6 // ldr q6, [x14, #400]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d80f1e3 // str q3, [x15, #960]
+	WORD $0x3d80f5e4 // str q4, [x15, #976]
+	WORD $0x3d80f9e5 // str q5, [x15, #992]
+	WORD $0x3d80fde6 // str q6, [x15, #1008]
+	WORD $0x3dc059c3 // ldr q3, [x14, #352]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc05dc4 // ldr q4, [x14, #368]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc061c5 // ldr q5, [x14, #384]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc065c6 // ldr q6, [x14, #400]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d8101e3 // str q3, [x15, #1024]
+	WORD $0x3d8105e4 // str q4, [x15, #1040]
+	WORD $0x3d8109e5 // str q5, [x15, #1056]
+	WORD $0x3d810de6 // str q6, [x15, #1072]
+	WORD $0xbd403183 // ldr s3, [x12, #48]
+	WORD $0x0f08a463 // sxtl v3.8h, v3.8b
+	WORD $0x0f10a463 // sxtl v3.4s, v3.4h
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0xbd403584 // ldr s4, [x12, #52]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd403985 // ldr s5, [x12, #56]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd403d86 // ldr s6, [x12, #60]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x3d8021a3 // str q3, [x13, #128]
+	WORD $0x3d8025a4 // str q4, [x13, #144]
+	WORD $0x3d8029a5 // str q5, [x13, #160]
+	WORD $0x3d802da6 // str q6, [x13, #176]
+	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
+	WORD $0x3dc069c3 // ldr q3, [x14, #416]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc06dc4 // ldr q4, [x14, #432]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc071c5 // ldr q5, [x14, #448]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc075c6 // ldr q6, [x14, #464]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d8111e3 // str q3, [x15, #1088]
+	WORD $0x3d8115e4 // str q4, [x15, #1104]
+	WORD $0x3d8119e5 // str q5, [x15, #1120]
+	WORD $0x3d811de6 // str q6, [x15, #1136]
+	WORD $0x3dc069c3 // ldr q3, [x14, #416]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc06dc4 // ldr q4, [x14, #432]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc071c5 // ldr q5, [x14, #448]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc075c6 // ldr q6, [x14, #464]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d8121e3 // str q3, [x15, #1152]
+	WORD $0x3d8125e4 // str q4, [x15, #1168]
+	WORD $0x3d8129e5 // str q5, [x15, #1184]
+	WORD $0x3d812de6 // str q6, [x15, #1200]
+	WORD $0xf984f1c0 // prfm pldl1keep, [x14, #2528]
+	WORD $0x3dc079c3 // ldr q3, [x14, #480]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc07dc4 // ldr q4, [x14, #496]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc081c5 // ldr q5, [x14, #512]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc085c6 // ldr q6, [x14, #528]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d8131e3 // str q3, [x15, #1216]
+	WORD $0x3d8135e4 // str q4, [x15, #1232]
+	WORD $0x3d8139e5 // str q5, [x15, #1248]
+	WORD $0x3d813de6 // str q6, [x15, #1264]
+	WORD $0x3dc079c3 // ldr q3, [x14, #480]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc07dc4 // ldr q4, [x14, #496]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc081c5 // ldr q5, [x14, #512]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc085c6 // ldr q6, [x14, #528]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d8141e3 // str q3, [x15, #1280]
+	WORD $0x3d8145e4 // str q4, [x15, #1296]
+	WORD $0x3d8149e5 // str q5, [x15, #1312]
+	WORD $0x3d814de6 // str q6, [x15, #1328]
+	WORD $0xf98511c0 // prfm pldl1keep, [x14, #2592]
+	WORD $0x3dc089c3 // ldr q3, [x14, #544]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc08dc4 // ldr q4, [x14, #560]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc091c5 // ldr q5, [x14, #576]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc095c6 // ldr q6, [x14, #592]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d8151e3 // str q3, [x15, #1344]
+	WORD $0x3d8155e4 // str q4, [x15, #1360]
+	WORD $0x3d8159e5 // str q5, [x15, #1376]
+	WORD $0x3d815de6 // str q6, [x15, #1392]
+	WORD $0x3dc089c3 // ldr q3, [x14, #544]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc08dc4 // ldr q4, [x14, #560]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc091c5 // ldr q5, [x14, #576]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc095c6 // ldr q6, [x14, #592]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d8161e3 // str q3, [x15, #1408]
+	WORD $0x3d8165e4 // str q4, [x15, #1424]
+	WORD $0x3d8169e5 // str q5, [x15, #1440]
+	WORD $0x3d816de6 // str q6, [x15, #1456]
+	WORD $0xf98531c0 // prfm pldl1keep, [x14, #2656]
+	WORD $0x3dc099c3 // ldr q3, [x14, #608]
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x3dc09dc4 // ldr q4, [x14, #624]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc0a1c5 // ldr q5, [x14, #640]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc0a5c6 // ldr q6, [x14, #656]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d8171e3 // str q3, [x15, #1472]
+	WORD $0x3d8175e4 // str q4, [x15, #1488]
+	WORD $0x3d8179e5 // str q5, [x15, #1504]
+	WORD $0x3d817de6 // str q6, [x15, #1520]
+	WORD $0x3dc099c3 // ldr q3, [x14, #608]
+	WORD $0x6f3c0463 // ushr v3.4s, v3.4s, #4
+	WORD $0x3dc09dc4 // ldr q4, [x14, #624]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc0a1c5 // ldr q5, [x14, #640]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc0a5c6 // ldr q6, [x14, #656]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e211c63 // and v3.16b, v3.16b, v1.16b
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e030043 // tbl v3.16b, {v2.16b}, v3.16b
+	WORD $0x4e040044 // tbl v4.16b, {v2.16b}, v4.16b
+	WORD $0x4e050045 // tbl v5.16b, {v2.16b}, v5.16b
+	WORD $0x4e060046 // tbl v6.16b, {v2.16b}, v6.16b
+	WORD $0x3d8181e3 // str q3, [x15, #1536]
+	WORD $0x3d8185e4 // str q4, [x15, #1552]
+	WORD $0x3d8189e5 // str q5, [x15, #1568]
+	WORD $0x3d818de6 // str q6, [x15, #1584]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb01017f // cmp x11, x1
+	BLT group3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0400bf // cmp x5, x4
+	BLT row1
+	RET
+
+// unpack_iq2_s_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq2_s_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xd2806061 // movz x1, #771
+	WORD $0xf2a06061 // movk x1, #771, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2808081 // movz x1, #1028
+	WORD $0xf2a08081 // movk x1, #1028, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2870901 // movz x1, #14408
+	WORD $0xf2a4eb21 // movk x1, #10073, lsl #16
+	WORD $0xf2c2ad61 // movk x1, #5483, lsl #32
+	WORD $0xf2e80801 // movk x1, #16448, lsl #48
+	WORD $0x9e670023 // fmov d3, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x4e181c23 // mov v3.d[1], x1
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800005 // movz x5, #0
+
+row1:
+	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0xd280e401 // movz x1, #1824
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2828801 // movz x1, #5184
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0xd2800008 // movz x8, #0
+
+block2:
+	WORD $0xd280e401 // movz x1, #1824
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xfd400124 // ldr d4, [x9, #0]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0xfd400525 // ldr d5, [x9, #8]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0xfd400926 // ldr d6, [x9, #16]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0xfd400d27 // ldr d7, [x9, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0xd2828801 // movz x1, #5184
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0x3d800144 // str q4, [x10, #0]
+	WORD $0x3d800545 // str q5, [x10, #16]
+	WORD $0x3d800946 // str q6, [x10, #32]
+	WORD $0x3d800d47 // str q7, [x10, #48]
+	WORD $0xd280000b // movz x11, #0
+
+group3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd402184 // ldr s4, [x12, #32]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd402585 // ldr s5, [x12, #36]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd402986 // ldr s6, [x12, #40]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd402d87 // ldr s7, [x12, #44]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8011a4 // str q4, [x13, #64]
+	WORD $0x3d8015a5 // str q5, [x13, #80]
+	WORD $0x3d8019a6 // str q6, [x13, #96]
+	WORD $0x3d801da7 // str q7, [x13, #112]
+	WORD $0xd2801801 // movz x1, #192
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049c4 // ldr q4, [x14, #288]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x3d8111e4 // str q4, [x15, #1088]
+	WORD $0x3d8115e5 // str q5, [x15, #1104]
+	WORD $0x3d8119e6 // str q6, [x15, #1120]
+	WORD $0x3d811de7 // str q7, [x15, #1136]
+	WORD $0x3dc049c4 // ldr q4, [x14, #288]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8121e4 // str q4, [x15, #1152]
+	WORD $0x3d8125e5 // str q5, [x15, #1168]
+	WORD $0x3d8129e6 // str q6, [x15, #1184]
+	WORD $0x3d812de7 // str q7, [x15, #1200]
+	WORD $0x3dc049c4 // ldr q4, [x14, #288]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x3dc06dc8 // ldr q8, [x14, #432]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x3dc075c8 // ldr q8, [x14, #464]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8131e4 // str q4, [x15, #1216]
+	WORD $0x3d8135e5 // str q5, [x15, #1232]
+	WORD $0x3d8139e6 // str q6, [x15, #1248]
+	WORD $0x3d813de7 // str q7, [x15, #1264]
+	WORD $0x3dc049c4 // ldr q4, [x14, #288]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8141e4 // str q4, [x15, #1280]
+	WORD $0x3d8145e5 // str q5, [x15, #1296]
+	WORD $0x3d8149e6 // str q6, [x15, #1312]
+	WORD $0x3d814de7 // str q7, [x15, #1328]
+	WORD $0xbd403184 // ldr s4, [x12, #48]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd403585 // ldr s5, [x12, #52]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd403986 // ldr s6, [x12, #56]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd403d87 // ldr s7, [x12, #60]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x3d8021a4 // str q4, [x13, #128]
+	WORD $0x3d8025a5 // str q5, [x13, #144]
+	WORD $0x3d8029a6 // str q6, [x13, #160]
+	WORD $0x3d802da7 // str q7, [x13, #176]
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8151e4 // str q4, [x15, #1344]
+	WORD $0x3d8155e5 // str q5, [x15, #1360]
+	WORD $0x3d8159e6 // str q6, [x15, #1376]
+	WORD $0x3d815de7 // str q7, [x15, #1392]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8161e4 // str q4, [x15, #1408]
+	WORD $0x3d8165e5 // str q5, [x15, #1424]
+	WORD $0x3d8169e6 // str q6, [x15, #1440]
+	WORD $0x3d816de7 // str q7, [x15, #1456]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8171e4 // str q4, [x15, #1472]
+	WORD $0x3d8175e5 // str q5, [x15, #1488]
+	WORD $0x3d8179e6 // str q6, [x15, #1504]
+	WORD $0x3d817de7 // str q7, [x15, #1520]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3b0508 // ushr v8.4s, v8.4s, #5
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3b0529 // ushr v9.4s, v9.4s, #5
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3b054a // ushr v10.4s, v10.4s, #5
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8181e4 // str q4, [x15, #1536]
+	WORD $0x3d8185e5 // str q5, [x15, #1552]
+	WORD $0x3d8189e6 // str q6, [x15, #1568]
+	WORD $0x3d818de7 // str q7, [x15, #1584]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01017f // cmp x11, x1
+	BLT group3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0400bf // cmp x5, x4
+	BLT row1
+	RET
+
+// unpack_iq2_xs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq2_xs_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xd2806061 // movz x1, #771
+	WORD $0xf2a06061 // movk x1, #771, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2808081 // movz x1, #1028
+	WORD $0xf2a08081 // movk x1, #1028, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2870901 // movz x1, #14408
+	WORD $0xf2a4eb21 // movk x1, #10073, lsl #16
+	WORD $0xf2c2ad61 // movk x1, #5483, lsl #32
+	WORD $0xf2e80801 // movk x1, #16448, lsl #48
+	WORD $0x9e670023 // fmov d3, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x4e181c23 // mov v3.d[1], x1
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800005 // movz x5, #0
+
+row1:
+	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0xd280e401 // movz x1, #1824
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2828801 // movz x1, #5184
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0xd2800008 // movz x8, #0
+
+block2:
+	WORD $0xd280e401 // movz x1, #1824
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xfd400124 // ldr d4, [x9, #0]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0xfd400525 // ldr d5, [x9, #8]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0xfd400926 // ldr d6, [x9, #16]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0xfd400d27 // ldr d7, [x9, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0xd2828801 // movz x1, #5184
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0x3d800144 // str q4, [x10, #0]
+	WORD $0x3d800545 // str q5, [x10, #16]
+	WORD $0x3d800946 // str q6, [x10, #32]
+	WORD $0x3d800d47 // str q7, [x10, #48]
+	WORD $0xd280000b // movz x11, #0
+
+group3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd402184 // ldr s4, [x12, #32]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd402585 // ldr s5, [x12, #36]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd402986 // ldr s6, [x12, #40]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd402d87 // ldr s7, [x12, #44]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8011a4 // str q4, [x13, #64]
+	WORD $0x3d8015a5 // str q5, [x13, #80]
+	WORD $0x3d8019a6 // str q6, [x13, #96]
+	WORD $0x3d801da7 // str q7, [x13, #112]
+	WORD $0xd2801801 // movz x1, #192
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049c4 // ldr q4, [x14, #288]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x3d8111e4 // str q4, [x15, #1088]
+	WORD $0x3d8115e5 // str q5, [x15, #1104]
+	WORD $0x3d8119e6 // str q6, [x15, #1120]
+	WORD $0x3d811de7 // str q7, [x15, #1136]
+	WORD $0x3dc049c4 // ldr q4, [x14, #288]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8121e4 // str q4, [x15, #1152]
+	WORD $0x3d8125e5 // str q5, [x15, #1168]
+	WORD $0x3d8129e6 // str q6, [x15, #1184]
+	WORD $0x3d812de7 // str q7, [x15, #1200]
+	WORD $0x3dc049c4 // ldr q4, [x14, #288]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x3dc06dc8 // ldr q8, [x14, #432]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x3dc071c8 // ldr q8, [x14, #448]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x3dc075c8 // ldr q8, [x14, #464]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8131e4 // str q4, [x15, #1216]
+	WORD $0x3d8135e5 // str q5, [x15, #1232]
+	WORD $0x3d8139e6 // str q6, [x15, #1248]
+	WORD $0x3d813de7 // str q7, [x15, #1264]
+	WORD $0x3dc049c4 // ldr q4, [x14, #288]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc04dc5 // ldr q5, [x14, #304]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc051c6 // ldr q6, [x14, #320]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x3dc055c7 // ldr q7, [x14, #336]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8141e4 // str q4, [x15, #1280]
+	WORD $0x3d8145e5 // str q5, [x15, #1296]
+	WORD $0x3d8149e6 // str q6, [x15, #1312]
+	WORD $0x3d814de7 // str q7, [x15, #1328]
+	WORD $0xbd403184 // ldr s4, [x12, #48]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd403585 // ldr s5, [x12, #52]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd403986 // ldr s6, [x12, #56]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd403d87 // ldr s7, [x12, #60]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x3d8021a4 // str q4, [x13, #128]
+	WORD $0x3d8025a5 // str q5, [x13, #144]
+	WORD $0x3d8029a6 // str q6, [x13, #160]
+	WORD $0x3d802da7 // str q7, [x13, #176]
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8151e4 // str q4, [x15, #1344]
+	WORD $0x3d8155e5 // str q5, [x15, #1360]
+	WORD $0x3d8159e6 // str q6, [x15, #1376]
+	WORD $0x3d815de7 // str q7, [x15, #1392]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8161e4 // str q4, [x15, #1408]
+	WORD $0x3d8165e5 // str q5, [x15, #1424]
+	WORD $0x3d8169e6 // str q6, [x15, #1440]
+	WORD $0x3d816de7 // str q7, [x15, #1456]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8171e4 // str q4, [x15, #1472]
+	WORD $0x3d8175e5 // str q5, [x15, #1488]
+	WORD $0x3d8179e6 // str q6, [x15, #1504]
+	WORD $0x3d817de7 // str q7, [x15, #1520]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc069c8 // ldr q8, [x14, #416]
+	WORD $0x6f3b0508 // ushr v8.4s, v8.4s, #5
+	WORD $0x3dc06dc9 // ldr q9, [x14, #432]
+	WORD $0x6f3b0529 // ushr v9.4s, v9.4s, #5
+	WORD $0x3dc071ca // ldr q10, [x14, #448]
+	WORD $0x6f3b054a // ushr v10.4s, v10.4s, #5
+	WORD $0x3dc075cb // ldr q11, [x14, #464]
+	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8181e4 // str q4, [x15, #1536]
+	WORD $0x3d8185e5 // str q5, [x15, #1552]
+	WORD $0x3d8189e6 // str q6, [x15, #1568]
+	WORD $0x3d818de7 // str q7, [x15, #1584]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb01017f // cmp x11, x1
+	BLT group3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0400bf // cmp x5, x4
+	BLT row1
+	RET
+
+// unpack_iq2_xxs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
+TEXT ·unpack_iq2_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xd2806061 // movz x1, #771
+	WORD $0xf2a06061 // movk x1, #771, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2808081 // movz x1, #1028
+	WORD $0xf2a08081 // movk x1, #1028, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2870901 // movz x1, #14408
+	WORD $0xf2a4eb21 // movk x1, #10073, lsl #16
+	WORD $0xf2c2ad61 // movk x1, #5483, lsl #32
+	WORD $0xf2e80801 // movk x1, #16448, lsl #48
+	WORD $0x9e670023 // fmov d3, x1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0x4e181c23 // mov v3.d[1], x1
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0x91003c84 // add x4, x4, #15
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xd2800005 // movz x5, #0
+
+row1:
+	WORD $0x9b027ca6 // mul x6, x5, x2
+	WORD $0xd280d401 // movz x1, #1696
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9404808 // ldr x8, [x0, #144]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2824801 // movz x1, #4672
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0xd2800008 // movz x8, #0
+
+block2:
+	WORD $0xd280d401 // movz x1, #1696
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xf9840120 // prfm pldl1keep, [x9, #2048]
+	WORD $0xfd400124 // ldr d4, [x9, #0]
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0xfd400525 // ldr d5, [x9, #8]
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0xfd400926 // ldr d6, [x9, #16]
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0xfd400d27 // ldr d7, [x9, #24]
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0xd2824801 // movz x1, #4672
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ca // add x10, x6, x10
+	WORD $0x3d800144 // str q4, [x10, #0]
+	WORD $0x3d800545 // str q5, [x10, #16]
+	WORD $0x3d800946 // str q6, [x10, #32]
+	WORD $0x3d800d47 // str q7, [x10, #48]
+	WORD $0xd280000b // movz x11, #0
+
+group3:
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xf9841180 // prfm pldl1keep, [x12, #2080]
+	WORD $0xbd402184 // ldr s4, [x12, #32]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd402585 // ldr s5, [x12, #36]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd402986 // ldr s6, [x12, #40]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd402d87 // ldr s7, [x12, #44]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6d // mul x13, x11, x1
+	WORD $0x8b0d014d // add x13, x10, x13
+	WORD $0x3d8011a4 // str q4, [x13, #64]
+	WORD $0x3d8015a5 // str q5, [x13, #80]
+	WORD $0x3d8019a6 // str q6, [x13, #96]
+	WORD $0x3d801da7 // str q7, [x13, #112]
+	WORD $0xd2803001 // movz x1, #384
+	WORD $0x9b017d6e // mul x14, x11, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98451c0 // prfm pldl1keep, [x14, #2208]
+	WORD $0x3dc029c4 // ldr q4, [x14, #160]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc02dc5 // ldr q5, [x14, #176]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0xf98491c0 // prfm pldl1keep, [x14, #2336]
+	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
+	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0xd2808001 // movz x1, #1024
+	WORD $0x9b017d6f // mul x15, x11, x1
+	WORD $0x8b0f014f // add x15, x10, x15
+	WORD $0x3d8091e4 // str q4, [x15, #576]
+	WORD $0x3d8095e5 // str q5, [x15, #592]
+	WORD $0x3d8099e6 // str q6, [x15, #608]
+	WORD $0x3d809de7 // str q7, [x15, #624]
+	WORD $0x3dc029c4 // ldr q4, [x14, #160]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc02dc5 // ldr q5, [x14, #176]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
+	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d80a1e4 // str q4, [x15, #640]
+	WORD $0x3d80a5e5 // str q5, [x15, #656]
+	WORD $0x3d80a9e6 // str q6, [x15, #672]
+	WORD $0x3d80ade7 // str q7, [x15, #688]
+	WORD $0x3dc029c4 // ldr q4, [x14, #160]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc02dc5 // ldr q5, [x14, #176]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x3dc04dc8 // ldr q8, [x14, #304]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x3dc051c8 // ldr q8, [x14, #320]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x3dc055c8 // ldr q8, [x14, #336]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d80b1e4 // str q4, [x15, #704]
+	WORD $0x3d80b5e5 // str q5, [x15, #720]
+	WORD $0x3d80b9e6 // str q6, [x15, #736]
+	WORD $0x3d80bde7 // str q7, [x15, #752]
+	WORD $0x3dc029c4 // ldr q4, [x14, #160]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc02dc5 // ldr q5, [x14, #176]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
+	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d80c1e4 // str q4, [x15, #768]
+	WORD $0x3d80c5e5 // str q5, [x15, #784]
+	WORD $0x3d80c9e6 // str q6, [x15, #800]
+	WORD $0x3d80cde7 // str q7, [x15, #816]
+	WORD $0xf98471c0 // prfm pldl1keep, [x14, #2272]
+	WORD $0x3dc039c4 // ldr q4, [x14, #224]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d80d1e4 // str q4, [x15, #832]
+	WORD $0x3d80d5e5 // str q5, [x15, #848]
+	WORD $0x3d80d9e6 // str q6, [x15, #864]
+	WORD $0x3d80dde7 // str q7, [x15, #880]
+	WORD $0x3dc039c4 // ldr q4, [x14, #224]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
+	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d80e1e4 // str q4, [x15, #896]
+	WORD $0x3d80e5e5 // str q5, [x15, #912]
+	WORD $0x3d80e9e6 // str q6, [x15, #928]
+	WORD $0x3d80ede7 // str q7, [x15, #944]
+	WORD $0x3dc039c4 // ldr q4, [x14, #224]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d80f1e4 // str q4, [x15, #960]
+	WORD $0x3d80f5e5 // str q5, [x15, #976]
+	WORD $0x3d80f9e6 // str q6, [x15, #992]
+	WORD $0x3d80fde7 // str q7, [x15, #1008]
+	WORD $0x3dc039c4 // ldr q4, [x14, #224]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc03dc5 // ldr q5, [x14, #240]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc041c6 // ldr q6, [x14, #256]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x3dc045c7 // ldr q7, [x14, #272]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc049c8 // ldr q8, [x14, #288]
+	WORD $0x6f3b0508 // ushr v8.4s, v8.4s, #5
+	WORD $0x3dc04dc9 // ldr q9, [x14, #304]
+	WORD $0x6f3b0529 // ushr v9.4s, v9.4s, #5
+	WORD $0x3dc051ca // ldr q10, [x14, #320]
+	WORD $0x6f3b054a // ushr v10.4s, v10.4s, #5
+	WORD $0x3dc055cb // ldr q11, [x14, #336]
+	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8101e4 // str q4, [x15, #1024]
+	WORD $0x3d8105e5 // str q5, [x15, #1040]
+	WORD $0x3d8109e6 // str q6, [x15, #1056]
+	WORD $0x3d810de7 // str q7, [x15, #1072]
+	WORD $0xbd403184 // ldr s4, [x12, #48]
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a484 // sxtl v4.4s, v4.4h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0xbd403585 // ldr s5, [x12, #52]
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0xbd403986 // ldr s6, [x12, #56]
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0xbd403d87 // ldr s7, [x12, #60]
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e7 // sxtl v7.4s, v7.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x3d8021a4 // str q4, [x13, #128]
+	WORD $0x3d8025a5 // str q5, [x13, #144]
+	WORD $0x3d8029a6 // str q6, [x13, #160]
+	WORD $0x3d802da7 // str q7, [x13, #176]
+	WORD $0xf984b1c0 // prfm pldl1keep, [x14, #2400]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0xf984f1c0 // prfm pldl1keep, [x14, #2528]
+	WORD $0x3dc079c8 // ldr q8, [x14, #480]
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x3dc081ca // ldr q10, [x14, #512]
+	WORD $0x4f22554a // shl v10.4s, v10.4s, #2
+	WORD $0x3dc085cb // ldr q11, [x14, #528]
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8111e4 // str q4, [x15, #1088]
+	WORD $0x3d8115e5 // str q5, [x15, #1104]
+	WORD $0x3d8119e6 // str q6, [x15, #1120]
+	WORD $0x3d811de7 // str q7, [x15, #1136]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc079c8 // ldr q8, [x14, #480]
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x3dc081ca // ldr q10, [x14, #512]
+	WORD $0x4f21554a // shl v10.4s, v10.4s, #1
+	WORD $0x3dc085cb // ldr q11, [x14, #528]
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8121e4 // str q4, [x15, #1152]
+	WORD $0x3d8125e5 // str q5, [x15, #1168]
+	WORD $0x3d8129e6 // str q6, [x15, #1184]
+	WORD $0x3d812de7 // str q7, [x15, #1200]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc079c8 // ldr q8, [x14, #480]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x3dc07dc8 // ldr q8, [x14, #496]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x3dc081c8 // ldr q8, [x14, #512]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x3dc085c8 // ldr q8, [x14, #528]
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8131e4 // str q4, [x15, #1216]
+	WORD $0x3d8135e5 // str q5, [x15, #1232]
+	WORD $0x3d8139e6 // str q6, [x15, #1248]
+	WORD $0x3d813de7 // str q7, [x15, #1264]
+	WORD $0x3dc059c4 // ldr q4, [x14, #352]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc05dc5 // ldr q5, [x14, #368]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc061c6 // ldr q6, [x14, #384]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x3dc065c7 // ldr q7, [x14, #400]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc079c8 // ldr q8, [x14, #480]
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x3dc081ca // ldr q10, [x14, #512]
+	WORD $0x6f3f054a // ushr v10.4s, v10.4s, #1
+	WORD $0x3dc085cb // ldr q11, [x14, #528]
+	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8141e4 // str q4, [x15, #1280]
+	WORD $0x3d8145e5 // str q5, [x15, #1296]
+	WORD $0x3d8149e6 // str q6, [x15, #1312]
+	WORD $0x3d814de7 // str q7, [x15, #1328]
+	WORD $0xf984d1c0 // prfm pldl1keep, [x14, #2464]
+	WORD $0x3dc069c4 // ldr q4, [x14, #416]
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x3dc071c6 // ldr q6, [x14, #448]
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x3dc075c7 // ldr q7, [x14, #464]
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc079c8 // ldr q8, [x14, #480]
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x3dc081ca // ldr q10, [x14, #512]
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x3dc085cb // ldr q11, [x14, #528]
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8151e4 // str q4, [x15, #1344]
+	WORD $0x3d8155e5 // str q5, [x15, #1360]
+	WORD $0x3d8159e6 // str q6, [x15, #1376]
+	WORD $0x3d815de7 // str q7, [x15, #1392]
+	WORD $0x3dc069c4 // ldr q4, [x14, #416]
+	WORD $0x6f3e0484 // ushr v4.4s, v4.4s, #2
+	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
+	WORD $0x6f3e04a5 // ushr v5.4s, v5.4s, #2
+	WORD $0x3dc071c6 // ldr q6, [x14, #448]
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	WORD $0x3dc075c7 // ldr q7, [x14, #464]
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc079c8 // ldr q8, [x14, #480]
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x3dc081ca // ldr q10, [x14, #512]
+	WORD $0x6f3d054a // ushr v10.4s, v10.4s, #3
+	WORD $0x3dc085cb // ldr q11, [x14, #528]
+	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8161e4 // str q4, [x15, #1408]
+	WORD $0x3d8165e5 // str q5, [x15, #1424]
+	WORD $0x3d8169e6 // str q6, [x15, #1440]
+	WORD $0x3d816de7 // str q7, [x15, #1456]
+	WORD $0x3dc069c4 // ldr q4, [x14, #416]
+	WORD $0x6f3c0484 // ushr v4.4s, v4.4s, #4
+	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
+	WORD $0x6f3c04a5 // ushr v5.4s, v5.4s, #4
+	WORD $0x3dc071c6 // ldr q6, [x14, #448]
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x3dc075c7 // ldr q7, [x14, #464]
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc079c8 // ldr q8, [x14, #480]
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	WORD $0x3dc081ca // ldr q10, [x14, #512]
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x3dc085cb // ldr q11, [x14, #528]
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8171e4 // str q4, [x15, #1472]
+	WORD $0x3d8175e5 // str q5, [x15, #1488]
+	WORD $0x3d8179e6 // str q6, [x15, #1504]
+	WORD $0x3d817de7 // str q7, [x15, #1520]
+	WORD $0x3dc069c4 // ldr q4, [x14, #416]
+	WORD $0x6f3a0484 // ushr v4.4s, v4.4s, #6
+	WORD $0x3dc06dc5 // ldr q5, [x14, #432]
+	WORD $0x6f3a04a5 // ushr v5.4s, v5.4s, #6
+	WORD $0x3dc071c6 // ldr q6, [x14, #448]
+	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
+	WORD $0x3dc075c7 // ldr q7, [x14, #464]
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e211c84 // and v4.16b, v4.16b, v1.16b
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x3dc079c8 // ldr q8, [x14, #480]
+	WORD $0x6f3b0508 // ushr v8.4s, v8.4s, #5
+	WORD $0x3dc07dc9 // ldr q9, [x14, #496]
+	WORD $0x6f3b0529 // ushr v9.4s, v9.4s, #5
+	WORD $0x3dc081ca // ldr q10, [x14, #512]
+	WORD $0x6f3b054a // ushr v10.4s, v10.4s, #5
+	WORD $0x3dc085cb // ldr q11, [x14, #528]
+	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea81c84 // orr v4.16b, v4.16b, v8.16b
+	WORD $0x4e221d28 // and v8.16b, v9.16b, v2.16b
+	WORD $0x4ea81ca5 // orr v5.16b, v5.16b, v8.16b
+	WORD $0x4e221d48 // and v8.16b, v10.16b, v2.16b
+	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
+	WORD $0x4e221d68 // and v8.16b, v11.16b, v2.16b
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x4e040064 // tbl v4.16b, {v3.16b}, v4.16b
+	WORD $0x4e050065 // tbl v5.16b, {v3.16b}, v5.16b
+	WORD $0x4e060066 // tbl v6.16b, {v3.16b}, v6.16b
+	WORD $0x4e070067 // tbl v7.16b, {v3.16b}, v7.16b
+	WORD $0x3d8181e4 // str q4, [x15, #1536]
+	WORD $0x3d8185e5 // str q5, [x15, #1552]
+	WORD $0x3d8189e6 // str q6, [x15, #1568]
+	WORD $0x3d818de7 // str q7, [x15, #1584]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb01017f // cmp x11, x1
+	BLT group3
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT block2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0400bf // cmp x5, x4
+	BLT row1
+	RET

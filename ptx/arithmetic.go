@@ -46,10 +46,34 @@ func (e *emitter) arithmetic(n *ir.Node) error {
 		e.define(n, "shfl.sync.bfly.b32", e.register(n.Args[0]), fmt.Sprint(n.Imm), fmt.Sprint(warp-1), "0xffffffff")
 	case n.Op == ir.OpDot4:
 		e.define(n, [...]string{"dp4a.u32.s32", "dp4a.s32.s32"}[n.Imm], args...)
+	case n.Op == ir.OpLookup:
+		e.lookup(n)
 	case len(args) > 0 && instructions[n.Args[0].Type][n.Op] != "":
 		e.define(n, instructions[n.Args[0].Type][n.Op], args...)
 	default:
 		return fmt.Errorf("%v has no PTX form: lower the kernel for a GPU", n.Op)
 	}
 	return nil
+}
+
+// lookup permutes each half of the table by the indexes' low three bits, and then the two results by the fourth.
+// prmt wants its four indexes as adjacent nibbles.
+func (e *emitter) lookup(n *ir.Node) {
+	op := func(instruction string, args ...string) string { return e.compute(temporary, instruction, args...) }
+	table, nibbles := n.TableWords(), e.register(n.Args[0])
+	if n.Imm == 1 {
+		nibbles = op("prmt.b32", op("or.b32", nibbles, op("shr.u32", nibbles, "4")), "0", "0x20")
+	}
+	low := op("and.b32", nibbles, "0x7777")
+	half := func(i int) string {
+		return op("prmt.b32", fmt.Sprintf("%#x", table[i]), fmt.Sprintf("%#x", table[i+1]), low)
+	}
+	entries := half(0)
+	if len(n.Table) > 8 {
+		entries = op("prmt.b32", entries, half(2), op("or.b32", op("and.b32", op("shr.u32", nibbles, "1"), "0x4444"), "0x3210"))
+	}
+	if n.Imm == 0 {
+		entries = op("and.b32", entries, "0xff")
+	}
+	e.bind(n, entries)
 }

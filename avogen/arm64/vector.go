@@ -36,6 +36,8 @@ var vectorOps = map[opKey]opcode{
 	{ir.OpWiden, ir.Int}: {0x4e602800, "saddlp v%d.4s, v%d.8h"},
 }
 
+var setLowHalf = opcode{0x9e670000, "fmov d%d, x%d"}
+
 var greater = map[ir.Type]opcode{
 	ir.Float: {0x6ea0e400, "fcmgt v%d.4s, v%d.4s, v%d.4s"},
 	ir.Int:   {0x4ea03400, "cmgt v%d.4s, v%d.4s, v%d.4s"},
@@ -69,9 +71,14 @@ func (e *encoder) vector(in *machine.Inst) {
 		e.op(vectorOps[opKey{ir.OpOr, ir.Int}], dst, temp, temp)
 	case in.Op == ir.OpShuffle:
 		e.shuffle(dst, src[0], in.Imm)
+	case in.Op == ir.OpLookup:
+		e.op(opcode{0x4e000000, "tbl v%d.16b, {v%d.16b}, v%d.16b"}, dst, src[1], src[0])
+	case in.Op == ir.OpConst:
+		e.op(setLowHalf, dst, e.inRegister(in.Src[0]))
+		e.op(opcode{0x4e181c00, "mov v%d.d[1], x%d"}, dst, e.inRegister(in.Src[1]))
 	case in.Op == ir.OpLane:
 		e.immediate(scratchReg, 0x0003_0002_0001_0000)
-		e.op(opcode{0x9e670000, "fmov d%d, x%d"}, dst, scratchReg)
+		e.op(setLowHalf, dst, scratchReg)
 		e.op(widenHalves, dst, dst)
 	default:
 		e.err = errUnsupported

@@ -40,7 +40,8 @@ func matMul(isa ISA, t tile) codegen.Schedule {
 // a group is so little work that its loop would show.
 func packedMatMul(isa ISA, t tile, f quant.Format) codegen.Schedule {
 	s := matMul(isa, t)
-	if small := t.tokens == 1 && isa.Name != Portable; f.Groups() > 1 && f.Groups()%2 == 0 && (small || f.CodeBits()%2 == 1) {
+	share, small := f.CodeBits()%2 == 1 && f.GroupSize() < 32, t.tokens == 1 && isa.Name != Portable && !f.Rare
+	if f.Groups()%2 == 0 && (share || small) {
 		s.Axes["group"] = codegen.Split{Unroll: 2}
 	}
 	return s

@@ -2,6 +2,7 @@ package catalogue
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir/kernels"
@@ -56,10 +57,14 @@ func matMulTiles(isa ISA, f quant.Format) []tile {
 		if f.PackedBytes() >= f.Weights {
 			light = one
 		}
-		return []tile{
+		tiles := []tile{
 			{2 * panel, 1, ahead / 2, one &^ light, one}, {2 * panel, 1, ahead, 0, one}, {panel, 1, ahead, 0, one}, {4 * panel, 1, 0, light, one},
 			{panel, 2, ahead, 0, few}, {panel, 3, ahead, 0, few}, {panel, 4, ahead, few, many}, {panel, 4, 0, 0, many}, {panel, 5, 0, wide, many},
 		}
+		if f.Table != nil { // which takes registers that the tallest tile has not got
+			return slices.DeleteFunc(tiles, func(t tile) bool { return t.vectors == 4*panel })
+		}
+		return tiles
 	}
 	return []tile{
 		{2, 1, ahead, one, 0}, {1, 1, ahead, 0, one}, {4, 1, ahead / 2, 0, one},

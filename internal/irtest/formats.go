@@ -11,7 +11,7 @@ import (
 // Format pairs a format's entry with plain code that reads the same blocks and shares nothing with it.
 type Format struct {
 	quant.Format
-	halves []int // where a block keeps its f16 scales
+	halves []int // where a block keeps its f16 scales; with none, it starts with an exponent
 	weight func(block []byte, i int) Weight
 }
 
@@ -23,6 +23,9 @@ func Formats() []Format {
 	var all []Format
 	for _, entry := range quant.All() {
 		f, ok := plain[entry.Name]
+		if !ok {
+			f, ok = tabled(entry)
+		}
 		if !ok {
 			panic("irtest has no plain reader of " + entry.Name)
 		}
@@ -85,6 +88,9 @@ func (f Format) Draw(s *Source, n int) []byte {
 			if block[i] = fill; !s.Extreme {
 				block[i] = byte(s.Uint32())
 			}
+		}
+		if f.halves == nil {
+			block[0] = byte(108 + s.IntN(22))
 		}
 		for _, at := range f.halves {
 			binary.LittleEndian.PutUint16(block[at:], half.FromFloat32(float32(s.NormFloat64()*Pick(s, 1e-6, 0.01, 0.01, 1))))

@@ -78,7 +78,8 @@ const (
 	Branch              // back to that label if Src[0] < Src[1]
 )
 
-// Inst is one instruction, or a short fixed sequence of them.
+// Inst is one instruction, or a short fixed sequence of them. An [ir.OpLookup] has its table as a second source, which
+// an [ir.OpConst] fills from two 64-bit immediates, repeated in each 128 bits.
 type Inst struct {
 	Kind Kind
 	Op   ir.Op

@@ -20,6 +20,7 @@ type selector struct {
 	blocks           [][]*Inst
 	scalars, vectors map[*ir.Node]Operand
 	constants        map[int32]Operand
+	tables           map[string]Operand
 	labels           int32
 
 	soon     []*ir.Node // the next few nodes
@@ -32,7 +33,8 @@ const reach = 8
 func selectAll(k *ir.Kernel, t Target) (*Program, error) {
 	s := &selector{
 		survey: newSurvey(k), program: &Program{Name: k.Name, Lanes: k.Lanes}, target: t,
-		blocks: make([][]*Inst, 1), scalars: map[*ir.Node]Operand{}, vectors: map[*ir.Node]Operand{}, constants: map[int32]Operand{},
+		blocks: make([][]*Inst, 1), scalars: map[*ir.Node]Operand{}, vectors: map[*ir.Node]Operand{},
+		constants: map[int32]Operand{}, tables: map[string]Operand{},
 	}
 	s.body(k.Body, nil)
 	s.program.Insts = s.blocks[0]
@@ -75,6 +77,8 @@ func (s *selector) body(body, next []*ir.Node) {
 			s.emit(s.here(), &Inst{Op: n.Op, Src: []Operand{s.address(n)}})
 		case ir.OpCast:
 			s.vectors[n] = s.vector(n.Args[0])
+		case ir.OpLookup:
+			s.vectors[n] = s.lookup(n)
 		case ir.OpBarrier:
 		default:
 			s.vectors[n] = s.compute(n)
@@ -115,13 +119,12 @@ func (s *selector) loop(n *ir.Node) {
 	s.blocks[outer] = append(s.blocks[outer], code...)
 }
 
-// compute selects a vector instruction.
-func (s *selector) compute(n *ir.Node) Operand {
+// compute selects a vector instruction. Extra sources follow its arguments.
+func (s *selector) compute(n *ir.Node, extra ...Operand) Operand {
 	in, args := &Inst{Op: n.Op, Imm: n.Imm, Type: ir.Int, Dst: s.program.newReg(Vector)}, n.Args
 	if len(args) > 0 {
 		in.Type = args[0].Type
 	}
-	var extra []Operand
 	if op, count, ok := asShift(n); ok {
 		in.Op, args, extra = op, args[:1], []Operand{{Imm: int64(count)}}
 	}
@@ -152,6 +155,20 @@ func (s *selector) compute(n *ir.Node) Operand {
 	}
 	in.Src = append(in.Src, extra...)
 	return s.emit(s.here(), in)
+}
+
+// lookup shuffles the bytes of a register that is filled outside all loops. An instruction always looks up four bytes.
+func (s *selector) lookup(n *ir.Node) Operand {
+	if _, ok := s.tables[n.Table]; !ok {
+		w := n.TableWords()
+		halves := []Operand{{Imm: int64(w[0]) | int64(w[1])<<32}, {Imm: int64(w[2]) | int64(w[3])<<32}}
+		s.tables[n.Table] = s.emit(0, &Inst{Op: ir.OpConst, Dst: s.program.newReg(Vector), Src: halves})
+	}
+	bytes := s.compute(n, s.tables[n.Table])
+	if n.Imm == 1 {
+		return bytes
+	}
+	return s.emit(s.here(), &Inst{Op: ir.OpAnd, Type: ir.Int, Dst: s.program.newReg(Vector), Src: []Operand{bytes, s.constant(0xff)}})
 }
 
 // asShift matches a shift by a constant, or a product or quotient that is one.

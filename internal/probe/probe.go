@@ -3,6 +3,7 @@ package probe
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/quant"
@@ -27,12 +28,17 @@ func Read(b *ir.Builder) {
 // Mix is what decides a format's multiply instructions: the range of its codes, or the zero Mix for floats.
 type Mix ir.Range
 
-// MixOf returns a format's mix on a target whose byte products are signed, or not.
+// MixOf returns a format's mix on a target whose byte products are signed, or not. Codes of under four bits
+// count as four: a group is too short to add more of their products in 16 bits.
 func MixOf(f quant.Format, signed bool) Mix {
-	if signed && f.CodeBits() == 8 {
+	width := max(bits.Len64(uint64(f.Levels().Max)), 4)
+	switch {
+	case f.Float != 0:
+		return Mix{}
+	case signed && width == 8:
 		return Mix{-128, 127}
 	}
-	return Mix{0, 1<<f.CodeBits() - 1}
+	return Mix{0, 1<<width - 1}
 }
 
 func (m Mix) String() string {

@@ -99,7 +99,8 @@ func quantizeBlock(b *ir.Builder, form quant.Activation, at func(i ir.Value) ir.
 	})
 }
 
-// Repack turns rows in a file's layout into panels; see [quant.PanelRows].
+// Repack turns rows in a file's layout into panels; see [quant.PanelRows]. A format with a codebook takes
+// [quant.Format.Points] as a third buffer.
 func Repack(b *ir.Builder, f quant.Format) {
 	file, matrix := b.Input("file"), b.Output("w")
 	rows, blocks := b.Size("rows"), b.Size("blocks")

@@ -2,7 +2,8 @@
 package quant
 
 import (
-	"fmt"
+	"math/bits"
+	"slices"
 
 	"github.com/crown/crown/ir"
 )
@@ -11,7 +12,7 @@ import (
 //
 //	D * (Scale(g) - ScaleZero) * (Code(i) - Zero) - DMin * Min(g)
 //
-// A missing Scale or Min is 1, and a missing DMin is 0.
+// A missing Scale or Min is 1, and a missing DMin is 0. With a Table, Table[Code(i)] takes the place of Code(i) - Zero.
 type Format struct {
 	Name    string
 	Weights int // to a block: a multiple of 32
@@ -19,13 +20,17 @@ type Format struct {
 
 	Float ir.Elem // set for a plain array of floats, which has none of the fields below
 
-	Code func(i int) Bits
-	Zero int
-	D    Half
+	Code     func(i int) Bits
+	Codebook *Codebook // in place of Code
+	Table    []int     // for codes of up to 4 bits
+	Zero     int       // with a Table: what its entries are raised by, for a target that multiplies unsigned bytes
+	D        Half
+	DShift   int // D is divided by 2 to this power
 
 	Group     int // weights to a group: 16 or 32; 0 means 32
 	Scale     func(g int) Bits
 	ScaleZero int
+	OddScales bool // a scale s stands for 2s + 1
 
 	DMin    Half
 	Min     func(g int) Bits
@@ -36,7 +41,7 @@ type Format struct {
 	unpacked bool
 }
 
-// Bits is an unsigned field of at most eight bits, as its pieces from the lowest up.
+// Bits is an unsigned field, as its pieces from the lowest up.
 type Bits []Piece
 
 // Piece is Width bits at Shift in one byte of a block. Flip is XORed into them, which with a zero point
@@ -47,26 +52,41 @@ type Piece struct{ Byte, Shift, Width, Flip int }
 type Half struct {
 	offset  int
 	present bool
+	power   bool
 }
 
 // HalfAt is the f16 at a byte offset.
-func HalfAt(offset int) Half { return Half{offset, true} }
+func HalfAt(offset int) Half { return Half{offset: offset, present: true} }
 
-func (bits Bits) width() (width int) {
-	for _, p := range bits {
+// PowerAt stands in for the f16 of D: a byte e that means 2 to the power e - 128. That is half of an E8M0, to go with
+// a table of doubled values.
+func PowerAt(offset int) Half { return Half{offset: offset, present: true, power: true} }
+
+// bits is the element that copies the field.
+func (h Half) bits() ir.Elem {
+	if h.power {
+		return ir.U8
+	}
+	return ir.U16
+}
+
+func (h Half) within(bytes int) bool { return h.offset >= 0 && h.offset+h.bits().Size() <= bytes }
+
+func (field Bits) width() (width int) {
+	for _, p := range field {
 		width += p.Width
 	}
 	return width
 }
 
 // read assembles the field from the block that starts at byte at.
-func (bits Bits) read(b *ir.Builder, file ir.Memory, at ir.Value) ir.Value {
-	field, filled := b.Int(0), 0
-	for _, p := range bits {
-		field = field.Or(file.Load(ir.U8, at.Add(p.Byte)).Shr(p.Shift).And(1<<p.Width - 1).Xor(p.Flip).Shl(filled))
+func (field Bits) read(b *ir.Builder, file ir.Memory, at ir.Value) ir.Value {
+	value, filled := b.Int(0), 0
+	for _, p := range field {
+		value = value.Or(file.Load(ir.U8, at.Add(p.Byte)).Shr(p.Shift).And(1<<p.Width - 1).Xor(p.Flip).Shl(filled))
 		filled += p.Width
 	}
-	return field
+	return value
 }
 
 // GroupSize is the number of weights that share a scale.
@@ -83,46 +103,21 @@ func (f Format) Groups() int { return f.Weights / f.GroupSize() }
 // HasMin reports whether the format has the DMin term.
 func (f Format) HasMin() bool { return f.DMin.present }
 
-// Validate reports what is wrong with an entry.
-func (f Format) Validate() error {
-	fail := func(format string, args ...any) error {
-		return fmt.Errorf("format %s: %s", f.Name, fmt.Sprintf(format, args...))
-	}
+// CodeBits is the width of a code once repacked, or 0 for a format of floats.
+func (f Format) CodeBits() int {
 	switch {
-	case f.Weights < 32 || f.Weights%32 != 0:
-		return fail("a block has %d weights, want a multiple of 32", f.Weights)
-	case f.GroupSize() != 16 && f.GroupSize() != 32:
-		return fail("a group has %d weights, want 16 or 32", f.Group)
-	case f.Float != 0 && f.Float != ir.F32 && f.Float != ir.F16 && f.Float != ir.BF16:
-		return fail("Float is %d, which is not one of the floats", int(f.Float))
-	case f.Float != 0 && f.Bytes != f.Weights*f.Float.Size():
-		return fail("%d bytes are not %d floats of type %v", f.Bytes, f.Weights, f.Float)
 	case f.Float != 0:
-		return nil
-	case f.Code == nil || !f.D.present:
-		return fail("Code and D are required")
-	case f.Min != nil && !f.HasMin():
-		return fail("Min needs DMin")
-	case min(f.D.offset, f.DMin.offset) < 0 || max(f.D.offset, f.DMin.offset)+2 > f.Bytes:
-		return fail("D or DMin lies outside the block's %d bytes", f.Bytes)
-	case f.Scale != nil && (f.ScaleZero > 128 || 1<<f.Scale(0).width()-f.ScaleZero > 128):
-		return fail("a scale less its zero point must fit an int8")
+		return 0
+	case f.Table != nil:
+		return bits.Len(uint(len(f.Table) - 1))
 	}
-	for _, field := range []struct {
-		name  string
-		count int
-		bits  func(int) Bits
-	}{{"Code", f.Weights, f.Code}, {"Scale", f.Groups(), f.Scale}, {"Min", f.Groups(), f.Min}} {
-		for i := 0; field.bits != nil && i < field.count; i++ {
-			if w := field.bits(i).width(); w < 1 || w > 8 || w != field.bits(0).width() {
-				return fail("%s(%d) has %d bits, want 1 to 8 and the same for all", field.name, i, w)
-			}
-			for _, p := range field.bits(i) {
-				if p.Byte < 0 || p.Byte >= f.Bytes || p.Shift < 0 || p.Width < 1 || p.Shift+p.Width > 8 || p.Flip>>p.Width != 0 {
-					return fail("%s(%d) has a piece outside the block or its byte: %+v", field.name, i, p)
-				}
-			}
-		}
+	return f.Code(0).width()
+}
+
+// Levels is the range of the unsigned bytes that a matmul multiplies: the codes, or a table's entries plus Zero.
+func (f Format) Levels() ir.Range {
+	if f.Table != nil {
+		return ir.Range{Min: int64(slices.Min(f.Table) + f.Zero), Max: int64(slices.Max(f.Table) + f.Zero)}
 	}
-	return nil
+	return ir.Range{Max: 1<<f.CodeBits() - 1}
 }

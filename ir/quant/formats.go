@@ -58,7 +58,76 @@ func All() []Format {
 			Scale: func(g int) Bits { return Bits{signedByte(192 + g)} },
 			Code:  func(i int) Bits { return Bits{striped(0, 64, 4, i), striped(128, 32, 2, i)} },
 		},
+		{
+			Name: "IQ4_NL", Weights: 32, Bytes: 18, Table: nonLinear(), Zero: 128, D: HalfAt(0), Rare: true,
+			Code: func(i int) Bits { return Bits{striped(2, 16, 4, i)} },
+		},
+		{
+			Name: "IQ4_XS", Weights: 256, Bytes: 136, Table: nonLinear(), Zero: 128, D: HalfAt(0), ScaleZero: 32,
+			Scale: func(g int) Bits { return Bits{striped(4, 1, 4, g), striped(2, 1, 2, g)} },
+			Code:  func(i int) Bits { return Bits{striped(8, 16, 4, i)} },
+		},
+		{
+			Name: "MXFP4", Weights: 32, Bytes: 17, Zero: 16, D: PowerAt(0),
+			Table: []int{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12},
+			Code:  func(i int) Bits { return Bits{striped(1, 16, 4, i)} },
+		},
+		{
+			Name: "IQ3_S", Weights: 256, Bytes: 110, Zero: 16, D: HalfAt(0), OddScales: true, Rare: true,
+			Table: withSigns(1, 3, 5, 7, 9, 11, 13, 15),
+			Scale: func(g int) Bits { return Bits{striped(106, 1, 4, g)} },
+			Codebook: &Codebook{
+				Grid:  iq3sGrid,
+				Index: func(p int) Bits { return Bits{striped(2, 1, 8, p), striped(66, 1, 1, p)} },
+				Sign:  func(i int) Bits { return Bits{striped(74, 1, 1, i)} },
+			},
+		},
+		{
+			Name: "IQ3_XXS", Weights: 256, Bytes: 98, Zero: 64, D: HalfAt(0), DShift: 2, OddScales: true, Rare: true,
+			Table: withSigns(4, 12, 20, 28, 36, 44, 52, 62),
+			Scale: func(g int) Bits { return bitsAt(8*(66+4*g)+28, 4) },
+			Codebook: &Codebook{
+				Grid:  iq3xxsGrid,
+				Index: func(p int) Bits { return bitsAt(8*(2+p), 8) },
+				Sign:  func(i int) Bits { return evenSigns(8*(66+i/32*4)+i%32/8*7, i) },
+			},
+		},
+		{
+			Name: "IQ2_S", Weights: 256, Bytes: 82, Zero: 64, D: HalfAt(0), DShift: 3, Group: 16, OddScales: true, Rare: true,
+			Table: withSigns(8, 25, 43),
+			Scale: func(g int) Bits { return Bits{striped(74, 1, 4, g)} },
+			Codebook: &Codebook{
+				Grid:  iq2sGrid,
+				Index: func(p int) Bits { return Bits{striped(2, 1, 8, p), striped(66, 1, 2, p)} },
+				Sign:  func(i int) Bits { return Bits{striped(34, 1, 1, i)} },
+			},
+		},
+		{
+			Name: "IQ2_XS", Weights: 256, Bytes: 74, Zero: 64, D: HalfAt(0), DShift: 3, Group: 16, OddScales: true, Rare: true,
+			Table: withSigns(8, 25, 43),
+			Scale: func(g int) Bits { return Bits{striped(66, 1, 4, g)} },
+			Codebook: &Codebook{
+				Grid:  iq2xsGrid,
+				Index: func(p int) Bits { return bitsAt(8*(2+2*p), 9) },
+				Sign:  func(i int) Bits { return evenSigns(8*(2+i/8*2)+9, i) },
+			},
+		},
+		{
+			Name: "IQ2_XXS", Weights: 256, Bytes: 66, Zero: 64, D: HalfAt(0), DShift: 3, OddScales: true, Rare: true,
+			Table: withSigns(8, 25, 43),
+			Scale: func(g int) Bits { return bitsAt(8*(6+8*g)+28, 4) },
+			Codebook: &Codebook{
+				Grid:  iq2xxsGrid,
+				Index: func(p int) Bits { return bitsAt(8*(2+p/4*8+p%4), 8) },
+				Sign:  func(i int) Bits { return evenSigns(8*(6+i/32*8)+i%32/8*7, i) },
+			},
+		},
 	}
+}
+
+// nonLinear is the table of the 4-bit i-quants; see newGrid for its credit.
+func nonLinear() []int {
+	return []int{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
 }
 
 // Lookup finds a built-in format by its name, in any letter case.

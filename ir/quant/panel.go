@@ -1,6 +1,10 @@
 package quant
 
-import "github.com/crown/crown/ir"
+import (
+	"math"
+
+	"github.com/crown/crown/ir"
+)
 
 // PanelRows is how many rows of a matrix are interleaved when it is repacked.
 //
@@ -13,19 +17,12 @@ import "github.com/crown/crown/ir"
 // a stripe of weights at a time, so that a kernel reads them as one stream.
 const PanelRows = 16
 
-// Unpacked returns the format with a roomier panel, in which nothing is left to unpack: each code has a byte, and
-// each other field is a float. It pays for weights that many tiles of tokens are about to read from the cache.
+// Unpacked returns the format with a roomier panel, in which nothing is left to unpack: each code has a byte, in
+// which a table's entry takes its place, and each other field is a float. It pays for weights that many tiles of tokens
+// are about to read from the cache.
 func (f Format) Unpacked() Format {
 	f.unpacked = true
 	return f
-}
-
-// CodeBits is the width of a code, or 0 for a format of floats.
-func (f Format) CodeBits() int {
-	if f.Float != 0 {
-		return 0
-	}
-	return f.Code(0).width()
 }
 
 // layout has the offsets of the fields in one row's share of a repacked block.
@@ -47,6 +44,8 @@ func (f Format) layout() layout {
 	l := layout{d: ir.F16, scale: ir.I8, min: ir.U8}
 	if f.unpacked {
 		l = layout{d: ir.F32, scale: ir.F32, min: ir.F32}
+	} else if f.D.power {
+		l.d = ir.U8
 	}
 	take := func(present bool, bytes int) int {
 		start := l.size
@@ -58,7 +57,7 @@ func (f Format) layout() layout {
 	take(true, l.d.Size())
 	l.dmin = take(f.HasMin(), l.d.Size())
 	l.scales = take(f.Scale != nil, f.Groups()*l.scale.Size())
-	l.paired = !f.unpacked && f.Scale != nil && f.Min != nil && f.ScaleZero == 0 && max(f.Scale(0).width(), f.Min(0).width()) <= 4
+	l.paired = !f.unpacked && f.Scale != nil && f.Min != nil && f.ScaleZero == 0 && max(f.scaleBits(), f.Min(0).width()) <= 4
 	l.mins = take(f.Min != nil && !l.paired, f.Groups()*l.min.Size())
 	bits := f.CodeBits()
 	if f.unpacked {
@@ -109,13 +108,26 @@ func (w Block) word(p plane, index ir.Value) Cell {
 	return w.field(ir.I32, w.layout.codes, index.Div(p.words).Mul(w.layout.stripeWords).Add(p.first).Add(index.Rem(p.words)))
 }
 
-// Int is the code of weight i of group g, less the zero point.
-func (w Block) Int(g, i ir.Value) ir.Value { return w.code(g, i).Sub(w.format.Zero) }
+// Int is the code of weight i of group g less the zero point, or the table's entry for it.
+func (w Block) Int(g, i ir.Value) ir.Value { return w.level(g, i).Sub(w.format.Zero) }
+
+// level is one of [Format.Levels].
+func (w Block) level(g, i ir.Value) ir.Value {
+	f := w.format
+	if f.Table == nil || f.unpacked {
+		return w.code(g, i)
+	}
+	table := make([]byte, len(f.Table))
+	for code, entry := range f.Table {
+		table[code] = byte(entry + f.Zero)
+	}
+	return w.code(g, i).Lookup(table)
+}
 
 func (w Block) code(g, i ir.Value) ir.Value {
 	var holds ir.Range
 	if w.format.unpacked {
-		holds.Max = 1<<w.format.CodeBits() - 1
+		holds.Max = w.format.Levels().Max
 	}
 	weight := g.Mul(w.format.GroupSize()).Add(i)
 	code, quad := w.b.Int(0), weight.Div(4)
@@ -129,7 +141,16 @@ func (w Block) code(g, i ir.Value) ir.Value {
 }
 
 // D is the block's scale.
-func (w Block) D() ir.Value { return w.field(w.layout.d, 0, w.b.Int(0)).Load() }
+func (w Block) D() ir.Value {
+	d := w.field(w.layout.d, 0, w.b.Int(0)).Load()
+	if w.layout.d == ir.U8 { // the second term wins for the two powers that are subnormal
+		d = d.Sub(1).Mul(1 << 23).Max(d.Add(1).Mul(1 << 21)).Cast()
+	}
+	if f := w.format; f.DShift != 0 && !f.unpacked {
+		d = d.Mul(math.Ldexp(1, -f.DShift))
+	}
+	return d
+}
 
 // Scale is group g's scale, as a float.
 func (w Block) Scale(g ir.Value) ir.Value {
@@ -172,78 +193,6 @@ func (w Block) Weight(g, i ir.Value) ir.Value {
 		return weight.Add(w.DMin().Mul(w.Min(g)))
 	}
 	return weight
-}
-
-// Pack fills the block from the one in the file's layout at byte at.
-func (w Block) Pack(file ir.Memory, at ir.Value) {
-	b, f := w.b, w.format
-	if f.unpacked {
-		b.Failf("format %s: an unpacked block is filled from a packed one, not from a file", f.Name)
-	}
-	if f.Float != 0 {
-		bits := ir.U16
-		if f.Float == ir.F32 {
-			bits = ir.I32
-		}
-		for i := range f.Weights {
-			w.field(bits, 0, b.Int(i)).Store(file.Load(bits, at.Add(i*bits.Size())))
-		}
-		return
-	}
-	w.field(ir.U16, 0, b.Int(0)).Store(file.Load(ir.U16, at.Add(f.D.offset)))
-	if f.HasMin() {
-		w.field(ir.U16, w.layout.dmin, b.Int(0)).Store(file.Load(ir.U16, at.Add(f.DMin.offset)))
-	}
-	for g := range f.Groups() {
-		if w.layout.paired {
-			w.field(ir.U8, w.layout.scales, b.Int(g)).Store(f.Scale(g).read(b, file, at).Or(f.Min(g).read(b, file, at).Shl(4)))
-			continue
-		}
-		if f.Scale != nil {
-			w.field(ir.I8, w.layout.scales, b.Int(g)).Store(f.Scale(g).read(b, file, at).Sub(f.ScaleZero))
-		}
-		if f.Min != nil {
-			w.field(ir.U8, w.layout.mins, b.Int(g)).Store(f.Min(g).read(b, file, at))
-		}
-	}
-	for _, p := range w.layout.planes {
-		shifts := 8 / p.width
-		for word := range f.Weights / 4 / shifts {
-			bytes := [4]ir.Value{b.Int(0), b.Int(0), b.Int(0), b.Int(0)}
-			for i := range 4 * shifts {
-				code := f.Code(word*4*shifts+i).read(b, file, at)
-				bytes[i%4] = bytes[i%4].Or(code.Shr(p.low).And(1<<p.width - 1).Shl(i / 4 * p.width))
-			}
-			w.word(p, b.Int(word)).Store(b.Pack(bytes))
-		}
-	}
-}
-
-// Unpack fills a block of an [Format.Unpacked] format from the same block in its usual panel.
-func (w Block) Unpack(from Block) {
-	b, f := w.b, w.format
-	if !f.unpacked || f.Float != 0 {
-		b.Failf("format %s has no codes to unpack into", f.Name)
-	}
-	w.field(ir.F32, 0, b.Int(0)).Store(from.D())
-	if f.HasMin() {
-		w.field(ir.F32, w.layout.dmin, b.Int(0)).Store(from.DMin())
-	}
-	b.For("group", f.Groups(), func(g ir.Value) {
-		if f.Scale != nil {
-			w.field(ir.F32, w.layout.scales, g).Store(from.Scale(g))
-		}
-		if f.Min != nil {
-			w.field(ir.F32, w.layout.mins, g).Store(from.Min(g))
-		}
-		for quad := range f.GroupSize() / 4 {
-			var codes [4]ir.Value
-			for i := range codes {
-				codes[i] = from.code(g, b.Int(4*quad+i))
-			}
-			w.word(w.layout.planes[0], g.Mul(f.GroupSize()/4).Add(quad)).Store(b.Pack(codes))
-		}
-	})
 }
 
 // Cell is one element of a buffer.

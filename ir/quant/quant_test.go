@@ -37,7 +37,7 @@ func dequantize(f quant.Format, file []byte, blocks int) ([]float32, error) {
 	}
 	panels := (rows + quant.PanelRows - 1) / quant.PanelRows
 	matrix, out := make([]byte, panels*quant.PanelRows*blocks*f.PackedBytes()), make([]byte, 4*rows*blocks*f.Weights)
-	err = k.Run([][]byte{file, matrix, out}, nil)
+	err = k.Run([][]byte{file, matrix, out, []byte(f.Points())}, nil)
 	return floats(out), err
 }
 
@@ -47,13 +47,15 @@ func floats(data []byte) []float32 {
 	return values
 }
 
-// Random bytes reach every code, and scales that are subnormal, negative or not finite.
+// Random bytes reach every code, and scales that are subnormal, negative or not finite. A codebook gets enough of
+// them to name each point some 16 times.
 func TestFormatsEqualTheGGUFPackage(t *testing.T) {
-	const rows, blocks = 2*quant.PanelRows + 3, 3
+	const rows = 2*quant.PanelRows + 3
+	blocks := func(f quant.Format) int { return max(3, len(f.Points())/128, 768/f.Weights) }
 	dir, files := t.TempDir(), map[string][]byte{}
 	cmd := exec.CommandContext(t.Context(), testenv.Python(t, "gguf"), "testdata/dequantize.py")
 	for _, f := range quant.All() {
-		files[f.Name] = make([]byte, rows*blocks*f.Bytes)
+		files[f.Name] = make([]byte, rows*blocks(f)*f.Bytes)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(files[f.Name])
 		cmd.Args = append(cmd.Args, filepath.Join(dir, f.Name))
 		if err := os.WriteFile(filepath.Join(dir, f.Name), files[f.Name], 0o666); err != nil {
@@ -65,7 +67,7 @@ func TestFormatsEqualTheGGUFPackage(t *testing.T) {
 	}
 	for _, f := range quant.All() {
 		t.Run(f.Name, func(t *testing.T) {
-			got, err := dequantize(f, files[f.Name], blocks)
+			got, err := dequantize(f, files[f.Name], blocks(f))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -85,7 +87,10 @@ func TestFormatsEqualTheGGUFPackage(t *testing.T) {
 
 // Decoding streams the repacked bytes, so any growth is lost speed.
 func TestRepackingAddsLittle(t *testing.T) {
-	percent := map[string]int{"Q3_K": 104} // sixteen scales of 6 bits take a byte each
+	percent := map[string]int{
+		"Q3_K":  104,                                                              // sixteen scales of 6 bits take a byte each
+		"IQ3_S": 126, "IQ3_XXS": 141, "IQ2_S": 140, "IQ2_XS": 155, "IQ2_XXS": 161, // points are spelled out
+	}
 	for _, f := range quant.All() {
 		if 100*f.PackedBytes() > cmp.Or(percent[f.Name], 103)*f.Bytes {
 			t.Errorf("%s grows from %d bytes to %d", f.Name, f.Bytes, f.PackedBytes())
@@ -142,13 +147,39 @@ func TestValidate(t *testing.T) {
 		{"Min(0) has a piece outside", func(f *quant.Format) { f.Min = always(quant.Piece{Byte: -1, Width: 4}) }},
 		{"Code(0) has a piece outside", func(f *quant.Format) { f.Code = always(quant.Piece{Shift: 5, Width: 4}) }},
 	} {
-		f, _ := quant.Lookup("Q4_K")
-		c.damage(&f)
-		_, built := dequantize(f, make([]byte, f.Bytes), 1)
-		for _, err := range []error{f.Validate(), built} {
-			if text := fmt.Sprint(err); !strings.Contains(text, "format Q4_K: ") || !strings.Contains(text, c.want) {
-				t.Errorf("got error %v, want one with %q", err, c.want)
-			}
+		wantInvalid(t, "Q4_K", c.want, c.damage)
+	}
+}
+
+func TestValidateTablesAndCodebooks(t *testing.T) {
+	for _, c := range []struct {
+		name, want string
+		damage     func(f *quant.Format)
+	}{
+		{"IQ4_NL", "the table has 8 entries", func(f *quant.Format) { f.Table = f.Table[:8] }},
+		{"IQ4_NL", "the table has 0 entries", func(f *quant.Format) { f.Table = f.Table[:0] }},
+		{"IQ4_NL", "must fit an unsigned byte", func(f *quant.Format) { f.Zero = 126 }},
+		{"IQ4_NL", "must fit an unsigned byte", func(f *quant.Format) { f.Zero = 143 }},
+		{"MXFP4", "outside the block's 17 bytes", func(f *quant.Format) { f.D = quant.PowerAt(17) }},
+		{"MXFP4", "must be f16", func(f *quant.Format) { f.DMin = quant.HalfAt(2) }},
+		{"IQ2_S", "the table has 0 entries, want 8", func(f *quant.Format) { f.Table = nil }},
+		{"IQ2_S", "needs Index and Sign", func(f *quant.Format) { f.Codebook.Sign = nil }},
+		{"IQ2_S", "8 weights of 5 magnitudes", func(f *quant.Format) { f.Codebook.Grid.Magnitudes = 5 }},
+		{"IQ2_S", "1023 points, but an index has 10 bits", func(f *quant.Format) { f.Codebook.Grid.Points = f.Points()[2:] }},
+		{"IQ2_XXS", "Sign(0) has 0 bits", func(f *quant.Format) { f.Codebook.Sign = func(int) quant.Bits { return nil } }},
+	} {
+		wantInvalid(t, c.name, c.want, c.damage)
+	}
+}
+
+func wantInvalid(t *testing.T, name, want string, damage func(f *quant.Format)) {
+	t.Helper()
+	f, _ := quant.Lookup(name)
+	damage(&f)
+	_, built := dequantize(f, make([]byte, f.Bytes), 1)
+	for _, err := range []error{f.Validate(), built} {
+		if text := fmt.Sprint(err); !strings.Contains(text, "format "+name+": ") || !strings.Contains(text, want) {
+			t.Errorf("got error %v, want one with %q", err, want)
 		}
 	}
 }

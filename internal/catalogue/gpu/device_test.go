@@ -58,7 +58,7 @@ func TestEachClassHasARaceAndOneDefault(t *testing.T) {
 						defaults++
 					}
 				}
-				if racers < 3 || defaults != 1 {
+				if racers < 3 && !f.Rare || defaults != 1 {
 					t.Errorf("%s, %s, class %v: %d race and %d are defaults", bed.name, f.Name, class, racers, defaults)
 				}
 			}
@@ -68,13 +68,14 @@ func TestEachClassHasARaceAndOneDefault(t *testing.T) {
 
 func matMul(t *testing.T, device gpu.Target, f quant.Format, plan string) candidate {
 	t.Helper()
+	f.Rare = false // so that it has every plan
 	all := device.Entries(f)
 	return newCandidate(t, all[slices.IndexFunc(all, func(e gpu.Entry) bool { return strings.HasPrefix(e.Plan, plan) })], device)
 }
 
 func TestAdjacentRowsLoadSixteenBytes(t *testing.T) {
 	wide := regexp.MustCompile(`OpAccessChain %_ptr_StorageBuffer_v4uint %w`)
-	for _, f := range quant.All() {
+	for _, f := range slices.DeleteFunc(quant.All(), func(f quant.Format) bool { return f.Rare }) {
 		c := matMul(t, featured(32, square), f, "deep")
 		dis := exec.CommandContext(t.Context(), testenv.Tool(t, "spirv-dis"), "-")
 		dis.Stdin = bytes.NewReader(c.Code)

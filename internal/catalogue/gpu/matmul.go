@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
@@ -10,7 +11,8 @@ import (
 	"github.com/crown/crown/ir/quant"
 )
 
-// matMuls returns the schedules that race for a format's products on the device.
+// matMuls returns the schedules that race for a format's products on the device. A rare format has only the
+// defaults.
 func (t Target) matMuls(f quant.Format) (all []Entry) {
 	// A plan takes the classes that it leads from those before it.
 	add := func(plan string, s codegen.Schedule, races, leads abi.Classes) {
@@ -37,7 +39,7 @@ func (t Target) matMuls(f quant.Format) (all []Entry) {
 			add(fmt.Sprintf("matrix%d_%v", tokens, t.Matrix), matrixTile(tokens), abi.Many, leads)
 		}
 	}
-	return all
+	return slices.DeleteFunc(all, func(e Entry) bool { return f.Rare && e.Default == 0 })
 }
 
 // splitK is the matmul for few tokens. A workgroup takes whole panels of rows, so its loads are contiguous, and deals

@@ -2,6 +2,7 @@ package gpu_test
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -86,6 +87,20 @@ func opProbes(source *irtest.Source) (probes []probe) {
 		return func(b *ir.Builder, x, y, z ir.Value) ir.Value {
 			return b.Emit(ir.Node{Op: ir.OpDot4, Imm: signed}, x, y, z)
 		}
+	}
+	for _, entries := range []int{1, 3, 8, 13, 16} {
+		table := make([]byte, entries)
+		for i := range table {
+			table[i] = byte(source.Uint32())
+		}
+		probes = append(probes,
+			opProbe(fmt.Sprint("lookup among ", entries), ir.U8, ints, func(_ *ir.Builder, x, _, _ ir.Value) ir.Value {
+				return x.Rem(entries).Lookup(table)
+			}),
+			opProbe(fmt.Sprint("four lookups among ", entries), ir.U8, ints, func(b *ir.Builder, x, y, z ir.Value) ir.Value {
+				at := func(v ir.Value) ir.Value { return v.Rem(entries).Lookup(table) }
+				return b.Pack([4]ir.Value{at(x), at(y), at(z), at(x.Add(y))})
+			}))
 	}
 	return append(probes,
 		opProbe("int ifless", ir.I32, ints, ifLess),

@@ -56,7 +56,9 @@ const LeastSM = 75
 
 // CUDA is any NVIDIA GPU of that compute capability. Its shared memory is the most that a kernel may declare.
 func CUDA(sm int) Target {
-	t := Target{Language: PTX, GPU: codegen.GPU{Threads: 1024, Scratch: 48 << 10, Dot: true, Subgroup: 32, Matrix: ir.Shape{M: 16, N: 8, K: 8}}}
+	t := Target{Language: PTX, GPU: codegen.GPU{
+		Threads: 1024, Scratch: 48 << 10, Dot: true, Lookup: true, Subgroup: 32, Matrix: ir.Shape{M: 16, N: 8, K: 8},
+	}}
 	if sm >= 80 {
 		t.Matrix.K = 16
 	}

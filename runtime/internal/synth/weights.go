@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/crown/crown/internal/half"
+	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/gguf"
 )
 
@@ -59,6 +61,36 @@ var scalings = map[gguf.Type]scaling{
 	gguf.Q3_K: {square: 341.5 * 5.5, at: 108},
 	gguf.Q5_K: {square: (341.25+31.5*31.5)*85.25 + 15.5*15.5*2*341.25, offset: 15.5},
 	gguf.Q6_K: {square: 5461.5 * 341.5, at: 208},
+
+	gguf.IQ4_NL:  {square: tableSquare(gguf.IQ4_NL)},
+	gguf.IQ4_XS:  {square: 341.5 * tableSquare(gguf.IQ4_XS)},
+	gguf.IQ3_S:   {square: oddSquare * tableSquare(gguf.IQ3_S)},
+	gguf.IQ3_XXS: {square: oddSquare / 16 * tableSquare(gguf.IQ3_XXS)},
+	gguf.IQ2_S:   {square: oddSquare / 64 * tableSquare(gguf.IQ2_S)},
+	gguf.IQ2_XS:  {square: oddSquare / 64 * tableSquare(gguf.IQ2_XS)},
+	gguf.IQ2_XXS: {square: oddSquare / 64 * tableSquare(gguf.IQ2_XXS)},
+}
+
+// oddSquare is the mean square of the odd numbers up to 31, which are a codebook format's scales.
+const oddSquare = 341.0
+
+// tableSquare is the mean square of the table's entries that random codes, or random points of a grid, come to.
+func tableSquare(t gguf.Type) float64 {
+	f, _ := quant.Lookup(t.String())
+	entries := f.Table
+	if f.Codebook != nil {
+		entries = nil
+		for point := range slices.Chunk([]byte(f.Points()), 2) {
+			for i, width := 0, f.CodeBits()-1; i < f.Codebook.Grid.Size; i++ {
+				entries = append(entries, f.Table[2*(le.Uint16(point)>>(i*width)&(1<<width-1))])
+			}
+		}
+	}
+	sum := 0
+	for _, entry := range entries {
+		sum += entry * entry
+	}
+	return float64(sum) / float64(len(entries))
 }
 
 // tamer returns a function that turns whole blocks of random bytes into weights with the given deviation.
@@ -67,6 +99,9 @@ func tamer(t gguf.Type, mean, deviation float64) func(blocks []byte) {
 	weights, size := t.Block()
 	if weights == 1 {
 		return floatTamer(t, mean, deviation)
+	}
+	if t == gguf.MXFP4 {
+		return powerTamer(size, deviation/math.Sqrt(tableSquare(t)))
 	}
 	s := scalings[t]
 	var d, second [256]uint16
@@ -86,6 +121,21 @@ func tamer(t gguf.Type, mean, deviation float64) func(blocks []byte) {
 			le.PutUint16(blocks[at:], d[pick])
 			if s.offset != 0 {
 				le.PutUint16(blocks[at+2:], second[pick])
+			}
+		}
+	}
+}
+
+// powerTamer is for blocks that start with an exponent. It mixes the two powers around the ideal scale so that their
+// mean square is its square.
+func powerTamer(size int, ideal float64) func(blocks []byte) {
+	fraction, exponent := math.Frexp(ideal)
+	upper := int(256 * (float64(4*fraction*fraction) - 1) / 3) // the conversion forbids fusing
+	return func(blocks []byte) {
+		for at := 0; at < len(blocks); at += size {
+			pick := int(blocks[at])
+			if blocks[at] = byte(127 + exponent); pick < upper {
+				blocks[at]++
 			}
 		}
 	}
