@@ -7,6 +7,7 @@ import (
 
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/internal/verify"
 	"github.com/crown/crown/internal/vk/vktest"
 	"github.com/crown/crown/ir"
@@ -72,7 +73,7 @@ func drawGPUAxes(source *irtest.Source, k *ir.Kernel) splits {
 func TestAnyGPUScheduleIsRightOrRefused(t *testing.T) {
 	for i, c := range irtest.Cases() {
 		t.Run(c.Name, func(t *testing.T) {
-			k, source, wanted := irtest.Build(t, c.Describe), irtest.NewSource(i), seeds(1)
+			k, source, wanted := irtest.Build(t, c.Describe), irtest.NewSource(i), irtest.Trials(c.Name, testenv.Full(), 1, seeds(1))
 			if c.Kernel() == "MatMul" || !strings.Contains(c.Name, "/") {
 				wanted *= 3
 			}

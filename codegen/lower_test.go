@@ -156,7 +156,7 @@ func TestNoScheduleChangesAKernelsBits(t *testing.T) {
 			if c.Kernel() == "MatMul" || c.Kernel() == "Attend" {
 				trials = len(dotTargets)
 			}
-			for trial := range seeds(trials) {
+			for trial := range irtest.Trials(c.Name, testenv.Full(), trials, seeds(trials)) {
 				source := irtest.NewSource(1000*i + trial)
 				source.Extreme = source.IntN(2) == 0
 				target := drawTarget(source, trial)

@@ -19,13 +19,18 @@ func TestByteProductsOfAnyRange(t *testing.T) {
 		shift, mask, offset := irtest.Pick(s, 0, 0, 1, 4), irtest.Pick(s, -1, -1, 1, 15, 31, 63, 127), irtest.Pick(s, 0, 0, 1, -8, -32, -128, 200)
 		left, spacing, swap := irtest.Pick(s, 0, 0, 0, 1, 4), irtest.Pick(s, 1, 1, 1, 2), s.IntN(2) == 0
 		span := irtest.Pick(s, ir.Range{Min: -127, Max: 127}, ir.Range{Min: -127, Max: 127}, ir.Range{Min: -128, Max: 127}, ir.Range{Max: 7})
+		table := irtest.Pick(s, nil, nil, []byte{3, 0, 29, 7}, []byte{0xff, 0x80, 1, 0x7f, 0x3c, 0, 0xe1, 0x90})
 		const rows = 7
 		k := irtest.Build(t, func(b *ir.Builder) {
 			a, x, out := b.Input("a").Array(elem), b.Input("x"), b.Output("out").Array(ir.I32)
 			b.For("row", rows, func(row ir.Value) {
 				out.Set(row, b.Sum("i", terms, func(i ir.Value) ir.Value {
 					i = row.Mul(terms).Add(i)
-					u, v := a.At(i.Mul(spacing)).Shr(shift).And(mask).Shl(left).Add(offset), x.LoadIn(ir.I8, i, span)
+					u, v := a.At(i.Mul(spacing)).Shr(shift).And(mask), x.LoadIn(ir.I8, i, span)
+					if table != nil {
+						u = u.And(len(table) - 1).Lookup(table)
+					}
+					u = u.Shl(left).Add(offset)
 					if swap {
 						return v.Mul(u)
 					}
@@ -69,11 +74,26 @@ func TestAGroupTakesTheFewestProducts(t *testing.T) {
 		{"Q8_0", codegen.DotQuads, [3]int{8, 0, 0}},
 		{"Q4_0", codegen.DotPairs, [3]int{0, 8, 1}},
 		{"Q5_0", codegen.DotPairs, [3]int{0, 8, 2}},
+		{"MXFP4", codegen.DotPairs, [3]int{0, 8, 2}},
+		{"IQ4_NL", codegen.DotPairs, [3]int{0, 16, 2}},
 	} {
 		k := lowerMatMul(t, c.format, 1, c.dot, nil)
 		if got := [3]int{countOps(k, ir.OpDot4), countOps(k, ir.OpPairs), countOps(k, ir.OpWiden)}; got != c.want {
 			t.Errorf("%s with dot %d: got %v, want %v", c.format, c.dot, got, c.want)
 		}
+	}
+}
+
+// Each nibble of an entry has its own table, so nothing is left to take apart after a lookup.
+func TestALookupGoesStraightIntoItsProduct(t *testing.T) {
+	k := lowerMatMul(t, "IQ4_NL", 1, codegen.DotPairs, nil)
+	for n := range ir.Walk(k.Body) {
+		if n.Op == ir.OpPairs && n.Args[0].Op != ir.OpLookup {
+			t.Fatalf("%v multiplies the result of %v", n, n.Args[0].Op)
+		}
+	}
+	if got := countOps(k, ir.OpLookup); got != 16 {
+		t.Errorf("32 weights take %d lookups, want 16", got)
 	}
 }
 

@@ -787,6 +787,604 @@ block3:
 	VZEROUPPER
 	RET
 
+// matmul_mxfp4_avxvnni_64x1: column: unroll(4); min: unroll(4); row: tile(8) lanes(8)
+TEXT ·matmul_mxfp4_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 224(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 544(DI)
+	MOVL         $0x0f0f0f0f, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         $0x1c18161413121110, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x04080a0c0d0e0f10, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VINSERTI128  $0x01, X1, Y1, Y1
+	MOVQ         8(DI), BX
+	MOVQ         BX, 288(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0xff800000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      Y2, 704(DI)
+	MOVL         $0x00200000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	VMOVUPS      Y2, 736(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 160(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+63, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	SHRQ         $0x06, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 256(DI)
+
+row1:
+	MOVQ   256(DI), CX
+	IMUL3Q $+4, CX, CX
+	MOVQ   CX, DX
+	MOVQ   544(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+272, DX, DX
+	MOVQ   224(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	LEAQ   1(CX), SI
+	MOVQ   544(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+272, SI, SI
+	MOVQ   224(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	LEAQ   2(CX), R8
+	MOVQ   544(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+272, R8, R8
+	MOVQ   224(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	ADDQ   $+3, CX
+	MOVQ   544(DI), R9
+	IMULQ  R9, CX
+	IMUL3Q $+272, CX, CX
+	MOVQ   224(DI), R9
+	LEAQ   (R9)(CX*1), CX
+	MOVQ   256(DI), R9
+	IMUL3Q $+256, R9, R9
+	MOVQ   160(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	MOVQ   R9, 352(DI)
+	MOVQ   $+0, R9
+	MOVQ   R9, 384(DI)
+
+token2:
+	MOVQ    384(DI), R9
+	IMUL3Q  $+40, R9, R9
+	MOVQ    288(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 416(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 448(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 480(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 512(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 576(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 608(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 640(DI)
+	VPXOR   X2, X2, X2
+	VMOVUPS Y2, 672(DI)
+	MOVQ    $+0, R10
+
+block3:
+	IMUL3Q       $+272, R10, R11
+	LEAQ         (DX)(R11*1), R12
+	VPAND        16(R12), Y0, Y2
+	VPAND        48(R12), Y0, Y3
+	LEAQ         (SI)(R11*1), R13
+	VPAND        16(R13), Y0, Y4
+	VPAND        48(R13), Y0, Y5
+	LEAQ         (R8)(R11*1), R14
+	VPAND        16(R14), Y0, Y6
+	VPAND        48(R14), Y0, Y7
+	LEAQ         (CX)(R11*1), R11
+	VPAND        16(R11), Y0, Y8
+	VPAND        48(R11), Y0, Y9
+	VPSHUFB      Y2, Y1, Y2
+	VPSHUFB      Y3, Y1, Y3
+	VPSHUFB      Y4, Y1, Y4
+	VPSHUFB      Y5, Y1, Y5
+	VPSHUFB      Y6, Y1, Y6
+	VPSHUFB      Y7, Y1, Y7
+	VPSHUFB      Y8, Y1, Y8
+	VPSHUFB      Y9, Y1, Y9
+	MOVQ         R10, R15
+	IMULQ        BX, R15
+	IMUL3Q       $+40, R15, R15
+	LEAQ         (R9)(R15*1), R15
+	VPBROADCASTD (R15), Y10
+	VPBROADCASTD 36(R15), Y11
+	VMOVUPS      Y11, 768(DI)
+	VMOVUPS      768(DI), Y11
+	LONG $0x506d42c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y2, Y11
+	VMOVUPS      Y11, 768(DI)
+	VPBROADCASTD 36(R15), Y2
+	VMOVUPS      Y2, 800(DI)
+	VMOVUPS      800(DI), Y2
+	LONG $0x5065c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y3, Y2
+	VMOVUPS      Y2, 800(DI)
+	VPBROADCASTD 36(R15), Y2
+	VMOVUPS      Y2, 832(DI)
+	VMOVUPS      832(DI), Y2
+	LONG $0x505dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y4, Y2
+	VMOVUPS      Y2, 832(DI)
+	VPBROADCASTD 36(R15), Y2
+	VMOVUPS      Y2, 1248(DI)
+	VMOVUPS      1248(DI), Y2
+	LONG $0x5055c2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y5, Y2
+	VMOVUPS      Y2, 1248(DI)
+	VPBROADCASTD 36(R15), Y2
+	LONG $0x504dc2c4; BYTE $0xd2 // {vex} VPDPBUSD Y10, Y6, Y2
+	VPBROADCASTD 36(R15), Y3
+	LONG $0x5045c2c4; BYTE $0xda // {vex} VPDPBUSD Y10, Y7, Y3
+	VPBROADCASTD 36(R15), Y4
+	LONG $0x503dc2c4; BYTE $0xe2 // {vex} VPDPBUSD Y10, Y8, Y4
+	VPBROADCASTD 36(R15), Y5
+	LONG $0x5035c2c4; BYTE $0xea // {vex} VPDPBUSD Y10, Y9, Y5
+	VMOVUPS      16(R12), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VMOVUPS      48(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      16(R13), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      48(R13), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      16(R14), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      48(R14), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VMOVUPS      16(R11), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VMOVUPS      48(R11), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        Y0, Y6, Y6
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VPAND        Y0, Y12, Y12
+	VPAND        Y0, Y13, Y13
+	VPSHUFB      Y6, Y1, Y6
+	VPBROADCASTD 4(R15), Y14
+	VMOVUPS      768(DI), Y15
+	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
+	VMOVUPS      Y15, 768(DI)
+	VPSHUFB      Y7, Y1, Y6
+	VMOVUPS      800(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 800(DI)
+	VPSHUFB      Y8, Y1, Y6
+	VMOVUPS      832(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 832(DI)
+	VPSHUFB      Y9, Y1, Y6
+	VMOVUPS      1248(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 1248(DI)
+	VPSHUFB      Y10, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
+	VPSHUFB      Y11, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y6, Y3
+	VPSHUFB      Y12, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
+	VPSHUFB      Y13, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
+	VPAND        80(R12), Y0, Y6
+	VPAND        112(R12), Y0, Y7
+	VPAND        80(R13), Y0, Y8
+	VPAND        112(R13), Y0, Y9
+	VPAND        80(R14), Y0, Y10
+	VPAND        112(R14), Y0, Y11
+	VPAND        80(R11), Y0, Y12
+	VPAND        112(R11), Y0, Y13
+	VPSHUFB      Y6, Y1, Y6
+	VPBROADCASTD 8(R15), Y14
+	VMOVUPS      768(DI), Y15
+	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
+	VMOVUPS      Y15, 768(DI)
+	VPSHUFB      Y7, Y1, Y6
+	VMOVUPS      800(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 800(DI)
+	VPSHUFB      Y8, Y1, Y6
+	VMOVUPS      832(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 832(DI)
+	VPSHUFB      Y9, Y1, Y6
+	VMOVUPS      1248(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 1248(DI)
+	VPSHUFB      Y10, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
+	VPSHUFB      Y11, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y6, Y3
+	VPSHUFB      Y12, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
+	VPSHUFB      Y13, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
+	VMOVUPS      80(R12), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VMOVUPS      112(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      80(R13), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      112(R13), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      80(R14), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      112(R14), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VMOVUPS      80(R11), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VMOVUPS      112(R11), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        Y0, Y6, Y6
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VPAND        Y0, Y12, Y12
+	VPAND        Y0, Y13, Y13
+	VPSHUFB      Y6, Y1, Y6
+	VPBROADCASTD 12(R15), Y14
+	VMOVUPS      768(DI), Y15
+	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
+	VMOVUPS      Y15, 768(DI)
+	VPSHUFB      Y7, Y1, Y6
+	VMOVUPS      800(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 800(DI)
+	VPSHUFB      Y8, Y1, Y6
+	VMOVUPS      832(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 832(DI)
+	VPSHUFB      Y9, Y1, Y6
+	VMOVUPS      1248(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 1248(DI)
+	VPSHUFB      Y10, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
+	VPSHUFB      Y11, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y6, Y3
+	VPSHUFB      Y12, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
+	VPSHUFB      Y13, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
+	VPAND        144(R12), Y0, Y6
+	VPAND        176(R12), Y0, Y7
+	VPAND        144(R13), Y0, Y8
+	VPAND        176(R13), Y0, Y9
+	VPAND        144(R14), Y0, Y10
+	VPAND        176(R14), Y0, Y11
+	VPAND        144(R11), Y0, Y12
+	VPAND        176(R11), Y0, Y13
+	VPSHUFB      Y6, Y1, Y6
+	VPBROADCASTD 16(R15), Y14
+	VMOVUPS      768(DI), Y15
+	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
+	VMOVUPS      Y15, 768(DI)
+	VPSHUFB      Y7, Y1, Y6
+	VMOVUPS      800(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 800(DI)
+	VPSHUFB      Y8, Y1, Y6
+	VMOVUPS      832(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 832(DI)
+	VPSHUFB      Y9, Y1, Y6
+	VMOVUPS      1248(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 1248(DI)
+	VPSHUFB      Y10, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
+	VPSHUFB      Y11, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y6, Y3
+	VPSHUFB      Y12, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
+	VPSHUFB      Y13, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
+	VMOVUPS      144(R12), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VMOVUPS      176(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      144(R13), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      176(R13), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      144(R14), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      176(R14), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VMOVUPS      144(R11), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VMOVUPS      176(R11), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        Y0, Y6, Y6
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VPAND        Y0, Y12, Y12
+	VPAND        Y0, Y13, Y13
+	VPSHUFB      Y6, Y1, Y6
+	VPBROADCASTD 20(R15), Y14
+	VMOVUPS      768(DI), Y15
+	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
+	VMOVUPS      Y15, 768(DI)
+	VPSHUFB      Y7, Y1, Y6
+	VMOVUPS      800(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 800(DI)
+	VPSHUFB      Y8, Y1, Y6
+	VMOVUPS      832(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 832(DI)
+	VPSHUFB      Y9, Y1, Y6
+	VMOVUPS      1248(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 1248(DI)
+	VPSHUFB      Y10, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
+	VPSHUFB      Y11, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y6, Y3
+	VPSHUFB      Y12, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
+	VPSHUFB      Y13, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
+	VPAND        208(R12), Y0, Y6
+	VPAND        240(R12), Y0, Y7
+	VPAND        208(R13), Y0, Y8
+	VPAND        240(R13), Y0, Y9
+	VPAND        208(R14), Y0, Y10
+	VPAND        240(R14), Y0, Y11
+	VPAND        208(R11), Y0, Y12
+	VPAND        240(R11), Y0, Y13
+	VPSHUFB      Y6, Y1, Y6
+	VPBROADCASTD 24(R15), Y14
+	VMOVUPS      768(DI), Y15
+	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
+	VMOVUPS      Y15, 768(DI)
+	VPSHUFB      Y7, Y1, Y6
+	VMOVUPS      800(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 800(DI)
+	VPSHUFB      Y8, Y1, Y6
+	VMOVUPS      832(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 832(DI)
+	VPSHUFB      Y9, Y1, Y6
+	VMOVUPS      1248(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 1248(DI)
+	VPSHUFB      Y10, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
+	VPSHUFB      Y11, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y6, Y3
+	VPSHUFB      Y12, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
+	VPSHUFB      Y13, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
+	VMOVUPS      208(R12), Y6
+	VPSRLD       $0x04, Y6, Y6
+	VMOVUPS      240(R12), Y7
+	VPSRLD       $0x04, Y7, Y7
+	VMOVUPS      208(R13), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VMOVUPS      240(R13), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VMOVUPS      208(R14), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      240(R14), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VMOVUPS      208(R11), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VMOVUPS      240(R11), Y13
+	VPSRLD       $0x04, Y13, Y13
+	VPAND        Y0, Y6, Y6
+	VPAND        Y0, Y7, Y7
+	VPAND        Y0, Y8, Y8
+	VPAND        Y0, Y9, Y9
+	VPAND        Y0, Y10, Y10
+	VPAND        Y0, Y11, Y11
+	VPAND        Y0, Y12, Y12
+	VPAND        Y0, Y13, Y13
+	VPSHUFB      Y6, Y1, Y6
+	VPBROADCASTD 28(R15), Y14
+	VMOVUPS      768(DI), Y15
+	LONG $0x504d42c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y15
+	VMOVUPS      Y15, 768(DI)
+	VPSHUFB      Y7, Y1, Y6
+	VMOVUPS      800(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 800(DI)
+	VPSHUFB      Y8, Y1, Y6
+	VMOVUPS      832(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 832(DI)
+	VPSHUFB      Y9, Y1, Y6
+	VMOVUPS      1248(DI), Y7
+	LONG $0x504dc2c4; BYTE $0xfe // {vex} VPDPBUSD Y14, Y6, Y7
+	VMOVUPS      Y7, 1248(DI)
+	VPSHUFB      Y10, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xd6 // {vex} VPDPBUSD Y14, Y6, Y2
+	VPSHUFB      Y11, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xde // {vex} VPDPBUSD Y14, Y6, Y3
+	VPSHUFB      Y12, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xe6 // {vex} VPDPBUSD Y14, Y6, Y4
+	VPSHUFB      Y13, Y1, Y6
+	LONG $0x504dc2c4; BYTE $0xee // {vex} VPDPBUSD Y14, Y6, Y5
+	VMOVUPS      768(DI), Y6
+	VCVTDQ2PS    Y6, Y6
+	VMOVUPS      800(DI), Y7
+	VCVTDQ2PS    Y7, Y7
+	VMOVUPS      832(DI), Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      1248(DI), Y9
+	VCVTDQ2PS    Y9, Y9
+	VCVTDQ2PS    Y2, Y2
+	VCVTDQ2PS    Y3, Y3
+	VCVTDQ2PS    Y4, Y4
+	VCVTDQ2PS    Y5, Y5
+	VPBROADCASTD 32(R15), Y10
+	VMULPS       Y10, Y6, Y6
+	VMOVUPS      Y6, 864(DI)
+	VMULPS       Y10, Y7, Y6
+	VMOVUPS      Y6, 896(DI)
+	VMULPS       Y10, Y8, Y6
+	VMOVUPS      Y6, 1024(DI)
+	VMULPS       Y10, Y9, Y6
+	VMOVUPS      Y6, 1056(DI)
+	VMULPS       Y10, Y2, Y2
+	VMOVUPS      Y2, 1088(DI)
+	VMULPS       Y10, Y3, Y2
+	VMOVUPS      Y2, 928(DI)
+	VMULPS       Y10, Y4, Y2
+	VMOVUPS      Y2, 960(DI)
+	VMULPS       Y10, Y5, Y2
+	VMOVUPS      Y2, 992(DI)
+	VPMOVZXBD    (R12), Y2
+	VMOVUPS      Y2, 1120(DI)
+	VMOVUPS      1120(DI), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMOVZXBD    8(R12), Y3
+	VMOVUPS      Y3, 1152(DI)
+	VMOVUPS      1152(DI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMOVZXBD    (R13), Y4
+	VPSLLD       $0x17, Y4, Y5
+	VPMOVZXBD    8(R13), Y6
+	VPSLLD       $0x17, Y6, Y7
+	VPMOVZXBD    (R14), Y8
+	VPSLLD       $0x17, Y8, Y9
+	VPMOVZXBD    8(R14), Y10
+	VPSLLD       $0x17, Y10, Y11
+	VPMOVZXBD    (R11), Y12
+	VPSLLD       $0x17, Y12, Y13
+	VPMOVZXBD    8(R11), Y14
+	VPSLLD       $0x17, Y14, Y15
+	VPADDD       704(DI), Y2, Y2
+	VPADDD       704(DI), Y3, Y3
+	VPADDD       704(DI), Y5, Y5
+	VPADDD       704(DI), Y7, Y7
+	VPADDD       704(DI), Y9, Y9
+	VPADDD       704(DI), Y11, Y11
+	VPADDD       704(DI), Y13, Y13
+	VMOVUPS      Y13, 1216(DI)
+	VPADDD       704(DI), Y15, Y13
+	VMOVUPS      Y13, 1184(DI)
+	VMOVUPS      1120(DI), Y13
+	VPSLLD       $0x15, Y13, Y13
+	VMOVUPS      1152(DI), Y15
+	VPSLLD       $0x15, Y15, Y15
+	VPSLLD       $0x15, Y4, Y4
+	VPSLLD       $0x15, Y6, Y6
+	VPSLLD       $0x15, Y8, Y8
+	VPSLLD       $0x15, Y10, Y10
+	VPSLLD       $0x15, Y12, Y12
+	VPSLLD       $0x15, Y14, Y14
+	VPADDD       736(DI), Y13, Y13
+	VPMAXSD      Y13, Y2, Y2
+	VPADDD       736(DI), Y15, Y13
+	VPMAXSD      Y13, Y3, Y3
+	VPADDD       736(DI), Y4, Y4
+	VPMAXSD      Y4, Y5, Y4
+	VPADDD       736(DI), Y6, Y5
+	VPMAXSD      Y5, Y7, Y5
+	VPADDD       736(DI), Y8, Y6
+	VPMAXSD      Y6, Y9, Y6
+	VPADDD       736(DI), Y10, Y7
+	VPMAXSD      Y7, Y11, Y7
+	VPADDD       736(DI), Y12, Y8
+	VPMAXSD      1216(DI), Y8, Y8
+	VPADDD       736(DI), Y14, Y9
+	VPMAXSD      1184(DI), Y9, Y9
+	VMOVUPS      416(DI), Y10
+	VFMADD231PS  864(DI), Y2, Y10
+	VMOVUPS      Y10, 416(DI)
+	VMOVUPS      448(DI), Y2
+	VFMADD231PS  896(DI), Y3, Y2
+	VMOVUPS      Y2, 448(DI)
+	VMOVUPS      480(DI), Y2
+	VFMADD231PS  1024(DI), Y4, Y2
+	VMOVUPS      Y2, 480(DI)
+	VMOVUPS      512(DI), Y2
+	VFMADD231PS  1056(DI), Y5, Y2
+	VMOVUPS      Y2, 512(DI)
+	VMOVUPS      576(DI), Y2
+	VFMADD231PS  1088(DI), Y6, Y2
+	VMOVUPS      Y2, 576(DI)
+	VMOVUPS      608(DI), Y2
+	VFMADD231PS  928(DI), Y7, Y2
+	VMOVUPS      Y2, 608(DI)
+	VMOVUPS      640(DI), Y2
+	VFMADD231PS  960(DI), Y8, Y2
+	VMOVUPS      Y2, 640(DI)
+	VMOVUPS      672(DI), Y2
+	VFMADD231PS  992(DI), Y9, Y2
+	VMOVUPS      Y2, 672(DI)
+	ADDQ         $+1, R10
+	MOVQ         544(DI), R11
+	CMPQ         R10, R11
+	JLT          block3
+	MOVQ         384(DI), R9
+	MOVQ         320(DI), R10
+	IMULQ        R10, R9
+	IMUL3Q       $+4, R9, R9
+	MOVQ         352(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VMOVUPS      416(DI), Y2
+	VMOVUPS      Y2, (R9)
+	VMOVUPS      448(DI), Y2
+	VMOVUPS      Y2, 32(R9)
+	VMOVUPS      480(DI), Y2
+	VMOVUPS      Y2, 64(R9)
+	VMOVUPS      512(DI), Y2
+	VMOVUPS      Y2, 96(R9)
+	VMOVUPS      576(DI), Y2
+	VMOVUPS      Y2, 128(R9)
+	VMOVUPS      608(DI), Y2
+	VMOVUPS      Y2, 160(R9)
+	VMOVUPS      640(DI), Y2
+	VMOVUPS      Y2, 192(R9)
+	VMOVUPS      672(DI), Y2
+	VMOVUPS      Y2, 224(R9)
+	MOVQ         384(DI), R9
+	ADDQ         $+1, R9
+	MOVQ         R9, 384(DI)
+	MOVQ         384(DI), R9
+	CMPQ         R9, BX
+	JLT          token2
+	MOVQ         256(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	MOVQ         192(DI), DX
+	CMPQ         CX, DX
+	JLT          row1
+	VZEROUPPER
+	RET
+
 // matmul_mxfp4_avxvnni_16x2p2: column: unroll(4); min: unroll(4); row: tile(2) lanes(8); token: tile(2); prefetch w +2048
 TEXT ·matmul_mxfp4_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

@@ -176,19 +176,17 @@ var native = []abi.Variant{
 	{Name: "unpack_q6_k_avx2", Kernel: "Unpack", Format: "Q6_K", ISA: "avx2", Hash: "03d937627185b267", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q6_k_avx2},
 	{Name: "peak_u63_avx2_16x3", Kernel: "Peak", Format: "u63", ISA: "avx2", Hash: "a14ad919474c8725", Steps: map[string]int{"row": 16, "token": 3}, Races: 0, Default: 0, Run: peak_u63_avx2_16x3},
 	{Name: "peak_u63_avx2_16x2", Kernel: "Peak", Format: "u63", ISA: "avx2", Hash: "1fc183310d0dd1ed", Steps: map[string]int{"row": 16, "token": 2}, Races: 0, Default: 0, Run: peak_u63_avx2_16x2},
-	{Name: "matmul_iq4_nl_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Hash: "8630ac175450aed3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx2_32x1p1},
+	{Name: "matmul_iq4_nl_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Hash: "e98903645ab8aa01", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx2_16x1p2},
 	{Name: "matmul_iq4_nl_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx2", Hash: "137e911902c43bf7", Steps: map[string]int{"row": 16, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx2_16x4p2},
 	{Name: "matmulunpacked_iq4_nl_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx2", Hash: "487bf3bc06e5e90e", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx2_16x5},
 	{Name: "unpack_iq4_nl_avx2", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx2", Hash: "cd9a2620b36e78c1", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_nl_avx2},
 	{Name: "quantize_b256g32z128_avx2", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx2", Hash: "96f5d8dc231e3f88", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_b256g32z128_avx2},
-	{Name: "matmul_iq4_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "c082c636ea4f3008", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx2_32x1p1},
-	{Name: "matmul_iq4_xs_avx2_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "75858b4009820a3f", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx2_32x1p2},
-	{Name: "matmul_iq4_xs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "86d9c067da622bf1", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx2_16x1p2},
+	{Name: "matmul_iq4_xs_avx2_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "86d9c067da622bf1", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx2_16x1p2},
+	{Name: "matmul_iq4_xs_avx2_16x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "01c5563eec8d1acc", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx2_16x1p1},
+	{Name: "matmul_iq4_xs_avx2_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "c082c636ea4f3008", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx2_32x1p1},
 	{Name: "matmul_iq4_xs_avx2_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "efffd34263837571", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x2p2},
 	{Name: "matmul_iq4_xs_avx2_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "17cad6e67216cec4", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avx2_16x3p2},
 	{Name: "matmul_iq4_xs_avx2_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "94b98d8a4a414511", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_avx2_16x4p2},
-	{Name: "matmul_iq4_xs_avx2_16x4", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "9d78c93fe3c25e32", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmul_iq4_xs_avx2_16x4},
-	{Name: "matmul_iq4_xs_avx2_16x5", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx2", Hash: "b0064e1eed51a58b", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 0, Run: matmul_iq4_xs_avx2_16x5},
 	{Name: "matmulunpacked_iq4_xs_avx2_16x4", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Hash: "6c5c7353a402cf32", Steps: map[string]int{"row": 16, "token": 4}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx2_16x4},
 	{Name: "matmulunpacked_iq4_xs_avx2_16x5", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Hash: "454d979d8c055a69", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmulunpacked_iq4_xs_avx2_16x5},
 	{Name: "matmulunpacked_iq4_xs_avx2_16x6", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx2", Hash: "545be9b68514338c", Steps: map[string]int{"row": 16, "token": 6}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx2_16x6},
@@ -196,6 +194,7 @@ var native = []abi.Variant{
 	{Name: "matmul_mxfp4_avx2_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "bd55e9e561237c53", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx2_32x1p1},
 	{Name: "matmul_mxfp4_avx2_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "c094f85f6dc30f35", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_avx2_32x1p2},
 	{Name: "matmul_mxfp4_avx2_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "7d70e4c932e52cde", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx2_16x1p2},
+	{Name: "matmul_mxfp4_avx2_64x1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "219326cf244b5164", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avx2_64x1},
 	{Name: "matmul_mxfp4_avx2_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "345fe0d2ea77642e", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x2p2},
 	{Name: "matmul_mxfp4_avx2_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "2a1f74f51d9002cd", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avx2_16x3p2},
 	{Name: "matmul_mxfp4_avx2_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx2", Hash: "bda797f53f0caa76", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_avx2_16x4p2},
@@ -334,6 +333,7 @@ var native = []abi.Variant{
 	{Name: "matmul_iq4_xs_avxvnni_32x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "8497a71615844297", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avxvnni_32x1p1},
 	{Name: "matmul_iq4_xs_avxvnni_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "26c7f01854a326d8", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_iq4_xs_avxvnni_32x1p2},
 	{Name: "matmul_iq4_xs_avxvnni_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "3244f8f3ae1d1ff1", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avxvnni_16x1p2},
+	{Name: "matmul_iq4_xs_avxvnni_64x1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "afee68ea60d6e3cf", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_iq4_xs_avxvnni_64x1},
 	{Name: "matmul_iq4_xs_avxvnni_16x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "c0648f4f492a2bc6", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_iq4_xs_avxvnni_16x2p2},
 	{Name: "matmul_iq4_xs_avxvnni_16x3p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "5921c6079334e04e", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_iq4_xs_avxvnni_16x3p2},
 	{Name: "matmul_iq4_xs_avxvnni_16x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avxvnni", Hash: "3444a86f178b7dde", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_iq4_xs_avxvnni_16x4p2},
@@ -345,6 +345,7 @@ var native = []abi.Variant{
 	{Name: "matmul_mxfp4_avxvnni_32x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "c56abcb748422bd1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avxvnni_32x1p1},
 	{Name: "matmul_mxfp4_avxvnni_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "10beec990add3126", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_mxfp4_avxvnni_32x1p2},
 	{Name: "matmul_mxfp4_avxvnni_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "10725b245c1cad42", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avxvnni_16x1p2},
+	{Name: "matmul_mxfp4_avxvnni_64x1", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "b0c4c81403d1ac3d", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avxvnni_64x1},
 	{Name: "matmul_mxfp4_avxvnni_16x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "81fc805728c1daea", Steps: map[string]int{"row": 16, "token": 2}, Races: 2, Default: 0, Run: matmul_mxfp4_avxvnni_16x2p2},
 	{Name: "matmul_mxfp4_avxvnni_16x3p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "b61b55f35c74c5ba", Steps: map[string]int{"row": 16, "token": 3}, Races: 2, Default: 0, Run: matmul_mxfp4_avxvnni_16x3p2},
 	{Name: "matmul_mxfp4_avxvnni_16x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avxvnni", Hash: "2aae33761bef3646", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 2, Run: matmul_mxfp4_avxvnni_16x4p2},
@@ -1198,7 +1199,7 @@ func peak_u63_avx2_16x3(args *abi.Args)
 func peak_u63_avx2_16x2(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_nl_avx2_32x1p1(args *abi.Args)
+func matmul_iq4_nl_avx2_16x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_nl_avx2_16x4p2(args *abi.Args)
@@ -1213,13 +1214,13 @@ func unpack_iq4_nl_avx2(args *abi.Args)
 func quantize_b256g32z128_avx2(args *abi.Args)
 
 //go:noescape
-func matmul_iq4_xs_avx2_32x1p1(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx2_32x1p2(args *abi.Args)
-
-//go:noescape
 func matmul_iq4_xs_avx2_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_16x1p1(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx2_16x2p2(args *abi.Args)
@@ -1229,12 +1230,6 @@ func matmul_iq4_xs_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx2_16x4p2(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx2_16x4(args *abi.Args)
-
-//go:noescape
-func matmul_iq4_xs_avx2_16x5(args *abi.Args)
 
 //go:noescape
 func matmulunpacked_iq4_xs_avx2_16x4(args *abi.Args)
@@ -1256,6 +1251,9 @@ func matmul_mxfp4_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_avx2_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avx2_64x1(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_avx2_16x2p2(args *abi.Args)
@@ -1672,6 +1670,9 @@ func matmul_iq4_xs_avxvnni_32x1p2(args *abi.Args)
 func matmul_iq4_xs_avxvnni_16x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_iq4_xs_avxvnni_64x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq4_xs_avxvnni_16x2p2(args *abi.Args)
 
 //go:noescape
@@ -1703,6 +1704,9 @@ func matmul_mxfp4_avxvnni_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_avxvnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_mxfp4_avxvnni_64x1(args *abi.Args)
 
 //go:noescape
 func matmul_mxfp4_avxvnni_16x2p2(args *abi.Args)

@@ -76,7 +76,7 @@ func TestTheUsualFormatsHaveThreeSchedulesInEachRace(t *testing.T) {
 			}
 		}
 	}
-	for _, format := range []string{"Q4_0", "Q8_0", "Q4_K", "Q6_K"} {
+	for _, format := range []string{"Q4_0", "Q8_0", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS", "MXFP4"} {
 		for _, isa := range []string{"avx2", "avxvnni", "avx512", "avx512vnni"} {
 			for name, class := range classes {
 				if n := len(schedules[race{format, isa, class}]); n < 3 {

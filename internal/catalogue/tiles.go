@@ -2,7 +2,6 @@ package catalogue
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir/kernels"
@@ -39,12 +38,14 @@ func matMulTiles(isa ISA, f quant.Format) []tile {
 	if len(unpackedTiles(isa, f)) > 0 {
 		wide = 0 // one of those leads
 	}
+	// Whole bytes from a table are multiplied as two nibbles, each with a table and a sum. Two panels of those spill.
+	cramped := isa.Registers == 16 && !isa.OnlyDot && f.Table != nil && f.Levels().Max > 128
 	switch {
 	case isa.Name == Portable:
 		return []tile{{1, 1, 0, one, 0}, {1, 4, 0, few | many, 0}}
 	case f.Float != 0 && isa.OnlyDot:
 		return nil
-	case f.Rare && isa.Arch == "arm64":
+	case f.Rare && (isa.Arch == "arm64" || cramped):
 		return []tile{{panel, 1, ahead, one, 0}, {panel, 4, ahead, few | wide, 0}}
 	case f.Rare && isa.Registers == 16:
 		return []tile{{2 * panel, 1, ahead / 2, one, 0}, {panel, 4, ahead, few | wide, 0}}
@@ -52,19 +53,20 @@ func matMulTiles(isa ISA, f quant.Format) []tile {
 		return []tile{{2, 1, ahead, one, 0}, {2, 4, ahead, few | wide, 0}}
 	case isa.Arch == "arm64":
 		return []tile{{panel, 1, ahead, one, 0}, {2 * panel, 1, ahead / 2, 0, one}, {panel, 2, ahead, 0, few}, {panel, 4, ahead, few | wide, many}}
+	case cramped:
+		return []tile{
+			{panel, 1, ahead, one, 0}, {panel, 1, ahead / 2, 0, one}, {2 * panel, 1, ahead / 2, 0, one},
+			{panel, 2, ahead, 0, few}, {panel, 3, ahead, 0, few}, {panel, 4, ahead, few, many},
+		}
 	case isa.Registers == 16:
 		var light abi.Classes // with a byte or more to a weight, the hardware's prefetcher does better alone
 		if f.PackedBytes() >= f.Weights {
 			light = one
 		}
-		tiles := []tile{
+		return []tile{
 			{2 * panel, 1, ahead / 2, one &^ light, one}, {2 * panel, 1, ahead, 0, one}, {panel, 1, ahead, 0, one}, {4 * panel, 1, 0, light, one},
 			{panel, 2, ahead, 0, few}, {panel, 3, ahead, 0, few}, {panel, 4, ahead, few, many}, {panel, 4, 0, 0, many}, {panel, 5, 0, wide, many},
 		}
-		if f.Table != nil { // which takes registers that the tallest tile has not got
-			return slices.DeleteFunc(tiles, func(t tile) bool { return t.vectors == 4*panel })
-		}
-		return tiles
 	}
 	return []tile{
 		{2, 1, ahead, one, 0}, {1, 1, ahead, 0, one}, {4, 1, ahead / 2, 0, one},

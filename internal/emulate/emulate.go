@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/internal/verify"
 )
@@ -128,32 +129,29 @@ func (k *Kernels) Run(t testing.TB, cpu CPU, calls []Call) []error {
 	return k.runGuest(t, cpu, calls)
 }
 
-// Verify is [verify.Variant] on a CPU, with more trials under [testenv.Full].
+// Verify is [verify.Variant] on a CPU, with as many trials as [irtest.Trials] gives each format.
 func (k *Kernels) Verify(t testing.TB, cpu CPU, variants []abi.Variant) {
 	t.Helper()
 	if len(variants) == 0 {
 		t.Fatal("there are no variants to verify")
 	}
-	trials := 2
-	if testenv.Full() {
-		trials = 12
-	}
 	var calls []Call
+	var trials []int
 	for _, v := range variants {
-		for n := range trials {
-			calls = append(calls, k.Call(t, v, n))
+		for n := range irtest.Trials(v.Format, testenv.Full(), 2, 12) {
+			calls, trials = append(calls, k.Call(t, v, n)), append(trials, n)
 		}
 	}
 	for i, err := range k.Run(t, cpu, calls) {
 		if err != nil {
-			t.Errorf("variant %s, trial %d, on %s: %v", calls[i].Name, i%trials, cpu, err)
+			t.Errorf("variant %s, trial %d, on %s: %v", calls[i].Name, trials[i], cpu, err)
 		}
 	}
-	t.Logf("%d variants ran on %s", len(variants), cpu)
+	t.Logf("%d calls ran on %s", len(calls), cpu)
 }
 
-// Sample returns, for each instruction set, enough variants to have each kernel in each format and under each
-// schedule, going by the tag that ends a name. Under [testenv.Full] it returns them all.
+// Sample returns, for each instruction set, enough variants to have each kernel in each format of a quick run and under
+// each schedule, going by the tag that ends a name. Under [testenv.Full] it returns them all.
 func Sample(variants []abi.Variant) (sample []abi.Variant) {
 	if testenv.Full() {
 		return variants
@@ -161,6 +159,9 @@ func Sample(variants []abi.Variant) (sample []abi.Variant) {
 	seen := map[string]bool{}
 	for _, wanted := range []int{2, 1} { // first those that are new in both ways
 		for _, v := range variants {
+			if irtest.Trials(v.Format, false, 1, 1) == 0 {
+				continue
+			}
 			_, tag, _ := strings.Cut(v.Name, "_"+v.ISA)
 			traits := []string{fmt.Sprintln(v.ISA, v.Kernel, "in", v.Format), fmt.Sprintln(v.ISA, v.Kernel, "under", tag)}
 			if traits = slices.DeleteFunc(traits, func(trait string) bool { return seen[trait] }); len(traits) < wanted {

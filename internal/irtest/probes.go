@@ -8,11 +8,27 @@ import (
 
 // CPUCases returns [Cases], then the descriptions that only a CPU runs.
 func CPUCases() []Case {
-	cases := append(Cases(), probes()...)
+	cases := append(append(Cases(), Lookups()), probes()...)
 	for _, f := range Formats() {
 		cases = append(cases, f.UnpackedCases()...)
 	}
 	return cases
+}
+
+// Lookups has both forms of [ir.OpLookup] along the axis "column". The shipped kernels have only one on each target.
+func Lookups() Case {
+	const columns = 64
+	table := []byte{0x81, 0, 0xff, 0x7f, 0x80, 1, '"', '\\', '%', 0xc3, 0xa9, 0x5a, 13, 10, 0xf0, 0x0f}
+	return Case{"Lookups", func(b *ir.Builder) {
+		x, out := b.Input("x").Array(ir.I32), b.Output("out").Array(ir.I32)
+		b.For("column", columns, func(i ir.Value) {
+			entry := func(shift int) ir.Value { return x.At(i).Shr(shift).And(15).Lookup(table) }
+			out.Set(i, entry(28))
+			out.Set(i.Add(columns), b.Pack([4]ir.Value{entry(3), entry(7), entry(12), entry(20)}))
+		})
+	}, func(_ T, s *Source) Args {
+		return Args{"x": s.codes(4*columns, ir.Range{Max: 255}), "out": Poison(8 * columns)}
+	}}
 }
 
 func probes() []Case {

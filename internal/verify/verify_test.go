@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/testenv"
 	kernelsgen "github.com/crown/crown/kernels_gen"
@@ -16,18 +17,11 @@ func runnable() []abi.Variant {
 	return slices.DeleteFunc(kernelsgen.Variants(), func(v abi.Variant) bool { return !slices.Contains(isa.Usable(), v.ISA) })
 }
 
-func trials() int {
-	if testenv.Full() {
-		return 12
-	}
-	return 2
-}
-
 func TestVariantsEqualTheInterpreter(t *testing.T) {
 	for _, v := range runnable() {
 		t.Run(v.Name, func(t *testing.T) {
 			t.Parallel()
-			if err := Variant(v, trials()); err != nil {
+			if err := Variant(v, max(irtest.Trials(v.Format, testenv.Full(), 2, 12), 1)); err != nil {
 				t.Error(err)
 			}
 		})

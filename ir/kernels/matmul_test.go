@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 )
@@ -29,7 +30,7 @@ func coarsened(x []float64, size int) (rounded []float64) {
 
 func TestMatMul(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f irtest.Format) {
-		trials(t, "MatMul/"+f.Name, 9, func(t *testing.T, in, out irtest.Args) {
+		trials(t, "MatMul/"+f.Name, max(irtest.Trials(f.Name, testenv.Full(), 9, 9), 3), func(t *testing.T, in, out irtest.Args) {
 			w, x, width := f.Dequantize(in.Bytes("file")), in.Floats("activations"), in.Int("blocks")*f.Weights
 			if f.Float == 0 {
 				x = coarsened(x, f.Weights)

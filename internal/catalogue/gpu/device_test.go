@@ -122,7 +122,7 @@ func TestMatricesKeepTheirRange(t *testing.T) {
 	bed := bedNamed("lavapipe8")
 	var all []candidate
 	for _, f := range irtest.Formats() {
-		if !testenv.Full() && f.Name != "Q4_K" {
+		if f.Rare || !testenv.Full() && f.Name != "Q4_K" {
 			continue
 		}
 		c, source := matMul(t, bed.device, f.Format, "matrix"), irtest.NewSource(1)

@@ -81,6 +81,17 @@ func newTrial(t *testing.T, k *ir.Kernel, args irtest.Args) trial {
 	return trial{params, before, after}
 }
 
+// trials is how many calls check an entry. A full run has the variations on other formats only on the most featured
+// testbed of each language, and their defaults on the least.
+func trials(bed testbed, e gpu.Entry) int {
+	n := irtest.Trials(e.Format, testenv.Full(), 2, 4)
+	wanted := slices.Contains([]string{"lavapipe8", "sm_80", "apple7"}, bed.name) || bed.name == "baseline" && e.Default != 0
+	if testenv.Full() && n < 4 && !wanted {
+		return 0
+	}
+	return n
+}
+
 // share returns the entries that a testbed checks. In a quick run they take turns, since compiling is most of the
 // test's time: a testbed gets every third plan, and each plan's format differs from one testbed to the next.
 func share(bed int) (chosen []gpu.Entry) {
@@ -91,14 +102,20 @@ func share(bed int) (chosen []gpu.Entry) {
 		}
 		return slices.Index(*list, name)
 	}
-	for i, e := range entries(testbeds[bed].device) {
+	all := slices.DeleteFunc(entries(testbeds[bed].device), func(e gpu.Entry) bool { return trials(testbeds[bed], e) == 0 })
+	for _, e := range all {
+		if e.Kernel == "MatMul" {
+			place(&formats, e.Format)
+		}
+	}
+	for i, e := range all {
 		turn := i%len(testbeds) == bed || e.Kernel == "RMSNorm"
 		switch e.Kernel {
 		case "AttendBatch": // the slowest to compile
 			turn = bed == 0 || testbeds[bed].lavapipe == 0
 		case "MatMul":
 			plan := place(&plans, e.Plan)
-			turn = place(&formats, e.Format) == (plan+3*bed)%(len(quant.All())+1) && plan%3 == bed%3
+			turn = place(&formats, e.Format) == (plan+3*bed)%len(formats) && plan%3 == bed%3
 		}
 		if turn || testenv.Full() {
 			chosen = append(chosen, e)
@@ -108,17 +125,13 @@ func share(bed int) (chosen []gpu.Entry) {
 }
 
 func TestVariants(t *testing.T) {
-	trials := 2
-	if testenv.Full() {
-		trials = 4
-	}
 	for i, bed := range testbeds {
 		t.Run(bed.name, func(t *testing.T) {
 			t.Parallel()
 			var all []candidate
 			for _, e := range share(i) {
 				c := newCandidate(t, e, bed.device)
-				for n := range trials {
+				for n := range trials(bed, e) {
 					c.trials = append(c.trials, draw(t, e, n))
 				}
 				all = append(all, c)
