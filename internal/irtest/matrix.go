@@ -16,7 +16,7 @@ func (f Format) Repacked(t T, file []byte, blocks int) []byte {
 func (f Format) repackArgs(file []byte, blocks int) Args {
 	rows := len(file) / f.Bytes / blocks
 	size := RoundUp(rows, quant.PanelRows) * blocks * f.PackedBytes()
-	return Args{"file": file, "w": make([]byte, size), "points": []byte(f.Points()), "rows": rows, "blocks": blocks}
+	return Args{"file": file, "w": make([]byte, size), "rows": rows, "blocks": blocks}
 }
 
 // Panel returns the activations x, which have one row for each token, in the form that f multiplies.

@@ -16,8 +16,8 @@ var (
 // tabled returns the plain reader of a format with a table. Of the entry it takes only a codebook's points, which the
 // tests of package quant compare with another implementation's.
 func tabled(entry quant.Format) (Format, bool) {
-	le, points := binary.LittleEndian, entry.Points()
-	point := func(index int) int { return int(points[2*index]) + int(points[2*index+1])<<8 }
+	le := binary.LittleEndian
+	point := func(index int) int { return int(le.Uint16([]byte(entry.Codebook.Grid.Points[2*index:][:2]))) }
 	iq2 := func(index, i int) float64 { return [...]float64{8, 25, 43}[point(index)>>(i%8*2)&3] }
 	iq3 := func(index, i int) int { return point(index) >> (i % 4 * 3) & 7 }
 	read, ok := map[string]func(b []byte, i int) float64{

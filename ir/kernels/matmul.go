@@ -99,11 +99,11 @@ func quantizeBlock(b *ir.Builder, form quant.Activation, at func(i ir.Value) ir.
 	})
 }
 
-// Repack turns rows in a file's layout into panels; see [quant.PanelRows]. A format with a codebook takes
-// [quant.Format.Points] as a third buffer.
+// Repack turns rows in a file's layout into panels; see [quant.PanelRows].
 func Repack(b *ir.Builder, f quant.Format) {
 	file, matrix := b.Input("file"), b.Output("w")
 	rows, blocks := b.Size("rows"), b.Size("blocks")
+	f = f.ForPacking(b)
 	b.For("row", rows, func(row ir.Value) {
 		b.For("block", blocks, func(k ir.Value) {
 			f.Block(b, matrix, blocks, row, k).Pack(file, row.Mul(blocks).Add(k).Mul(f.Bytes))

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"encoding/binary"
 	"math/bits"
 
 	"github.com/crown/crown/ir"
@@ -28,24 +29,33 @@ type Grid struct {
 
 func (g Grid) width() int { return bits.Len(uint(g.Magnitudes - 1)) }
 
-// Points returns the third buffer of the kernel that repacks the format. It is empty without a codebook.
-func (f Format) Points() string {
-	if f.Codebook == nil {
-		return ""
+// ForPacking returns the format ready for [Block.Pack]. If it has a codebook, the kernel writes the grid to scratch
+// here, so call it outside all loops. That costs less than one block, and the caller has no table to pass.
+func (f Format) ForPacking(b *ir.Builder) Format {
+	if f.Codebook == nil || f.Validate() != nil { // Block reports that
+		return f
 	}
-	return f.Codebook.Grid.Points
+	points := []byte(f.Codebook.Grid.Points)
+	f.grid = b.Scratch("grid", len(points))
+	for at := 0; at < len(points); at += 4 {
+		f.grid.Store(ir.I32, b.Int(at), b.Int(int(binary.LittleEndian.Uint32(points[at:]))))
+	}
+	return f
 }
 
-// fileCodes returns a reader of the codes of the block that starts at byte at. For a codebook, it declares the kernel's
-// next buffer.
+// fileCodes returns a reader of the codes of the block that starts at byte at.
 func (f Format) fileCodes(b *ir.Builder, file ir.Memory, at ir.Value) func(i int) ir.Value {
 	c := f.Codebook
 	if c == nil {
 		return func(i int) ir.Value { return f.Code(i).read(b, file, at) }
 	}
-	points, width := b.Input("points").Array(ir.U16), c.Grid.width()
+	if f.grid.Buffer == nil {
+		b.Failf("format %s has a codebook, so it needs ForPacking first", f.Name)
+	}
+	width := c.Grid.width()
 	return func(i int) ir.Value {
-		magnitude := points.At(c.Index(i/c.Grid.Size).read(b, file, at)).Shr(i % c.Grid.Size * width).And(1<<width - 1)
+		point := f.grid.Array(ir.U16).At(c.Index(i/c.Grid.Size).read(b, file, at))
+		magnitude := point.Shr(i % c.Grid.Size * width).And(1<<width - 1)
 		sign := c.Sign(i).read(b, file, at)
 		for shift := 1; shift < c.Sign(i).width(); shift *= 2 {
 			sign = sign.Xor(sign.Shr(shift))

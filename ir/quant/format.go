@@ -39,6 +39,7 @@ type Format struct {
 	Rare bool // few files are mostly of this format, so it gets few variants
 
 	unpacked bool
+	grid     ir.Memory // see ForPacking
 }
 
 // Bits is an unsigned field, as its pieces from the lowest up.

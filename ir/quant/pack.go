@@ -2,8 +2,7 @@ package quant
 
 import "github.com/crown/crown/ir"
 
-// Pack fills the block from the one in the file's layout at byte at. If the format has a codebook, a kernel may call
-// it once, and it declares [Format.Points] as the next buffer.
+// Pack fills the block from the one in the file's layout at byte at. See [Format.ForPacking].
 func (w Block) Pack(file ir.Memory, at ir.Value) {
 	b, f := w.b, w.format
 	if f.unpacked {

@@ -22,6 +22,7 @@ func dequantize(f quant.Format, file []byte, blocks int) ([]float32, error) {
 	rows := len(file) / f.Bytes / blocks
 	k, err := ir.Build("dequantize", func(b *ir.Builder) {
 		source, matrix, out := b.Input("file"), b.Output("matrix"), b.Output("out").Array(ir.F32)
+		f := f.ForPacking(b)
 		each := func(visit func(w quant.Block, n ir.Value)) {
 			b.For("n", rows*blocks, func(n ir.Value) { visit(f.Block(b, matrix, b.Int(blocks), n.Div(blocks), n.Rem(blocks)), n) })
 		}
@@ -37,7 +38,7 @@ func dequantize(f quant.Format, file []byte, blocks int) ([]float32, error) {
 	}
 	panels := (rows + quant.PanelRows - 1) / quant.PanelRows
 	matrix, out := make([]byte, panels*quant.PanelRows*blocks*f.PackedBytes()), make([]byte, 4*rows*blocks*f.Weights)
-	err = k.Run([][]byte{file, matrix, out, []byte(f.Points())}, nil)
+	err = k.Run([][]byte{file, matrix, out}, nil)
 	return floats(out), err
 }
 
@@ -48,10 +49,15 @@ func floats(data []byte) []float32 {
 }
 
 // Random bytes reach every code, and scales that are subnormal, negative or not finite. A codebook gets enough of
-// them to name each point some 16 times.
+// them to name each point some 35 times or more.
 func TestFormatsEqualTheGGUFPackage(t *testing.T) {
 	const rows = 2*quant.PanelRows + 3
-	blocks := func(f quant.Format) int { return max(3, len(f.Points())/128, 768/f.Weights) }
+	blocks := func(f quant.Format) int {
+		if f.Codebook != nil {
+			return len(f.Codebook.Grid.Points) / 64
+		}
+		return 768 / f.Weights
+	}
 	dir, files := t.TempDir(), map[string][]byte{}
 	cmd := exec.CommandContext(t.Context(), testenv.Python(t, "gguf"), "testdata/dequantize.py")
 	for _, f := range quant.All() {
@@ -165,10 +171,20 @@ func TestValidateTablesAndCodebooks(t *testing.T) {
 		{"IQ2_S", "the table has 0 entries, want 8", func(f *quant.Format) { f.Table = nil }},
 		{"IQ2_S", "needs Index and Sign", func(f *quant.Format) { f.Codebook.Sign = nil }},
 		{"IQ2_S", "8 weights of 5 magnitudes", func(f *quant.Format) { f.Codebook.Grid.Magnitudes = 5 }},
-		{"IQ2_S", "1023 points, but an index has 10 bits", func(f *quant.Format) { f.Codebook.Grid.Points = f.Points()[2:] }},
+		{"IQ2_S", "1023 points, but an index has 10 bits", func(f *quant.Format) { f.Codebook.Grid.Points = f.Codebook.Grid.Points[2:] }},
 		{"IQ2_XXS", "Sign(0) has 0 bits", func(f *quant.Format) { f.Codebook.Sign = func(int) quant.Bits { return nil } }},
 	} {
 		wantInvalid(t, c.name, c.want, c.damage)
+	}
+}
+
+func TestACodebookMustBePrepared(t *testing.T) {
+	f, _ := quant.Lookup("IQ3_S")
+	_, err := ir.Build("pack", func(b *ir.Builder) {
+		f.Block(b, b.Output("w"), b.Int(1), b.Int(0), b.Int(0)).Pack(b.Input("file"), b.Int(0))
+	})
+	if !strings.Contains(fmt.Sprint(err), "needs ForPacking") {
+		t.Errorf("got error %v", err)
 	}
 }
 

@@ -81,7 +81,7 @@ func (f Format) checkCodebook() error {
 		return fmt.Errorf("a point has %d weights of %d magnitudes, want 4 or 8 that fit 16 bits", c.Grid.Size, c.Grid.Magnitudes)
 	case len(f.Table) != 2<<c.Grid.width():
 		return fmt.Errorf("the table has %d entries, want %d for the codebook's magnitudes and signs", len(f.Table), 2<<c.Grid.width())
-	case len(c.Grid.Points) != 2<<max(c.Index(0).width(), 0):
+	case c.Index(0).width() < 1 || len(c.Grid.Points) != 2<<c.Index(0).width():
 		return fmt.Errorf("the grid has %d points, but an index has %d bits", len(c.Grid.Points)/2, c.Index(0).width())
 	}
 	return cmp.Or(f.checkField("Index", f.Weights/c.Grid.Size, 16, c.Index), f.checkField("Sign", f.Weights, 8, c.Sign))

@@ -76,11 +76,14 @@ func plain(kernel, format string, s codegen.Schedule, describe func(*ir.Builder)
 
 func (t Target) formatEntries(f quant.Format) []Entry {
 	form := f.Activation()
-	return append(t.matMuls(f),
+	all := append(t.matMuls(f),
 		plain("Quantize", form.Name(), quantize(form), func(b *ir.Builder) { kernels.Quantize(b, form) }),
 		plain("Embed", f.Name, embed(f), func(b *ir.Builder) { kernels.Embed(b, f) }),
-		plain("Repack", f.Name, repack(), func(b *ir.Builder) { kernels.Repack(b, f) }),
 	)
+	if f.Codebook != nil { // every workgroup would write out the grid, and uploads repack on the host anyway
+		return all
+	}
+	return append(all, plain("Repack", f.Name, repack(), func(b *ir.Builder) { kernels.Repack(b, f) }))
 }
 
 // Attention returns the variant for a shape of heads, and the most tokens that its spans may have. For a prompt,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"unsafe"
 
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -58,12 +57,11 @@ func (d *cpu) place(matrices []*graph.Matrix, image []byte) {
 func (d *cpu) repack(ctx context.Context, m *graph.Matrix) {
 	const stepBytes = 8 << 20
 	kernel, from, to := d.variants.best("Repack", m.Format.Name), len(m.Data)/m.Rows, rowBytes(m)
-	points := unsafe.Pointer(unsafe.StringData(m.Format.Points()))
 	for first, step := 0, roundUp(ceilDiv(stepBytes, from), unitRows); first < m.Rows && ctx.Err() == nil; first += step {
 		end := min(first+step, m.Rows)
 		d.team.run(d.BatchThreads, ceilDiv(end-first, unitRows), 1, func(w *worker, unit, _ int) {
 			row := first + unit*unitRows
-			w.call(kernel, buffers{at(m.Data, row*from), at(d.weights[m], row*to), points}, min(unitRows, end-row), m.Blocks())
+			w.call(kernel, buffers{at(m.Data, row*from), at(d.weights[m], row*to)}, min(unitRows, end-row), m.Blocks())
 		})
 		d.Release(m.Data[first*from : end*from])
 	}

@@ -96,7 +96,6 @@ func (d *gpu) repack(m *graph.Matrix, first, rows int, to []byte) {
 		group.Go(func() {
 			args := new(abi.Args)
 			args.Buffers[0], args.Buffers[1] = unsafe.Pointer(&from[row*size]), unsafe.Pointer(&to[row*rowBytes(m)])
-			args.Buffers[2] = unsafe.Pointer(unsafe.StringData(m.Format.Points()))
 			args.Params[0], args.Params[1] = uint64(min(share, rows-row)), uint64(m.Blocks())
 			kernel.Run(args)
 		})

@@ -80,7 +80,7 @@ func tableSquare(t gguf.Type) float64 {
 	entries := f.Table
 	if f.Codebook != nil {
 		entries = nil
-		for point := range slices.Chunk([]byte(f.Points()), 2) {
+		for point := range slices.Chunk([]byte(f.Codebook.Grid.Points), 2) {
 			for i, width := 0, f.CodeBits()-1; i < f.Codebook.Grid.Size; i++ {
 				entries = append(entries, f.Table[2*(le.Uint16(point)>>(i*width)&(1<<width-1))])
 			}
