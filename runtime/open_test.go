@@ -12,7 +12,6 @@ import (
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/mix"
 	"github.com/crown/crown/runtime/internal/synth"
 )
 
@@ -60,10 +59,13 @@ func TestPerLayerHeadCounts(t *testing.T) {
 
 // Matrices that share an input need it in different forms here.
 func TestEveryTypeInOneFile(t *testing.T) {
-	shape, names := synth.Tiny("llama"), mix.Names()
+	shape := synth.Tiny("llama")
 	var edits []func(*gguf.File)
-	for i, part := range []string{"token_embd", "0.attn_q", "0.ffn_gate", "0.attn_k", "0.attn_output", "0.ffn_up", "0.ffn_down", "0.attn_v", "1.attn_k"} {
-		edits = append(edits, borrow(t, part, shape, names[i%len(names)]))
+	for part, name := range map[string]string{
+		"token_embd": "F32", "0.attn_q": "F16", "0.ffn_gate": "BF16", "0.attn_k": "Q8_0", "0.ffn_up": "Q4_1", "0.ffn_down": "Q5_0",
+		"0.attn_v": "Q4_K_M", "1.attn_k": "Q6_K", "1.attn_q": "Q3_K_M", "1.attn_output": "Q5_K_M", "1.ffn_gate": "Q2_K", "1.ffn_up": "IQ4_XS",
+	} {
+		edits = append(edits, borrow(t, part, shape, name))
 	}
 	s := specimen{path: writeModel(t, shape, "Q4_0", edits...), tokens: randomTokens(1, 70)}
 	s.want = allLogits(t, openModel(t, s.path, runtime.Options{Threads: 1}), s.tokens, 1)

@@ -158,17 +158,17 @@ func TestQuantizedPerplexityIsWithinOnePercentOfLlamaQuantizes(t *testing.T) {
 	text := filepath.Join(strings.TrimSpace(string(root)), "src", "testdata", "Isaac.Newton-Opticks.txt")
 	isolate(t)
 	t.Setenv("CROWN_IMAGE_CACHE", "0")
-	source := quantizedPath(t, folder, "F16")
+	source := pulledPath(t, folder+":BF16") // as it was published
 	for _, quant := range quantizeTypes {
 		t.Run(quant, func(t *testing.T) {
 			ourFile, theirFile := quantizedPath(t, source, quant), filepath.Join(t.TempDir(), "theirs.gguf")
-			llamaProgram(t, "llama-quantize", source, theirFile, quant)
+			llamaProgram(t, "llama-quantize", source, theirFile, quant, "1")
 			if compareTensors(t, ourFile, theirFile) {
 				t.Log("every tensor has llama-quantize's bytes")
 				return
 			}
 			measure := func(path string) float64 {
-				return figure(t, crown(t, "perplexity", "-m", path, "-f", text, "-c", "128", "--chunks", "16").stdout, "perplexity")
+				return figure(t, crown(t, "perplexity", "-m", path, "-f", text, "-c", "128", "--chunks", "16", "-t", "1").stdout, "perplexity")
 			}
 			ours, theirs := measure(ourFile), measure(theirFile)
 			if t.Logf("%.4f against %.4f: %+.2f%%", ours, theirs, 100*(ours/theirs-1)); !(ours <= 1.01*theirs) {
