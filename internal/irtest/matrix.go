@@ -1,16 +1,25 @@
 package irtest
 
 import (
+	"sync"
+
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
 
+// repackers has a kernel for each format's name. Building one takes longer than a trial.
+var repackers sync.Map
+
 // Repacked returns a matrix of whole panels, from rows in the file's layout.
 func (f Format) Repacked(t T, file []byte, blocks int) []byte {
 	t.Helper()
-	k := Build(t, func(b *ir.Builder) { kernels.Repack(b, f.Format) })
-	return Run(t, k, f.repackArgs(file, blocks)).Bytes("w")
+	k, ok := repackers.Load(f.Name)
+	if !ok {
+		k = Build(t, func(b *ir.Builder) { kernels.Repack(b, f.Format) })
+		repackers.Store(f.Name, k)
+	}
+	return Run(t, k.(*ir.Kernel), f.repackArgs(file, blocks)).Bytes("w")
 }
 
 func (f Format) repackArgs(file []byte, blocks int) Args {
