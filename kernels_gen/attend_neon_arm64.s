@@ -13,343 +13,385 @@ TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x91014001 // add x1, x0, #80
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d802801 // str q1, [x0, #160]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d802c00 // str q0, [x0, #176]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803000 // str q0, [x0, #192]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800281 // movz x1, #20
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800301 // movz x1, #24
-	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xd2800381 // movz x1, #28
-	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xf9004803 // str x3, [x0, #144]
 	WORD $0xf9404803 // ldr x3, [x0, #144]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0xf9007003 // str x3, [x0, #224]
 	WORD $0xf9400003 // ldr x3, [x0, #0]
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
 	WORD $0xf9400405 // ldr x5, [x0, #8]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c29 // dup v9.4s, w1
-	WORD $0x3d807809 // str q9, [x0, #480]
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xd2840001 // movz x1, #8192
 	WORD $0x8b010006 // add x6, x0, x1
-	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0xd2800008 // movz x8, #0
 
 page1:
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x4e040d09 // dup v9.4s, w8
-	WORD $0x4ea98409 // add v9.4s, v0.4s, v9.4s
-	WORD $0x4ea1852a // add v10.4s, v9.4s, v1.4s
-	WORD $0x4ea2852b // add v11.4s, v9.4s, v2.4s
-	WORD $0x4ea3852c // add v12.4s, v9.4s, v3.4s
-	WORD $0x4ea4852d // add v13.4s, v9.4s, v4.4s
-	WORD $0x4ea5852e // add v14.4s, v9.4s, v5.4s
-	WORD $0x4ea6852f // add v15.4s, v9.4s, v6.4s
-	WORD $0x4ea78530 // add v16.4s, v9.4s, v7.4s
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x4e040d26 // dup v6.4s, w9
+	WORD $0x3dc02807 // ldr q7, [x0, #160]
+	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
+	WORD $0x3dc03008 // ldr q8, [x0, #192]
+	WORD $0x4ea884e8 // add v8.4s, v7.4s, v8.4s
+	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
+	WORD $0x3dc0440a // ldr q10, [x0, #272]
+	WORD $0x4eaa84ea // add v10.4s, v7.4s, v10.4s
+	WORD $0x4ea084eb // add v11.4s, v7.4s, v0.4s
+	WORD $0x4ea184ec // add v12.4s, v7.4s, v1.4s
+	WORD $0x4ea284ed // add v13.4s, v7.4s, v2.4s
+	WORD $0x4ea384ee // add v14.4s, v7.4s, v3.4s
+	WORD $0x3dc02c0f // ldr q15, [x0, #176]
+	WORD $0x4ea685e6 // add v6.4s, v15.4s, v6.4s
+	WORD $0x3dc0300f // ldr q15, [x0, #192]
+	WORD $0x4eaf84cf // add v15.4s, v6.4s, v15.4s
+	WORD $0x3dc03c10 // ldr q16, [x0, #240]
+	WORD $0x4eb084d0 // add v16.4s, v6.4s, v16.4s
+	WORD $0x3dc04411 // ldr q17, [x0, #272]
+	WORD $0x4eb184d1 // add v17.4s, v6.4s, v17.4s
+	WORD $0x4ea084d2 // add v18.4s, v6.4s, v0.4s
+	WORD $0x4ea184d3 // add v19.4s, v6.4s, v1.4s
+	WORD $0x4ea284d4 // add v20.4s, v6.4s, v2.4s
+	WORD $0x4ea384d5 // add v21.4s, v6.4s, v3.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0xb9800108 // ldrsw x8, [x8, #0]
-	WORD $0xf9405809 // ldr x9, [x0, #176]
-	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0xb9800129 // ldrsw x9, [x9, #0]
+	WORD $0xf940700a // ldr x10, [x0, #224]
+	WORD $0x9b0a7d29 // mul x9, x9, x10
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405009 // ldr x9, [x0, #160]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940600a // ldr x10, [x0, #192]
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940800b // ldr x11, [x0, #256]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 
 query2:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006c // add x12, x3, x11
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x6f00e41d // movi v29.2d, #0
 	WORD $0xd280000d // movz x13, #0
 
 depth3:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e010e // add x14, x8, x14
+	WORD $0x8b0e012e // add x14, x9, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001d9 // ldr d25, [x14, #0]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd4001de // ldr d30, [x14, #0]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9fa // ld1r {v26.4s}, [x15]
-	WORD $0x4e3acf31 // fmla v17.4s, v25.4s, v26.4s
-	WORD $0xfd4005d9 // ldr d25, [x14, #8]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf32 // fmla v18.4s, v25.4s, v26.4s
-	WORD $0xfd4009d9 // ldr d25, [x14, #16]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf33 // fmla v19.4s, v25.4s, v26.4s
-	WORD $0xfd400dd9 // ldr d25, [x14, #24]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
-	WORD $0xfd4011d9 // ldr d25, [x14, #32]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf35 // fmla v21.4s, v25.4s, v26.4s
-	WORD $0xfd4015d9 // ldr d25, [x14, #40]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf36 // fmla v22.4s, v25.4s, v26.4s
-	WORD $0xfd4019d9 // ldr d25, [x14, #48]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf37 // fmla v23.4s, v25.4s, v26.4s
-	WORD $0xfd401dd9 // ldr d25, [x14, #56]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf38 // fmla v24.4s, v25.4s, v26.4s
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xfd4005de // ldr d30, [x14, #8]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd7 // fmla v23.4s, v30.4s, v31.4s
+	WORD $0xfd4009de // ldr d30, [x14, #16]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd8 // fmla v24.4s, v30.4s, v31.4s
+	WORD $0xfd400dde // ldr d30, [x14, #24]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd9 // fmla v25.4s, v30.4s, v31.4s
+	WORD $0xfd4011de // ldr d30, [x14, #32]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfda // fmla v26.4s, v30.4s, v31.4s
+	WORD $0xfd4015de // ldr d30, [x14, #40]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdb // fmla v27.4s, v30.4s, v31.4s
+	WORD $0xfd4019de // ldr d30, [x14, #48]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdc // fmla v28.4s, v30.4s, v31.4s
+	WORD $0xfd401dde // ldr d30, [x14, #56]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdd // fmla v29.4s, v30.4s, v31.4s
 	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021d9 // ldr d25, [x14, #64]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd4021de // ldr d30, [x14, #64]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf31 // fmla v17.4s, v25.4s, v26.4s
-	WORD $0xfd4025d9 // ldr d25, [x14, #72]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf32 // fmla v18.4s, v25.4s, v26.4s
-	WORD $0xfd4029d9 // ldr d25, [x14, #80]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf33 // fmla v19.4s, v25.4s, v26.4s
-	WORD $0xfd402dd9 // ldr d25, [x14, #88]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
-	WORD $0xfd4031d9 // ldr d25, [x14, #96]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf35 // fmla v21.4s, v25.4s, v26.4s
-	WORD $0xfd4035d9 // ldr d25, [x14, #104]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf36 // fmla v22.4s, v25.4s, v26.4s
-	WORD $0xfd4039d9 // ldr d25, [x14, #112]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf37 // fmla v23.4s, v25.4s, v26.4s
-	WORD $0xfd403dd9 // ldr d25, [x14, #120]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf38 // fmla v24.4s, v25.4s, v26.4s
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xfd4025de // ldr d30, [x14, #72]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd7 // fmla v23.4s, v30.4s, v31.4s
+	WORD $0xfd4029de // ldr d30, [x14, #80]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd8 // fmla v24.4s, v30.4s, v31.4s
+	WORD $0xfd402dde // ldr d30, [x14, #88]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd9 // fmla v25.4s, v30.4s, v31.4s
+	WORD $0xfd4031de // ldr d30, [x14, #96]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfda // fmla v26.4s, v30.4s, v31.4s
+	WORD $0xfd4035de // ldr d30, [x14, #104]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdb // fmla v27.4s, v30.4s, v31.4s
+	WORD $0xfd4039de // ldr d30, [x14, #112]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdc // fmla v28.4s, v30.4s, v31.4s
+	WORD $0xfd403dde // ldr d30, [x14, #120]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdd // fmla v29.4s, v30.4s, v31.4s
 	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0xfd4041d9 // ldr d25, [x14, #128]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd4041de // ldr d30, [x14, #128]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf31 // fmla v17.4s, v25.4s, v26.4s
-	WORD $0xfd4045d9 // ldr d25, [x14, #136]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf32 // fmla v18.4s, v25.4s, v26.4s
-	WORD $0xfd4049d9 // ldr d25, [x14, #144]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf33 // fmla v19.4s, v25.4s, v26.4s
-	WORD $0xfd404dd9 // ldr d25, [x14, #152]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
-	WORD $0xfd4051d9 // ldr d25, [x14, #160]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf35 // fmla v21.4s, v25.4s, v26.4s
-	WORD $0xfd4055d9 // ldr d25, [x14, #168]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf36 // fmla v22.4s, v25.4s, v26.4s
-	WORD $0xfd4059d9 // ldr d25, [x14, #176]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf37 // fmla v23.4s, v25.4s, v26.4s
-	WORD $0xfd405dd9 // ldr d25, [x14, #184]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf38 // fmla v24.4s, v25.4s, v26.4s
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xfd4045de // ldr d30, [x14, #136]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd7 // fmla v23.4s, v30.4s, v31.4s
+	WORD $0xfd4049de // ldr d30, [x14, #144]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd8 // fmla v24.4s, v30.4s, v31.4s
+	WORD $0xfd404dde // ldr d30, [x14, #152]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd9 // fmla v25.4s, v30.4s, v31.4s
+	WORD $0xfd4051de // ldr d30, [x14, #160]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfda // fmla v26.4s, v30.4s, v31.4s
+	WORD $0xfd4055de // ldr d30, [x14, #168]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdb // fmla v27.4s, v30.4s, v31.4s
+	WORD $0xfd4059de // ldr d30, [x14, #176]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdc // fmla v28.4s, v30.4s, v31.4s
+	WORD $0xfd405dde // ldr d30, [x14, #184]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdd // fmla v29.4s, v30.4s, v31.4s
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xfd4061d9 // ldr d25, [x14, #192]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd4061de // ldr d30, [x14, #192]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83a // ld1r {v26.4s}, [x1]
-	WORD $0x4e3acf31 // fmla v17.4s, v25.4s, v26.4s
-	WORD $0xfd4065d9 // ldr d25, [x14, #200]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf32 // fmla v18.4s, v25.4s, v26.4s
-	WORD $0xfd4069d9 // ldr d25, [x14, #208]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf33 // fmla v19.4s, v25.4s, v26.4s
-	WORD $0xfd406dd9 // ldr d25, [x14, #216]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf34 // fmla v20.4s, v25.4s, v26.4s
-	WORD $0xfd4071d9 // ldr d25, [x14, #224]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf35 // fmla v21.4s, v25.4s, v26.4s
-	WORD $0xfd4075d9 // ldr d25, [x14, #232]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf36 // fmla v22.4s, v25.4s, v26.4s
-	WORD $0xfd4079d9 // ldr d25, [x14, #240]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf37 // fmla v23.4s, v25.4s, v26.4s
-	WORD $0xfd407dd9 // ldr d25, [x14, #248]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e3acf38 // fmla v24.4s, v25.4s, v26.4s
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xfd4065de // ldr d30, [x14, #200]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd7 // fmla v23.4s, v30.4s, v31.4s
+	WORD $0xfd4069de // ldr d30, [x14, #208]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd8 // fmla v24.4s, v30.4s, v31.4s
+	WORD $0xfd406dde // ldr d30, [x14, #216]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfd9 // fmla v25.4s, v30.4s, v31.4s
+	WORD $0xfd4071de // ldr d30, [x14, #224]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfda // fmla v26.4s, v30.4s, v31.4s
+	WORD $0xfd4075de // ldr d30, [x14, #232]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdb // fmla v27.4s, v30.4s, v31.4s
+	WORD $0xfd4079de // ldr d30, [x14, #240]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdc // fmla v28.4s, v30.4s, v31.4s
+	WORD $0xfd407dde // ldr d30, [x14, #248]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3fcfdd // fmla v29.4s, v30.4s, v31.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT depth3
-	WORD $0x6e28de31 // fmul v17.4s, v17.4s, v8.4s
-	WORD $0x6e28de52 // fmul v18.4s, v18.4s, v8.4s
-	WORD $0x6e28de73 // fmul v19.4s, v19.4s, v8.4s
-	WORD $0x6e28de94 // fmul v20.4s, v20.4s, v8.4s
-	WORD $0x6e28deb5 // fmul v21.4s, v21.4s, v8.4s
-	WORD $0x6e28ded6 // fmul v22.4s, v22.4s, v8.4s
-	WORD $0x6e28def7 // fmul v23.4s, v23.4s, v8.4s
-	WORD $0x6e28df18 // fmul v24.4s, v24.4s, v8.4s
+	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e24def7 // fmul v23.4s, v23.4s, v4.4s
+	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
+	WORD $0x6e24df39 // fmul v25.4s, v25.4s, v4.4s
+	WORD $0x6e24df5a // fmul v26.4s, v26.4s, v4.4s
+	WORD $0x6e24df7b // fmul v27.4s, v27.4s, v4.4s
+	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
+	WORD $0x6e24dfbd // fmul v29.4s, v29.4s, v4.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c00ac // add x12, x5, x12
-	WORD $0x4d40c999 // ld1r {v25.4s}, [x12]
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x4ea9373b // cmgt v27.4s, v25.4s, v9.4s
-	WORD $0x6e7a1e3b // bsl v27.16b, v17.16b, v26.16b
-	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x4eaa373b // cmgt v27.4s, v25.4s, v10.4s
-	WORD $0x6e7a1e5b // bsl v27.16b, v18.16b, v26.16b
-	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x4eab373b // cmgt v27.4s, v25.4s, v11.4s
-	WORD $0x6e7a1e7b // bsl v27.16b, v19.16b, v26.16b
-	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x4eac373b // cmgt v27.4s, v25.4s, v12.4s
-	WORD $0x6e7a1e9b // bsl v27.16b, v20.16b, v26.16b
-	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x4ead373b // cmgt v27.4s, v25.4s, v13.4s
-	WORD $0x6e7a1ebb // bsl v27.16b, v21.16b, v26.16b
-	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x4eae373b // cmgt v27.4s, v25.4s, v14.4s
-	WORD $0x6e7a1edb // bsl v27.16b, v22.16b, v26.16b
-	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x4eaf373b // cmgt v27.4s, v25.4s, v15.4s
-	WORD $0x6e7a1efb // bsl v27.16b, v23.16b, v26.16b
-	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
-	WORD $0x3dc0781a // ldr q26, [x0, #480]
-	WORD $0x4eb0373b // cmgt v27.4s, v25.4s, v16.4s
-	WORD $0x6e7a1f1b // bsl v27.16b, v24.16b, v26.16b
-	WORD $0x4ebb1f78 // orr v24.16b, v27.16b, v27.16b
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3d800171 // str q17, [x11, #0]
-	WORD $0x3d800572 // str q18, [x11, #16]
-	WORD $0x3d800973 // str q19, [x11, #32]
-	WORD $0x3d800d74 // str q20, [x11, #48]
-	WORD $0x3d801175 // str q21, [x11, #64]
-	WORD $0x3d801576 // str q22, [x11, #80]
-	WORD $0x3d801977 // str q23, [x11, #96]
-	WORD $0x3d801d78 // str q24, [x11, #112]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940680b // ldr x11, [x0, #208]
-	WORD $0xeb0b015f // cmp x10, x11
+	WORD $0x4d40c99e // ld1r {v30.4s}, [x12]
+	WORD $0x4ea637df // cmgt v31.4s, v30.4s, v6.4s
+	WORD $0x6e761cbf // bsl v31.16b, v5.16b, v22.16b
+	WORD $0x4ebf1ff6 // orr v22.16b, v31.16b, v31.16b
+	WORD $0x4eaf37df // cmgt v31.4s, v30.4s, v15.4s
+	WORD $0x6e771cbf // bsl v31.16b, v5.16b, v23.16b
+	WORD $0x4ebf1ff7 // orr v23.16b, v31.16b, v31.16b
+	WORD $0x4eb037df // cmgt v31.4s, v30.4s, v16.4s
+	WORD $0x6e781cbf // bsl v31.16b, v5.16b, v24.16b
+	WORD $0x4ebf1ff8 // orr v24.16b, v31.16b, v31.16b
+	WORD $0x4eb137df // cmgt v31.4s, v30.4s, v17.4s
+	WORD $0x6e791cbf // bsl v31.16b, v5.16b, v25.16b
+	WORD $0x4ebf1ff9 // orr v25.16b, v31.16b, v31.16b
+	WORD $0x4eb237df // cmgt v31.4s, v30.4s, v18.4s
+	WORD $0x6e7a1cbf // bsl v31.16b, v5.16b, v26.16b
+	WORD $0x4ebf1ffa // orr v26.16b, v31.16b, v31.16b
+	WORD $0x4eb337df // cmgt v31.4s, v30.4s, v19.4s
+	WORD $0x6e7b1cbf // bsl v31.16b, v5.16b, v27.16b
+	WORD $0x4ebf1ffb // orr v27.16b, v31.16b, v31.16b
+	WORD $0x4eb437df // cmgt v31.4s, v30.4s, v20.4s
+	WORD $0x6e7c1cbf // bsl v31.16b, v5.16b, v28.16b
+	WORD $0x4ebf1ffc // orr v28.16b, v31.16b, v31.16b
+	WORD $0x4eb537df // cmgt v31.4s, v30.4s, v21.4s
+	WORD $0x6e7d1cbf // bsl v31.16b, v5.16b, v29.16b
+	WORD $0x4ebf1ffd // orr v29.16b, v31.16b, v31.16b
+	WORD $0x4ea737df // cmgt v31.4s, v30.4s, v7.4s
+	WORD $0x6e651edf // bsl v31.16b, v22.16b, v5.16b
+	WORD $0x4ebf1ff6 // orr v22.16b, v31.16b, v31.16b
+	WORD $0x4ea837df // cmgt v31.4s, v30.4s, v8.4s
+	WORD $0x6e651eff // bsl v31.16b, v23.16b, v5.16b
+	WORD $0x4ebf1ff7 // orr v23.16b, v31.16b, v31.16b
+	WORD $0x4ea937df // cmgt v31.4s, v30.4s, v9.4s
+	WORD $0x6e651f1f // bsl v31.16b, v24.16b, v5.16b
+	WORD $0x4ebf1ff8 // orr v24.16b, v31.16b, v31.16b
+	WORD $0x4eaa37df // cmgt v31.4s, v30.4s, v10.4s
+	WORD $0x6e651f3f // bsl v31.16b, v25.16b, v5.16b
+	WORD $0x4ebf1ff9 // orr v25.16b, v31.16b, v31.16b
+	WORD $0x4eab37df // cmgt v31.4s, v30.4s, v11.4s
+	WORD $0x6e651f5f // bsl v31.16b, v26.16b, v5.16b
+	WORD $0x4ebf1ffa // orr v26.16b, v31.16b, v31.16b
+	WORD $0x4eac37df // cmgt v31.4s, v30.4s, v12.4s
+	WORD $0x6e651f7f // bsl v31.16b, v27.16b, v5.16b
+	WORD $0x4ebf1ffb // orr v27.16b, v31.16b, v31.16b
+	WORD $0x4ead37df // cmgt v31.4s, v30.4s, v13.4s
+	WORD $0x6e651f9f // bsl v31.16b, v28.16b, v5.16b
+	WORD $0x4ebf1ffc // orr v28.16b, v31.16b, v31.16b
+	WORD $0x4eae37df // cmgt v31.4s, v30.4s, v14.4s
+	WORD $0x6e651fbf // bsl v31.16b, v29.16b, v5.16b
+	WORD $0x4ebf1ffd // orr v29.16b, v31.16b, v31.16b
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800196 // str q22, [x12, #0]
+	WORD $0x3d800597 // str q23, [x12, #16]
+	WORD $0x3d800998 // str q24, [x12, #32]
+	WORD $0x3d800d99 // str q25, [x12, #48]
+	WORD $0x3d80119a // str q26, [x12, #64]
+	WORD $0x3d80159b // str q27, [x12, #80]
+	WORD $0x3d80199c // str q28, [x12, #96]
+	WORD $0x3d801d9d // str q29, [x12, #112]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
 	BLT query2
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT page1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d807c00 // str q0, [x0, #496]
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d808801 // str q1, [x0, #544]
+	WORD $0x3d809401 // str q1, [x0, #592]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0x3d809801 // str q1, [x0, #608]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809001 // str q1, [x0, #576]
+	WORD $0x3d809c01 // str q1, [x0, #624]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x3d80a001 // str q1, [x0, #640]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x3d80a401 // str q1, [x0, #656]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x3d80a801 // str q1, [x0, #672]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80ac01 // str q1, [x0, #688]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf9014003 // str x3, [x0, #640]
+	WORD $0xf9016003 // str x3, [x0, #704]
 	WORD $0xd2800003 // movz x3, #0
 
 softmax4:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0x3dc07806 // ldr q6, [x0, #480]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
-	WORD $0x3dc0780b // ldr q11, [x0, #480]
-	WORD $0x3dc0780c // ldr q12, [x0, #480]
-	WORD $0x3dc0780d // ldr q13, [x0, #480]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
+	WORD $0x4ea51ca7 // orr v7.16b, v5.16b, v5.16b
+	WORD $0x4ea51ca8 // orr v8.16b, v5.16b, v5.16b
+	WORD $0x4ea51ca9 // orr v9.16b, v5.16b, v5.16b
+	WORD $0x4ea51caa // orr v10.16b, v5.16b, v5.16b
+	WORD $0x4ea51cab // orr v11.16b, v5.16b, v5.16b
+	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
+	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
+	WORD $0xd2800005 // movz x5, #0
 
 chunk5:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc0010e // ldr q14, [x8, #0]
 	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
 	WORD $0x3dc0050e // ldr q14, [x8, #16]
@@ -366,8 +408,8 @@ chunk5:
 	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT chunk5
 	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
@@ -381,14 +423,6 @@ chunk5:
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803c07 // str q7, [x0, #240]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d804c07 // str q7, [x0, #304]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d805007 // str q7, [x0, #320]
@@ -396,12 +430,20 @@ chunk5:
 	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0xd2800005 // movz x5, #0
 
 chunk6:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc00107 // ldr q7, [x8, #0]
 	WORD $0x3dc00508 // ldr q8, [x8, #16]
 	WORD $0x3dc00909 // ldr q9, [x8, #32]
@@ -411,84 +453,84 @@ chunk6:
 	WORD $0x3dc0190d // ldr q13, [x8, #96]
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
 	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
 	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
 	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
 	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
 	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
 	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc06c0b // ldr q11, [x0, #432]
-	WORD $0x3dc07c0c // ldr q12, [x0, #496]
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
 	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0700c // ldr q12, [x0, #448]
-	WORD $0x3dc07c0d // ldr q13, [x0, #496]
+	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x3dc0880d // ldr q13, [x0, #544]
 	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0740d // ldr q13, [x0, #464]
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x3dc0840d // ldr q13, [x0, #528]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
 	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0580e // ldr q14, [x0, #352]
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc08410 // ldr q16, [x0, #528]
+	WORD $0x3dc09010 // ldr q16, [x0, #576]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc08411 // ldr q17, [x0, #528]
+	WORD $0x3dc09011 // ldr q17, [x0, #576]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc08412 // ldr q18, [x0, #528]
+	WORD $0x3dc09012 // ldr q18, [x0, #576]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc08413 // ldr q19, [x0, #528]
+	WORD $0x3dc09013 // ldr q19, [x0, #576]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc08414 // ldr q20, [x0, #528]
+	WORD $0x3dc09014 // ldr q20, [x0, #576]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc08415 // ldr q21, [x0, #528]
+	WORD $0x3dc09015 // ldr q21, [x0, #576]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc08416 // ldr q22, [x0, #528]
+	WORD $0x3dc09016 // ldr q22, [x0, #576]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc08417 // ldr q23, [x0, #528]
+	WORD $0x3dc09017 // ldr q23, [x0, #576]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
 	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
@@ -498,157 +540,157 @@ chunk6:
 	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
 	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
 	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0881f // ldr q31, [x0, #544]
+	WORD $0x3dc0941f // ldr q31, [x0, #592]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc08c1f // ldr q31, [x0, #560]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc08817 // ldr q23, [x0, #544]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc08c17 // ldr q23, [x0, #560]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc08817 // ldr q23, [x0, #544]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc08c17 // ldr q23, [x0, #560]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc08817 // ldr q23, [x0, #544]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc08c17 // ldr q23, [x0, #560]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc08817 // ldr q23, [x0, #544]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc08c17 // ldr q23, [x0, #560]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc08817 // ldr q23, [x0, #544]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc08c17 // ldr q23, [x0, #560]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc08817 // ldr q23, [x0, #544]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc08c17 // ldr q23, [x0, #560]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc08817 // ldr q23, [x0, #544]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc08c17 // ldr q23, [x0, #560]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x3dc09018 // ldr q24, [x0, #576]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc09418 // ldr q24, [x0, #592]
-	WORD $0x3dc09019 // ldr q25, [x0, #576]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc09419 // ldr q25, [x0, #592]
-	WORD $0x3dc0901a // ldr q26, [x0, #576]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0941a // ldr q26, [x0, #592]
-	WORD $0x3dc0901b // ldr q27, [x0, #576]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0941b // ldr q27, [x0, #592]
-	WORD $0x3dc0901c // ldr q28, [x0, #576]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0941c // ldr q28, [x0, #592]
-	WORD $0x3dc0901d // ldr q29, [x0, #576]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0941d // ldr q29, [x0, #592]
-	WORD $0x3dc0901e // ldr q30, [x0, #576]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0941e // ldr q30, [x0, #592]
-	WORD $0x3dc0901f // ldr q31, [x0, #576]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc0981f // ldr q31, [x0, #608]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc09417 // ldr q23, [x0, #592]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc09818 // ldr q24, [x0, #608]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc09819 // ldr q25, [x0, #608]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0981a // ldr q26, [x0, #608]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0981b // ldr q27, [x0, #608]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0981c // ldr q28, [x0, #608]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0981d // ldr q29, [x0, #608]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc09c1e // ldr q30, [x0, #624]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc09c1f // ldr q31, [x0, #624]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc09417 // ldr q23, [x0, #592]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc09417 // ldr q23, [x0, #592]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc09417 // ldr q23, [x0, #592]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc09417 // ldr q23, [x0, #592]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc09417 // ldr q23, [x0, #592]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc09417 // ldr q23, [x0, #592]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
 	WORD $0x3dc09c18 // ldr q24, [x0, #624]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0a018 // ldr q24, [x0, #640]
 	WORD $0x3dc09c19 // ldr q25, [x0, #624]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0a019 // ldr q25, [x0, #640]
 	WORD $0x3dc09c1a // ldr q26, [x0, #624]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0a01a // ldr q26, [x0, #640]
 	WORD $0x3dc09c1b // ldr q27, [x0, #624]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0a01b // ldr q27, [x0, #640]
 	WORD $0x3dc09c1c // ldr q28, [x0, #624]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0a01c // ldr q28, [x0, #640]
+	WORD $0x3dc09c1d // ldr q29, [x0, #624]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0a01d // ldr q29, [x0, #640]
+	WORD $0x3dc09c1e // ldr q30, [x0, #624]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0a01e // ldr q30, [x0, #640]
+	WORD $0x3dc09c1f // ldr q31, [x0, #624]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0a418 // ldr q24, [x0, #656]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0a419 // ldr q25, [x0, #656]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0a41a // ldr q26, [x0, #656]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0a41b // ldr q27, [x0, #656]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0a41c // ldr q28, [x0, #656]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0a41d // ldr q29, [x0, #656]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0a81e // ldr q30, [x0, #672]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0a818 // ldr q24, [x0, #672]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0a819 // ldr q25, [x0, #672]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0a81a // ldr q26, [x0, #672]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0a81b // ldr q27, [x0, #672]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0a81c // ldr q28, [x0, #672]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
+	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
 	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
 	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
 	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
 	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
 	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
 	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
 	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
 	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
 	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
@@ -666,37 +708,37 @@ chunk6:
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc05c0f // ldr q15, [x0, #368]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0640f // ldr q15, [x0, #400]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0680f // ldr q15, [x0, #416]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
 	WORD $0x3dc06c0f // ldr q15, [x0, #432]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e671c90 // bsl v16.16b, v4.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x3dc0700f // ldr q15, [x0, #448]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6e1c90 // bsl v16.16b, v4.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x3dc0740f // ldr q15, [x0, #464]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e681c90 // bsl v16.16b, v4.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e691c90 // bsl v16.16b, v4.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6a1c90 // bsl v16.16b, v4.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6b1c90 // bsl v16.16b, v4.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6c1c90 // bsl v16.16b, v4.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0580f // ldr q15, [x0, #352]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc0680f // ldr q15, [x0, #416]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6d1c90 // bsl v16.16b, v4.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
 	WORD $0x3d800107 // str q7, [x8, #0]
 	WORD $0x3d80050e // str q14, [x8, #16]
@@ -706,45 +748,45 @@ chunk6:
 	WORD $0x3d80150b // str q11, [x8, #80]
 	WORD $0x3d80190c // str q12, [x8, #96]
 	WORD $0x3d801d0d // str q13, [x8, #112]
-	WORD $0x3dc03c0f // ldr q15, [x0, #240]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d803c0f // str q15, [x0, #240]
-	WORD $0x3dc04007 // ldr q7, [x0, #256]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d804007 // str q7, [x0, #256]
-	WORD $0x3dc04407 // ldr q7, [x0, #272]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d804407 // str q7, [x0, #272]
-	WORD $0x3dc03807 // ldr q7, [x0, #224]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d803807 // str q7, [x0, #224]
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
+	WORD $0x3d804c0f // str q15, [x0, #304]
 	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x3dc04807 // ldr q7, [x0, #288]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT chunk6
-	WORD $0x3dc03c07 // ldr q7, [x0, #240]
-	WORD $0x3dc04c08 // ldr q8, [x0, #304]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x3dc05c08 // ldr q8, [x0, #368]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc04008 // ldr q8, [x0, #256]
-	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc04409 // ldr q9, [x0, #272]
-	WORD $0x3dc0540a // ldr q10, [x0, #336]
+	WORD $0x3dc05409 // ldr q9, [x0, #336]
+	WORD $0x3dc0640a // ldr q10, [x0, #400]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc03809 // ldr q9, [x0, #224]
-	WORD $0x3dc0480a // ldr q10, [x0, #288]
+	WORD $0x3dc04809 // ldr q9, [x0, #288]
+	WORD $0x3dc0580a // ldr q10, [x0, #352]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -752,38 +794,39 @@ chunk6:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xf9414005 // ldr x5, [x0, #640]
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9416005 // ldr x5, [x0, #704]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xbd040086 // str s6, [x4, #1024]
-	WORD $0xbd040487 // str s7, [x4, #1028]
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0xeb04007f // cmp x3, x4
+	WORD $0xeb06007f // cmp x3, x6
 	BLT softmax4
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9014803 // str x3, [x0, #656]
+	WORD $0xf9016803 // str x3, [x0, #720]
 	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf9015003 // str x3, [x0, #672]
+	WORD $0xf9017003 // str x3, [x0, #736]
 	WORD $0xd2800003 // movz x3, #0
 
 channel7:
-	WORD $0xf9415004 // ldr x4, [x0, #672]
+	WORD $0xf9417004 // ldr x4, [x0, #736]
 	WORD $0x9b047c64 // mul x4, x3, x4
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9414805 // ldr x5, [x0, #656]
+	WORD $0xf9416805 // ldr x5, [x0, #720]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c65 // mul x5, x3, x1
-	WORD $0xf9414007 // ldr x7, [x0, #640]
-	WORD $0x8b0500e5 // add x5, x7, x5
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9416008 // ldr x8, [x0, #704]
+	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0xd2800008 // movz x8, #0
 
 query8:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406009 // ldr x9, [x0, #192]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940800a // ldr x10, [x0, #256]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -926,20 +969,21 @@ offset10:
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT offset10
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb06015f // cmp x10, x6
+	WORD $0xeb07015f // cmp x10, x7
 	BLT past9
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x3d801104 // str q4, [x8, #64]
-	WORD $0x3d801505 // str q5, [x8, #80]
-	WORD $0x3d801906 // str q6, [x8, #96]
-	WORD $0x3d801d07 // str q7, [x8, #112]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800d23 // str q3, [x9, #48]
+	WORD $0x3d801124 // str q4, [x9, #64]
+	WORD $0x3d801525 // str q5, [x9, #80]
+	WORD $0x3d801926 // str q6, [x9, #96]
+	WORD $0x3d801d27 // str q7, [x9, #112]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb06011f // cmp x8, x6
 	BLT query8
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf9404804 // ldr x4, [x0, #144]
@@ -958,6 +1002,12 @@ TEXT ·attend_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x91014001 // add x1, x0, #80
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d802c01 // str q1, [x0, #176]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
 	WORD $0x3d803000 // str q0, [x0, #192]
 	WORD $0xd2800081 // movz x1, #4
@@ -965,31 +1015,31 @@ TEXT ·attend_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x3d803400 // str q0, [x0, #208]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf900b002 // str x2, [x0, #352]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xf9004803 // str x3, [x0, #144]
 	WORD $0xf9404803 // ldr x3, [x0, #144]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf900b803 // str x3, [x0, #368]
 	WORD $0xf9400003 // ldr x3, [x0, #0]
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xd2800101 // movz x1, #8
@@ -1002,60 +1052,83 @@ TEXT ·attend_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2840001 // movz x1, #8192
 	WORD $0x8b010006 // add x6, x0, x1
-	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf900c806 // str x6, [x0, #400]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0xf9005006 // str x6, [x0, #160]
 	WORD $0xf9405006 // ldr x6, [x0, #160]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9008806 // str x6, [x0, #272]
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0xd2800008 // movz x8, #0
 
 page1:
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x4e040d02 // dup v2.4s, w8
-	WORD $0x3dc03003 // ldr q3, [x0, #192]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3dc03403 // ldr q3, [x0, #208]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d805c03 // str q3, [x0, #368]
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x4e040d22 // dup v2.4s, w9
+	WORD $0x3dc02c03 // ldr q3, [x0, #176]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d805404 // str q4, [x0, #336]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806004 // str q4, [x0, #384]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806804 // str q4, [x0, #416]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806c04 // str q4, [x0, #432]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3dc03004 // ldr q4, [x0, #192]
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x3d807804 // str q4, [x0, #480]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d807c04 // str q4, [x0, #496]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d808004 // str q4, [x0, #512]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d808404 // str q4, [x0, #528]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc04805 // ldr q5, [x0, #288]
 	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
 	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0xb9800108 // ldrsw x8, [x8, #0]
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0xb9800129 // ldrsw x9, [x9, #0]
+	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0x9b0a7d29 // mul x9, x9, x10
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405809 // ldr x9, [x0, #176]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940780a // ldr x10, [x0, #240]
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0xf940b00a // ldr x10, [x0, #352]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940c80b // ldr x11, [x0, #400]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 
 query2:
-	WORD $0xd2811001 // movz x1, #2176
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b006c // add x12, x3, x11
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
@@ -1077,7 +1150,7 @@ query2:
 depth3:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e010e // add x14, x8, x14
+	WORD $0x8b0e012e // add x14, x9, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0xfd4001d7 // ldr d23, [x14, #0]
 	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
@@ -1107,7 +1180,7 @@ depth3:
 	WORD $0xfd401ddf // ldr d31, [x14, #56]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e38cfee // fmla v14.4s, v31.4s, v24.4s
-	WORD $0x911101e1 // add x1, x15, #1088
+	WORD $0x912101e1 // add x1, x15, #2112
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e38ceef // fmla v15.4s, v23.4s, v24.4s
 	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
@@ -1144,7 +1217,7 @@ depth3:
 	WORD $0xfd403ddf // ldr d31, [x14, #120]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e38cfee // fmla v14.4s, v31.4s, v24.4s
-	WORD $0x911111e1 // add x1, x15, #1092
+	WORD $0x912111e1 // add x1, x15, #2116
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e38ceef // fmla v15.4s, v23.4s, v24.4s
 	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
@@ -1181,7 +1254,7 @@ depth3:
 	WORD $0xfd405ddf // ldr d31, [x14, #184]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e38cfee // fmla v14.4s, v31.4s, v24.4s
-	WORD $0x911121e1 // add x1, x15, #1096
+	WORD $0x912121e1 // add x1, x15, #2120
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e38ceef // fmla v15.4s, v23.4s, v24.4s
 	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
@@ -1218,7 +1291,7 @@ depth3:
 	WORD $0xfd407ddf // ldr d31, [x14, #248]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e38cfee // fmla v14.4s, v31.4s, v24.4s
-	WORD $0x911131e1 // add x1, x15, #1100
+	WORD $0x912131e1 // add x1, x15, #2124
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x4e38ceef // fmla v15.4s, v23.4s, v24.4s
 	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
@@ -1248,132 +1321,200 @@ depth3:
 	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
 	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c00ac // add x12, x5, x12
 	WORD $0x4d40c997 // ld1r {v23.4s}, [x12]
 	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
-	WORD $0x6e611cf8 // bsl v24.16b, v7.16b, v1.16b
+	WORD $0x6e671c38 // bsl v24.16b, v1.16b, v7.16b
 	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x3dc05c18 // ldr q24, [x0, #368]
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d19 // bsl v25.16b, v8.16b, v1.16b
+	WORD $0x6e681c39 // bsl v25.16b, v1.16b, v8.16b
 	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x3dc06018 // ldr q24, [x0, #384]
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
+	WORD $0x6e691c39 // bsl v25.16b, v1.16b, v9.16b
 	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc06418 // ldr q24, [x0, #400]
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
-	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
+	WORD $0x6e6a1c39 // bsl v25.16b, v1.16b, v10.16b
 	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611d78 // bsl v24.16b, v11.16b, v1.16b
-	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e6b1c39 // bsl v25.16b, v1.16b, v11.16b
+	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
 	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e611d98 // bsl v24.16b, v12.16b, v1.16b
+	WORD $0x6e6c1c38 // bsl v24.16b, v1.16b, v12.16b
 	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
 	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e611db8 // bsl v24.16b, v13.16b, v1.16b
+	WORD $0x6e6d1c38 // bsl v24.16b, v1.16b, v13.16b
 	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
 	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e611dd8 // bsl v24.16b, v14.16b, v1.16b
+	WORD $0x6e6e1c38 // bsl v24.16b, v1.16b, v14.16b
 	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
 	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
+	WORD $0x6e6f1c38 // bsl v24.16b, v1.16b, v15.16b
+	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e701c39 // bsl v25.16b, v1.16b, v16.16b
+	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e711c39 // bsl v25.16b, v1.16b, v17.16b
+	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e721c39 // bsl v25.16b, v1.16b, v18.16b
+	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e731c39 // bsl v25.16b, v1.16b, v19.16b
+	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e741c38 // bsl v24.16b, v1.16b, v20.16b
+	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e751c38 // bsl v24.16b, v1.16b, v21.16b
+	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e761c38 // bsl v24.16b, v1.16b, v22.16b
+	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
+	WORD $0x4d40c997 // ld1r {v23.4s}, [x12]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e611cf8 // bsl v24.16b, v7.16b, v1.16b
+	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
+	WORD $0x3dc05018 // ldr q24, [x0, #320]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d19 // bsl v25.16b, v8.16b, v1.16b
+	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
+	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
+	WORD $0x3dc06018 // ldr q24, [x0, #384]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
+	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
+	WORD $0x3dc06818 // ldr q24, [x0, #416]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d79 // bsl v25.16b, v11.16b, v1.16b
+	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
+	WORD $0x3dc06c18 // ldr q24, [x0, #432]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d99 // bsl v25.16b, v12.16b, v1.16b
+	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611db9 // bsl v25.16b, v13.16b, v1.16b
+	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611dd9 // bsl v25.16b, v14.16b, v1.16b
+	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
+	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
 	WORD $0x6e611df8 // bsl v24.16b, v15.16b, v1.16b
 	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x3dc05c18 // ldr q24, [x0, #368]
+	WORD $0x3dc05018 // ldr q24, [x0, #320]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e19 // bsl v25.16b, v16.16b, v1.16b
 	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x3dc06018 // ldr q24, [x0, #384]
+	WORD $0x3dc05418 // ldr q24, [x0, #336]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e39 // bsl v25.16b, v17.16b, v1.16b
 	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc06418 // ldr q24, [x0, #400]
+	WORD $0x3dc06018 // ldr q24, [x0, #384]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e59 // bsl v25.16b, v18.16b, v1.16b
 	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
-	WORD $0x6e611e78 // bsl v24.16b, v19.16b, v1.16b
-	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
-	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
-	WORD $0x6e611e98 // bsl v24.16b, v20.16b, v1.16b
-	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
-	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
-	WORD $0x6e611eb8 // bsl v24.16b, v21.16b, v1.16b
-	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
-	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
-	WORD $0x6e611ed8 // bsl v24.16b, v22.16b, v1.16b
-	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3d800167 // str q7, [x11, #0]
-	WORD $0x3d800568 // str q8, [x11, #16]
-	WORD $0x3d800969 // str q9, [x11, #32]
-	WORD $0x3d800d6a // str q10, [x11, #48]
-	WORD $0x3d80116b // str q11, [x11, #64]
-	WORD $0x3d80156c // str q12, [x11, #80]
-	WORD $0x3d80196d // str q13, [x11, #96]
-	WORD $0x3d801d6e // str q14, [x11, #112]
-	WORD $0x3d81116f // str q15, [x11, #1088]
-	WORD $0x3d811570 // str q16, [x11, #1104]
-	WORD $0x3d811971 // str q17, [x11, #1120]
-	WORD $0x3d811d72 // str q18, [x11, #1136]
-	WORD $0x3d812173 // str q19, [x11, #1152]
-	WORD $0x3d812574 // str q20, [x11, #1168]
-	WORD $0x3d812975 // str q21, [x11, #1184]
-	WORD $0x3d812d76 // str q22, [x11, #1200]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xf940880b // ldr x11, [x0, #272]
-	WORD $0xeb0b015f // cmp x10, x11
+	WORD $0x3dc06818 // ldr q24, [x0, #416]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e79 // bsl v25.16b, v19.16b, v1.16b
+	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
+	WORD $0x3dc06c18 // ldr q24, [x0, #432]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e99 // bsl v25.16b, v20.16b, v1.16b
+	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611eb9 // bsl v25.16b, v21.16b, v1.16b
+	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611ed9 // bsl v25.16b, v22.16b, v1.16b
+	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
+	WORD $0xd2811001 // movz x1, #2176
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800187 // str q7, [x12, #0]
+	WORD $0x3d800588 // str q8, [x12, #16]
+	WORD $0x3d800989 // str q9, [x12, #32]
+	WORD $0x3d800d8a // str q10, [x12, #48]
+	WORD $0x3d80118b // str q11, [x12, #64]
+	WORD $0x3d80158c // str q12, [x12, #80]
+	WORD $0x3d80198d // str q13, [x12, #96]
+	WORD $0x3d801d8e // str q14, [x12, #112]
+	WORD $0x3d81118f // str q15, [x12, #1088]
+	WORD $0x3d811590 // str q16, [x12, #1104]
+	WORD $0x3d811991 // str q17, [x12, #1120]
+	WORD $0x3d811d92 // str q18, [x12, #1136]
+	WORD $0x3d812193 // str q19, [x12, #1152]
+	WORD $0x3d812594 // str q20, [x12, #1168]
+	WORD $0x3d812995 // str q21, [x12, #1184]
+	WORD $0x3d812d96 // str q22, [x12, #1200]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
 	BLT query2
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb07011f // cmp x8, x7
 	BLT page1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x3d80c800 // str q0, [x0, #800]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x3d80cc00 // str q0, [x0, #816]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0x3d80d000 // str q0, [x0, #832]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0x3d80d402 // str q2, [x0, #848]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x3d80d802 // str q2, [x0, #864]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x3d80dc02 // str q2, [x0, #880]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x3d80e002 // str q2, [x0, #896]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x3d80e402 // str q2, [x0, #912]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x3d80e802 // str q2, [x0, #928]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x3d80ec02 // str q2, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
@@ -1385,14 +1526,14 @@ depth3:
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf901a003 // str x3, [x0, #832]
+	WORD $0xf901e003 // str x3, [x0, #960]
 	WORD $0xd2800003 // movz x3, #0
 
 softmax4:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
-	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0xf940c805 // ldr x5, [x0, #400]
+	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
@@ -1401,12 +1542,12 @@ softmax4:
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800005 // movz x5, #0
 
 chunk5:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc0010e // ldr q14, [x8, #0]
 	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
 	WORD $0x3dc0050e // ldr q14, [x8, #16]
@@ -1423,8 +1564,8 @@ chunk5:
 	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT chunk5
 	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
@@ -1438,27 +1579,27 @@ chunk5:
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0xd2800005 // movz x5, #0
 
 chunk6:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x9b017ca8 // mul x8, x5, x1
+	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc00107 // ldr q7, [x8, #0]
 	WORD $0x3dc00508 // ldr q8, [x8, #16]
 	WORD $0x3dc00909 // ldr q9, [x8, #32]
@@ -1468,84 +1609,84 @@ chunk6:
 	WORD $0x3dc0190d // ldr q13, [x8, #96]
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
 	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x3dc0c809 // ldr q9, [x0, #800]
 	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
 	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
 	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0c80c // ldr q12, [x0, #800]
 	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc0c00c // ldr q12, [x0, #768]
+	WORD $0x3dc0c80d // ldr q13, [x0, #800]
 	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0a40d // ldr q13, [x0, #656]
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0c40d // ldr q13, [x0, #784]
+	WORD $0x3dc0c80e // ldr q14, [x0, #800]
 	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
+	WORD $0x3dc0d010 // ldr q16, [x0, #832]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x3dc0d011 // ldr q17, [x0, #832]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0b012 // ldr q18, [x0, #704]
+	WORD $0x3dc0d012 // ldr q18, [x0, #832]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0b013 // ldr q19, [x0, #704]
+	WORD $0x3dc0d013 // ldr q19, [x0, #832]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0b014 // ldr q20, [x0, #704]
+	WORD $0x3dc0d014 // ldr q20, [x0, #832]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0b015 // ldr q21, [x0, #704]
+	WORD $0x3dc0d015 // ldr q21, [x0, #832]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0b016 // ldr q22, [x0, #704]
+	WORD $0x3dc0d016 // ldr q22, [x0, #832]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
 	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
@@ -1555,109 +1696,109 @@ chunk6:
 	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
 	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
 	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0b41f // ldr q31, [x0, #720]
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0c019 // ldr q25, [x0, #768]
-	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0c01a // ldr q26, [x0, #768]
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
-	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0c01c // ldr q28, [x0, #768]
-	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0c01d // ldr q29, [x0, #768]
-	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0c01e // ldr q30, [x0, #768]
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0c41f // ldr q31, [x0, #784]
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0c418 // ldr q24, [x0, #784]
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0c419 // ldr q25, [x0, #784]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0c41b // ldr q27, [x0, #784]
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0c41c // ldr q28, [x0, #784]
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0c41d // ldr q29, [x0, #784]
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0c81e // ldr q30, [x0, #800]
+	WORD $0x3dc0e81e // ldr q30, [x0, #928]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0c819 // ldr q25, [x0, #800]
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0c81a // ldr q26, [x0, #800]
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0c81b // ldr q27, [x0, #800]
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0c81c // ldr q28, [x0, #800]
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
+	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
+	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
 	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
@@ -1723,35 +1864,35 @@ chunk6:
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
@@ -1763,45 +1904,45 @@ chunk6:
 	WORD $0x3d80150b // str q11, [x8, #80]
 	WORD $0x3d80190c // str q12, [x8, #96]
 	WORD $0x3d801d0d // str q13, [x8, #112]
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d806c0f // str q15, [x0, #432]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x3d808c0f // str q15, [x0, #560]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT chunk6
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc0a40a // ldr q10, [x0, #656]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -1809,38 +1950,40 @@ chunk6:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xf941a005 // ldr x5, [x0, #832]
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf941e005 // ldr x5, [x0, #960]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xbd040086 // str s6, [x4, #1024]
-	WORD $0xbd040487 // str s7, [x4, #1028]
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf9405004 // ldr x4, [x0, #160]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax4
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf901a803 // str x3, [x0, #848]
+	WORD $0xf901e803 // str x3, [x0, #976]
 	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf901b003 // str x3, [x0, #864]
+	WORD $0xf901f003 // str x3, [x0, #992]
 	WORD $0xd2800003 // movz x3, #0
 
 channel7:
-	WORD $0xf941b004 // ldr x4, [x0, #864]
+	WORD $0xf941f004 // ldr x4, [x0, #992]
 	WORD $0x9b047c64 // mul x4, x3, x4
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf941a805 // ldr x5, [x0, #848]
+	WORD $0xf941e805 // ldr x5, [x0, #976]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c65 // mul x5, x3, x1
-	WORD $0xf941a007 // ldr x7, [x0, #832]
-	WORD $0x8b0500e5 // add x5, x7, x5
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf941e008 // ldr x8, [x0, #960]
+	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0xd2800008 // movz x8, #0
 
 query8:
 	WORD $0xd2811001 // movz x1, #2176
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407809 // ldr x9, [x0, #240]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940c80a // ldr x10, [x0, #400]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2031,28 +2174,29 @@ offset10:
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT offset10
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb06015f // cmp x10, x6
+	WORD $0xeb07015f // cmp x10, x7
 	BLT past9
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x3d801104 // str q4, [x8, #64]
-	WORD $0x3d801505 // str q5, [x8, #80]
-	WORD $0x3d801906 // str q6, [x8, #96]
-	WORD $0x3d801d07 // str q7, [x8, #112]
-	WORD $0x3d811108 // str q8, [x8, #1088]
-	WORD $0x3d811509 // str q9, [x8, #1104]
-	WORD $0x3d81190a // str q10, [x8, #1120]
-	WORD $0x3d811d0b // str q11, [x8, #1136]
-	WORD $0x3d81210c // str q12, [x8, #1152]
-	WORD $0x3d81250d // str q13, [x8, #1168]
-	WORD $0x3d81290e // str q14, [x8, #1184]
-	WORD $0x3d812d0f // str q15, [x8, #1200]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800d23 // str q3, [x9, #48]
+	WORD $0x3d801124 // str q4, [x9, #64]
+	WORD $0x3d801525 // str q5, [x9, #80]
+	WORD $0x3d801926 // str q6, [x9, #96]
+	WORD $0x3d801d27 // str q7, [x9, #112]
+	WORD $0x3d821128 // str q8, [x9, #2112]
+	WORD $0x3d821529 // str q9, [x9, #2128]
+	WORD $0x3d82192a // str q10, [x9, #2144]
+	WORD $0x3d821d2b // str q11, [x9, #2160]
+	WORD $0x3d82212c // str q12, [x9, #2176]
+	WORD $0x3d82252d // str q13, [x9, #2192]
+	WORD $0x3d82292e // str q14, [x9, #2208]
+	WORD $0x3d822d2f // str q15, [x9, #2224]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb06011f // cmp x8, x6
 	BLT query8
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf9404804 // ldr x4, [x0, #144]
@@ -2071,102 +2215,110 @@ TEXT ·attend_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x91014001 // add x1, x0, #80
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d804401 // str q1, [x0, #272]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xf9005802 // str x2, [x0, #176]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9404802 // ldr x2, [x0, #144]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9006002 // str x2, [x0, #192]
-	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9004803 // str x3, [x0, #144]
 	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0xf9400405 // ldr x5, [x0, #8]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2840001 // movz x1, #8192
-	WORD $0x8b010005 // add x5, x0, x1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9005005 // str x5, [x0, #160]
-	WORD $0xf9405005 // ldr x5, [x0, #160]
-	WORD $0x910008a5 // add x5, x5, #2
-	WORD $0xd2955566 // movz x6, #43691
-	WORD $0xf2b55546 // movk x6, #43690, lsl #16
-	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0x8b010006 // add x6, x0, x1
+	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xf9005006 // str x6, [x0, #160]
+	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0x910008c6 // add x6, x6, #2
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
 	WORD $0xd2800421 // movz x1, #33
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9007007 // str x7, [x0, #224]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9007008 // str x8, [x0, #224]
 
 page1:
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x4e040ce6 // dup v6.4s, w7
-	WORD $0x4ea68406 // add v6.4s, v0.4s, v6.4s
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x4e040d05 // dup v5.4s, w8
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
-	WORD $0xf9406008 // ldr x8, [x0, #192]
-	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xb9800108 // ldrsw x8, [x8, #0]
+	WORD $0xf9406009 // ldr x9, [x0, #192]
+	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9007807 // str x7, [x0, #240]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9405809 // ldr x9, [x0, #176]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf9007808 // str x8, [x0, #240]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9008007 // str x7, [x0, #256]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf9008008 // str x8, [x0, #256]
+	WORD $0xd2800008 // movz x8, #0
 
 key2:
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x4e040d07 // dup v7.4s, w8
-	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x4ea184e8 // add v8.4s, v7.4s, v1.4s
-	WORD $0x4ea284e9 // add v9.4s, v7.4s, v2.4s
-	WORD $0x4ea384ea // add v10.4s, v7.4s, v3.4s
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x4e040d27 // dup v7.4s, w9
+	WORD $0x4ea784c8 // add v8.4s, v6.4s, v7.4s
+	WORD $0x4ea08509 // add v9.4s, v8.4s, v0.4s
+	WORD $0x4ea1850a // add v10.4s, v8.4s, v1.4s
+	WORD $0x4ea2850b // add v11.4s, v8.4s, v2.4s
+	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
+	WORD $0x4ea084ec // add v12.4s, v7.4s, v0.4s
+	WORD $0x4ea184ed // add v13.4s, v7.4s, v1.4s
+	WORD $0x4ea284ee // add v14.4s, v7.4s, v2.4s
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407809 // ldr x9, [x0, #240]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940800a // ldr x10, [x0, #256]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940780a // ldr x10, [x0, #240]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940800b // ldr x11, [x0, #256]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 
 query3:
-	WORD $0xd2819801 // movz x1, #3264
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004c // add x12, x2, x11
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x6f00e411 // movi v17.2d, #0
@@ -2175,250 +2327,301 @@ query3:
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0xd280000d // movz x13, #0
 
 depth4:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e010e // add x14, x8, x14
+	WORD $0x8b0e012e // add x14, x9, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001d7 // ldr d23, [x14, #0]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd4001db // ldr d27, [x14, #0]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9f8 // ld1r {v24.4s}, [x15]
-	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0xfd4005d9 // ldr d25, [x14, #8]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e38cf2c // fmla v12.4s, v25.4s, v24.4s
-	WORD $0xfd4009da // ldr d26, [x14, #16]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0x4e38cf4d // fmla v13.4s, v26.4s, v24.4s
-	WORD $0xfd400ddb // ldr d27, [x14, #24]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x4e38cf6e // fmla v14.4s, v27.4s, v24.4s
-	WORD $0x911101e1 // add x1, x15, #1088
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38ceef // fmla v15.4s, v23.4s, v24.4s
-	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
-	WORD $0x4e38cf51 // fmla v17.4s, v26.4s, v24.4s
-	WORD $0x4e38cf72 // fmla v18.4s, v27.4s, v24.4s
-	WORD $0x912201e1 // add x1, x15, #2176
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38cef3 // fmla v19.4s, v23.4s, v24.4s
-	WORD $0x4e38cf34 // fmla v20.4s, v25.4s, v24.4s
-	WORD $0x4e38cf55 // fmla v21.4s, v26.4s, v24.4s
-	WORD $0x4e38cf76 // fmla v22.4s, v27.4s, v24.4s
+	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4005dd // ldr d29, [x14, #8]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4009de // ldr d30, [x14, #16]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd400ddf // ldr d31, [x14, #24]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
 	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021d7 // ldr d23, [x14, #64]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd4021db // ldr d27, [x14, #64]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0xfd4025d9 // ldr d25, [x14, #72]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e38cf2c // fmla v12.4s, v25.4s, v24.4s
-	WORD $0xfd4029da // ldr d26, [x14, #80]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0x4e38cf4d // fmla v13.4s, v26.4s, v24.4s
-	WORD $0xfd402ddb // ldr d27, [x14, #88]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x4e38cf6e // fmla v14.4s, v27.4s, v24.4s
-	WORD $0x911111e1 // add x1, x15, #1092
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38ceef // fmla v15.4s, v23.4s, v24.4s
-	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
-	WORD $0x4e38cf51 // fmla v17.4s, v26.4s, v24.4s
-	WORD $0x4e38cf72 // fmla v18.4s, v27.4s, v24.4s
-	WORD $0x912211e1 // add x1, x15, #2180
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38cef3 // fmla v19.4s, v23.4s, v24.4s
-	WORD $0x4e38cf34 // fmla v20.4s, v25.4s, v24.4s
-	WORD $0x4e38cf55 // fmla v21.4s, v26.4s, v24.4s
-	WORD $0x4e38cf76 // fmla v22.4s, v27.4s, v24.4s
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4025dd // ldr d29, [x14, #72]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4029de // ldr d30, [x14, #80]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd402ddf // ldr d31, [x14, #88]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
 	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0xfd4041d7 // ldr d23, [x14, #128]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd4041db // ldr d27, [x14, #128]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0xfd4045d9 // ldr d25, [x14, #136]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e38cf2c // fmla v12.4s, v25.4s, v24.4s
-	WORD $0xfd4049da // ldr d26, [x14, #144]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0x4e38cf4d // fmla v13.4s, v26.4s, v24.4s
-	WORD $0xfd404ddb // ldr d27, [x14, #152]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x4e38cf6e // fmla v14.4s, v27.4s, v24.4s
-	WORD $0x911121e1 // add x1, x15, #1096
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38ceef // fmla v15.4s, v23.4s, v24.4s
-	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
-	WORD $0x4e38cf51 // fmla v17.4s, v26.4s, v24.4s
-	WORD $0x4e38cf72 // fmla v18.4s, v27.4s, v24.4s
-	WORD $0x912221e1 // add x1, x15, #2184
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38cef3 // fmla v19.4s, v23.4s, v24.4s
-	WORD $0x4e38cf34 // fmla v20.4s, v25.4s, v24.4s
-	WORD $0x4e38cf55 // fmla v21.4s, v26.4s, v24.4s
-	WORD $0x4e38cf76 // fmla v22.4s, v27.4s, v24.4s
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4045dd // ldr d29, [x14, #136]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4049de // ldr d30, [x14, #144]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd404ddf // ldr d31, [x14, #152]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
 	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xfd4061d7 // ldr d23, [x14, #192]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38ceeb // fmla v11.4s, v23.4s, v24.4s
-	WORD $0xfd4065d9 // ldr d25, [x14, #200]
-	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
-	WORD $0x4e38cf2c // fmla v12.4s, v25.4s, v24.4s
-	WORD $0xfd4069da // ldr d26, [x14, #208]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0x4e38cf4d // fmla v13.4s, v26.4s, v24.4s
-	WORD $0xfd406ddb // ldr d27, [x14, #216]
+	WORD $0xfd4061db // ldr d27, [x14, #192]
 	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x4e38cf6e // fmla v14.4s, v27.4s, v24.4s
-	WORD $0x911131e1 // add x1, x15, #1100
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38ceef // fmla v15.4s, v23.4s, v24.4s
-	WORD $0x4e38cf30 // fmla v16.4s, v25.4s, v24.4s
-	WORD $0x4e38cf51 // fmla v17.4s, v26.4s, v24.4s
-	WORD $0x4e38cf72 // fmla v18.4s, v27.4s, v24.4s
-	WORD $0x912231e1 // add x1, x15, #2188
-	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
-	WORD $0x4e38cef3 // fmla v19.4s, v23.4s, v24.4s
-	WORD $0x4e38cf34 // fmla v20.4s, v25.4s, v24.4s
-	WORD $0x4e38cf55 // fmla v21.4s, v26.4s, v24.4s
-	WORD $0x4e38cf76 // fmla v22.4s, v27.4s, v24.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4065dd // ldr d29, [x14, #200]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4069de // ldr d30, [x14, #208]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd406ddf // ldr d31, [x14, #216]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0301bf // cmp x13, x3
+	WORD $0xeb0401bf // cmp x13, x4
 	BLT depth4
-	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
-	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
-	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
-	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
-	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
-	WORD $0x6e24deb5 // fmul v21.4s, v21.4s, v4.4s
-	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
+	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
+	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
+	WORD $0x6e23deb5 // fmul v21.4s, v21.4s, v3.4s
+	WORD $0x6e23ded6 // fmul v22.4s, v22.4s, v3.4s
+	WORD $0x6e23def7 // fmul v23.4s, v23.4s, v3.4s
+	WORD $0x6e23df18 // fmul v24.4s, v24.4s, v3.4s
+	WORD $0x6e23df39 // fmul v25.4s, v25.4s, v3.4s
+	WORD $0x6e23df5a // fmul v26.4s, v26.4s, v3.4s
 	WORD $0xd2800181 // movz x1, #12
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c008c // add x12, x4, x12
-	WORD $0x4d40c997 // ld1r {v23.4s}, [x12]
-	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
-	WORD $0x6e651d78 // bsl v24.16b, v11.16b, v5.16b
-	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
-	WORD $0x4ea836f8 // cmgt v24.4s, v23.4s, v8.4s
-	WORD $0x6e651d98 // bsl v24.16b, v12.16b, v5.16b
-	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
-	WORD $0x4ea936f8 // cmgt v24.4s, v23.4s, v9.4s
-	WORD $0x6e651db8 // bsl v24.16b, v13.16b, v5.16b
-	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
-	WORD $0x4eaa36f8 // cmgt v24.4s, v23.4s, v10.4s
-	WORD $0x6e651dd8 // bsl v24.16b, v14.16b, v5.16b
-	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c00ac // add x12, x5, x12
+	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e6f1c9c // bsl v28.16b, v4.16b, v15.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x4eac377c // cmgt v28.4s, v27.4s, v12.4s
+	WORD $0x6e701c9c // bsl v28.16b, v4.16b, v16.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x4ead377c // cmgt v28.4s, v27.4s, v13.4s
+	WORD $0x6e711c9c // bsl v28.16b, v4.16b, v17.16b
+	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
+	WORD $0x4eae377c // cmgt v28.4s, v27.4s, v14.4s
+	WORD $0x6e721c9c // bsl v28.16b, v4.16b, v18.16b
+	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
 	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
-	WORD $0x6e651df8 // bsl v24.16b, v15.16b, v5.16b
-	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x4ea836f8 // cmgt v24.4s, v23.4s, v8.4s
-	WORD $0x6e651e18 // bsl v24.16b, v16.16b, v5.16b
-	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
-	WORD $0x4ea936f8 // cmgt v24.4s, v23.4s, v9.4s
-	WORD $0x6e651e38 // bsl v24.16b, v17.16b, v5.16b
-	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
-	WORD $0x4eaa36f8 // cmgt v24.4s, v23.4s, v10.4s
-	WORD $0x6e651e58 // bsl v24.16b, v18.16b, v5.16b
-	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e731c9c // bsl v28.16b, v4.16b, v19.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x4eac377c // cmgt v28.4s, v27.4s, v12.4s
+	WORD $0x6e741c9c // bsl v28.16b, v4.16b, v20.16b
+	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
+	WORD $0x4ead377c // cmgt v28.4s, v27.4s, v13.4s
+	WORD $0x6e751c9c // bsl v28.16b, v4.16b, v21.16b
+	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
+	WORD $0x4eae377c // cmgt v28.4s, v27.4s, v14.4s
+	WORD $0x6e761c9c // bsl v28.16b, v4.16b, v22.16b
+	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
 	WORD $0x91002181 // add x1, x12, #8
-	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
-	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
-	WORD $0x6e651e78 // bsl v24.16b, v19.16b, v5.16b
-	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
-	WORD $0x4ea836f8 // cmgt v24.4s, v23.4s, v8.4s
-	WORD $0x6e651e98 // bsl v24.16b, v20.16b, v5.16b
-	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
-	WORD $0x4ea936f8 // cmgt v24.4s, v23.4s, v9.4s
-	WORD $0x6e651eb8 // bsl v24.16b, v21.16b, v5.16b
-	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
-	WORD $0x4eaa36f8 // cmgt v24.4s, v23.4s, v10.4s
-	WORD $0x6e651ed8 // bsl v24.16b, v22.16b, v5.16b
-	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3d80016b // str q11, [x11, #0]
-	WORD $0x3d80056c // str q12, [x11, #16]
-	WORD $0x3d80096d // str q13, [x11, #32]
-	WORD $0x3d800d6e // str q14, [x11, #48]
-	WORD $0x3d81116f // str q15, [x11, #1088]
-	WORD $0x3d811570 // str q16, [x11, #1104]
-	WORD $0x3d811971 // str q17, [x11, #1120]
-	WORD $0x3d811d72 // str q18, [x11, #1136]
-	WORD $0x3d822173 // str q19, [x11, #2176]
-	WORD $0x3d822574 // str q20, [x11, #2192]
-	WORD $0x3d822975 // str q21, [x11, #2208]
-	WORD $0x3d822d76 // str q22, [x11, #2224]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e771c9c // bsl v28.16b, v4.16b, v23.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x4eac377c // cmgt v28.4s, v27.4s, v12.4s
+	WORD $0x6e781c9c // bsl v28.16b, v4.16b, v24.16b
+	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
+	WORD $0x4ead377c // cmgt v28.4s, v27.4s, v13.4s
+	WORD $0x6e791c9c // bsl v28.16b, v4.16b, v25.16b
+	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
+	WORD $0x4eae377c // cmgt v28.4s, v27.4s, v14.4s
+	WORD $0x6e7a1c9c // bsl v28.16b, v4.16b, v26.16b
+	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
+	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e641dfc // bsl v28.16b, v15.16b, v4.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e641e1c // bsl v28.16b, v16.16b, v4.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e641e3c // bsl v28.16b, v17.16b, v4.16b
+	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
+	WORD $0x4eab377c // cmgt v28.4s, v27.4s, v11.4s
+	WORD $0x6e641e5c // bsl v28.16b, v18.16b, v4.16b
+	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
+	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e641e7c // bsl v28.16b, v19.16b, v4.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e641e9c // bsl v28.16b, v20.16b, v4.16b
+	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e641ebc // bsl v28.16b, v21.16b, v4.16b
+	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
+	WORD $0x4eab377c // cmgt v28.4s, v27.4s, v11.4s
+	WORD $0x6e641edc // bsl v28.16b, v22.16b, v4.16b
+	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
+	WORD $0x91002181 // add x1, x12, #8
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e641efc // bsl v28.16b, v23.16b, v4.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e641f1c // bsl v28.16b, v24.16b, v4.16b
+	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e641f3c // bsl v28.16b, v25.16b, v4.16b
+	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
+	WORD $0x4eab377c // cmgt v28.4s, v27.4s, v11.4s
+	WORD $0x6e641f5c // bsl v28.16b, v26.16b, v4.16b
+	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
+	WORD $0xd2819801 // movz x1, #3264
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d80018f // str q15, [x12, #0]
+	WORD $0x3d800590 // str q16, [x12, #16]
+	WORD $0x3d800991 // str q17, [x12, #32]
+	WORD $0x3d800d92 // str q18, [x12, #48]
+	WORD $0x3d811193 // str q19, [x12, #1088]
+	WORD $0x3d811594 // str q20, [x12, #1104]
+	WORD $0x3d811995 // str q21, [x12, #1120]
+	WORD $0x3d811d96 // str q22, [x12, #1136]
+	WORD $0x3d822197 // str q23, [x12, #2176]
+	WORD $0x3d822598 // str q24, [x12, #2192]
+	WORD $0x3d822999 // str q25, [x12, #2208]
+	WORD $0x3d822d9a // str q26, [x12, #2224]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
 	BLT query3
-	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT key2
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9007007 // str x7, [x0, #224]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9007008 // str x8, [x0, #224]
+	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xeb07011f // cmp x8, x7
 	BLT page1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x3d809801 // str q1, [x0, #608]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x3d809c01 // str q1, [x0, #624]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x3d80a001 // str q1, [x0, #640]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x3d80a401 // str q1, [x0, #656]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x3d80a801 // str q1, [x0, #672]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x3d80ac01 // str q1, [x0, #688]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x3d80b001 // str q1, [x0, #704]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -2428,29 +2631,29 @@ depth4:
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0xf9401402 // ldr x2, [x0, #40]
-	WORD $0xf9016002 // str x2, [x0, #704]
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0xf9016803 // str x3, [x0, #720]
+	WORD $0xd2800003 // movz x3, #0
 
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	WORD $0x4ea51ca7 // orr v7.16b, v5.16b, v5.16b
-	WORD $0x4ea51ca8 // orr v8.16b, v5.16b, v5.16b
-	WORD $0x4ea51ca9 // orr v9.16b, v5.16b, v5.16b
-	WORD $0x4ea51caa // orr v10.16b, v5.16b, v5.16b
-	WORD $0x4ea51cab // orr v11.16b, v5.16b, v5.16b
-	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
-	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0xd2800005 // movz x5, #0
 
 chunk6:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b017ca8 // mul x8, x5, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc0010e // ldr q14, [x8, #0]
 	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
@@ -2468,8 +2671,8 @@ chunk6:
 	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT chunk6
 	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
@@ -2483,26 +2686,26 @@ chunk6:
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d804c07 // str q7, [x0, #304]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0xd2800005 // movz x5, #0
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b017ca8 // mul x8, x5, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc00107 // ldr q7, [x8, #0]
 	WORD $0x3dc00508 // ldr q8, [x8, #16]
@@ -2513,84 +2716,84 @@ chunk7:
 	WORD $0x3dc0190d // ldr q13, [x8, #96]
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
 	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
 	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
 	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
 	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
 	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
 	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
 	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x3dc08c0d // ldr q13, [x0, #560]
 	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0680e // ldr q14, [x0, #416]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc06c0e // ldr q14, [x0, #432]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc09010 // ldr q16, [x0, #576]
+	WORD $0x3dc09410 // ldr q16, [x0, #592]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc09011 // ldr q17, [x0, #576]
+	WORD $0x3dc09411 // ldr q17, [x0, #592]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc09412 // ldr q18, [x0, #592]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc09013 // ldr q19, [x0, #576]
+	WORD $0x3dc09413 // ldr q19, [x0, #592]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc09014 // ldr q20, [x0, #576]
+	WORD $0x3dc09414 // ldr q20, [x0, #592]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc09015 // ldr q21, [x0, #576]
+	WORD $0x3dc09415 // ldr q21, [x0, #592]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x3dc09416 // ldr q22, [x0, #592]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc09017 // ldr q23, [x0, #576]
+	WORD $0x3dc09417 // ldr q23, [x0, #592]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
 	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
@@ -2600,109 +2803,109 @@ chunk7:
 	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
 	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
 	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0941f // ldr q31, [x0, #592]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc0981f // ldr q31, [x0, #608]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x3dc09c18 // ldr q24, [x0, #624]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0a018 // ldr q24, [x0, #640]
-	WORD $0x3dc09c19 // ldr q25, [x0, #624]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0a019 // ldr q25, [x0, #640]
-	WORD $0x3dc09c1a // ldr q26, [x0, #624]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0a01a // ldr q26, [x0, #640]
-	WORD $0x3dc09c1b // ldr q27, [x0, #624]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0a01b // ldr q27, [x0, #640]
-	WORD $0x3dc09c1c // ldr q28, [x0, #624]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0a01c // ldr q28, [x0, #640]
-	WORD $0x3dc09c1d // ldr q29, [x0, #624]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0a01d // ldr q29, [x0, #640]
-	WORD $0x3dc09c1e // ldr q30, [x0, #624]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0a01e // ldr q30, [x0, #640]
 	WORD $0x3dc09c1f // ldr q31, [x0, #624]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0a41f // ldr q31, [x0, #656]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0a018 // ldr q24, [x0, #640]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc0a418 // ldr q24, [x0, #656]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0a019 // ldr q25, [x0, #640]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc0a419 // ldr q25, [x0, #656]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0a01a // ldr q26, [x0, #640]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc0a41a // ldr q26, [x0, #656]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0a01b // ldr q27, [x0, #640]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
 	WORD $0x3dc0a41b // ldr q27, [x0, #656]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0a01c // ldr q28, [x0, #640]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
 	WORD $0x3dc0a41c // ldr q28, [x0, #656]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0a01d // ldr q29, [x0, #640]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
 	WORD $0x3dc0a41d // ldr q29, [x0, #656]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0a81e // ldr q30, [x0, #672]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0a01e // ldr q30, [x0, #640]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0a41e // ldr q30, [x0, #656]
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc0a81f // ldr q31, [x0, #672]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
 	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
 	WORD $0x3dc0a818 // ldr q24, [x0, #672]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
 	WORD $0x3dc0a819 // ldr q25, [x0, #672]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
 	WORD $0x3dc0a81a // ldr q26, [x0, #672]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
 	WORD $0x3dc0a81b // ldr q27, [x0, #672]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
 	WORD $0x3dc0a81c // ldr q28, [x0, #672]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0a81d // ldr q29, [x0, #672]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
 	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
 	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
 	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
 	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
 	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
 	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
 	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0b01d // ldr q29, [x0, #704]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0b01e // ldr q30, [x0, #704]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0b019 // ldr q25, [x0, #704]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0b01a // ldr q26, [x0, #704]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
 	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
@@ -2768,37 +2971,37 @@ chunk7:
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e671c90 // bsl v16.16b, v4.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6e1c90 // bsl v16.16b, v4.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x3dc0740f // ldr q15, [x0, #464]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e681c90 // bsl v16.16b, v4.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e691c90 // bsl v16.16b, v4.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
 	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6a1c90 // bsl v16.16b, v4.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
 	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6b1c90 // bsl v16.16b, v4.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
 	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6c1c90 // bsl v16.16b, v4.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0680f // ldr q15, [x0, #416]
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6d1c90 // bsl v16.16b, v4.16b, v13.16b
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
 	WORD $0x3d800107 // str q7, [x8, #0]
 	WORD $0x3d80050e // str q14, [x8, #16]
@@ -2808,45 +3011,45 @@ chunk7:
 	WORD $0x3d80150b // str q11, [x8, #80]
 	WORD $0x3d80190c // str q12, [x8, #96]
 	WORD $0x3d801d0d // str q13, [x8, #112]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d804c0f // str q15, [x0, #304]
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d80500f // str q15, [x0, #320]
 	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d804c07 // str q7, [x0, #304]
 	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT chunk7
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc05008 // ldr q8, [x0, #320]
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc05409 // ldr q9, [x0, #336]
-	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc04809 // ldr q9, [x0, #288]
-	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -2854,52 +3057,54 @@ chunk7:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xf9416004 // ldr x4, [x0, #704]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xbd040066 // str s6, [x3, #1024]
-	WORD $0xbd040467 // str s7, [x3, #1028]
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9405003 // ldr x3, [x0, #160]
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9416805 // ldr x5, [x0, #720]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
-	WORD $0xf9401002 // ldr x2, [x0, #32]
-	WORD $0xf9016802 // str x2, [x0, #720]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9017002 // str x2, [x0, #736]
-	WORD $0xf9404802 // ldr x2, [x0, #144]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9017003 // str x3, [x0, #736]
+	WORD $0xf9403003 // ldr x3, [x0, #96]
+	WORD $0xf9017803 // str x3, [x0, #752]
+	WORD $0xf9404803 // ldr x3, [x0, #144]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9017802 // str x2, [x0, #752]
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9018003 // str x3, [x0, #768]
+	WORD $0xd2800003 // movz x3, #0
 
 channel8:
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12443 // lsr x3, x2, x1
-	WORD $0xf9417004 // ldr x4, [x0, #736]
-	WORD $0x9b047c63 // mul x3, x3, x4
+	WORD $0x9ac12464 // lsr x4, x3, x1
+	WORD $0xf9417805 // ldr x5, [x0, #752]
+	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9416804 // ldr x4, [x0, #720]
-	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9417005 // ldr x5, [x0, #736]
+	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12444 // lsr x4, x2, x1
+	WORD $0x9ac12465 // lsr x5, x3, x1
 	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050065 // add x5, x3, x5
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9416007 // ldr x7, [x0, #704]
-	WORD $0x8b0400e4 // add x4, x7, x4
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9416808 // ldr x8, [x0, #720]
+	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0xd2800008 // movz x8, #0
 
 query9:
 	WORD $0xd2819801 // movz x1, #3264
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -2917,12 +3122,11 @@ query9:
 past10:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940880c // ldr x12, [x0, #272]
-	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x8b0b004b // add x11, x2, x11
 	WORD $0xb980016b // ldrsw x11, [x11, #0]
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x8b0b008b // add x11, x4, x11
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d4c // mul x12, x10, x1
 	WORD $0x8b0c012c // add x12, x9, x12
@@ -3047,27 +3251,29 @@ offset11:
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT offset11
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb06015f // cmp x10, x6
+	WORD $0xeb07015f // cmp x10, x7
 	BLT past10
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x3d811104 // str q4, [x8, #1088]
-	WORD $0x3d811505 // str q5, [x8, #1104]
-	WORD $0x3d811906 // str q6, [x8, #1120]
-	WORD $0x3d811d07 // str q7, [x8, #1136]
-	WORD $0x3d822108 // str q8, [x8, #2176]
-	WORD $0x3d822509 // str q9, [x8, #2192]
-	WORD $0x3d82290a // str q10, [x8, #2208]
-	WORD $0x3d822d0b // str q11, [x8, #2224]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0500ff // cmp x7, x5
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800d23 // str q3, [x9, #48]
+	WORD $0x3d821124 // str q4, [x9, #2112]
+	WORD $0x3d821525 // str q5, [x9, #2128]
+	WORD $0x3d821926 // str q6, [x9, #2144]
+	WORD $0x3d821d27 // str q7, [x9, #2160]
+	WORD $0x3d842128 // str q8, [x9, #4224]
+	WORD $0x3d842529 // str q9, [x9, #4240]
+	WORD $0x3d84292a // str q10, [x9, #4256]
+	WORD $0x3d842d2b // str q11, [x9, #4272]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb06011f // cmp x8, x6
 	BLT query9
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9417803 // ldr x3, [x0, #752]
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9418004 // ldr x4, [x0, #768]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT channel8
 	RET
 
@@ -3082,95 +3288,117 @@ TEXT ·attend_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x91014001 // add x1, x0, #80
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805400 // str q0, [x0, #336]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xf9005802 // str x2, [x0, #176]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9008802 // str x2, [x0, #272]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9404802 // ldr x2, [x0, #144]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9006002 // str x2, [x0, #192]
-	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9004803 // str x3, [x0, #144]
 	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0xf9400405 // ldr x5, [x0, #8]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xd2840001 // movz x1, #8192
-	WORD $0x8b010005 // add x5, x0, x1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9005005 // str x5, [x0, #160]
-	WORD $0xf9405005 // ldr x5, [x0, #160]
-	WORD $0x91000ca5 // add x5, x5, #3
+	WORD $0x8b010006 // add x6, x0, x1
+	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xf9005006 // str x6, [x0, #160]
+	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0x91000cc6 // add x6, x6, #3
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9007007 // str x7, [x0, #224]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9007808 // str x8, [x0, #240]
 
 page1:
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x4e040ce6 // dup v6.4s, w7
-	WORD $0x4ea68406 // add v6.4s, v0.4s, v6.4s
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x4e040d03 // dup v3.4s, w8
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
+	WORD $0x3d804c04 // str q4, [x0, #304]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9408808 // ldr x8, [x0, #272]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
-	WORD $0xf9406008 // ldr x8, [x0, #192]
-	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xb9800108 // ldrsw x8, [x8, #0]
+	WORD $0xf9406009 // ldr x9, [x0, #192]
+	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9007807 // str x7, [x0, #240]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9405809 // ldr x9, [x0, #176]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf9008008 // str x8, [x0, #256]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9008007 // str x7, [x0, #256]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf9009008 // str x8, [x0, #288]
+	WORD $0xd2800008 // movz x8, #0
 
 key2:
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x4e040d07 // dup v7.4s, w8
-	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
-	WORD $0x4ea184e8 // add v8.4s, v7.4s, v1.4s
-	WORD $0x4ea284e9 // add v9.4s, v7.4s, v2.4s
-	WORD $0x4ea384ea // add v10.4s, v7.4s, v3.4s
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x4e040d23 // dup v3.4s, w9
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
+	WORD $0x3dc05405 // ldr q5, [x0, #336]
+	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
+	WORD $0x4ea08487 // add v7.4s, v4.4s, v0.4s
+	WORD $0x3dc05008 // ldr q8, [x0, #320]
+	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4ea88468 // add v8.4s, v3.4s, v8.4s
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x4ea98469 // add v9.4s, v3.4s, v9.4s
+	WORD $0x4ea0846a // add v10.4s, v3.4s, v0.4s
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9407809 // ldr x9, [x0, #240]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0xf940800a // ldr x10, [x0, #256]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940900b // ldr x11, [x0, #288]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 
 query3:
-	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004c // add x12, x2, x11
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
@@ -3192,7 +3420,7 @@ query3:
 depth4:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e010e // add x14, x8, x14
+	WORD $0x8b0e012e // add x14, x9, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0xfd4001db // ldr d27, [x14, #0]
 	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
@@ -3210,19 +3438,21 @@ depth4:
 	WORD $0xfd400ddf // ldr d31, [x14, #24]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x911101e1 // add x1, x15, #1088
+	WORD $0x912101e1 // add x1, x15, #2112
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0x912201e1 // add x1, x15, #2176
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0x913301e1 // add x1, x15, #3264
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
@@ -3243,19 +3473,21 @@ depth4:
 	WORD $0xfd402ddf // ldr d31, [x14, #88]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x911111e1 // add x1, x15, #1092
+	WORD $0x912111e1 // add x1, x15, #2116
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0x912211e1 // add x1, x15, #2180
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0x913311e1 // add x1, x15, #3268
+	WORD $0xd2831881 // movz x1, #6340
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
@@ -3276,19 +3508,21 @@ depth4:
 	WORD $0xfd404ddf // ldr d31, [x14, #152]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x911121e1 // add x1, x15, #1096
+	WORD $0x912121e1 // add x1, x15, #2120
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0x912221e1 // add x1, x15, #2184
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0x913321e1 // add x1, x15, #3272
+	WORD $0xd2831901 // movz x1, #6344
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
@@ -3309,206 +3543,265 @@ depth4:
 	WORD $0xfd406ddf // ldr d31, [x14, #216]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x911131e1 // add x1, x15, #1100
+	WORD $0x912131e1 // add x1, x15, #2124
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0x912231e1 // add x1, x15, #2188
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0x913331e1 // add x1, x15, #3276
+	WORD $0xd2831981 // movz x1, #6348
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
 	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0301bf // cmp x13, x3
+	WORD $0xeb0401bf // cmp x13, x4
 	BLT depth4
-	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x6e24ddce // fmul v14.4s, v14.4s, v4.4s
-	WORD $0x6e24ddef // fmul v15.4s, v15.4s, v4.4s
-	WORD $0x6e24de10 // fmul v16.4s, v16.4s, v4.4s
-	WORD $0x6e24de31 // fmul v17.4s, v17.4s, v4.4s
-	WORD $0x6e24de52 // fmul v18.4s, v18.4s, v4.4s
-	WORD $0x6e24de73 // fmul v19.4s, v19.4s, v4.4s
-	WORD $0x6e24de94 // fmul v20.4s, v20.4s, v4.4s
-	WORD $0x6e24deb5 // fmul v21.4s, v21.4s, v4.4s
-	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
-	WORD $0x6e24def7 // fmul v23.4s, v23.4s, v4.4s
-	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
-	WORD $0x6e24df39 // fmul v25.4s, v25.4s, v4.4s
-	WORD $0x6e24df5a // fmul v26.4s, v26.4s, v4.4s
+	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
+	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x6e21ded6 // fmul v22.4s, v22.4s, v1.4s
+	WORD $0x6e21def7 // fmul v23.4s, v23.4s, v1.4s
+	WORD $0x6e21df18 // fmul v24.4s, v24.4s, v1.4s
+	WORD $0x6e21df39 // fmul v25.4s, v25.4s, v1.4s
+	WORD $0x6e21df5a // fmul v26.4s, v26.4s, v1.4s
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c008c // add x12, x4, x12
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c00ac // add x12, x5, x12
 	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e651d7c // bsl v28.16b, v11.16b, v5.16b
+	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
+	WORD $0x6e6b1c5c // bsl v28.16b, v2.16b, v11.16b
 	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
 	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e651d9c // bsl v28.16b, v12.16b, v5.16b
+	WORD $0x6e6c1c5c // bsl v28.16b, v2.16b, v12.16b
 	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
 	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e651dbc // bsl v28.16b, v13.16b, v5.16b
+	WORD $0x6e6d1c5c // bsl v28.16b, v2.16b, v13.16b
 	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
 	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e651ddc // bsl v28.16b, v14.16b, v5.16b
+	WORD $0x6e6e1c5c // bsl v28.16b, v2.16b, v14.16b
 	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
 	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e651dfc // bsl v28.16b, v15.16b, v5.16b
+	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
+	WORD $0x6e6f1c5c // bsl v28.16b, v2.16b, v15.16b
 	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
 	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e651e1c // bsl v28.16b, v16.16b, v5.16b
+	WORD $0x6e701c5c // bsl v28.16b, v2.16b, v16.16b
 	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
 	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e651e3c // bsl v28.16b, v17.16b, v5.16b
+	WORD $0x6e711c5c // bsl v28.16b, v2.16b, v17.16b
 	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
 	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e651e5c // bsl v28.16b, v18.16b, v5.16b
+	WORD $0x6e721c5c // bsl v28.16b, v2.16b, v18.16b
 	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
 	WORD $0x91002181 // add x1, x12, #8
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e651e7c // bsl v28.16b, v19.16b, v5.16b
+	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
+	WORD $0x6e731c5c // bsl v28.16b, v2.16b, v19.16b
 	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
 	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e651e9c // bsl v28.16b, v20.16b, v5.16b
+	WORD $0x6e741c5c // bsl v28.16b, v2.16b, v20.16b
 	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
 	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e651ebc // bsl v28.16b, v21.16b, v5.16b
+	WORD $0x6e751c5c // bsl v28.16b, v2.16b, v21.16b
 	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
 	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e651edc // bsl v28.16b, v22.16b, v5.16b
+	WORD $0x6e761c5c // bsl v28.16b, v2.16b, v22.16b
 	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
 	WORD $0x91003181 // add x1, x12, #12
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e651efc // bsl v28.16b, v23.16b, v5.16b
+	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
+	WORD $0x6e771c5c // bsl v28.16b, v2.16b, v23.16b
 	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
 	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e651f1c // bsl v28.16b, v24.16b, v5.16b
+	WORD $0x6e781c5c // bsl v28.16b, v2.16b, v24.16b
 	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
 	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e651f3c // bsl v28.16b, v25.16b, v5.16b
+	WORD $0x6e791c5c // bsl v28.16b, v2.16b, v25.16b
 	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
 	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e651f5c // bsl v28.16b, v26.16b, v5.16b
+	WORD $0x6e7a1c5c // bsl v28.16b, v2.16b, v26.16b
 	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3d80016b // str q11, [x11, #0]
-	WORD $0x3d80056c // str q12, [x11, #16]
-	WORD $0x3d80096d // str q13, [x11, #32]
-	WORD $0x3d800d6e // str q14, [x11, #48]
-	WORD $0x3d81116f // str q15, [x11, #1088]
-	WORD $0x3d811570 // str q16, [x11, #1104]
-	WORD $0x3d811971 // str q17, [x11, #1120]
-	WORD $0x3d811d72 // str q18, [x11, #1136]
-	WORD $0x3d822173 // str q19, [x11, #2176]
-	WORD $0x3d822574 // str q20, [x11, #2192]
-	WORD $0x3d822975 // str q21, [x11, #2208]
-	WORD $0x3d822d76 // str q22, [x11, #2224]
-	WORD $0x3d833177 // str q23, [x11, #3264]
-	WORD $0x3d833578 // str q24, [x11, #3280]
-	WORD $0x3d833979 // str q25, [x11, #3296]
-	WORD $0x3d833d7a // str q26, [x11, #3312]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
+	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
+	WORD $0x6e621d7c // bsl v28.16b, v11.16b, v2.16b
+	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
+	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
+	WORD $0x6e621d9c // bsl v28.16b, v12.16b, v2.16b
+	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
+	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
+	WORD $0x6e621dbc // bsl v28.16b, v13.16b, v2.16b
+	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e621ddc // bsl v28.16b, v14.16b, v2.16b
+	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
+	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
+	WORD $0x6e621dfc // bsl v28.16b, v15.16b, v2.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
+	WORD $0x6e621e1c // bsl v28.16b, v16.16b, v2.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
+	WORD $0x6e621e3c // bsl v28.16b, v17.16b, v2.16b
+	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e621e5c // bsl v28.16b, v18.16b, v2.16b
+	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
+	WORD $0x91002181 // add x1, x12, #8
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
+	WORD $0x6e621e7c // bsl v28.16b, v19.16b, v2.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
+	WORD $0x6e621e9c // bsl v28.16b, v20.16b, v2.16b
+	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
+	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
+	WORD $0x6e621ebc // bsl v28.16b, v21.16b, v2.16b
+	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e621edc // bsl v28.16b, v22.16b, v2.16b
+	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
+	WORD $0x91003181 // add x1, x12, #12
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
+	WORD $0x6e621efc // bsl v28.16b, v23.16b, v2.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
+	WORD $0x6e621f1c // bsl v28.16b, v24.16b, v2.16b
+	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
+	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
+	WORD $0x6e621f3c // bsl v28.16b, v25.16b, v2.16b
+	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e621f5c // bsl v28.16b, v26.16b, v2.16b
+	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d80018b // str q11, [x12, #0]
+	WORD $0x3d80058c // str q12, [x12, #16]
+	WORD $0x3d80098d // str q13, [x12, #32]
+	WORD $0x3d800d8e // str q14, [x12, #48]
+	WORD $0x3d81118f // str q15, [x12, #1088]
+	WORD $0x3d811590 // str q16, [x12, #1104]
+	WORD $0x3d811991 // str q17, [x12, #1120]
+	WORD $0x3d811d92 // str q18, [x12, #1136]
+	WORD $0x3d822193 // str q19, [x12, #2176]
+	WORD $0x3d822594 // str q20, [x12, #2192]
+	WORD $0x3d822995 // str q21, [x12, #2208]
+	WORD $0x3d822d96 // str q22, [x12, #2224]
+	WORD $0x3d833197 // str q23, [x12, #3264]
+	WORD $0x3d833598 // str q24, [x12, #3280]
+	WORD $0x3d833999 // str q25, [x12, #3296]
+	WORD $0x3d833d9a // str q26, [x12, #3312]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
 	BLT query3
-	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT key2
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9007007 // str x7, [x0, #224]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf9007808 // str x8, [x0, #240]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xeb07011f // cmp x8, x7
 	BLT page1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x3d80a000 // str q0, [x0, #640]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x3d80a400 // str q0, [x0, #656]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x3d80a801 // str q1, [x0, #672]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x3d80ac01 // str q1, [x0, #688]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x3d80b001 // str q1, [x0, #704]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x3d80b401 // str q1, [x0, #720]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x3d80b801 // str q1, [x0, #736]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x3d80bc01 // str q1, [x0, #752]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x3d80c001 // str q1, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0xf9401402 // ldr x2, [x0, #40]
-	WORD $0xf9016002 // str x2, [x0, #704]
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0xf9018803 // str x3, [x0, #784]
+	WORD $0xd2800003 // movz x3, #0
 
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	WORD $0x4ea51ca7 // orr v7.16b, v5.16b, v5.16b
-	WORD $0x4ea51ca8 // orr v8.16b, v5.16b, v5.16b
-	WORD $0x4ea51ca9 // orr v9.16b, v5.16b, v5.16b
-	WORD $0x4ea51caa // orr v10.16b, v5.16b, v5.16b
-	WORD $0x4ea51cab // orr v11.16b, v5.16b, v5.16b
-	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
-	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0xd2800005 // movz x5, #0
 
 chunk6:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b017ca8 // mul x8, x5, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc0010e // ldr q14, [x8, #0]
 	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
@@ -3526,8 +3819,8 @@ chunk6:
 	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT chunk6
 	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
@@ -3541,26 +3834,26 @@ chunk6:
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0xd2800005 // movz x5, #0
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b017ca8 // mul x8, x5, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc00107 // ldr q7, [x8, #0]
 	WORD $0x3dc00508 // ldr q8, [x8, #16]
@@ -3571,84 +3864,84 @@ chunk7:
 	WORD $0x3dc0190d // ldr q13, [x8, #96]
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
 	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
 	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
 	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
 	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc09c0c // ldr q12, [x0, #624]
 	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x3dc09c0d // ldr q13, [x0, #624]
 	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0980d // ldr q13, [x0, #608]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
 	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0680e // ldr q14, [x0, #416]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc09010 // ldr q16, [x0, #576]
+	WORD $0x3dc0a410 // ldr q16, [x0, #656]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc09011 // ldr q17, [x0, #576]
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc0a412 // ldr q18, [x0, #656]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc09013 // ldr q19, [x0, #576]
+	WORD $0x3dc0a413 // ldr q19, [x0, #656]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc09014 // ldr q20, [x0, #576]
+	WORD $0x3dc0a414 // ldr q20, [x0, #656]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc09015 // ldr q21, [x0, #576]
+	WORD $0x3dc0a415 // ldr q21, [x0, #656]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x3dc0a416 // ldr q22, [x0, #656]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc09017 // ldr q23, [x0, #576]
+	WORD $0x3dc0a417 // ldr q23, [x0, #656]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
 	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
@@ -3658,109 +3951,109 @@ chunk7:
 	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
 	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
 	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0941f // ldr q31, [x0, #592]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0981f // ldr q31, [x0, #608]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x3dc09c18 // ldr q24, [x0, #624]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0a018 // ldr q24, [x0, #640]
-	WORD $0x3dc09c19 // ldr q25, [x0, #624]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0a019 // ldr q25, [x0, #640]
-	WORD $0x3dc09c1a // ldr q26, [x0, #624]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0a01a // ldr q26, [x0, #640]
-	WORD $0x3dc09c1b // ldr q27, [x0, #624]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0a01b // ldr q27, [x0, #640]
-	WORD $0x3dc09c1c // ldr q28, [x0, #624]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0a01c // ldr q28, [x0, #640]
-	WORD $0x3dc09c1d // ldr q29, [x0, #624]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0a01d // ldr q29, [x0, #640]
-	WORD $0x3dc09c1e // ldr q30, [x0, #624]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0a01e // ldr q30, [x0, #640]
-	WORD $0x3dc09c1f // ldr q31, [x0, #624]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0a41f // ldr q31, [x0, #656]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0a418 // ldr q24, [x0, #656]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0a419 // ldr q25, [x0, #656]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0a41a // ldr q26, [x0, #656]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0a41b // ldr q27, [x0, #656]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0a41c // ldr q28, [x0, #656]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0a41d // ldr q29, [x0, #656]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0a81e // ldr q30, [x0, #672]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
 	WORD $0x3dc0a81f // ldr q31, [x0, #672]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0a818 // ldr q24, [x0, #672]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0a819 // ldr q25, [x0, #672]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0a81a // ldr q26, [x0, #672]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0a81b // ldr q27, [x0, #672]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0a81c // ldr q28, [x0, #672]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
+	WORD $0x3dc0b019 // ldr q25, [x0, #704]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
+	WORD $0x3dc0b01a // ldr q26, [x0, #704]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0b41a // ldr q26, [x0, #720]
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
+	WORD $0x3dc0b01c // ldr q28, [x0, #704]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0b41c // ldr q28, [x0, #720]
+	WORD $0x3dc0b01d // ldr q29, [x0, #704]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0b41d // ldr q29, [x0, #720]
+	WORD $0x3dc0b01e // ldr q30, [x0, #704]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0b81b // ldr q27, [x0, #736]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0b81d // ldr q29, [x0, #736]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
 	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
@@ -3778,37 +4071,37 @@ chunk7:
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
 	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
 	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
 	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
 	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
 	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
 	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
 	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
 	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
 	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
 	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
 	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
 	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
 	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
 	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
 	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
@@ -3826,37 +4119,37 @@ chunk7:
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e671c90 // bsl v16.16b, v4.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6e1c90 // bsl v16.16b, v4.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0740f // ldr q15, [x0, #464]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e681c90 // bsl v16.16b, v4.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e691c90 // bsl v16.16b, v4.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6a1c90 // bsl v16.16b, v4.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
 	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6b1c90 // bsl v16.16b, v4.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
 	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6c1c90 // bsl v16.16b, v4.16b, v12.16b
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0680f // ldr q15, [x0, #416]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6d1c90 // bsl v16.16b, v4.16b, v13.16b
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
 	WORD $0x3d800107 // str q7, [x8, #0]
 	WORD $0x3d80050e // str q14, [x8, #16]
@@ -3866,45 +4159,45 @@ chunk7:
 	WORD $0x3d80150b // str q11, [x8, #80]
 	WORD $0x3d80190c // str q12, [x8, #96]
 	WORD $0x3d801d0d // str q13, [x8, #112]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d804c0f // str q15, [x0, #304]
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d80600f // str q15, [x0, #384]
 	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
-	BLT chunk7
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc05008 // ldr q8, [x0, #320]
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
+	BLT chunk7
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc05409 // ldr q9, [x0, #336]
-	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc04809 // ldr q9, [x0, #288]
-	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -3912,52 +4205,54 @@ chunk7:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xf9416004 // ldr x4, [x0, #704]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xbd040066 // str s6, [x3, #1024]
-	WORD $0xbd040467 // str s7, [x3, #1028]
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9405003 // ldr x3, [x0, #160]
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9418805 // ldr x5, [x0, #784]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
-	WORD $0xf9401002 // ldr x2, [x0, #32]
-	WORD $0xf9016802 // str x2, [x0, #720]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf9017002 // str x2, [x0, #736]
-	WORD $0xf9404802 // ldr x2, [x0, #144]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9019003 // str x3, [x0, #800]
+	WORD $0xf9403003 // ldr x3, [x0, #96]
+	WORD $0xf9019803 // str x3, [x0, #816]
+	WORD $0xf9404803 // ldr x3, [x0, #144]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9017802 // str x2, [x0, #752]
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf901a003 // str x3, [x0, #832]
+	WORD $0xd2800003 // movz x3, #0
 
 channel8:
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12443 // lsr x3, x2, x1
-	WORD $0xf9417004 // ldr x4, [x0, #736]
-	WORD $0x9b047c63 // mul x3, x3, x4
+	WORD $0x9ac12464 // lsr x4, x3, x1
+	WORD $0xf9419805 // ldr x5, [x0, #816]
+	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9416804 // ldr x4, [x0, #720]
-	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9419005 // ldr x5, [x0, #800]
+	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12444 // lsr x4, x2, x1
+	WORD $0x9ac12465 // lsr x5, x3, x1
 	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050065 // add x5, x3, x5
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9416007 // ldr x7, [x0, #704]
-	WORD $0x8b0400e4 // add x4, x7, x4
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf9418808 // ldr x8, [x0, #784]
+	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0xd2800008 // movz x8, #0
 
 query9:
 	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -3979,12 +4274,11 @@ query9:
 past10:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940880c // ldr x12, [x0, #272]
-	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x8b0b004b // add x11, x2, x11
 	WORD $0xb980016b // ldrsw x11, [x11, #0]
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x8b0b008b // add x11, x4, x11
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d4c // mul x12, x10, x1
 	WORD $0x8b0c012c // add x12, x9, x12
@@ -4133,31 +4427,33 @@ offset11:
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT offset11
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb06015f // cmp x10, x6
+	WORD $0xeb07015f // cmp x10, x7
 	BLT past10
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x3d811104 // str q4, [x8, #1088]
-	WORD $0x3d811505 // str q5, [x8, #1104]
-	WORD $0x3d811906 // str q6, [x8, #1120]
-	WORD $0x3d811d07 // str q7, [x8, #1136]
-	WORD $0x3d822108 // str q8, [x8, #2176]
-	WORD $0x3d822509 // str q9, [x8, #2192]
-	WORD $0x3d82290a // str q10, [x8, #2208]
-	WORD $0x3d822d0b // str q11, [x8, #2224]
-	WORD $0x3d83310c // str q12, [x8, #3264]
-	WORD $0x3d83350d // str q13, [x8, #3280]
-	WORD $0x3d83390e // str q14, [x8, #3296]
-	WORD $0x3d833d0f // str q15, [x8, #3312]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0500ff // cmp x7, x5
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800d23 // str q3, [x9, #48]
+	WORD $0x3d821124 // str q4, [x9, #2112]
+	WORD $0x3d821525 // str q5, [x9, #2128]
+	WORD $0x3d821926 // str q6, [x9, #2144]
+	WORD $0x3d821d27 // str q7, [x9, #2160]
+	WORD $0x3d842128 // str q8, [x9, #4224]
+	WORD $0x3d842529 // str q9, [x9, #4240]
+	WORD $0x3d84292a // str q10, [x9, #4256]
+	WORD $0x3d842d2b // str q11, [x9, #4272]
+	WORD $0x3d86312c // str q12, [x9, #6336]
+	WORD $0x3d86352d // str q13, [x9, #6352]
+	WORD $0x3d86392e // str q14, [x9, #6368]
+	WORD $0x3d863d2f // str q15, [x9, #6384]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb06011f // cmp x8, x6
 	BLT query9
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9417803 // ldr x3, [x0, #752]
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf941a004 // ldr x4, [x0, #832]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT channel8
 	RET
 
@@ -4172,111 +4468,133 @@ TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
 	WORD $0x91014001 // add x1, x0, #80
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803801 // str q1, [x0, #224]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
 	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x3d805000 // str q0, [x0, #320]
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xf9005802 // str x2, [x0, #176]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf900a802 // str x2, [x0, #336]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9404802 // ldr x2, [x0, #144]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9006002 // str x2, [x0, #192]
-	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9004803 // str x3, [x0, #144]
 	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800101 // movz x1, #8
+	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9400405 // ldr x5, [x0, #8]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2840001 // movz x1, #8192
-	WORD $0x8b010005 // add x5, x0, x1
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9005005 // str x5, [x0, #160]
-	WORD $0xf9405005 // ldr x5, [x0, #160]
-	WORD $0x910014a5 // add x5, x5, #5
-	WORD $0xd2955566 // movz x6, #43691
-	WORD $0xf2b55546 // movk x6, #43690, lsl #16
-	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0x8b010006 // add x6, x0, x1
+	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xf9005006 // str x6, [x0, #160]
+	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0x910014c6 // add x6, x6, #5
+	WORD $0xd2955567 // movz x7, #43691
+	WORD $0xf2b55547 // movk x7, #43690, lsl #16
+	WORD $0x9b067ce6 // mul x6, x7, x6
 	WORD $0xd2800441 // movz x1, #34
-	WORD $0x9ac124a5 // lsr x5, x5, x1
-	WORD $0xf9402406 // ldr x6, [x0, #72]
-	WORD $0xd2800007 // movz x7, #0
-	WORD $0xf9007007 // str x7, [x0, #224]
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0xf9402407 // ldr x7, [x0, #72]
+	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf900b808 // str x8, [x0, #368]
 
 page1:
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf940b808 // ldr x8, [x0, #368]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x4e040ce2 // dup v2.4s, w7
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x4e040d02 // dup v2.4s, w8
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3d804003 // str q3, [x0, #256]
 	WORD $0x3dc03c03 // ldr q3, [x0, #240]
 	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d805802 // str q2, [x0, #352]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x3d804402 // str q2, [x0, #272]
+	WORD $0xf940b808 // ldr x8, [x0, #368]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940a808 // ldr x8, [x0, #336]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xb98000e7 // ldrsw x7, [x7, #0]
-	WORD $0xf9406008 // ldr x8, [x0, #192]
-	WORD $0x9b087ce7 // mul x7, x7, x8
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0xb9800108 // ldrsw x8, [x8, #0]
+	WORD $0xf9406009 // ldr x9, [x0, #192]
+	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9009007 // str x7, [x0, #288]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9405809 // ldr x9, [x0, #176]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf900c008 // str x8, [x0, #384]
+	WORD $0xf940b808 // ldr x8, [x0, #368]
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0xf9009807 // str x7, [x0, #304]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9406809 // ldr x9, [x0, #208]
+	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0xf900d008 // str x8, [x0, #416]
+	WORD $0xd2800008 // movz x8, #0
 
 key2:
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0x4e040d02 // dup v2.4s, w8
-	WORD $0x3dc05803 // ldr q3, [x0, #352]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x4e040d22 // dup v2.4s, w9
 	WORD $0x3dc04003 // ldr q3, [x0, #256]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d805c03 // str q3, [x0, #368]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x3d805803 // str q3, [x0, #352]
+	WORD $0x3dc07803 // ldr q3, [x0, #480]
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
 	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d806003 // str q3, [x0, #384]
+	WORD $0x3d806c03 // str q3, [x0, #432]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
 	WORD $0x3dc05003 // ldr q3, [x0, #320]
 	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9409009 // ldr x9, [x0, #288]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940980a // ldr x10, [x0, #304]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940c00a // ldr x10, [x0, #384]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0xf940d00b // ldr x11, [x0, #416]
+	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0xd280000b // movz x11, #0
 
 query3:
-	WORD $0xd2833001 // movz x1, #6528
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004c // add x12, x2, x11
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c006c // add x12, x3, x12
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
@@ -4306,7 +4624,7 @@ query3:
 depth4:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e010e // add x14, x8, x14
+	WORD $0x8b0e012e // add x14, x9, x14
 	WORD $0xfd4001db // ldr d27, [x14, #0]
 	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
 	WORD $0xd2800201 // movz x1, #16
@@ -4323,32 +4641,34 @@ depth4:
 	WORD $0xfd400ddf // ldr d31, [x14, #24]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
-	WORD $0x911101e1 // add x1, x15, #1088
+	WORD $0x912101e1 // add x1, x15, #2112
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
 	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
-	WORD $0x912201e1 // add x1, x15, #2176
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
 	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x913301e1 // add x1, x15, #3264
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2822001 // movz x1, #4352
+	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd282a801 // movz x1, #5440
+	WORD $0xd2852801 // movz x1, #10560
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
@@ -4369,32 +4689,34 @@ depth4:
 	WORD $0xfd402ddf // ldr d31, [x14, #88]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
-	WORD $0x911111e1 // add x1, x15, #1092
+	WORD $0x912111e1 // add x1, x15, #2116
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
 	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
-	WORD $0x912211e1 // add x1, x15, #2180
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
 	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x913311e1 // add x1, x15, #3268
+	WORD $0xd2831881 // movz x1, #6340
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2822081 // movz x1, #4356
+	WORD $0xd2842081 // movz x1, #8452
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd282a881 // movz x1, #5444
+	WORD $0xd2852881 // movz x1, #10564
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
@@ -4415,32 +4737,34 @@ depth4:
 	WORD $0xfd404ddf // ldr d31, [x14, #152]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
-	WORD $0x911121e1 // add x1, x15, #1096
+	WORD $0x912121e1 // add x1, x15, #2120
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
 	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
-	WORD $0x912221e1 // add x1, x15, #2184
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
 	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x913321e1 // add x1, x15, #3272
+	WORD $0xd2831901 // movz x1, #6344
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2822101 // movz x1, #4360
+	WORD $0xd2842101 // movz x1, #8456
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd282a901 // movz x1, #5448
+	WORD $0xd2852901 // movz x1, #10568
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
@@ -4461,32 +4785,34 @@ depth4:
 	WORD $0xfd406ddf // ldr d31, [x14, #216]
 	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
 	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
-	WORD $0x911131e1 // add x1, x15, #1100
+	WORD $0x912131e1 // add x1, x15, #2124
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
 	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
-	WORD $0x912231e1 // add x1, x15, #2188
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
 	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x913331e1 // add x1, x15, #3276
+	WORD $0xd2831981 // movz x1, #6348
+	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2822181 // movz x1, #4364
+	WORD $0xd2842181 // movz x1, #8460
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
 	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
 	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
 	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd282a981 // movz x1, #5452
+	WORD $0xd2852981 // movz x1, #10572
 	WORD $0x8b0101e1 // add x1, x15, x1
 	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
 	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
@@ -4494,7 +4820,7 @@ depth4:
 	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
 	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0301bf // cmp x13, x3
+	WORD $0xeb0401bf // cmp x13, x4
 	BLT depth4
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
@@ -4521,17 +4847,119 @@ depth4:
 	WORD $0x6e20df39 // fmul v25.4s, v25.4s, v0.4s
 	WORD $0x6e20df5a // fmul v26.4s, v26.4s, v0.4s
 	WORD $0xd2800301 // movz x1, #24
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c008c // add x12, x4, x12
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c00ac // add x12, x5, x12
 	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
 	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e611c7c // bsl v28.16b, v3.16b, v1.16b
+	WORD $0x6e631c3c // bsl v28.16b, v1.16b, v3.16b
 	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x3dc06c1c // ldr q28, [x0, #432]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e641c3d // bsl v29.16b, v1.16b, v4.16b
+	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e651c3d // bsl v29.16b, v1.16b, v5.16b
+	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e661c3d // bsl v29.16b, v1.16b, v6.16b
+	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
+	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e671c3c // bsl v28.16b, v1.16b, v7.16b
+	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
+	WORD $0x3dc06c1c // ldr q28, [x0, #432]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e681c3d // bsl v29.16b, v1.16b, v8.16b
+	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e691c3d // bsl v29.16b, v1.16b, v9.16b
+	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e6a1c3d // bsl v29.16b, v1.16b, v10.16b
+	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
+	WORD $0x91002181 // add x1, x12, #8
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e6b1c3c // bsl v28.16b, v1.16b, v11.16b
+	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
+	WORD $0x3dc06c1c // ldr q28, [x0, #432]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e6c1c3d // bsl v29.16b, v1.16b, v12.16b
+	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e6d1c3d // bsl v29.16b, v1.16b, v13.16b
+	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e6e1c3d // bsl v29.16b, v1.16b, v14.16b
+	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
+	WORD $0x91003181 // add x1, x12, #12
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e6f1c3c // bsl v28.16b, v1.16b, v15.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x3dc06c1c // ldr q28, [x0, #432]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e701c3d // bsl v29.16b, v1.16b, v16.16b
+	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e711c3d // bsl v29.16b, v1.16b, v17.16b
+	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e721c3d // bsl v29.16b, v1.16b, v18.16b
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x91004181 // add x1, x12, #16
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e731c3c // bsl v28.16b, v1.16b, v19.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x3dc06c1c // ldr q28, [x0, #432]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e741c3d // bsl v29.16b, v1.16b, v20.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e751c3d // bsl v29.16b, v1.16b, v21.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e761c3d // bsl v29.16b, v1.16b, v22.16b
+	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x91005181 // add x1, x12, #20
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e771c3c // bsl v28.16b, v1.16b, v23.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x3dc06c1c // ldr q28, [x0, #432]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e781c3d // bsl v29.16b, v1.16b, v24.16b
+	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e791c3d // bsl v29.16b, v1.16b, v25.16b
+	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e7a1c3d // bsl v29.16b, v1.16b, v26.16b
+	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
+	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611c7d // bsl v29.16b, v3.16b, v1.16b
+	WORD $0x4ebd1fa3 // orr v3.16b, v29.16b, v29.16b
+	WORD $0x3dc0541c // ldr q28, [x0, #336]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611c9d // bsl v29.16b, v4.16b, v1.16b
 	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611cbd // bsl v29.16b, v5.16b, v1.16b
 	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
@@ -4541,14 +4969,15 @@ depth4:
 	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
 	WORD $0x91001181 // add x1, x12, #4
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e611cfc // bsl v28.16b, v7.16b, v1.16b
-	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611cfd // bsl v29.16b, v7.16b, v1.16b
+	WORD $0x4ebd1fa7 // orr v7.16b, v29.16b, v29.16b
+	WORD $0x3dc0541c // ldr q28, [x0, #336]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611d1d // bsl v29.16b, v8.16b, v1.16b
 	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611d3d // bsl v29.16b, v9.16b, v1.16b
 	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
@@ -4558,14 +4987,15 @@ depth4:
 	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
 	WORD $0x91002181 // add x1, x12, #8
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e611d7c // bsl v28.16b, v11.16b, v1.16b
-	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611d7d // bsl v29.16b, v11.16b, v1.16b
+	WORD $0x4ebd1fab // orr v11.16b, v29.16b, v29.16b
+	WORD $0x3dc0541c // ldr q28, [x0, #336]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611d9d // bsl v29.16b, v12.16b, v1.16b
 	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611dbd // bsl v29.16b, v13.16b, v1.16b
 	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
@@ -4575,14 +5005,15 @@ depth4:
 	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
 	WORD $0x91003181 // add x1, x12, #12
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e611dfc // bsl v28.16b, v15.16b, v1.16b
-	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611dfd // bsl v29.16b, v15.16b, v1.16b
+	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
+	WORD $0x3dc0541c // ldr q28, [x0, #336]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611e1d // bsl v29.16b, v16.16b, v1.16b
 	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611e3d // bsl v29.16b, v17.16b, v1.16b
 	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
@@ -4592,14 +5023,15 @@ depth4:
 	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
 	WORD $0x91004181 // add x1, x12, #16
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e611e7c // bsl v28.16b, v19.16b, v1.16b
-	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611e7d // bsl v29.16b, v19.16b, v1.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x3dc0541c // ldr q28, [x0, #336]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611e9d // bsl v29.16b, v20.16b, v1.16b
 	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611ebd // bsl v29.16b, v21.16b, v1.16b
 	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
@@ -4609,14 +5041,15 @@ depth4:
 	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
 	WORD $0x91005181 // add x1, x12, #20
 	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e611efc // bsl v28.16b, v23.16b, v1.16b
-	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x3dc05c1c // ldr q28, [x0, #368]
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611efd // bsl v29.16b, v23.16b, v1.16b
+	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
+	WORD $0x3dc0541c // ldr q28, [x0, #336]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611f1d // bsl v29.16b, v24.16b, v1.16b
 	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
-	WORD $0x3dc0601c // ldr q28, [x0, #384]
+	WORD $0x3dc0581c // ldr q28, [x0, #352]
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611f3d // bsl v29.16b, v25.16b, v1.16b
 	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
@@ -4624,87 +5057,89 @@ depth4:
 	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
 	WORD $0x6e611f5d // bsl v29.16b, v26.16b, v1.16b
 	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
-	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3d800163 // str q3, [x11, #0]
-	WORD $0x3d800564 // str q4, [x11, #16]
-	WORD $0x3d800965 // str q5, [x11, #32]
-	WORD $0x3d800d66 // str q6, [x11, #48]
-	WORD $0x3d811167 // str q7, [x11, #1088]
-	WORD $0x3d811568 // str q8, [x11, #1104]
-	WORD $0x3d811969 // str q9, [x11, #1120]
-	WORD $0x3d811d6a // str q10, [x11, #1136]
-	WORD $0x3d82216b // str q11, [x11, #2176]
-	WORD $0x3d82256c // str q12, [x11, #2192]
-	WORD $0x3d82296d // str q13, [x11, #2208]
-	WORD $0x3d822d6e // str q14, [x11, #2224]
-	WORD $0x3d83316f // str q15, [x11, #3264]
-	WORD $0x3d833570 // str q16, [x11, #3280]
-	WORD $0x3d833971 // str q17, [x11, #3296]
-	WORD $0x3d833d72 // str q18, [x11, #3312]
-	WORD $0x3d844173 // str q19, [x11, #4352]
-	WORD $0x3d844574 // str q20, [x11, #4368]
-	WORD $0x3d844975 // str q21, [x11, #4384]
-	WORD $0x3d844d76 // str q22, [x11, #4400]
-	WORD $0x3d855177 // str q23, [x11, #5440]
-	WORD $0x3d855578 // str q24, [x11, #5456]
-	WORD $0x3d855979 // str q25, [x11, #5472]
-	WORD $0x3d855d7a // str q26, [x11, #5488]
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb05015f // cmp x10, x5
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0x3d800183 // str q3, [x12, #0]
+	WORD $0x3d800584 // str q4, [x12, #16]
+	WORD $0x3d800985 // str q5, [x12, #32]
+	WORD $0x3d800d86 // str q6, [x12, #48]
+	WORD $0x3d811187 // str q7, [x12, #1088]
+	WORD $0x3d811588 // str q8, [x12, #1104]
+	WORD $0x3d811989 // str q9, [x12, #1120]
+	WORD $0x3d811d8a // str q10, [x12, #1136]
+	WORD $0x3d82218b // str q11, [x12, #2176]
+	WORD $0x3d82258c // str q12, [x12, #2192]
+	WORD $0x3d82298d // str q13, [x12, #2208]
+	WORD $0x3d822d8e // str q14, [x12, #2224]
+	WORD $0x3d83318f // str q15, [x12, #3264]
+	WORD $0x3d833590 // str q16, [x12, #3280]
+	WORD $0x3d833991 // str q17, [x12, #3296]
+	WORD $0x3d833d92 // str q18, [x12, #3312]
+	WORD $0x3d844193 // str q19, [x12, #4352]
+	WORD $0x3d844594 // str q20, [x12, #4368]
+	WORD $0x3d844995 // str q21, [x12, #4384]
+	WORD $0x3d844d96 // str q22, [x12, #4400]
+	WORD $0x3d855197 // str q23, [x12, #5440]
+	WORD $0x3d855598 // str q24, [x12, #5456]
+	WORD $0x3d855999 // str q25, [x12, #5472]
+	WORD $0x3d855d9a // str q26, [x12, #5488]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb06017f // cmp x11, x6
 	BLT query3
-	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb0100ff // cmp x7, x1
+	WORD $0xeb01011f // cmp x8, x1
 	BLT key2
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9007007 // str x7, [x0, #224]
-	WORD $0xf9407007 // ldr x7, [x0, #224]
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf900b808 // str x8, [x0, #368]
+	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0xeb07011f // cmp x8, x7
 	BLT page1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x3d80bc00 // str q0, [x0, #752]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x3d80c000 // str q0, [x0, #768]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0x3d80c400 // str q0, [x0, #784]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b402 // str q2, [x0, #720]
+	WORD $0x3d80c802 // str q2, [x0, #800]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80b802 // str q2, [x0, #736]
+	WORD $0x3d80cc02 // str q2, [x0, #816]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80bc02 // str q2, [x0, #752]
+	WORD $0x3d80d002 // str q2, [x0, #832]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x3d80d402 // str q2, [x0, #848]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x3d80d802 // str q2, [x0, #864]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x3d80dc02 // str q2, [x0, #880]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x3d80e002 // str q2, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
@@ -4715,15 +5150,15 @@ depth4:
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xf9401402 // ldr x2, [x0, #40]
-	WORD $0xf901a002 // str x2, [x0, #832]
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0xf9401403 // ldr x3, [x0, #40]
+	WORD $0xf901c803 // str x3, [x0, #912]
+	WORD $0xd2800003 // movz x3, #0
 
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
@@ -4732,11 +5167,11 @@ softmax5:
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800005 // movz x5, #0
 
 chunk6:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b017ca8 // mul x8, x5, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc0010e // ldr q14, [x8, #0]
 	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
@@ -4754,8 +5189,8 @@ chunk6:
 	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
 	BLT chunk6
 	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
@@ -4769,26 +5204,26 @@ chunk6:
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0xd2800005 // movz x5, #0
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce8 // mul x8, x7, x1
+	WORD $0x9b017ca8 // mul x8, x5, x1
 	WORD $0x8b080088 // add x8, x4, x8
 	WORD $0x3dc00107 // ldr q7, [x8, #0]
 	WORD $0x3dc00508 // ldr q8, [x8, #16]
@@ -4799,84 +5234,84 @@ chunk7:
 	WORD $0x3dc0190d // ldr q13, [x8, #96]
 	WORD $0x3dc01d0e // ldr q14, [x8, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
 	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
 	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
 	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
 	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
 	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
-	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
 	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
-	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x3dc0b40c // ldr q12, [x0, #720]
+	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
 	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0a40d // ldr q13, [x0, #656]
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0b80d // ldr q13, [x0, #736]
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
 	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
 	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0b010 // ldr q16, [x0, #704]
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0b012 // ldr q18, [x0, #704]
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0b013 // ldr q19, [x0, #704]
+	WORD $0x3dc0c413 // ldr q19, [x0, #784]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0b014 // ldr q20, [x0, #704]
+	WORD $0x3dc0c414 // ldr q20, [x0, #784]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0b015 // ldr q21, [x0, #704]
+	WORD $0x3dc0c415 // ldr q21, [x0, #784]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0b016 // ldr q22, [x0, #704]
+	WORD $0x3dc0c416 // ldr q22, [x0, #784]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
 	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
@@ -4886,109 +5321,109 @@ chunk7:
 	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
 	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
 	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0b41f // ldr q31, [x0, #720]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0c019 // ldr q25, [x0, #768]
-	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0c01a // ldr q26, [x0, #768]
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
-	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0c01c // ldr q28, [x0, #768]
-	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0c01d // ldr q29, [x0, #768]
-	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0c01e // ldr q30, [x0, #768]
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0c41f // ldr q31, [x0, #784]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0c418 // ldr q24, [x0, #784]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0c419 // ldr q25, [x0, #784]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0c41a // ldr q26, [x0, #784]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0c41b // ldr q27, [x0, #784]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0c41c // ldr q28, [x0, #784]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0c41d // ldr q29, [x0, #784]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0c81e // ldr q30, [x0, #800]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
 	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0c818 // ldr q24, [x0, #800]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0c819 // ldr q25, [x0, #800]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0c81a // ldr q26, [x0, #800]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0c81b // ldr q27, [x0, #800]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0c81c // ldr q28, [x0, #800]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
 	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
 	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
@@ -5054,35 +5489,35 @@ chunk7:
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
@@ -5094,45 +5529,45 @@ chunk7:
 	WORD $0x3d80150b // str q11, [x8, #80]
 	WORD $0x3d80190c // str q12, [x8, #96]
 	WORD $0x3d801d0d // str q13, [x8, #112]
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d806c0f // str q15, [x0, #432]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3d80800f // str q15, [x0, #512]
 	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
-	BLT chunk7
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xeb0700bf // cmp x5, x7
+	BLT chunk7
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -5140,52 +5575,54 @@ chunk7:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xf941a004 // ldr x4, [x0, #832]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xbd040066 // str s6, [x3, #1024]
-	WORD $0xbd040467 // str s7, [x3, #1028]
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf9405003 // ldr x3, [x0, #160]
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf941c805 // ldr x5, [x0, #912]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
-	WORD $0xf9401002 // ldr x2, [x0, #32]
-	WORD $0xf901a802 // str x2, [x0, #848]
-	WORD $0xf9403002 // ldr x2, [x0, #96]
-	WORD $0xf901b002 // str x2, [x0, #864]
-	WORD $0xf9404802 // ldr x2, [x0, #144]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf901d003 // str x3, [x0, #928]
+	WORD $0xf9403003 // ldr x3, [x0, #96]
+	WORD $0xf901d803 // str x3, [x0, #944]
+	WORD $0xf9404803 // ldr x3, [x0, #144]
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf901b802 // str x2, [x0, #880]
-	WORD $0xd2800002 // movz x2, #0
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf901e003 // str x3, [x0, #960]
+	WORD $0xd2800003 // movz x3, #0
 
 channel8:
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12443 // lsr x3, x2, x1
-	WORD $0xf941b004 // ldr x4, [x0, #864]
-	WORD $0x9b047c63 // mul x3, x3, x4
+	WORD $0x9ac12464 // lsr x4, x3, x1
+	WORD $0xf941d805 // ldr x5, [x0, #944]
+	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf941a804 // ldr x4, [x0, #848]
-	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf941d005 // ldr x5, [x0, #928]
+	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12444 // lsr x4, x2, x1
+	WORD $0x9ac12465 // lsr x5, x3, x1
 	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050065 // add x5, x3, x5
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf941a007 // ldr x7, [x0, #832]
-	WORD $0x8b0400e4 // add x4, x7, x4
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017c65 // mul x5, x3, x1
+	WORD $0xf941c808 // ldr x8, [x0, #912]
+	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0xd2800008 // movz x8, #0
 
 query9:
 	WORD $0xd2833001 // movz x1, #6528
-	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
-	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x6f00e402 // movi v2.2d, #0
@@ -5215,12 +5652,11 @@ query9:
 past10:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0xf940a80c // ldr x12, [x0, #336]
-	WORD $0x8b0b018b // add x11, x12, x11
+	WORD $0x8b0b004b // add x11, x2, x11
 	WORD $0xb980016b // ldrsw x11, [x11, #0]
 	WORD $0xd2810001 // movz x1, #2048
 	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b006b // add x11, x3, x11
+	WORD $0x8b0b008b // add x11, x4, x11
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d4c // mul x12, x10, x1
 	WORD $0x8b0c012c // add x12, x9, x12
@@ -5421,38 +5857,40 @@ offset11:
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT offset11
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb06015f // cmp x10, x6
+	WORD $0xeb07015f // cmp x10, x7
 	BLT past10
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x3d800501 // str q1, [x8, #16]
-	WORD $0x3d800902 // str q2, [x8, #32]
-	WORD $0x3d800d03 // str q3, [x8, #48]
-	WORD $0x3d811104 // str q4, [x8, #1088]
-	WORD $0x3d811505 // str q5, [x8, #1104]
-	WORD $0x3d811906 // str q6, [x8, #1120]
-	WORD $0x3d811d07 // str q7, [x8, #1136]
-	WORD $0x3d822108 // str q8, [x8, #2176]
-	WORD $0x3d822509 // str q9, [x8, #2192]
-	WORD $0x3d82290a // str q10, [x8, #2208]
-	WORD $0x3d822d0b // str q11, [x8, #2224]
-	WORD $0x3d83310c // str q12, [x8, #3264]
-	WORD $0x3d83350d // str q13, [x8, #3280]
-	WORD $0x3d83390e // str q14, [x8, #3296]
-	WORD $0x3d833d0f // str q15, [x8, #3312]
-	WORD $0x3d844110 // str q16, [x8, #4352]
-	WORD $0x3d844511 // str q17, [x8, #4368]
-	WORD $0x3d844912 // str q18, [x8, #4384]
-	WORD $0x3d844d13 // str q19, [x8, #4400]
-	WORD $0x3d855114 // str q20, [x8, #5440]
-	WORD $0x3d855515 // str q21, [x8, #5456]
-	WORD $0x3d855916 // str q22, [x8, #5472]
-	WORD $0x3d855d17 // str q23, [x8, #5488]
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0500ff // cmp x7, x5
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x3d800120 // str q0, [x9, #0]
+	WORD $0x3d800521 // str q1, [x9, #16]
+	WORD $0x3d800922 // str q2, [x9, #32]
+	WORD $0x3d800d23 // str q3, [x9, #48]
+	WORD $0x3d821124 // str q4, [x9, #2112]
+	WORD $0x3d821525 // str q5, [x9, #2128]
+	WORD $0x3d821926 // str q6, [x9, #2144]
+	WORD $0x3d821d27 // str q7, [x9, #2160]
+	WORD $0x3d842128 // str q8, [x9, #4224]
+	WORD $0x3d842529 // str q9, [x9, #4240]
+	WORD $0x3d84292a // str q10, [x9, #4256]
+	WORD $0x3d842d2b // str q11, [x9, #4272]
+	WORD $0x3d86312c // str q12, [x9, #6336]
+	WORD $0x3d86352d // str q13, [x9, #6352]
+	WORD $0x3d86392e // str q14, [x9, #6368]
+	WORD $0x3d863d2f // str q15, [x9, #6384]
+	WORD $0x3d884130 // str q16, [x9, #8448]
+	WORD $0x3d884531 // str q17, [x9, #8464]
+	WORD $0x3d884932 // str q18, [x9, #8480]
+	WORD $0x3d884d33 // str q19, [x9, #8496]
+	WORD $0x3d8a5134 // str q20, [x9, #10560]
+	WORD $0x3d8a5535 // str q21, [x9, #10576]
+	WORD $0x3d8a5936 // str q22, [x9, #10592]
+	WORD $0x3d8a5d37 // str q23, [x9, #10608]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb06011f // cmp x8, x6
 	BLT query9
-	WORD $0x91000442 // add x2, x2, #1
-	WORD $0xf941b803 // ldr x3, [x0, #880]
-	WORD $0xeb03005f // cmp x2, x3
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf941e004 // ldr x4, [x0, #960]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT channel8
 	RET

@@ -7,38 +7,40 @@ TEXT ·merge_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 160(DI)
-	MOVQ         88(DI), BX
+	MOVQ         72(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         96(DI), BX
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 224(DI)
+	VMOVUPS      Y0, 384(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 256(DI)
+	VMOVUPS      Y0, 416(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 384(DI)
+	VMOVUPS      Y0, 544(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 416(DI)
+	VMOVUPS      Y1, 576(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 448(DI)
+	VMOVUPS      Y1, 608(DI)
 	MOVL         $0x39500d01, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 480(DI)
+	VMOVUPS      Y1, 640(DI)
 	MOVL         $0x3ab60b61, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 512(DI)
+	VMOVUPS      Y1, 672(DI)
 	MOVL         $0x3c088889, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -58,58 +60,77 @@ TEXT ·merge_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
 	VPXOR        X7, X7, X7
-	MOVQ         72(DI), CX
-	MOVL         $0xfeffffff, AX
-	VMOVD        AX, X8
-	VPBROADCASTD X8, Y8
-	VMOVUPS      Y8, 192(DI)
+	MOVQ         80(DI), CX
 	MOVQ         8(DI), DX
 	MOVQ         DX, 288(DI)
-	MOVQ         80(DI), DX
+	MOVQ         16(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         88(DI), DX
 	IMUL3Q       $+32, DX, SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 448(DI)
 	IMUL3Q       $+4, DX, DX
 	MOVQ         64(DI), SI
-	MOVQ         SI, 352(DI)
+	MOVQ         SI, 192(DI)
 	MOVQ         $+0, SI
+	MOVQ         SI, 224(DI)
 
-head1:
-	IMUL3Q $+1088, SI, R8
-	MOVQ   160(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   SI, R9
-	MOVQ   320(DI), R10
-	IMULQ  R10, R9
-	IMUL3Q $+4, R9, R9
-	MOVQ   288(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	MOVQ   $+0, R10
+token1:
+	MOVQ   224(DI), SI
+	MOVQ   SI, 512(DI)
+	MOVQ   512(DI), SI
+	MOVQ   256(DI), R8
+	IMULQ  R8, SI
+	MOVQ   SI, 512(DI)
+	MOVQ   512(DI), SI
+	IMUL3Q $+2112, SI, SI
+	MOVQ   160(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 480(DI)
+	MOVQ   $+0, SI
 
-channel2:
+head2:
+	IMUL3Q       $+2112, SI, R8
+	MOVQ         480(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         288(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Y8
+	VMOVUPS      Y8, 352(DI)
+	MOVQ         512(DI), R9
+	ADDQ         SI, R9
+	MOVQ         448(DI), R10
+	IMULQ        R10, R9
+	IMUL3Q       $+4, R9, R9
+	MOVQ         320(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	MOVQ         $+0, R10
+
+channel3:
 	IMUL3Q  $+32, R10, R11
 	LEAQ    (R8)(R11*1), R12
-	VMOVUPS 192(DI), Y8
-	VPXOR   X9, X9, X9
+	VMOVUPS 352(DI), Y8
+	VMOVAPS Y5, Y9
 	VPXOR   X10, X10, X10
 	MOVQ    $+0, R13
 
-segment3:
+segment4:
 	MOVQ         R13, R14
 	IMULQ        BX, R14
 	IMUL3Q       $+4, R14, R14
 	LEAQ         (R8)(R14*1), R15
-	VPBROADCASTD 1024(R15), Y11
+	VPBROADCASTD 2048(R15), Y11
 	VMAXPS       Y11, Y8, Y11
 	VSUBPS       Y11, Y8, Y8
-	VMAXPS       224(DI), Y8, Y12
-	VMINPS       256(DI), Y12, Y12
+	VMAXPS       384(DI), Y8, Y12
+	VMINPS       416(DI), Y12, Y12
 	VMOVAPS      Y0, Y13
-	VFMADD231PS  384(DI), Y12, Y13
+	VFMADD231PS  544(DI), Y12, Y13
 	VSUBPS       Y0, Y13, Y14
-	VFMADD231PS  416(DI), Y14, Y12
-	VFMADD231PS  448(DI), Y14, Y12
-	VMOVUPS      512(DI), Y14
-	VFMADD231PS  480(DI), Y12, Y14
+	VFMADD231PS  576(DI), Y14, Y12
+	VFMADD231PS  608(DI), Y14, Y12
+	VMOVUPS      672(DI), Y14
+	VFMADD231PS  640(DI), Y12, Y14
 	VFMADD213PS  Y1, Y12, Y14
 	VFMADD213PS  Y2, Y12, Y14
 	VFMADD213PS  Y3, Y12, Y14
@@ -120,17 +141,17 @@ segment3:
 	VPADDD       Y12, Y14, Y12
 	VCMPPS       $0x11, Y6, Y8, Y13
 	VBLENDVPS    Y13, Y7, Y12, Y8
-	VPBROADCASTD 1024(R15), Y12
+	VPBROADCASTD 2048(R15), Y12
 	VSUBPS       Y11, Y12, Y12
-	VMAXPS       224(DI), Y12, Y13
-	VMINPS       256(DI), Y13, Y13
+	VMAXPS       384(DI), Y12, Y13
+	VMINPS       416(DI), Y13, Y13
 	VMOVAPS      Y0, Y14
-	VFMADD231PS  384(DI), Y13, Y14
+	VFMADD231PS  544(DI), Y13, Y14
 	VSUBPS       Y0, Y14, Y15
-	VFMADD231PS  416(DI), Y15, Y13
-	VFMADD231PS  448(DI), Y15, Y13
-	VMOVUPS      512(DI), Y15
-	VFMADD231PS  480(DI), Y13, Y15
+	VFMADD231PS  576(DI), Y15, Y13
+	VFMADD231PS  608(DI), Y15, Y13
+	VMOVUPS      672(DI), Y15
+	VFMADD231PS  640(DI), Y13, Y15
 	VFMADD213PS  Y1, Y13, Y15
 	VFMADD213PS  Y2, Y13, Y15
 	VFMADD213PS  Y3, Y13, Y15
@@ -142,7 +163,7 @@ segment3:
 	VCMPPS       $0x11, Y6, Y12, Y14
 	VBLENDVPS    Y14, Y7, Y13, Y12
 	VMULPS       Y8, Y9, Y9
-	VPBROADCASTD 1028(R15), Y13
+	VPBROADCASTD 2052(R15), Y13
 	VFMADD231PS  Y12, Y13, Y9
 	VMULPS       Y8, Y10, Y10
 	LEAQ         (R12)(R14*1), R14
@@ -150,16 +171,23 @@ segment3:
 	VMOVAPS      Y11, Y8
 	ADDQ         $+1, R13
 	CMPQ         R13, CX
-	JLT          segment3
+	JLT          segment4
 	VDIVPS       Y9, Y10, Y8
 	LEAQ         (R9)(R11*1), R11
 	VMOVUPS      Y8, (R11)
 	ADDQ         $+1, R10
 	CMPQ         R10, DX
-	JLT          channel2
+	JLT          channel3
 	ADDQ         $+1, SI
-	MOVQ         352(DI), R8
+	MOVQ         256(DI), R8
 	CMPQ         SI, R8
-	JLT          head1
+	JLT          head2
+	MOVQ         224(DI), SI
+	ADDQ         $+1, SI
+	MOVQ         SI, 224(DI)
+	MOVQ         224(DI), SI
+	MOVQ         192(DI), R8
+	CMPQ         SI, R8
+	JLT          token1
 	VZEROUPPER
 	RET

@@ -7,7 +7,9 @@ TEXT ·merge_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
 	MOVQ         BX, 192(DI)
-	MOVQ         88(DI), BX
+	MOVQ         72(DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         96(DI), BX
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x42b00000, AX
@@ -37,45 +39,65 @@ TEXT ·merge_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xc2480000, AX
 	VPBROADCASTD AX, Z13
 	VPXORD       X14, X14, X14
-	MOVQ         72(DI), CX
-	MOVL         $0xfeffffff, AX
-	VPBROADCASTD AX, Z15
+	MOVQ         80(DI), CX
 	MOVQ         8(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         80(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         88(DI), DX
 	IMUL3Q       $+32, DX, SI
-	MOVQ         SI, 320(DI)
+	MOVQ         SI, 576(DI)
 	IMUL3Q       $+2, DX, DX
 	MOVQ         64(DI), SI
-	MOVQ         SI, 384(DI)
+	MOVQ         SI, 256(DI)
 	MOVQ         $+0, SI
+	MOVQ         SI, 320(DI)
 
-head1:
-	IMUL3Q $+1088, SI, R8
-	MOVQ   192(DI), R9
-	LEAQ   (R9)(R8*1), R8
-	MOVQ   SI, R9
-	MOVQ   320(DI), R10
-	IMULQ  R10, R9
-	IMUL3Q $+4, R9, R9
-	MOVQ   256(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	MOVQ   $+0, R10
+token1:
+	MOVQ   320(DI), SI
+	MOVQ   SI, 704(DI)
+	MOVQ   704(DI), SI
+	MOVQ   384(DI), R8
+	IMULQ  R8, SI
+	MOVQ   SI, 704(DI)
+	MOVQ   704(DI), SI
+	IMUL3Q $+2112, SI, SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 640(DI)
+	MOVQ   $+0, SI
 
-channel2:
+head2:
+	IMUL3Q       $+2112, SI, R8
+	MOVQ         640(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	IMUL3Q       $+4, SI, R9
+	MOVQ         448(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z15
+	MOVQ         704(DI), R9
+	ADDQ         SI, R9
+	MOVQ         576(DI), R10
+	IMULQ        R10, R9
+	IMUL3Q       $+4, R9, R9
+	MOVQ         512(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	MOVQ         $+0, R10
+
+channel3:
 	IMUL3Q  $+64, R10, R11
 	LEAQ    (R8)(R11*1), R12
 	VMOVAPS Z15, Z16
-	VPXORD  X17, X17, X17
+	VMOVAPS Z12, Z17
 	VPXORD  X18, X18, X18
 	MOVQ    $+0, R13
 
-segment3:
+segment4:
 	MOVQ             R13, R14
 	IMULQ            BX, R14
 	IMUL3Q           $+4, R14, R14
 	LEAQ             (R8)(R14*1), R15
-	VMAXPS.BCST      1024(R15), Z16, Z19
+	VMAXPS.BCST      2048(R15), Z16, Z19
 	VSUBPS           Z19, Z16, Z16
 	VMAXPS           Z0, Z16, Z20
 	VMINPS           Z1, Z20, Z20
@@ -96,7 +118,7 @@ segment3:
 	VPADDD           Z20, Z22, Z20
 	VCMPPS           $0x11, Z13, Z16, K1
 	VBLENDMPS        Z14, Z20, K1, Z16
-	VPBROADCASTD     1024(R15), Z20
+	VPBROADCASTD     2048(R15), Z20
 	VSUBPS           Z19, Z20, Z20
 	VMAXPS           Z0, Z20, Z21
 	VMINPS           Z1, Z21, Z21
@@ -118,23 +140,30 @@ segment3:
 	VCMPPS           $0x11, Z13, Z20, K1
 	VBLENDMPS        Z14, Z21, K1, Z20
 	VMULPS           Z16, Z17, Z17
-	VFMADD231PS.BCST 1028(R15), Z20, Z17
+	VFMADD231PS.BCST 2052(R15), Z20, Z17
 	VMULPS           Z16, Z18, Z18
 	LEAQ             (R12)(R14*1), R14
 	VFMADD231PS      (R14), Z20, Z18
 	VMOVAPS          Z19, Z16
 	ADDQ             $+1, R13
 	CMPQ             R13, CX
-	JLT              segment3
+	JLT              segment4
 	VDIVPS           Z17, Z18, Z16
 	LEAQ             (R9)(R11*1), R11
 	VMOVUPS          Z16, (R11)
 	ADDQ             $+1, R10
 	CMPQ             R10, DX
-	JLT              channel2
+	JLT              channel3
 	ADDQ             $+1, SI
 	MOVQ             384(DI), R8
 	CMPQ             SI, R8
-	JLT              head1
+	JLT              head2
+	MOVQ             320(DI), SI
+	ADDQ             $+1, SI
+	MOVQ             SI, 320(DI)
+	MOVQ             320(DI), SI
+	MOVQ             256(DI), R8
+	CMPQ             SI, R8
+	JLT              token1
 	VZEROUPPER
 	RET

@@ -7,7 +7,9 @@ TEXT ·merge_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
@@ -51,47 +53,65 @@ TEXT ·merge_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c2d // dup v13.4s, w1
 	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c2f // dup v15.4s, w1
+	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9005004 // str x4, [x0, #160]
-	WORD $0xf9402804 // ldr x4, [x0, #80]
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9402006 // ldr x6, [x0, #64]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9005805 // str x5, [x0, #176]
+
+token1:
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf9404807 // ldr x7, [x0, #144]
+	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
 
-head1:
-	WORD $0xd2808801 // movz x1, #1088
+head2:
+	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017ce8 // mul x8, x7, x1
-	WORD $0xf9404809 // ldr x9, [x0, #144]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0x9b057ce9 // mul x9, x7, x5
+	WORD $0x8b0800c8 // add x8, x6, x8
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ce9 // mul x9, x7, x1
+	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x4d40c92f // ld1r {v15.4s}, [x9]
+	WORD $0x8b0700a9 // add x9, x5, x7
+	WORD $0xf940780a // ldr x10, [x0, #240]
+	WORD $0x9b0a7d29 // mul x9, x9, x10
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940500a // ldr x10, [x0, #160]
+	WORD $0xf940700a // ldr x10, [x0, #224]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd280000a // movz x10, #0
 
-channel2:
+channel3:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b010c // add x12, x8, x11
 	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
-	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x4eac1d91 // orr v17.16b, v12.16b, v12.16b
 	WORD $0x6f00e412 // movi v18.2d, #0
 	WORD $0xd280000d // movz x13, #0
 
-segment3:
+segment4:
 	WORD $0x9b027dae // mul x14, x13, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e010f // add x15, x8, x14
-	WORD $0x911001e1 // add x1, x15, #1024
+	WORD $0x912001e1 // add x1, x15, #2048
 	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
 	WORD $0x4e33c613 // fmaxnm v19.4s, v16.4s, v19.4s
 	WORD $0x4eb3d610 // fsub v16.4s, v16.4s, v19.4s
@@ -121,7 +141,7 @@ segment3:
 	WORD $0x6eb0e5b5 // fcmgt v21.4s, v13.4s, v16.4s
 	WORD $0x6e741dd5 // bsl v21.16b, v14.16b, v20.16b
 	WORD $0x4eb51eb0 // orr v16.16b, v21.16b, v21.16b
-	WORD $0x911001e1 // add x1, x15, #1024
+	WORD $0x912001e1 // add x1, x15, #2048
 	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
 	WORD $0x4eb3d694 // fsub v20.4s, v20.4s, v19.4s
 	WORD $0x4e20c695 // fmaxnm v21.4s, v20.4s, v0.4s
@@ -151,7 +171,7 @@ segment3:
 	WORD $0x6e751dd6 // bsl v22.16b, v14.16b, v21.16b
 	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
 	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
-	WORD $0x911011e1 // add x1, x15, #1028
+	WORD $0x912011e1 // add x1, x15, #2052
 	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
 	WORD $0x4e34ceb1 // fmla v17.4s, v21.4s, v20.4s
 	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
@@ -161,14 +181,22 @@ segment3:
 	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0301bf // cmp x13, x3
-	BLT segment3
+	BLT segment4
 	WORD $0x6e31fe50 // fdiv v16.4s, v18.4s, v17.4s
 	WORD $0x8b0b012b // add x11, x9, x11
 	WORD $0x3d800170 // str q16, [x11, #0]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
-	BLT channel2
+	BLT channel3
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0600ff // cmp x7, x6
-	BLT head1
+	WORD $0xf9406008 // ldr x8, [x0, #192]
+	WORD $0xeb0800ff // cmp x7, x8
+	BLT head2
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT token1
 	RET

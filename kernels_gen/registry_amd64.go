@@ -9,19 +9,32 @@ var native = []abi.Variant{
 	{Name: "layernorm_avx2", Kernel: "LayerNorm", Format: "", ISA: "avx2", Hash: "cc4df45f45ac9caa", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: layernorm_avx2},
 	{Name: "add_avx2", Kernel: "Add", Format: "", ISA: "avx2", Hash: "5b00d77faa4eed18", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: add_avx2},
 	{Name: "swiglu_avx2", Kernel: "SwiGLU", Format: "", ISA: "avx2", Hash: "ae2af4e368b8ebf5", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: swiglu_avx2},
+	{Name: "geglu_avx2", Kernel: "GeGLU", Format: "", ISA: "avx2", Hash: "927314fe31148279", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: geglu_avx2},
+	{Name: "clampedglu_avx2", Kernel: "ClampedGLU", Format: "", ISA: "avx2", Hash: "c0f520f6ebae8028", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: clampedglu_avx2},
 	{Name: "biasgelu_avx2", Kernel: "BiasGELU", Format: "", ISA: "avx2", Hash: "a51d162422da54c6", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: biasgelu_avx2},
+	{Name: "gate_avx2", Kernel: "Gate", Format: "", ISA: "avx2", Hash: "6348a6e925756fc3", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: gate_avx2},
+	{Name: "gaterows_avx2", Kernel: "GateRows", Format: "", ISA: "avx2", Hash: "f6ee2cafa8ccfb03", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: gaterows_avx2},
+	{Name: "decay_avx2", Kernel: "Decay", Format: "", ISA: "avx2", Hash: "328933a93d58830a", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: decay_avx2},
+	{Name: "scale_avx2", Kernel: "Scale", Format: "", ISA: "avx2", Hash: "e7e8d73badba225b", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: scale_avx2},
+	{Name: "softcap_avx2", Kernel: "SoftCap", Format: "", ISA: "avx2", Hash: "b8fb76204aa0188e", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: softcap_avx2},
+	{Name: "slice_avx2", Kernel: "Slice", Format: "", ISA: "avx2", Hash: "6dbed2ba37e2c155", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: slice_avx2},
 	{Name: "argmax_avx2", Kernel: "Argmax", Format: "", ISA: "avx2", Hash: "ff7b756dc13b3d24", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: argmax_avx2},
-	{Name: "angles_avx2", Kernel: "Angles", Format: "", ISA: "avx2", Hash: "c661a95c55aaeb9c", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: angles_avx2},
-	{Name: "ropeadjacent_avx2", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Hash: "b971841e600cc775", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: ropeadjacent_avx2},
-	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Hash: "620c13845986d131", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: ropehalves_avx2},
+	{Name: "route_avx2", Kernel: "Route", Format: "", ISA: "avx2", Hash: "e4e47592a62bfacb", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: route_avx2},
+	{Name: "addchosen_avx2", Kernel: "AddChosen", Format: "", ISA: "avx2", Hash: "ffe2707024cb44e4", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: addchosen_avx2},
+	{Name: "blend_avx2", Kernel: "Blend", Format: "", ISA: "avx2", Hash: "77cb15d8e70bf09d", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: blend_avx2},
+	{Name: "convolve_avx2", Kernel: "Convolve", Format: "", ISA: "avx2", Hash: "4f5ef6d032d4595f", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: convolve_avx2},
+	{Name: "angles_avx2", Kernel: "Angles", Format: "", ISA: "avx2", Hash: "55aff1fb46b425a6", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: angles_avx2},
+	{Name: "ropeadjacent_avx2", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Hash: "7f4e24abbbef3739", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: ropeadjacent_avx2},
+	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Hash: "57567ac49e851e3f", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: ropehalves_avx2},
 	{Name: "storekeys_avx2", Kernel: "StoreKeys", Format: "", ISA: "avx2", Hash: "fb35a83d420eca19", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storekeys_avx2},
 	{Name: "storevalues_avx2", Kernel: "StoreValues", Format: "", ISA: "avx2", Hash: "f4cbc1d9e5095b63", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storevalues_avx2},
-	{Name: "merge_avx2", Kernel: "Merge", Format: "", ISA: "avx2", Hash: "41c54c2c6c1664a8", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: merge_avx2},
-	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "168dc6ec81550335", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_avx2_32x1p2},
-	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "373f8f5735668b23", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_avx2_32x2p2},
-	{Name: "attend_avx2_32x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "bd6b7c107a55e093", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_avx2_32x3p2},
-	{Name: "attend_avx2_16x4p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "39c899427c0290c0", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_avx2_16x4p2},
-	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "26491619d09712c7", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6},
+	{Name: "merge_avx2", Kernel: "Merge", Format: "", ISA: "avx2", Hash: "407abc8f2fd1a0f6", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: merge_avx2},
+	{Name: "delta_avx2", Kernel: "Delta", Format: "", ISA: "avx2", Hash: "b91d5504765e1767", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx2},
+	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "093d081bb747bdbe", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_avx2_32x1p2},
+	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "827691c97b2a3860", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_avx2_32x2p2},
+	{Name: "attend_avx2_32x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "326fd6fbdf571919", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_avx2_32x3p2},
+	{Name: "attend_avx2_16x4p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "fd5081457c911594", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_avx2_16x4p2},
+	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "d92698627e6aec5a", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6},
 	{Name: "quantize_f32_avx2", Kernel: "Quantize", Format: "f32", ISA: "avx2", Hash: "5ff5f1869c4761d9", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_f32_avx2},
 	{Name: "matmul_f32_avx2_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "28ecf6a14b522447", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_avx2_32x1p1},
 	{Name: "matmul_f32_avx2_32x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "633c96f3d5c35d3e", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_avx2_32x1p2},
@@ -375,20 +388,33 @@ var native = []abi.Variant{
 	{Name: "layernorm_avx512", Kernel: "LayerNorm", Format: "", ISA: "avx512", Hash: "58a5c89ce14f1ee8", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: layernorm_avx512},
 	{Name: "add_avx512", Kernel: "Add", Format: "", ISA: "avx512", Hash: "6ffcee5b6703f9b8", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: add_avx512},
 	{Name: "swiglu_avx512", Kernel: "SwiGLU", Format: "", ISA: "avx512", Hash: "076c1432df6f8783", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: swiglu_avx512},
+	{Name: "geglu_avx512", Kernel: "GeGLU", Format: "", ISA: "avx512", Hash: "a3e3564e8b4736d5", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: geglu_avx512},
+	{Name: "clampedglu_avx512", Kernel: "ClampedGLU", Format: "", ISA: "avx512", Hash: "a79ef0e3fd8a83a5", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: clampedglu_avx512},
 	{Name: "biasgelu_avx512", Kernel: "BiasGELU", Format: "", ISA: "avx512", Hash: "95015c20bdfc304c", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: biasgelu_avx512},
+	{Name: "gate_avx512", Kernel: "Gate", Format: "", ISA: "avx512", Hash: "567d768ae4596fca", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: gate_avx512},
+	{Name: "gaterows_avx512", Kernel: "GateRows", Format: "", ISA: "avx512", Hash: "e8d4ef110fce36e5", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: gaterows_avx512},
+	{Name: "decay_avx512", Kernel: "Decay", Format: "", ISA: "avx512", Hash: "35e7581418495ca0", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: decay_avx512},
+	{Name: "scale_avx512", Kernel: "Scale", Format: "", ISA: "avx512", Hash: "51ec943e6c52a8d8", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: scale_avx512},
+	{Name: "softcap_avx512", Kernel: "SoftCap", Format: "", ISA: "avx512", Hash: "06b8b2510f8abb41", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: softcap_avx512},
+	{Name: "slice_avx512", Kernel: "Slice", Format: "", ISA: "avx512", Hash: "ea1b64f74897db0f", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: slice_avx512},
 	{Name: "argmax_avx512", Kernel: "Argmax", Format: "", ISA: "avx512", Hash: "1c62d005daad39ab", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: argmax_avx512},
-	{Name: "angles_avx512", Kernel: "Angles", Format: "", ISA: "avx512", Hash: "a6b22ad35a0a9d48", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: angles_avx512},
-	{Name: "ropeadjacent_avx512", Kernel: "RopeAdjacent", Format: "", ISA: "avx512", Hash: "fe593fc5f1dce43f", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: ropeadjacent_avx512},
-	{Name: "ropehalves_avx512", Kernel: "RopeHalves", Format: "", ISA: "avx512", Hash: "8e062310f7dacdd0", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: ropehalves_avx512},
+	{Name: "route_avx512", Kernel: "Route", Format: "", ISA: "avx512", Hash: "b765c625736dad0e", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: route_avx512},
+	{Name: "addchosen_avx512", Kernel: "AddChosen", Format: "", ISA: "avx512", Hash: "2a08e754da3827ee", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: addchosen_avx512},
+	{Name: "blend_avx512", Kernel: "Blend", Format: "", ISA: "avx512", Hash: "9cf20410f759a25c", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: blend_avx512},
+	{Name: "convolve_avx512", Kernel: "Convolve", Format: "", ISA: "avx512", Hash: "05d571f66ed4fa93", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: convolve_avx512},
+	{Name: "angles_avx512", Kernel: "Angles", Format: "", ISA: "avx512", Hash: "39dbe0349ee0cbbd", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: angles_avx512},
+	{Name: "ropeadjacent_avx512", Kernel: "RopeAdjacent", Format: "", ISA: "avx512", Hash: "4dd2e910cbe1c075", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: ropeadjacent_avx512},
+	{Name: "ropehalves_avx512", Kernel: "RopeHalves", Format: "", ISA: "avx512", Hash: "1e7f0ae274a028f7", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: ropehalves_avx512},
 	{Name: "storekeys_avx512", Kernel: "StoreKeys", Format: "", ISA: "avx512", Hash: "3e811ee1c46fbbb5", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storekeys_avx512},
 	{Name: "storevalues_avx512", Kernel: "StoreValues", Format: "", ISA: "avx512", Hash: "d128a37808fa52a2", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storevalues_avx512},
-	{Name: "merge_avx512", Kernel: "Merge", Format: "", ISA: "avx512", Hash: "4f34747b53393b71", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: merge_avx512},
-	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "3c8beb840e193d76", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_avx512_32x1p2},
-	{Name: "attend_avx512_32x2p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "421b3f0076c79b4b", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_avx512_32x2p2},
-	{Name: "attend_avx512_32x3p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "3cfa9bffaa08afd5", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_avx512_32x3p2},
-	{Name: "attend_avx512_32x4p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "3b8bb69640985a48", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_avx512_32x4p2},
-	{Name: "attend_avx512_32x8p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "75d60773df19d6d7", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_avx512_32x8p2},
-	{Name: "attend_avx512_32x12", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "4ac0afb162fca1b2", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_avx512_32x12},
+	{Name: "merge_avx512", Kernel: "Merge", Format: "", ISA: "avx512", Hash: "0ad88087cb0f1363", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: merge_avx512},
+	{Name: "delta_avx512", Kernel: "Delta", Format: "", ISA: "avx512", Hash: "58994926eb76e80a", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx512},
+	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "5b7048db1a42a237", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_avx512_32x1p2},
+	{Name: "attend_avx512_32x2p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "def822e7d0f25003", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_avx512_32x2p2},
+	{Name: "attend_avx512_32x3p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "c7a36eaf683786ac", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_avx512_32x3p2},
+	{Name: "attend_avx512_32x4p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "78b3ec9afc0827b9", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_avx512_32x4p2},
+	{Name: "attend_avx512_32x8p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "c0023bd17f37ec20", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_avx512_32x8p2},
+	{Name: "attend_avx512_32x12", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "9068ef94d5d177c2", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_avx512_32x12},
 	{Name: "quantize_f32_avx512", Kernel: "Quantize", Format: "f32", ISA: "avx512", Hash: "2531229409f7993a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_f32_avx512},
 	{Name: "matmul_f32_avx512_32x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "ae31ba500d2e3bf3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx512_32x1p2},
 	{Name: "matmul_f32_avx512_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "42db5eccf201269e", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f32_avx512_16x1p2},
@@ -698,10 +724,46 @@ func add_avx2(args *abi.Args)
 func swiglu_avx2(args *abi.Args)
 
 //go:noescape
+func geglu_avx2(args *abi.Args)
+
+//go:noescape
+func clampedglu_avx2(args *abi.Args)
+
+//go:noescape
 func biasgelu_avx2(args *abi.Args)
 
 //go:noescape
+func gate_avx2(args *abi.Args)
+
+//go:noescape
+func gaterows_avx2(args *abi.Args)
+
+//go:noescape
+func decay_avx2(args *abi.Args)
+
+//go:noescape
+func scale_avx2(args *abi.Args)
+
+//go:noescape
+func softcap_avx2(args *abi.Args)
+
+//go:noescape
+func slice_avx2(args *abi.Args)
+
+//go:noescape
 func argmax_avx2(args *abi.Args)
+
+//go:noescape
+func route_avx2(args *abi.Args)
+
+//go:noescape
+func addchosen_avx2(args *abi.Args)
+
+//go:noescape
+func blend_avx2(args *abi.Args)
+
+//go:noescape
+func convolve_avx2(args *abi.Args)
 
 //go:noescape
 func angles_avx2(args *abi.Args)
@@ -720,6 +782,9 @@ func storevalues_avx2(args *abi.Args)
 
 //go:noescape
 func merge_avx2(args *abi.Args)
+
+//go:noescape
+func delta_avx2(args *abi.Args)
 
 //go:noescape
 func attend_avx2_32x1p2(args *abi.Args)
@@ -1796,10 +1861,46 @@ func add_avx512(args *abi.Args)
 func swiglu_avx512(args *abi.Args)
 
 //go:noescape
+func geglu_avx512(args *abi.Args)
+
+//go:noescape
+func clampedglu_avx512(args *abi.Args)
+
+//go:noescape
 func biasgelu_avx512(args *abi.Args)
 
 //go:noescape
+func gate_avx512(args *abi.Args)
+
+//go:noescape
+func gaterows_avx512(args *abi.Args)
+
+//go:noescape
+func decay_avx512(args *abi.Args)
+
+//go:noescape
+func scale_avx512(args *abi.Args)
+
+//go:noescape
+func softcap_avx512(args *abi.Args)
+
+//go:noescape
+func slice_avx512(args *abi.Args)
+
+//go:noescape
 func argmax_avx512(args *abi.Args)
+
+//go:noescape
+func route_avx512(args *abi.Args)
+
+//go:noescape
+func addchosen_avx512(args *abi.Args)
+
+//go:noescape
+func blend_avx512(args *abi.Args)
+
+//go:noescape
+func convolve_avx512(args *abi.Args)
 
 //go:noescape
 func angles_avx512(args *abi.Args)
@@ -1818,6 +1919,9 @@ func storevalues_avx512(args *abi.Args)
 
 //go:noescape
 func merge_avx512(args *abi.Args)
+
+//go:noescape
+func delta_avx512(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x1p2(args *abi.Args)

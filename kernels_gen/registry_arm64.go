@@ -9,19 +9,32 @@ var native = []abi.Variant{
 	{Name: "layernorm_neon", Kernel: "LayerNorm", Format: "", ISA: "neon", Hash: "bf4b1f2d08cee07b", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: layernorm_neon},
 	{Name: "add_neon", Kernel: "Add", Format: "", ISA: "neon", Hash: "1714696158abfa6c", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: add_neon},
 	{Name: "swiglu_neon", Kernel: "SwiGLU", Format: "", ISA: "neon", Hash: "cf3bacdc75dbd6e0", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: swiglu_neon},
+	{Name: "geglu_neon", Kernel: "GeGLU", Format: "", ISA: "neon", Hash: "c8ba3a66778547ac", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: geglu_neon},
+	{Name: "clampedglu_neon", Kernel: "ClampedGLU", Format: "", ISA: "neon", Hash: "86fc5464bd6858d9", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: clampedglu_neon},
 	{Name: "biasgelu_neon", Kernel: "BiasGELU", Format: "", ISA: "neon", Hash: "6a5bb9bc24137630", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: biasgelu_neon},
+	{Name: "gate_neon", Kernel: "Gate", Format: "", ISA: "neon", Hash: "31c7e124d7737826", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: gate_neon},
+	{Name: "gaterows_neon", Kernel: "GateRows", Format: "", ISA: "neon", Hash: "ee763be769b09108", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: gaterows_neon},
+	{Name: "decay_neon", Kernel: "Decay", Format: "", ISA: "neon", Hash: "56cfdff373c4dcd1", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: decay_neon},
+	{Name: "scale_neon", Kernel: "Scale", Format: "", ISA: "neon", Hash: "43fc365aecb43f52", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: scale_neon},
+	{Name: "softcap_neon", Kernel: "SoftCap", Format: "", ISA: "neon", Hash: "ed98f693b38f3109", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: softcap_neon},
+	{Name: "slice_neon", Kernel: "Slice", Format: "", ISA: "neon", Hash: "6c657c2009fa8374", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: slice_neon},
 	{Name: "argmax_neon", Kernel: "Argmax", Format: "", ISA: "neon", Hash: "13efeb7ae3d312a7", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: argmax_neon},
-	{Name: "angles_neon", Kernel: "Angles", Format: "", ISA: "neon", Hash: "e92dfc29a8a43f62", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: angles_neon},
-	{Name: "ropeadjacent_neon", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Hash: "36ae175c009f6945", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: ropeadjacent_neon},
-	{Name: "ropehalves_neon", Kernel: "RopeHalves", Format: "", ISA: "neon", Hash: "7745675e5c155464", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: ropehalves_neon},
+	{Name: "route_neon", Kernel: "Route", Format: "", ISA: "neon", Hash: "b793f441bf2c372a", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: route_neon},
+	{Name: "addchosen_neon", Kernel: "AddChosen", Format: "", ISA: "neon", Hash: "84477162fed319e3", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: addchosen_neon},
+	{Name: "blend_neon", Kernel: "Blend", Format: "", ISA: "neon", Hash: "2bd87c815a80b25b", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: blend_neon},
+	{Name: "convolve_neon", Kernel: "Convolve", Format: "", ISA: "neon", Hash: "8979ceb9ca5908dd", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: convolve_neon},
+	{Name: "angles_neon", Kernel: "Angles", Format: "", ISA: "neon", Hash: "dd1375e6c0ba60e9", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: angles_neon},
+	{Name: "ropeadjacent_neon", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Hash: "035b5eca91ceee2b", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: ropeadjacent_neon},
+	{Name: "ropehalves_neon", Kernel: "RopeHalves", Format: "", ISA: "neon", Hash: "3f5e570e45fa3f1c", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: ropehalves_neon},
 	{Name: "storekeys_neon", Kernel: "StoreKeys", Format: "", ISA: "neon", Hash: "1c5a7229df9c0a96", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storekeys_neon},
 	{Name: "storevalues_neon", Kernel: "StoreValues", Format: "", ISA: "neon", Hash: "1c9d38ba4f21a056", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storevalues_neon},
-	{Name: "merge_neon", Kernel: "Merge", Format: "", ISA: "neon", Hash: "717185e6dcf90a0a", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: merge_neon},
-	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "1610a9024649f790", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_neon_32x1p2},
-	{Name: "attend_neon_32x2p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "6a85867cfc1d386d", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_neon_32x2p2},
-	{Name: "attend_neon_16x3p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "025f52f993651610", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_neon_16x3p2},
-	{Name: "attend_neon_16x4p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "15c422dfa03fdc7f", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_neon_16x4p2},
-	{Name: "attend_neon_16x6", Kernel: "Attend", Format: "", ISA: "neon", Hash: "1adf38fe75d8d64c", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_neon_16x6},
+	{Name: "merge_neon", Kernel: "Merge", Format: "", ISA: "neon", Hash: "989d9099ebdbd543", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: merge_neon},
+	{Name: "delta_neon", Kernel: "Delta", Format: "", ISA: "neon", Hash: "a3afb4241d151c78", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_neon},
+	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "a7a41d29c685c177", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_neon_32x1p2},
+	{Name: "attend_neon_32x2p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "11a51c9106d73cce", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_neon_32x2p2},
+	{Name: "attend_neon_16x3p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "813908c4402d95c6", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_neon_16x3p2},
+	{Name: "attend_neon_16x4p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "56016269194c5e48", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_neon_16x4p2},
+	{Name: "attend_neon_16x6", Kernel: "Attend", Format: "", ISA: "neon", Hash: "547166bf194b46ef", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_neon_16x6},
 	{Name: "quantize_f32_neon", Kernel: "Quantize", Format: "f32", ISA: "neon", Hash: "3939053e72d8b0ee", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_f32_neon},
 	{Name: "matmul_f32_neon_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "76b06e4d653f6474", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_f32_neon_16x1p2},
 	{Name: "matmul_f32_neon_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "31e4f8eaed81fce0", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_neon_32x1p1},
@@ -252,10 +265,46 @@ func add_neon(args *abi.Args)
 func swiglu_neon(args *abi.Args)
 
 //go:noescape
+func geglu_neon(args *abi.Args)
+
+//go:noescape
+func clampedglu_neon(args *abi.Args)
+
+//go:noescape
 func biasgelu_neon(args *abi.Args)
 
 //go:noescape
+func gate_neon(args *abi.Args)
+
+//go:noescape
+func gaterows_neon(args *abi.Args)
+
+//go:noescape
+func decay_neon(args *abi.Args)
+
+//go:noescape
+func scale_neon(args *abi.Args)
+
+//go:noescape
+func softcap_neon(args *abi.Args)
+
+//go:noescape
+func slice_neon(args *abi.Args)
+
+//go:noescape
 func argmax_neon(args *abi.Args)
+
+//go:noescape
+func route_neon(args *abi.Args)
+
+//go:noescape
+func addchosen_neon(args *abi.Args)
+
+//go:noescape
+func blend_neon(args *abi.Args)
+
+//go:noescape
+func convolve_neon(args *abi.Args)
 
 //go:noescape
 func angles_neon(args *abi.Args)
@@ -274,6 +323,9 @@ func storevalues_neon(args *abi.Args)
 
 //go:noescape
 func merge_neon(args *abi.Args)
+
+//go:noescape
+func delta_neon(args *abi.Args)
 
 //go:noescape
 func attend_neon_32x1p2(args *abi.Args)

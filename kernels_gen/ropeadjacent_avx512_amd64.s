@@ -6,85 +6,70 @@
 TEXT ·ropeadjacent_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
 	MOVQ   (DI), BX
-	MOVQ   BX, 192(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 256(DI)
+	MOVQ   BX, 448(DI)
+	MOVQ   72(DI), BX
+	MOVQ   BX, 512(DI)
 	MOVQ   80(DI), BX
 	IMUL3Q $+32, BX, CX
-	MOVQ   CX, 640(DI)
-	IMUL3Q $+128, BX, CX
-	MOVQ   8(DI), DX
-	MOVQ   DX, 384(DI)
-	MOVQ   384(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 320(DI)
-	MOVQ   16(DI), CX
-	MOVQ   CX, 576(DI)
-	MOVQ   72(DI), CX
-	MOVQ   96(DI), DX
-	MOVQ   DX, 704(DI)
+	IMUL3Q $+128, BX, DX
+	MOVQ   8(DI), SI
+	MOVQ   SI, 256(DI)
+	MOVQ   256(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 192(DI)
+	MOVQ   16(DI), DX
 	IMUL3Q $+2, BX, BX
-	MOVQ   64(DI), DX
-	MOVQ   DX, 448(DI)
-	MOVQ   $+0, DX
-	MOVQ   DX, 512(DI)
+	MOVQ   64(DI), SI
+	MOVQ   SI, 320(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 384(DI)
 
 token1:
-	MOVQ   512(DI), DX
-	MOVQ   256(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+4, DX, DX
-	MOVQ   192(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   512(DI), SI
-	MOVQ   640(DI), R8
+	MOVQ   384(DI), SI
+	MOVQ   512(DI), R8
 	IMULQ  R8, SI
-	IMUL3Q $+8, SI, SI
-	MOVQ   320(DI), R8
-	ADDQ   SI, R8
-	MOVQ   384(DI), R9
-	LEAQ   (R9)(SI*1), SI
-	MOVQ   512(DI), R9
-	IMULQ  CX, R9
+	MOVQ   384(DI), R8
+	IMULQ  CX, R8
+	IMUL3Q $+8, R8, R8
+	MOVQ   192(DI), R9
+	ADDQ   R8, R9
+	MOVQ   256(DI), R10
+	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
 
 head2:
-	MOVQ   R10, R11
-	MOVQ   640(DI), R12
-	IMULQ  R12, R11
+	LEAQ   (SI)(R10*1), R11
+	IMULQ  CX, R11
 	IMUL3Q $+4, R11, R11
+	MOVQ   448(DI), R12
+	ADDQ   R11, R12
 	LEAQ   (DX)(R11*1), R11
-	LEAQ   (R9)(R10*1), R12
-	MOVQ   704(DI), R13
-	IMULQ  R13, R12
-	IMUL3Q $+4, R12, R12
-	MOVQ   576(DI), R13
-	LEAQ   (R13)(R12*1), R12
 	MOVQ   $+0, R13
 
 channel3:
 	IMUL3Q      $+64, R13, R14
-	LEAQ        (R11)(R14*1), R15
+	LEAQ        (R12)(R14*1), R15
 	VMOVUPS     (R15), Z0
 	VPSHUFD     $0xb1, Z0, Z1
-	LEAQ        (R8)(R14*1), R15
+	LEAQ        (R9)(R14*1), R15
 	VMULPS      (R15), Z1, Z1
-	LEAQ        (SI)(R14*1), R15
+	LEAQ        (R8)(R14*1), R15
 	VFMADD231PS (R15), Z0, Z1
-	LEAQ        (R12)(R14*1), R14
+	LEAQ        (R11)(R14*1), R14
 	VMOVUPS     Z1, (R14)
 	ADDQ        $+1, R13
 	CMPQ        R13, BX
 	JLT         channel3
 	ADDQ        $+1, R10
-	CMPQ        R10, CX
+	MOVQ        512(DI), R11
+	CMPQ        R10, R11
 	JLT         head2
-	MOVQ        512(DI), DX
-	ADDQ        $+1, DX
-	MOVQ        DX, 512(DI)
-	MOVQ        512(DI), DX
-	MOVQ        448(DI), SI
-	CMPQ        DX, SI
+	MOVQ        384(DI), SI
+	ADDQ        $+1, SI
+	MOVQ        SI, 384(DI)
+	MOVQ        384(DI), SI
+	MOVQ        320(DI), R8
+	CMPQ        SI, R8
 	JLT         token1
 	VZEROUPPER
 	RET

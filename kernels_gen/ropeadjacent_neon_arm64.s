@@ -6,88 +6,72 @@
 TEXT ·ropeadjacent_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xf9400002 // ldr x2, [x0, #0]
-	WORD $0xf9004802 // str x2, [x0, #144]
-	WORD $0xf9402c02 // ldr x2, [x0, #88]
-	WORD $0xf9005002 // str x2, [x0, #160]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9402804 // ldr x4, [x0, #80]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c43 // mul x3, x2, x1
+	WORD $0x9b017c85 // mul x5, x4, x1
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9400405 // ldr x5, [x0, #8]
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9406005 // ldr x5, [x0, #192]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9005804 // str x4, [x0, #176]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007804 // str x4, [x0, #240]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf9403005 // ldr x5, [x0, #96]
+	WORD $0x9b017c86 // mul x6, x4, x1
+	WORD $0xf9400407 // ldr x7, [x0, #8]
+	WORD $0xf9005007 // str x7, [x0, #160]
+	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0xf9004806 // str x6, [x0, #144]
+	WORD $0xf9400806 // ldr x6, [x0, #16]
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c42 // mul x2, x2, x1
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xd2800006 // movz x6, #0
-	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9402007 // ldr x7, [x0, #64]
+	WORD $0xf9005807 // str x7, [x0, #176]
+	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9006007 // str x7, [x0, #192]
 
 token1:
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xf9405007 // ldr x7, [x0, #160]
-	WORD $0x9b077cc6 // mul x6, x6, x7
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9404807 // ldr x7, [x0, #144]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0x9b037ce7 // mul x7, x7, x3
+	WORD $0xf9406008 // ldr x8, [x0, #192]
+	WORD $0x9b057d08 // mul x8, x8, x5
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0xf9406009 // ldr x9, [x0, #192]
-	WORD $0x8b070127 // add x7, x9, x7
-	WORD $0xf9407009 // ldr x9, [x0, #224]
-	WORD $0x9b047d29 // mul x9, x9, x4
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0xf9404809 // ldr x9, [x0, #144]
+	WORD $0x8b080129 // add x9, x9, x8
+	WORD $0xf940500a // ldr x10, [x0, #160]
+	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
 
 head2:
-	WORD $0x9b037d4b // mul x11, x10, x3
+	WORD $0x8b0a00eb // add x11, x7, x10
+	WORD $0x9b057d6b // mul x11, x11, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0x8b0b004c // add x12, x2, x11
 	WORD $0x8b0b00cb // add x11, x6, x11
-	WORD $0x8b0a012c // add x12, x9, x10
-	WORD $0x9b057d8c // mul x12, x12, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0xf940780d // ldr x13, [x0, #240]
-	WORD $0x8b0c01ac // add x12, x13, x12
 	WORD $0xd280000d // movz x13, #0
 
 channel3:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016f // add x15, x11, x14
+	WORD $0x8b0e018f // add x15, x12, x14
 	WORD $0x3dc001e0 // ldr q0, [x15, #0]
 	WORD $0x4ea00801 // rev64 v1.4s, v0.4s
-	WORD $0x8b0e010f // add x15, x8, x14
+	WORD $0x8b0e012f // add x15, x9, x14
 	WORD $0x3dc001e2 // ldr q2, [x15, #0]
 	WORD $0x6e22dc21 // fmul v1.4s, v1.4s, v2.4s
-	WORD $0x8b0e00ef // add x15, x7, x14
+	WORD $0x8b0e010f // add x15, x8, x14
 	WORD $0x3dc001e2 // ldr q2, [x15, #0]
 	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
-	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0x3d8001c1 // str q1, [x14, #0]
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
+	WORD $0xeb0401bf // cmp x13, x4
 	BLT channel3
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb04015f // cmp x10, x4
+	WORD $0xeb03015f // cmp x10, x3
 	BLT head2
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9007006 // str x6, [x0, #224]
-	WORD $0xf9407006 // ldr x6, [x0, #224]
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0xf9006007 // str x7, [x0, #192]
+	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xeb0800ff // cmp x7, x8
 	BLT token1
 	RET

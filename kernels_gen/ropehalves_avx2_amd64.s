@@ -5,129 +5,105 @@
 // ropehalves_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
 TEXT ·ropehalves_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
+	MOVQ   8(DI), BX
+	MOVQ   BX, 384(DI)
+	MOVQ   72(DI), BX
+	MOVQ   BX, 480(DI)
+	MOVQ   88(DI), BX
+	MOVQ   BX, 416(DI)
 	MOVQ   80(DI), BX
 	IMUL3Q $+64, BX, CX
-	MOVQ   (DI), DX
-	MOVQ   DX, 256(DI)
-	MOVQ   256(DI), DX
-	LEAQ   (CX)(DX*1), DX
-	MOVQ   DX, 160(DI)
-	MOVQ   88(DI), DX
-	MOVQ   DX, 192(DI)
-	IMUL3Q $+32, BX, DX
-	MOVQ   DX, 512(DI)
-	IMUL3Q $+128, BX, DX
-	MOVQ   8(DI), SI
-	MOVQ   SI, 384(DI)
-	MOVQ   384(DI), SI
-	ADDQ   SI, DX
-	MOVQ   DX, 224(DI)
-	MOVQ   16(DI), DX
-	MOVQ   DX, 448(DI)
-	MOVQ   72(DI), DX
-	MOVQ   DX, 576(DI)
-	MOVQ   96(DI), DX
-	MOVQ   DX, 480(DI)
-	IMUL3Q $+192, BX, DX
-	MOVQ   384(DI), SI
-	ADDQ   SI, DX
-	MOVQ   DX, 288(DI)
 	MOVQ   384(DI), DX
 	LEAQ   (CX)(DX*1), DX
-	MOVQ   DX, 320(DI)
-	MOVQ   448(DI), DX
+	MOVQ   DX, 448(DI)
+	IMUL3Q $+128, BX, DX
+	MOVQ   (DI), SI
+	MOVQ   SI, 320(DI)
+	MOVQ   320(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 160(DI)
+	IMUL3Q $+32, BX, DX
+	MOVQ   DX, 192(DI)
+	IMUL3Q $+192, BX, DX
+	MOVQ   320(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 224(DI)
+	MOVQ   320(DI), DX
 	ADDQ   DX, CX
-	MOVQ   CX, 544(DI)
+	MOVQ   CX, 256(DI)
 	IMUL3Q $+2, BX, BX
-	MOVQ   BX, 704(DI)
-	MOVQ   64(DI), BX
-	MOVQ   BX, 352(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 416(DI)
+	MOVQ   64(DI), CX
+	MOVQ   CX, 288(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 352(DI)
 
 token1:
-	MOVQ   416(DI), BX
-	MOVQ   192(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+4, BX, BX
-	MOVQ   160(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 608(DI)
-	MOVQ   416(DI), CX
-	MOVQ   512(DI), DX
+	MOVQ   352(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   512(DI), CX
+	MOVQ   480(DI), DX
+	IMULQ  DX, CX
+	MOVQ   CX, 512(DI)
+	MOVQ   352(DI), CX
+	MOVQ   192(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+8, CX, CX
-	MOVQ   224(DI), DX
+	MOVQ   160(DI), DX
 	ADDQ   CX, DX
-	MOVQ   256(DI), SI
-	LEAQ   (SI)(BX*1), BX
-	MOVQ   BX, 640(DI)
-	MOVQ   384(DI), BX
-	ADDQ   CX, BX
-	MOVQ   416(DI), SI
-	MOVQ   SI, 672(DI)
-	MOVQ   672(DI), SI
-	MOVQ   576(DI), R8
-	IMULQ  R8, SI
-	MOVQ   SI, 672(DI)
-	MOVQ   288(DI), SI
+	MOVQ   320(DI), SI
 	ADDQ   CX, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(CX*1), CX
-	MOVQ   $+0, R8
+	MOVQ   224(DI), R8
+	ADDQ   CX, R8
+	MOVQ   256(DI), R9
+	LEAQ   (R9)(CX*1), CX
+	MOVQ   $+0, R9
+	MOVQ   R9, 544(DI)
 
 head2:
-	MOVQ   R8, R9
-	MOVQ   512(DI), R10
+	MOVQ   512(DI), R9
+	MOVQ   544(DI), R10
+	ADDQ   R10, R9
+	MOVQ   416(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   608(DI), R10
+	MOVQ   384(DI), R10
 	ADDQ   R9, R10
-	MOVQ   640(DI), R11
+	MOVQ   448(DI), R11
 	LEAQ   (R11)(R9*1), R9
-	MOVQ   672(DI), R11
-	ADDQ   R8, R11
-	MOVQ   480(DI), R12
-	IMULQ  R12, R11
-	IMUL3Q $+4, R11, R11
-	MOVQ   448(DI), R12
-	ADDQ   R11, R12
-	MOVQ   544(DI), R13
-	LEAQ   (R13)(R11*1), R11
-	MOVQ   $+0, R13
+	MOVQ   $+0, R11
 
 channel3:
-	IMUL3Q      $+32, R13, R14
-	LEAQ        (R10)(R14*1), R15
-	VMOVUPS     (R15), Y0
-	LEAQ        (DX)(R14*1), R15
-	VMULPS      (R15), Y0, Y1
-	LEAQ        (R9)(R14*1), R15
-	VMOVUPS     (R15), Y2
-	LEAQ        (BX)(R14*1), R15
-	VFMADD231PS (R15), Y2, Y1
-	LEAQ        (R12)(R14*1), R15
-	VMOVUPS     Y1, (R15)
-	LEAQ        (SI)(R14*1), R15
-	VMULPS      (R15), Y2, Y1
-	LEAQ        (CX)(R14*1), R15
-	VFMADD231PS (R15), Y0, Y1
-	LEAQ        (R11)(R14*1), R14
-	VMOVUPS     Y1, (R14)
-	ADDQ        $+1, R13
-	MOVQ        704(DI), R14
-	CMPQ        R13, R14
+	IMUL3Q      $+32, R11, R12
+	LEAQ        (R10)(R12*1), R13
+	VMOVUPS     (R13), Y0
+	LEAQ        (R9)(R12*1), R14
+	VMOVUPS     (R14), Y1
+	LEAQ        (DX)(R12*1), R15
+	VMULPS      (R15), Y1, Y2
+	LEAQ        (SI)(R12*1), R15
+	VFMADD231PS (R15), Y0, Y2
+	VMOVUPS     Y2, (R13)
+	LEAQ        (R8)(R12*1), R13
+	VMULPS      (R13), Y0, Y0
+	LEAQ        (CX)(R12*1), R12
+	VFMADD231PS (R12), Y1, Y0
+	VMOVUPS     Y0, (R14)
+	ADDQ        $+1, R11
+	CMPQ        R11, BX
 	JLT         channel3
-	ADDQ        $+1, R8
-	MOVQ        576(DI), R9
-	CMPQ        R8, R9
+	MOVQ        544(DI), R9
+	ADDQ        $+1, R9
+	MOVQ        R9, 544(DI)
+	MOVQ        544(DI), R9
+	MOVQ        480(DI), R10
+	CMPQ        R9, R10
 	JLT         head2
-	MOVQ        416(DI), BX
-	ADDQ        $+1, BX
-	MOVQ        BX, 416(DI)
-	MOVQ        416(DI), BX
 	MOVQ        352(DI), CX
-	CMPQ        BX, CX
+	ADDQ        $+1, CX
+	MOVQ        CX, 352(DI)
+	MOVQ        352(DI), CX
+	MOVQ        288(DI), DX
+	CMPQ        CX, DX
 	JLT         token1
 	VZEROUPPER
 	RET

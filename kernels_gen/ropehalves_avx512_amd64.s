@@ -5,132 +5,104 @@
 // ropehalves_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
 TEXT ·ropehalves_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI
-	MOVQ   80(DI), BX
-	MOVQ   BX, 1280(DI)
-	MOVQ   1280(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   (DI), CX
-	MOVQ   CX, 384(DI)
-	MOVQ   384(DI), CX
-	LEAQ   (BX)(CX*1), CX
-	MOVQ   CX, 192(DI)
-	MOVQ   88(DI), CX
-	MOVQ   CX, 256(DI)
-	MOVQ   1280(DI), CX
-	IMUL3Q $+32, CX, CX
-	MOVQ   CX, 896(DI)
-	MOVQ   1280(DI), CX
-	IMUL3Q $+128, CX, CX
-	MOVQ   8(DI), DX
-	MOVQ   DX, 640(DI)
-	MOVQ   640(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 320(DI)
-	MOVQ   16(DI), CX
-	MOVQ   CX, 768(DI)
-	MOVQ   72(DI), CX
-	MOVQ   CX, 1024(DI)
-	MOVQ   96(DI), CX
-	MOVQ   CX, 832(DI)
-	MOVQ   1280(DI), CX
-	IMUL3Q $+192, CX, CX
-	MOVQ   640(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   640(DI), CX
-	LEAQ   (BX)(CX*1), CX
-	MOVQ   CX, 512(DI)
-	MOVQ   768(DI), CX
-	ADDQ   CX, BX
-	MOVQ   BX, 960(DI)
-	MOVQ   64(DI), BX
-	MOVQ   BX, 576(DI)
-	MOVQ   $+0, BX
+	MOVQ   8(DI), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   72(DI), BX
+	MOVQ   BX, 832(DI)
+	MOVQ   88(DI), BX
 	MOVQ   BX, 704(DI)
+	MOVQ   80(DI), BX
+	IMUL3Q $+64, BX, CX
+	MOVQ   640(DI), DX
+	LEAQ   (CX)(DX*1), DX
+	MOVQ   DX, 768(DI)
+	IMUL3Q $+128, BX, DX
+	MOVQ   (DI), SI
+	MOVQ   SI, 512(DI)
+	MOVQ   512(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 192(DI)
+	IMUL3Q $+32, BX, DX
+	MOVQ   DX, 256(DI)
+	IMUL3Q $+192, BX, DX
+	MOVQ   512(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   512(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   64(DI), CX
+	MOVQ   CX, 448(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 576(DI)
 
 token1:
-	MOVQ   704(DI), BX
-	MOVQ   256(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+4, BX, BX
-	MOVQ   192(DI), CX
-	ADDQ   BX, CX
-	MOVQ   CX, 1088(DI)
-	MOVQ   704(DI), CX
-	MOVQ   896(DI), DX
+	MOVQ   576(DI), CX
+	MOVQ   CX, 896(DI)
+	MOVQ   896(DI), CX
+	MOVQ   832(DI), DX
+	IMULQ  DX, CX
+	MOVQ   CX, 896(DI)
+	MOVQ   576(DI), CX
+	MOVQ   256(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+8, CX, CX
-	MOVQ   320(DI), DX
+	MOVQ   192(DI), DX
 	ADDQ   CX, DX
-	MOVQ   384(DI), SI
-	LEAQ   (SI)(BX*1), BX
-	MOVQ   BX, 1152(DI)
-	MOVQ   640(DI), BX
-	ADDQ   CX, BX
-	MOVQ   704(DI), SI
-	MOVQ   SI, 1216(DI)
-	MOVQ   1216(DI), SI
-	MOVQ   1024(DI), R8
-	IMULQ  R8, SI
-	MOVQ   SI, 1216(DI)
-	MOVQ   448(DI), SI
+	MOVQ   512(DI), SI
 	ADDQ   CX, SI
-	MOVQ   512(DI), R8
-	LEAQ   (R8)(CX*1), CX
-	MOVQ   $+0, R8
+	MOVQ   320(DI), R8
+	ADDQ   CX, R8
+	MOVQ   384(DI), R9
+	LEAQ   (R9)(CX*1), CX
+	MOVQ   $+0, R9
+	MOVQ   R9, 960(DI)
 
 head2:
-	MOVQ   R8, R9
-	MOVQ   896(DI), R10
+	MOVQ   896(DI), R9
+	MOVQ   960(DI), R10
+	ADDQ   R10, R9
+	MOVQ   704(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+4, R9, R9
-	MOVQ   1088(DI), R10
+	MOVQ   640(DI), R10
 	ADDQ   R9, R10
-	MOVQ   1152(DI), R11
+	MOVQ   768(DI), R11
 	LEAQ   (R11)(R9*1), R9
-	MOVQ   1216(DI), R11
-	ADDQ   R8, R11
-	MOVQ   832(DI), R12
-	IMULQ  R12, R11
-	IMUL3Q $+4, R11, R11
-	MOVQ   768(DI), R12
-	ADDQ   R11, R12
-	MOVQ   960(DI), R13
-	LEAQ   (R13)(R11*1), R11
-	MOVQ   $+0, R13
+	MOVQ   $+0, R11
 
 channel3:
-	IMUL3Q      $+64, R13, R14
-	LEAQ        (R10)(R14*1), R15
-	VMOVUPS     (R15), Z0
-	LEAQ        (DX)(R14*1), R15
-	VMULPS      (R15), Z0, Z1
-	LEAQ        (R9)(R14*1), R15
-	VMOVUPS     (R15), Z2
-	LEAQ        (BX)(R14*1), R15
-	VFMADD231PS (R15), Z2, Z1
-	LEAQ        (R12)(R14*1), R15
-	VMOVUPS     Z1, (R15)
-	LEAQ        (SI)(R14*1), R15
-	VMULPS      (R15), Z2, Z1
-	LEAQ        (CX)(R14*1), R15
-	VFMADD231PS (R15), Z0, Z1
-	LEAQ        (R11)(R14*1), R14
-	VMOVUPS     Z1, (R14)
-	ADDQ        $+1, R13
-	MOVQ        1280(DI), R14
-	CMPQ        R13, R14
+	IMUL3Q      $+64, R11, R12
+	LEAQ        (R10)(R12*1), R13
+	VMOVUPS     (R13), Z0
+	LEAQ        (R9)(R12*1), R14
+	VMOVUPS     (R14), Z1
+	LEAQ        (DX)(R12*1), R15
+	VMULPS      (R15), Z1, Z2
+	LEAQ        (SI)(R12*1), R15
+	VFMADD231PS (R15), Z0, Z2
+	VMOVUPS     Z2, (R13)
+	LEAQ        (R8)(R12*1), R13
+	VMULPS      (R13), Z0, Z0
+	LEAQ        (CX)(R12*1), R12
+	VFMADD231PS (R12), Z1, Z0
+	VMOVUPS     Z0, (R14)
+	ADDQ        $+1, R11
+	CMPQ        R11, BX
 	JLT         channel3
-	ADDQ        $+1, R8
-	MOVQ        1024(DI), R9
-	CMPQ        R8, R9
+	MOVQ        960(DI), R9
+	ADDQ        $+1, R9
+	MOVQ        R9, 960(DI)
+	MOVQ        960(DI), R9
+	MOVQ        832(DI), R10
+	CMPQ        R9, R10
 	JLT         head2
-	MOVQ        704(DI), BX
-	ADDQ        $+1, BX
-	MOVQ        BX, 704(DI)
-	MOVQ        704(DI), BX
 	MOVQ        576(DI), CX
-	CMPQ        BX, CX
+	ADDQ        $+1, CX
+	MOVQ        CX, 576(DI)
+	MOVQ        576(DI), CX
+	MOVQ        448(DI), DX
+	CMPQ        CX, DX
 	JLT         token1
 	VZEROUPPER
 	RET

@@ -5,135 +5,107 @@
 // ropehalves_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
 TEXT ·ropehalves_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
+	WORD $0xf9400402 // ldr x2, [x0, #8]
+	WORD $0xf9008002 // str x2, [x0, #256]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9009802 // str x2, [x0, #304]
+	WORD $0xf9402c02 // ldr x2, [x0, #88]
+	WORD $0xf9008802 // str x2, [x0, #272]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c43 // mul x3, x2, x1
-	WORD $0xf9400004 // ldr x4, [x0, #0]
-	WORD $0xf9006004 // str x4, [x0, #192]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0x8b040064 // add x4, x3, x4
-	WORD $0xf9004804 // str x4, [x0, #144]
-	WORD $0xf9402c04 // ldr x4, [x0, #88]
-	WORD $0xf9005004 // str x4, [x0, #160]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf900a004 // str x4, [x0, #320]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9400405 // ldr x5, [x0, #8]
-	WORD $0xf9008005 // str x5, [x0, #256]
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9005804 // str x4, [x0, #176]
-	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9009004 // str x4, [x0, #288]
-	WORD $0xf9402404 // ldr x4, [x0, #72]
-	WORD $0xf900b004 // str x4, [x0, #352]
-	WORD $0xf9403004 // ldr x4, [x0, #96]
-	WORD $0xf9009804 // str x4, [x0, #304]
-	WORD $0xd2801801 // movz x1, #192
-	WORD $0x9b017c44 // mul x4, x2, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf9006804 // str x4, [x0, #208]
 	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x8b040064 // add x4, x3, x4
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xf9009004 // str x4, [x0, #288]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf9400005 // ldr x5, [x0, #0]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9004804 // str x4, [x0, #144]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xd2801801 // movz x1, #192
+	WORD $0x9b017c44 // mul x4, x2, x1
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9005804 // str x4, [x0, #176]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf900a803 // str x3, [x0, #336]
+	WORD $0xf9006003 // str x3, [x0, #192]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c42 // mul x2, x2, x1
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9006803 // str x3, [x0, #208]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9007803 // str x3, [x0, #240]
 
 token1:
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
+	WORD $0xf9409804 // ldr x4, [x0, #304]
 	WORD $0x9b047c63 // mul x3, x3, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0x8b030084 // add x4, x4, x3
-	WORD $0xf900b804 // str x4, [x0, #368]
-	WORD $0xf9408804 // ldr x4, [x0, #272]
-	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9405005 // ldr x5, [x0, #160]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xf9404805 // ldr x5, [x0, #144]
 	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf9406006 // ldr x6, [x0, #192]
-	WORD $0x8b0300c3 // add x3, x6, x3
-	WORD $0xf900c003 // str x3, [x0, #384]
-	WORD $0xf9408003 // ldr x3, [x0, #256]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0xf940b007 // ldr x7, [x0, #352]
-	WORD $0x9b077cc6 // mul x6, x6, x7
-	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0x8b0400e7 // add x7, x7, x4
-	WORD $0xf9407008 // ldr x8, [x0, #224]
+	WORD $0xf9406008 // ldr x8, [x0, #192]
 	WORD $0x8b040104 // add x4, x8, x4
 	WORD $0xd2800008 // movz x8, #0
 
 head2:
-	WORD $0xf940a009 // ldr x9, [x0, #320]
-	WORD $0x9b097d09 // mul x9, x8, x9
+	WORD $0x8b080069 // add x9, x3, x8
+	WORD $0xf940880a // ldr x10, [x0, #272]
+	WORD $0x9b0a7d29 // mul x9, x9, x10
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0xf940800a // ldr x10, [x0, #256]
 	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0xf940c00b // ldr x11, [x0, #384]
+	WORD $0xf940900b // ldr x11, [x0, #288]
 	WORD $0x8b090169 // add x9, x11, x9
-	WORD $0x8b0800cb // add x11, x6, x8
-	WORD $0xf940980c // ldr x12, [x0, #304]
-	WORD $0x9b0c7d6b // mul x11, x11, x12
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0xf940900c // ldr x12, [x0, #288]
-	WORD $0x8b0b018c // add x12, x12, x11
-	WORD $0xf940a80d // ldr x13, [x0, #336]
-	WORD $0x8b0b01ab // add x11, x13, x11
-	WORD $0xd280000d // movz x13, #0
+	WORD $0xd280000b // movz x11, #0
 
 channel3:
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e014f // add x15, x10, x14
-	WORD $0x3dc001e0 // ldr q0, [x15, #0]
-	WORD $0x8b0e00af // add x15, x5, x14
-	WORD $0x3dc001e1 // ldr q1, [x15, #0]
-	WORD $0x6e21dc01 // fmul v1.4s, v0.4s, v1.4s
-	WORD $0x8b0e012f // add x15, x9, x14
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014d // add x13, x10, x12
+	WORD $0x3dc001a0 // ldr q0, [x13, #0]
+	WORD $0x8b0c012e // add x14, x9, x12
+	WORD $0x3dc001c1 // ldr q1, [x14, #0]
+	WORD $0x8b0c00af // add x15, x5, x12
 	WORD $0x3dc001e2 // ldr q2, [x15, #0]
-	WORD $0x8b0e006f // add x15, x3, x14
+	WORD $0x6e22dc22 // fmul v2.4s, v1.4s, v2.4s
+	WORD $0x8b0c00cf // add x15, x6, x12
 	WORD $0x3dc001e3 // ldr q3, [x15, #0]
-	WORD $0x4e23cc41 // fmla v1.4s, v2.4s, v3.4s
-	WORD $0x8b0e018f // add x15, x12, x14
-	WORD $0x3d8001e1 // str q1, [x15, #0]
-	WORD $0x8b0e00ef // add x15, x7, x14
-	WORD $0x3dc001e1 // ldr q1, [x15, #0]
-	WORD $0x6e21dc41 // fmul v1.4s, v2.4s, v1.4s
-	WORD $0x8b0e008f // add x15, x4, x14
-	WORD $0x3dc001e2 // ldr q2, [x15, #0]
-	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3d8001c1 // str q1, [x14, #0]
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0201bf // cmp x13, x2
+	WORD $0x4e23cc02 // fmla v2.4s, v0.4s, v3.4s
+	WORD $0x3d8001a2 // str q2, [x13, #0]
+	WORD $0x8b0c00ed // add x13, x7, x12
+	WORD $0x3dc001a2 // ldr q2, [x13, #0]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x8b0c008c // add x12, x4, x12
+	WORD $0x3dc00182 // ldr q2, [x12, #0]
+	WORD $0x4e22cc20 // fmla v0.4s, v1.4s, v2.4s
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb02017f // cmp x11, x2
 	BLT channel3
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf940b009 // ldr x9, [x0, #352]
+	WORD $0xf9409809 // ldr x9, [x0, #304]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT head2
-	WORD $0xf9408803 // ldr x3, [x0, #272]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9008803 // str x3, [x0, #272]
-	WORD $0xf9408803 // ldr x3, [x0, #272]
-	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
 	RET

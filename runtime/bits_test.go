@@ -38,6 +38,9 @@ func eachSpecimen(t *testing.T, test func(*testing.T, specimen)) {
 			t.Run(arch+"/"+name, func(t *testing.T) { test(t, newSpecimen(t, arch, name, long)) })
 		}
 	}
+	for _, c := range someOthers() {
+		t.Run(c[0]+"/"+c[1], func(t *testing.T) { test(t, newSpecimen(t, c[0], c[1], long)) })
+	}
 }
 
 func newSpecimen(t *testing.T, arch, mix string, length int) specimen {
@@ -108,7 +111,7 @@ func TestSameBitsForTheLastTokenOfAnyBatch(t *testing.T) {
 
 func TestSameBitsUnderEveryEntrant(t *testing.T) {
 	const short = 67
-	for i, name := range mix.Names() {
+	for i, name := range mix.AllNames() {
 		t.Run(name, func(t *testing.T) {
 			length := short
 			if i < len(architectures) || testenv.Full() {
@@ -190,9 +193,9 @@ func TestSameBitsInSharedBatchesAndAfterTruncation(t *testing.T) {
 }
 
 func TestADecodeStepAllocatesNothing(t *testing.T) {
-	for _, arch := range architectures {
+	for _, arch := range append([]string{"qwen35moe", "gemma4", "gpt-oss"}, architectures...) {
 		shape := synth.Tiny(arch)
-		m := openModel(t, writeModel(t, shape, "Q4_K_M"), runtime.Options{Threads: 2})
+		m := openModel(t, writeModel(t, shape, "Q4_K_M"), runtime.Options{Threads: 2, MicroBatch: 64})
 		inputs := []runtime.Input{{Sequence: newSequence(t, m), Tokens: randomTokens(1, kernels.Segment-20)}}
 		must(t, m.Feed(t.Context(), inputs, nil))
 		inputs[0].Tokens = inputs[0].Tokens[:1]

@@ -28,12 +28,13 @@ func TestSameLogitsOnEmulatedCPUs(t *testing.T) {
 		cpu  emulate.CPU
 	}
 	machines := []machine{{"amd64", "Nehalem"}, {"arm64", "cortex-a72"}, {"arm64", "max"}}
-	models, tokens := [][2]string{{"llama", "Q4_K_M"}, {"gpt2", "Q8_0"}}, 5
+	models, tokens := [][2]string{{"llama", "Q4_K_M"}, {"gpt2", "Q8_0"}, others[0]}, 5
 	if testenv.Full() {
 		machines, tokens = append(machines, machine{"amd64", "Haswell"}, machine{"arm64", "neoverse-n1"}), kernels.Page+3
 		for i, name := range mix.Names() {
 			models = append(models, [2]string{[]string{"qwen3", "qwen2", "gpt2", "llama"}[i%4], name})
 		}
+		models = append(models, others[1:5]...)
 	}
 	for _, model := range models {
 		t.Run(model[0]+"/"+model[1], func(t *testing.T) {

@@ -19,7 +19,22 @@ import (
 	"github.com/crown/crown/runtime/internal/synth"
 )
 
-var architectures = []string{"llama", "qwen2", "qwen3", "gpt2"}
+// The dense architectures are tried in every format, and each of the others in one.
+var (
+	architectures = []string{"llama", "qwen2", "qwen3", "gpt2"}
+	others        = [][2]string{
+		{"qwen35moe", "Q4_K_M"}, {"gemma4", "Q8_0"}, {"gpt-oss", "MXFP4_MOE"}, {"mixtral", "Q3_K_M"}, {"mistral3", "IQ4_XS"},
+		{"phi3", "Q2_K"}, {"qwen3moe", "Q5_K_M"}, {"qwen35", "F16"}, {"gemma3", "Q4_0"}, {"gemma4moe", "Q6_K"},
+	}
+)
+
+// someOthers is all of them in a full run, and else three that have experts, states and windows between them.
+func someOthers() [][2]string {
+	if testenv.Full() {
+		return others
+	}
+	return others[:3]
+}
 
 const tinyTemplate = "{% for m in messages %}<s>{{ m.role }} {{ m.content }}</s>{% endfor %}<s>assistant"
 

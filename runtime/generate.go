@@ -7,6 +7,8 @@ import (
 	"iter"
 
 	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/kv"
+	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/internal/sample"
 	"github.com/crown/crown/runtime/internal/stream"
 	"github.com/crown/crown/runtime/internal/turn"
@@ -116,6 +118,9 @@ func (m *Model) generate(ctx context.Context, prompt []int32, p Params, emit fun
 	if p.MaxTokens < 0 {
 		return fmt.Errorf("MaxTokens is %d, want 0 for no limit or more", p.MaxTokens)
 	}
+	if m.pooling != model.NoPooling {
+		return errEmbeds
+	}
 	s := &Sequence{model: m}
 	select {
 	case s.cache = <-m.idle:
@@ -130,6 +135,13 @@ func (m *Model) generate(ctx context.Context, prompt []int32, p Params, emit fun
 		known++
 	}
 	s.Truncate(known)
+	if turn := len(prompt) - kv.Opening; m.placement.Seats > 0 && turn > known && len(prompt) <= m.Context() { // the next turn resumes here
+		if err := m.feed(ctx, []Input{{Sequence: s, Tokens: prompt[known:turn]}}, false, nil); err != nil {
+			return err
+		}
+		known = turn
+		s.Truncate(known)
+	}
 
 	var next [1]int32
 	sampler, inputs := sample.New(settings, m.vocab), []Input{{Sequence: s, Tokens: prompt[known:]}}

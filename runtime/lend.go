@@ -5,6 +5,7 @@ import (
 
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/graph"
+	"github.com/crown/crown/runtime/internal/model"
 )
 
 func init() {
@@ -19,7 +20,7 @@ func (m *Model) lend() (engine.Model, error) {
 			s.Close()
 		}
 	}
-	for range cap(m.idle) {
+	for len(held) < cap(m.idle) && m.pooling == model.NoPooling {
 		s, err := m.NewSequence()
 		if err != nil {
 			if giveBack(); !errors.Is(err, errClosed) {
@@ -41,8 +42,17 @@ func (m *Model) lend() (engine.Model, error) {
 		}
 		return err
 	}
-	return engine.Model{
+	copySeat := func(from, to int32) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.copySeat(from, to)
+	}
+	lent := engine.Model{
 		Name: m.name, Alias: m.alias, Meta: m.meta, Tokenizer: m.tokenizer, Template: m.template, Vocab: m.vocab, Context: m.Context(),
-		Pages: m.placement.Pages, Tokens: m.microBatch, Rows: m.placement.Selected, Pass: pass, Return: giveBack,
-	}, nil
+		Layout: m.placement.Layout, Tokens: m.microBatch, Rows: m.placement.Selected, Pass: pass, CopySeat: copySeat, Return: giveBack,
+	}
+	if m.pooling != model.NoPooling {
+		lent.Embed = m.embed
+	}
+	return lent, nil
 }

@@ -184,3 +184,9 @@ func TestOddLogitsCauseNoPanic(t *testing.T) {
 		}
 	}
 }
+
+func TestAModelTooLargeForMemoryIsRefused(t *testing.T) {
+	t.Setenv("CROWN_MEMORY", "2")
+	_, err := runtime.Open(t.Context(), "random:tiny-llama:F32", runtime.Options{})
+	wantError(t, err, "need 6 MiB", "there are 2 MiB")
+}

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"path/filepath"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/crown/crown/internal/cores"
 	"github.com/crown/crown/internal/isa"
@@ -12,7 +15,6 @@ import (
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/image"
-	"github.com/crown/crown/runtime/internal/kv"
 	"github.com/crown/crown/runtime/internal/model"
 )
 
@@ -101,12 +103,43 @@ func (o *Options) placement(m *model.Model) (p graph.Placement, err error) {
 		}
 		fmt.Fprintf(o.Log, "a context of %d tokens is longer than the %d that the model was trained for\n", p.Context, m.Context)
 	}
-	p.Tokens, p.Pages = min(cmp.Or(o.MicroBatch, settings.UsualMicroBatch), o.Sequences*p.Context, maxPass), o.Sequences*kv.PagesFor(p.Context)
-	p.Selected = min(p.Tokens, maxSelected)
+	if p.Tokens = min(cmp.Or(o.MicroBatch, settings.UsualMicroBatch), o.Sequences*p.Context, maxPass); m.Encoder {
+		p.Context = min(p.Context, maxPass)
+		p.Tokens = max(p.Tokens, p.Context)
+	}
+	if p.Selected = min(p.Tokens, maxSelected); m.Pooling != model.NoPooling { // whose rows are short
+		p.Selected = p.Tokens
+	}
+	p.Layout = o.layout(m.Graph, p, m.Pooling)
+	if p.Memory, err = memoryLimit(); err != nil {
+		return p, err
+	}
 	if p.ISAs, err = isa.UpTo(o.ISA); err == nil {
 		p.Overrides, err = override.Read(o.Override, o.Log)
 	}
 	return p, err
+}
+
+// layout gives a model that makes embeddings the pages for a pass of short texts.
+func (o *Options) layout(g *graph.Graph, p graph.Placement, pooling model.Pooling) graph.Layout {
+	l := g.Layout(o.Sequences, p.Context, p.Tokens)
+	if pooling != model.NoPooling {
+		l.Pages = max(l.Pages, 4*graph.PagesFor(p.Tokens))
+	}
+	return l
+}
+
+// memoryLimit is the setting, or else the machine's memory within a container's limit. It is 0 if that is not known.
+func memoryLimit() (int, error) {
+	mib, err := settings.Memory.Value()
+	if mib > 0 || err != nil {
+		return mib << 20, err
+	}
+	total, _ := memlimit.FromSystem()
+	if quota, err := memlimit.FromCgroup(); err == nil && (quota < total || total == 0) {
+		total = quota
+	}
+	return int(min(total, math.MaxInt)), nil
 }
 
 // images returns the store of a file's prepared images, or nil if there is no home for one.

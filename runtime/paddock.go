@@ -45,7 +45,7 @@ type modelTrack struct {
 
 func (t modelTrack) Knobs() []track.Knob {
 	m, most := t.m, t.m.placement.Tokens
-	if m.options.MicroBatch != 0 || most != settings.UsualMicroBatch || m.Context() < most {
+	if m.options.MicroBatch != 0 || most != settings.UsualMicroBatch || m.encoder || m.Context() < most {
 		return t.Track.Knobs()
 	}
 	own := track.Knob{Name: "micro-batch", Class: abi.Many, Values: []int{most / 4, most / 2, most}, Default: most, Value: &m.microBatch, Box: m.box}

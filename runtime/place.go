@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	"github.com/crown/crown/runtime/device/cpu"
 	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/kv"
 )
 
 // place puts the graph on the devices that the options ask for. It falls back to the CPU, unless a GPU was asked for by
@@ -51,7 +51,10 @@ func (m *Model) placeOnGPU(ctx context.Context, g *graph.Graph) error {
 	if m.options.Context == 0 {
 		p.Context = min(p.Context, gpuContext)
 	}
-	p.Tokens, p.Pages = min(p.Tokens, gpu.MaxTokens), m.options.Sequences*kv.PagesFor(p.Context)
+	if p.Tokens = min(p.Tokens, gpu.MaxTokens); m.encoder {
+		p.Context = min(p.Context, p.Tokens)
+	}
+	p.Selected, p.Layout = min(p.Selected, p.Tokens), m.options.layout(g, p, m.pooling)
 	d, layers, err := fit(ctx, driver, g, p, m.options.GPULayers)
 	if err != nil {
 		if !errors.As(err, new(override.Error)) {
@@ -75,7 +78,10 @@ func fit(ctx context.Context, driver gpu.Driver, g *graph.Graph, p graph.Placeme
 	for ; layers >= least; layers-- {
 		var onCPU *graph.Graph
 		onGPU := g
-		if layers < g.Layers() {
+		if layers < g.Layers() && !g.Splits(g.Layers()-layers) {
+			err = cmp.Or(err, fmt.Errorf("the last %d layers read the KV cache of earlier ones, and cannot go to a device without them", layers))
+			continue
+		} else if layers < g.Layers() {
 			onCPU, onGPU = g.Split(g.Layers() - layers)
 		}
 		needs, planErr := gpu.Needs(info, onGPU, p)

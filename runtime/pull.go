@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/crown/crown/internal/atomicfile"
@@ -36,7 +35,7 @@ const (
 //	path/to/folder[:TYPE]   safetensors, converted once, to Q8_0 unless TYPE says otherwise
 //	owner/repo[:TYPE]       on the Hugging Face hub: the GGUF file with TYPE in its name, or else safetensors
 //	random:SHAPE[:TYPE]     seeded random weights in a published model's shapes, such as random:llama-3.2-1b:Q4_K_M
-//	random:tiny-ARCH[:TYPE] the same in two narrow layers, for tests, such as random:tiny-qwen3
+//	random:tiny-ARCH[:TYPE] the same in a few narrow layers, for tests, such as random:tiny-qwen3
 func Pull(ctx context.Context, name string, log io.Writer) (path string, err error) {
 	name = orDefault(name)
 	if strings.HasPrefix(name, randomPrefix) {
@@ -158,9 +157,7 @@ func download(ctx context.Context, repo, quant string, log io.Writer) (string, e
 func parseRandom(name string) (synth.Shape, string, error) {
 	shapeName, quant, _ := strings.Cut(strings.TrimPrefix(name, randomPrefix), ":")
 	shape, err := synth.Lookup(shapeName)
-	if arch, tiny := strings.CutPrefix(shapeName, "tiny-"); tiny && slices.ContainsFunc(synth.Shapes, func(s synth.Shape) bool { return s.Arch == arch }) {
-		shape = synth.Tiny(arch)
-	} else if err != nil {
+	if err != nil {
 		return shape, "", err
 	}
 	types, err := mix.Parse(cmp.Or(quant, defaultType))

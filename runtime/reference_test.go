@@ -136,15 +136,17 @@ func TestTinyArchitecturesAgreeWithLlamaCpp(t *testing.T) {
 		f.Meta["llama.rope.scaling.type"], f.Meta["llama.rope.scaling.factor"] = "linear", float32(4)
 	}
 	paths := map[string]string{"llama with linear scaling": writeModel(t, synth.Tiny("llama"), "F32", stretched)}
-	for _, arch := range architectures {
-		paths[arch] = writeModel(t, synth.Tiny(arch), "F32")
+	for _, arch := range synth.TinyNames {
+		if arch != "bert" { // which has no logits
+			paths[arch] = writeModel(t, synth.Tiny(arch), "F32")
+		}
 	}
 	for name, path := range paths {
 		t.Run(name, func(t *testing.T) {
-			text := passage[:330] // which is longer than a segment in this vocabulary
+			text := passage[:330] // which is longer than a segment or a ring in this vocabulary
 			tokens, truth := llamaLogits(t, path, text, exactCache...)
 			// The logits are of size 1, and our only error of note is the f16 cache's rounding, of up to 2^-11.
-			d := distance(allLogits(t, openModel(t, path, runtime.Options{}), tokens, len(tokens)), truth)
+			d := distance(allLogits(t, openModel(t, path, runtime.Options{MicroBatch: 50}), tokens, len(tokens)), truth)
 			if t.Logf("over %d tokens the distance is %.2g", len(tokens), d); !(d < 1e-3) {
 				t.Error("want under 1e-3")
 			}

@@ -32,6 +32,8 @@ type Model struct {
 	alias     string // as the caller named it
 	meta      gguf.Metadata
 	vocab     int
+	pooling   model.Pooling
+	encoder   bool
 	options   Options
 	placement graph.Placement
 	where     string      // in words, if it is a GPU
@@ -39,7 +41,8 @@ type Model struct {
 	tokenizer *tokenizer.Tokenizer
 	template  func() (*chat.Template, error)
 	idle      chan *kv.Sequence // each keeps its last text, so that a conversation's next turn need not repeat it
-	closed    chan struct{}     // ends the waits for one of those
+	embedding chan struct{}     // is full while texts are being embedded
+	closed    chan struct{}     // ends the waits for those two
 
 	mu     sync.Mutex
 	device device.Device // nil once closed
@@ -86,11 +89,12 @@ func aliasOf(name string) string {
 }
 
 func load(ctx context.Context, file *gguf.File, options Options) (*Model, error) {
-	arch, err := model.Load(file)
+	arch, err := model.Load(file, cmp.Or(options.Context, options.MaxContext))
 	if err != nil {
 		return nil, err
 	}
 	m, meta := &Model{name: file.Path, meta: file.Meta, vocab: arch.Vocab, options: options, closed: make(chan struct{})}, file.Meta
+	m.pooling, m.encoder, m.embedding = arch.Pooling, arch.Encoder, make(chan struct{}, 1)
 	if m.tokenizer, err = tokenizer.New(meta); err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
@@ -116,12 +120,19 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	pool := kv.NewPool(m.placement.Pages)
+	pool := kv.NewPool(m.placement.Layout, m.copySeat)
 	m.idle = make(chan *kv.Sequence, options.Sequences)
 	for range options.Sequences {
 		m.idle <- pool.NewSequence(m.placement.Context)
 	}
 	return m, nil
+}
+
+// copySeat is called with the lock held.
+func (m *Model) copySeat(from, to int32) {
+	if m.device != nil {
+		m.device.CopySeat(from, to)
+	}
 }
 
 // Tokenizer returns the model's tokenizer.

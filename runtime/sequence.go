@@ -7,12 +7,14 @@ import (
 	"slices"
 
 	"github.com/crown/crown/runtime/internal/kv"
+	"github.com/crown/crown/runtime/internal/model"
 )
 
 // Sequence is one text's tokens in the model's KV cache. It is not safe for concurrent use.
 type Sequence struct {
 	model *Model
 	cache *kv.Sequence // nil once closed
+	lost  []int32      // its last tokens, if the cache could not be cut back to them and must read them again
 }
 
 // NewSequence returns an empty sequence. It fails if [Options.Sequences] are open or replying already.
@@ -22,9 +24,12 @@ func (m *Model) NewSequence() (*Sequence, error) {
 		return nil, errClosed
 	default:
 	}
+	if m.pooling != model.NoPooling {
+		return nil, errEmbeds
+	}
 	select {
 	case cache := <-m.idle:
-		s := &Sequence{m, cache}
+		s := &Sequence{model: m, cache: cache}
 		s.Truncate(0)
 		return s, nil
 	default:
@@ -37,15 +42,27 @@ func (s *Sequence) Len() int {
 	if s.cache == nil {
 		return 0
 	}
-	return len(s.cache.Tokens)
+	return len(s.cache.Tokens) + len(s.lost)
 }
 
 // Truncate forgets all but the first n tokens.
+//
+// Recurrent layers cannot forget, and a sliding window only its last few hundred tokens. Such a model goes back to where
+// the sequence was last truncated, or else to its start, and the next [Model.Feed] reads the rest again. So to make a
+// place cheap to return to, truncate the sequence to its own length there.
 func (s *Sequence) Truncate(n int) {
 	s.model.mu.Lock()
 	defer s.model.mu.Unlock()
-	if n = max(n, 0); n < s.Len() {
+	if s.cache == nil {
+		return
+	}
+	n = min(max(n, 0), s.Len())
+	if tokens := s.cache.Tokens; n < len(tokens) {
 		s.cache.Truncate(n)
+		s.lost = append(s.lost[:0], tokens[len(s.cache.Tokens):n]...)
+	}
+	if s.lost = s.lost[:n-len(s.cache.Tokens)]; len(s.lost) == 0 {
+		s.cache.Mark()
 	}
 }
 
@@ -85,6 +102,11 @@ func (m *Model) feed(ctx context.Context, inputs []Input, greedy bool, selected 
 	if err := m.check(inputs); err != nil {
 		return err
 	}
+	for _, in := range inputs {
+		if err := in.Sequence.recover(ctx); err != nil {
+			return err
+		}
+	}
 	for next := (place{}); next.input < len(inputs); {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -94,6 +116,19 @@ func (m *Model) feed(ctx context.Context, inputs []Input, greedy bool, selected 
 		}
 	}
 	return nil
+}
+
+// recover reads again the tokens that a truncation lost.
+func (s *Sequence) recover(ctx context.Context) error {
+	if len(s.lost) == 0 {
+		return nil
+	}
+	lost, length := s.lost, s.Len()
+	s.lost = nil
+	err := s.model.feed(ctx, []Input{{Sequence: s, Tokens: lost}}, false, nil)
+	s.lost = lost[len(lost)-(length-s.Len()):]
+	s.Truncate(length)
+	return err
 }
 
 func (m *Model) check(inputs []Input) error {
@@ -109,10 +144,17 @@ func (m *Model) check(inputs []Input) error {
 		case s.Len()+len(in.Tokens) > m.Context():
 			return fmt.Errorf("the text has %d tokens, and the context holds %d", s.Len()+len(in.Tokens), m.Context())
 		}
-		for _, id := range in.Tokens {
-			if id < 0 || int(id) >= m.vocab {
-				return fmt.Errorf("there is no token %d: the model has 0 to %d", id, m.vocab-1)
-			}
+		if err := m.checkTokens(in.Tokens); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Model) checkTokens(tokens []int32) error {
+	for _, id := range tokens {
+		if id < 0 || int(id) >= m.vocab {
+			return fmt.Errorf("there is no token %d: the model has 0 to %d", id, m.vocab-1)
 		}
 	}
 	return nil

@@ -24,6 +24,11 @@ func (s split) Forward(b *graph.Batch) error {
 	return s.Device.Forward(b)
 }
 
+func (s split) CopySeat(from, to int32) {
+	s.first.CopySeat(from, to)
+	s.Device.CopySeat(from, to)
+}
+
 func (s split) Close() error { return errors.Join(s.first.Close(), s.Device.Close()) }
 
 func (s split) of(slot track.Slot) device.Device {

@@ -60,12 +60,16 @@ func plainEntries(isa ISA) (all []Entry) {
 		describe func(*ir.Builder)
 	}{
 		{"RMSNorm", kernels.RMSNorm}, {"LayerNorm", kernels.LayerNorm},
-		{"Add", kernels.Add}, {"SwiGLU", kernels.SwiGLU}, {"BiasGELU", kernels.BiasGELU}, {"Argmax", kernels.Argmax},
+		{"Add", kernels.Add}, {"SwiGLU", kernels.SwiGLU}, {"GeGLU", kernels.GeGLU}, {"ClampedGLU", kernels.ClampedGLU},
+		{"BiasGELU", kernels.BiasGELU}, {"Gate", kernels.Gate}, {"GateRows", kernels.GateRows}, {"Decay", kernels.Decay},
+		{"Scale", kernels.Scale}, {"SoftCap", kernels.SoftCap}, {"Slice", kernels.Slice}, {"Argmax", kernels.Argmax},
+		{"Route", kernels.Route}, {"AddChosen", kernels.AddChosen}, {"Blend", kernels.Blend}, {"Convolve", kernels.Convolve},
 		{"Angles", kernels.Angles}, {"RopeAdjacent", kernels.RopeAdjacent}, {"RopeHalves", kernels.RopeHalves},
 		{"StoreKeys", kernels.StoreKeys}, {"StoreValues", kernels.StoreValues}, {"Merge", kernels.Merge},
 	} {
 		all = append(all, Entry{Kernel: k.name, ISA: isa, Schedule: rowwise(isa), Describe: k.describe})
 	}
+	all = append(all, Entry{Kernel: "Delta", ISA: isa, Schedule: delta(isa), Describe: kernels.Delta})
 	for _, t := range attendTiles(isa) {
 		all = append(all, Entry{Kernel: "Attend", ISA: isa, Schedule: attend(isa, t), Describe: kernels.Attend, tile: t})
 	}

@@ -2,6 +2,7 @@ package catalogue
 
 import (
 	"github.com/crown/crown/codegen"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
 
@@ -11,6 +12,12 @@ type axes = map[string]codegen.Split
 func rowwise(isa ISA) codegen.Schedule {
 	along := codegen.Split{Lanes: isa.Target.Lanes}
 	return codegen.Schedule{Axes: axes{"lane": along, "column": along, "channel": along}}
+}
+
+// delta takes a chunk of columns through all tokens, so that their share of the state stays in the nearest cache.
+func delta(isa ISA) codegen.Schedule {
+	lanes := isa.Target.Lanes
+	return codegen.Schedule{Axes: axes{"column": {Tile: min(kernels.Chunk/lanes, 8), Lanes: lanes}, "depth": {Unroll: min(lanes, 4)}}}
 }
 
 func quantize(isa ISA) codegen.Schedule {

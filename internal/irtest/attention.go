@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
@@ -35,7 +36,7 @@ func (c Cache) Attend(q []float64, lengths, pages []int, start int, scale float6
 		"q": Strided(q, c.Dim, kernels.Pitch), "lengths": Ints(lengths...), "table": Ints(pages...),
 		"keys": c.Keys, "values": c.Values, "partial": Poison(4 * len(lengths) * kernels.Pitch),
 		"queries": len(lengths), "pages": len(pages), "start": start,
-		"chunks": c.Dim / kernels.Chunk, "pool_slots": c.Pages * kernels.Page, "scale": scale,
+		"chunks": c.Dim / kernels.Chunk, "pool_slots": c.Pages * kernels.Page, "scale": scale, "window": kernels.NoWindow,
 	}
 }
 
@@ -48,8 +49,8 @@ func Merge(partials [][]byte, dim int) Args {
 	stride := len(partials[0]) / 4
 	heads := stride / kernels.Pitch
 	return Args{
-		"partial": all, "out": Poison(4 * heads * dim),
-		"heads": heads, "segments": len(partials), "chunks": dim / kernels.Chunk, "segment_stride": stride,
+		"partial": all, "sinks": Floats(slices.Repeat([]float64{kernels.NoSink}, heads)...), "out": Poison(4 * heads * dim),
+		"tokens": 1, "heads": heads, "segments": len(partials), "chunks": dim / kernels.Chunk, "segment_stride": stride,
 	}
 }
 
@@ -87,6 +88,7 @@ func AttendBatch(h kernels.Heads) Case {
 			"partial":    Poison(4 * 2 * tokens * queryHeads * kernels.Pitch),
 			"first_span": 1, "span_count": 2, "first_head": 1, "heads": heads, "first_token": 1, "tokens": tokens,
 			"query_heads": queryHeads, "segments": 2, "pool_slots": pages * kernels.Page, "scale": 1 / math.Sqrt(float64(h.Dim)),
+			"window": Pick(s, kernels.NoWindow, 1, 40),
 		}
 	}}
 }
@@ -98,19 +100,25 @@ func drawAttend(_ T, s *Source) Args {
 	for i := range lengths {
 		lengths[i] = max(1, start-4+s.IntN(pages*kernels.Page+8))
 	}
-	return c.Attend(s.Normal(len(lengths)*dim, Pick(s, 1., 30)), lengths, s.Perm(c.Pages)[:pages], start, 1/math.Sqrt(float64(dim)))
+	a := c.Attend(s.Normal(len(lengths)*dim, Pick(s, 1., 30)), lengths, s.Perm(c.Pages)[:pages], start, 1/math.Sqrt(float64(dim)))
+	a["window"] = Pick(s, kernels.NoWindow, 20)
+	return a
 }
 
 // drawMerge draws positive values throughout, as a mass must be.
 func drawMerge(_ T, s *Source) Args {
 	_, dim := s.chunks("channel")
-	heads, partials := s.Extent(3, "head"), make([][]byte, s.Extent(4, "segment"))
+	tokens, heads, partials := s.Extent(2, "token"), s.Extent(3, "head"), make([][]byte, s.Extent(4, "segment"))
 	for i := range partials {
-		values := s.Normal(heads*kernels.Pitch, Pick(s, 1., 50))
+		values := s.Normal(tokens*heads*kernels.Pitch, Pick(s, 1., 50))
 		for j := range values {
 			values[j] = math.Abs(values[j])
 		}
 		partials[i] = Floats(values...)
 	}
-	return Merge(partials, dim)
+	a := Merge(partials, dim)
+	if a["tokens"], a["heads"] = tokens, heads; s.IntN(2) == 0 {
+		a["sinks"] = Floats(s.Normal(heads, 1)...)
+	}
+	return a
 }

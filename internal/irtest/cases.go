@@ -24,11 +24,24 @@ func Cases() []Case {
 		{"LayerNorm", kernels.LayerNorm, drawNorm},
 		{"Add", kernels.Add, drawUpdate},
 		{"SwiGLU", kernels.SwiGLU, drawUpdate},
+		{"GeGLU", kernels.GeGLU, drawUpdate},
+		{"ClampedGLU", kernels.ClampedGLU, drawUpdate},
 		{"BiasGELU", kernels.BiasGELU, drawUpdate},
+		{"Gate", kernels.Gate, drawUpdate},
+		{"GateRows", kernels.GateRows, drawUpdate},
+		{"Decay", kernels.Decay, drawDecay},
+		{"Scale", kernels.Scale, drawUpdate},
+		{"SoftCap", kernels.SoftCap, drawUpdate},
+		{"Slice", kernels.Slice, drawSlice},
+		{"Route", kernels.Route, drawRoute},
+		{"AddChosen", kernels.AddChosen, drawSlots},
+		{"Blend", kernels.Blend, drawSlots},
+		{"Convolve", kernels.Convolve, drawConvolve},
+		{"Delta", kernels.Delta, drawDelta},
 		{"Argmax", kernels.Argmax, drawArgmax},
 		{"Angles", kernels.Angles, drawAngles},
-		{"RopeAdjacent", kernels.RopeAdjacent, drawRope},
-		{"RopeHalves", kernels.RopeHalves, drawRope},
+		{"RopeAdjacent", kernels.RopeAdjacent, drawRope(0)},
+		{"RopeHalves", kernels.RopeHalves, drawRope(0, 3, 32)},
 		{"StoreKeys", kernels.StoreKeys, drawStore},
 		{"StoreValues", kernels.StoreValues, drawStore},
 		{"Attend", kernels.Attend, drawAttend},
@@ -52,7 +65,7 @@ func Find(kernel, format string) (Case, bool) {
 			format = f.Name
 		}
 	}
-	for _, c := range CPUCases() {
+	for _, c := range append(CPUCases(), GPUCases()...) {
 		if c.Name == strings.TrimSuffix(kernel+"/"+format, "/") {
 			return c, true
 		}
@@ -89,8 +102,25 @@ func drawUpdate(_ T, s *Source) Args {
 	return Args{
 		"x":    Strided(s.Normal(rows*width, 1), width, xStride),
 		"y":    Strided(s.Normal(rows*width, Pick(s, 0.1, 1, 5, 100)), width, yStride),
-		"rows": rows, "chunks": chunks, "x_stride": xStride, "y_stride": yStride,
+		"rows": rows, "chunks": chunks, "x_stride": xStride, "y_stride": yStride, "scalar": Pick(s, 1.5, 30),
 	}
+}
+
+// drawDecay draws rates that are negative, as a model's are.
+func drawDecay(t T, s *Source) Args {
+	a := drawUpdate(t, s)
+	for x := a.Bytes("x"); len(x) > 0; x = x[4:] {
+		x[3] |= 0x80
+	}
+	return a
+}
+
+func drawSlice(_ T, s *Source) Args {
+	chunks, width := s.chunks("column")
+	rows, first := s.Extent(3, "row"), s.IntN(40)
+	stride := s.Stride(first + width)
+	x := Strided(s.Normal(rows*(first+width), 1), first+width, stride)
+	return Args{"x": x, "out": Poison(4 * rows * width), "rows": rows, "chunks": chunks, "x_stride": stride, "first": first}
 }
 
 func drawGather(_ T, s *Source) Args {
@@ -117,7 +147,7 @@ func drawArgmax(_ T, s *Source) Args {
 func Angles(positions []int, frequencies []float64) Args {
 	return Args{
 		"positions": Ints(positions...), "frequencies": Floats(frequencies...), "angles": Poison(8 * len(positions) * len(frequencies)),
-		"tokens": len(positions), "chunks": len(frequencies) / kernels.Chunk,
+		"tokens": len(positions), "chunks": len(frequencies) / kernels.Chunk, "gain": 1., "heat": 0., "period": 1.,
 	}
 }
 
@@ -127,20 +157,23 @@ func drawAngles(_ T, s *Source) Args {
 	for i := range positions {
 		positions[i] = s.IntN(Pick(s, 1, 100, 1<<17))
 	}
-	return Angles(positions, s.Normal(dim, 1))
+	a := Angles(positions, s.Normal(dim, 1))
+	a["gain"], a["heat"], a["period"] = Pick(s, 1, 1.3), Pick(s, 0, 0.1), Pick(s, 16., 4096)
+	return a
 }
 
-// Rope returns the arguments for rotating x, which is [token, head, channel].
-func Rope(x []float64, angles []byte, heads, dim, stride, pitch int) Args {
-	tokens := len(x) / heads / dim
+// Rope returns the arguments for rotating x, which is [token, head, channel]. Only [kernels.RopeHalves] takes a gap.
+func Rope(x []float64, angles []byte, heads, dim, gap int) Args {
 	return Args{
-		"x": Strided(x, heads*dim, stride), "angles": angles, "out": PoisonRows(tokens*heads, dim, pitch),
-		"tokens": tokens, "heads": heads, "chunks": dim / kernels.Chunk, "x_stride": stride, "out_pitch": pitch,
+		"x": Strided(x, dim, dim+gap), "angles": angles, "out": Poison(4 * len(x)),
+		"tokens": len(x) / heads / dim, "heads": heads, "chunks": dim / kernels.Chunk, "pitch": dim + gap,
 	}
 }
 
-func drawRope(_ T, s *Source) Args {
-	_, dim := s.chunks("channel")
-	tokens, heads := s.Extent(3, "token"), s.Extent(3, "head")
-	return Rope(s.Normal(tokens*heads*dim, 1), Floats(s.Normal(2*tokens*dim, 1)...), heads, dim, s.Stride(heads*dim), s.Stride(dim))
+func drawRope(gaps ...int) func(T, *Source) Args {
+	return func(_ T, s *Source) Args {
+		_, dim := s.chunks("channel")
+		tokens, heads := s.Extent(3, "token"), s.Extent(3, "head")
+		return Rope(s.Normal(tokens*heads*dim, 1), Floats(s.Normal(2*tokens*dim, 1)...), heads, dim, Pick(s, gaps...))
+	}
 }

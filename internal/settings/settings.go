@@ -37,6 +37,8 @@ var (
 		Help: "most tokens submitted at once"}, 1)
 	MicroBatch = integer(Info{Flag: "ubatch-size", Short: "ub", Env: "CROWN_UBATCH_SIZE", Default: "0",
 		Help: "most tokens in one forward pass; 0 takes the tuned number, or else 512"}, 0)
+	Memory = integer(Info{Env: "CROWN_MEMORY", Default: "0",
+		Help: "MiB of memory that a model's weights must fit in; 0 takes the machine's, or its container's limit"}, 0)
 	ImageCache = integer(Info{Env: "CROWN_IMAGE_CACHE", Default: "16384",
 		Help: "most MiB of repacked weights kept in CROWN_HOME to speed up loading; 0 keeps none"}, 0)
 )

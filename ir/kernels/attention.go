@@ -13,12 +13,19 @@ import "github.com/crown/crown/ir"
 const (
 	Page       = Chunk    // positions in a page
 	Segment    = 8 * Page // positions in a segment
-	MaxDim     = 256      // channels in a head
+	MaxDim     = 512      // channels in a head
 	MaxQueries = 48       // queries in one call of Attend
 
 	// Pitch is the distance between queries, and between partial results. It is constant so that a tile of queries
 	// needs one address, and no power of two so that they fall in different cache sets.
 	Pitch = MaxDim + 16
+
+	// NoWindow is the window of attention that sees all of the past.
+	NoWindow = 1 << 30
+	// NoSink is the sink of a head that has none.
+	NoSink = lowest
+
+	scorePitch = Segment + 16
 
 	peakAt = MaxDim     // where a partial result keeps its greatest score
 	massAt = MaxDim + 1 // and the sum of its weights
@@ -57,14 +64,15 @@ func storeHead(b *ir.Builder, place func(dim, slots, slot, c ir.Value) ir.Value)
 }
 
 // Attend writes each query's attention over one segment, not yet normalized, with its peak and mass.
-// table lists the segment's pages, start is its first position, and a query sees the positions below its length;
-// table and lengths are int32.
+// table lists the segment's pages from the position start on, and a query sees the last window positions below its length;
+// table and lengths are int32. Pages that no query sees may be left out at either end, which changes no result.
 func Attend(b *ir.Builder) {
 	q, lengths, table := b.Input("q").Array(ir.F32), b.Input("lengths").Array(ir.I32), b.Input("table").Array(ir.I32)
 	s := segment{keys: b.Input("keys").Array(ir.F16), values: b.Input("values").Array(ir.F16), partial: b.Output("partial").Array(ir.F32)}
 	s.queries, s.pages, s.start = b.Size("queries"), b.Size("pages"), b.Size("start")
 	s.dim, s.slots, s.scale = b.Size("chunks").Mul(Chunk), b.Size("pool_slots"), b.Scalar("scale")
-	s.scores, s.pool, s.length, s.page = b.Scratch("scores", 4*MaxQueries*Pitch).Array(ir.F32), b.Int(0), lengths.At, table.At
+	s.window = b.Size("window")
+	s.scores, s.pool, s.length, s.page = b.Scratch("scores", 4*MaxQueries*scorePitch).Array(ir.F32), b.Int(0), lengths.At, table.At
 	s.q = func(query, c ir.Value) ir.Value { return q.At(query.Mul(Pitch).Add(c)) }
 	s.result = func(query ir.Value) ir.Value { return query.Mul(Pitch) }
 	s.attend(b)
@@ -83,9 +91,9 @@ const SpanWords = 3
 
 // AttendBatch is [Attend] for every span, KV head and segment, for a device that wants them all in one call.
 //
-// q is [token, head, channel], and a token sees its own position and those before it. partial is [segment, token, head]
-// for the tokens from first_token on. The pools are those of the KV heads from first_head on. A segment past a token's
-// position gets a result that [Merge] weighs with zero.
+// q is [token, head, channel], and a token sees the window that ends at its position. partial is [segment, token, head]
+// for the tokens from first_token on, and a span's segments count from the first that it sees. The pools are those of the
+// KV heads from first_head on. A segment outside a token's window gets a result that [Merge] weighs with zero.
 func AttendBatch(b *ir.Builder, h Heads) {
 	q, positions := b.Input("q").Array(ir.F32), b.Input("positions").Array(ir.I32)
 	spans, tables := b.Input("spans").Array(ir.I32), b.Input("tables").Array(ir.I32)
@@ -93,7 +101,7 @@ func AttendBatch(b *ir.Builder, h Heads) {
 	firstSpan, spanCount, firstHead, heads := b.Size("first_span"), b.Size("span_count"), b.Size("first_head"), b.Size("heads")
 	firstToken, tokens, queryHeads, segments := b.Size("first_token"), b.Size("tokens"), b.Size("query_heads"), b.Size("segments")
 	s.dim, s.slots, s.scale = b.Int(h.Dim), b.Size("pool_slots"), b.Scalar("scale")
-	s.scores = b.Scratch("scores", 4*h.Span*h.Group*Pitch).Array(ir.F32)
+	s.window, s.scores = b.Size("window"), b.Scratch("scores", 4*h.Span*h.Group*scorePitch).Array(ir.F32)
 
 	b.For("span", spanCount, func(span ir.Value) {
 		field := func(i int) ir.Value { return spans.At(firstSpan.Add(span).Mul(SpanWords).Add(i)) }
@@ -101,6 +109,7 @@ func AttendBatch(b *ir.Builder, h Heads) {
 		if h.Span > 1 {
 			count = field(1)
 		}
+		oldest := positions.At(first).Add(1).Sub(s.window).Max(0)
 		lastPage := positions.At(first.Add(count).Sub(1)).Div(Page)
 		b.For("head", heads, func(head ir.Value) {
 			b.For("segment", segments, func(segment ir.Value) {
@@ -108,9 +117,11 @@ func AttendBatch(b *ir.Builder, h Heads) {
 				row := func(query ir.Value) ir.Value {
 					return token(query).Mul(queryHeads).Add(firstHead.Add(head).Mul(h.Group)).Add(query.Rem(h.Group))
 				}
-				firstPage := segment.Mul(Segment / Page).Min(lastPage)
-				s.queries, s.start, s.pool = count.Mul(h.Group), segment.Mul(Segment), head.Mul(h.Dim).Mul(s.slots)
-				s.pages = lastPage.Sub(firstPage).Add(1).Min(Segment / Page)
+				edge := oldest.Div(Segment).Add(segment).Mul(Segment / Page)
+				seen := edge.Max(oldest.Div(Page))
+				firstPage := seen.Min(lastPage)
+				s.queries, s.start, s.pool = count.Mul(h.Group), seen.Mul(Page), head.Mul(h.Dim).Mul(s.slots)
+				s.pages = edge.Add(Segment/Page - 1).Min(lastPage).Sub(firstPage).Add(1).Min(Segment / Page)
 				s.q = func(query, c ir.Value) ir.Value { return q.At(row(query).Mul(h.Dim).Add(c)) }
 				s.length = func(query ir.Value) ir.Value { return positions.At(token(query)).Add(1) }
 				s.page = func(i ir.Value) ir.Value { return tables.At(table.Add(firstPage).Add(i)) }
@@ -128,6 +139,7 @@ type segment struct {
 	keys, values, scores, partial ir.Array
 
 	queries, pages, start, dim, slots, scale ir.Value
+	window                                   ir.Value
 	pool                                     ir.Value // where the head starts in keys and in values
 
 	q              func(query, c ir.Value) ir.Value
@@ -143,12 +155,14 @@ func (s segment) attend(b *ir.Builder) {
 					return s.keys.At(s.pool.Add(keyAt(s.dim, s.page(page), offset, c))), s.q(query, c)
 				})
 				key := page.Mul(Page).Add(offset)
-				s.scores.Set(query.Mul(Pitch).Add(key), s.start.Add(key).IfLess(s.length(query), dot.Mul(s.scale), b.Float(lowest)))
+				position, masked := s.start.Add(key), b.Float(lowest)
+				score := position.Add(s.window).IfLess(s.length(query), masked, dot.Mul(s.scale))
+				s.scores.Set(query.Mul(scorePitch).Add(key), position.IfLess(s.length(query), score, masked))
 			})
 		})
 	})
 	b.For("softmax", s.queries, func(query ir.Value) {
-		row := query.Mul(Pitch)
+		row := query.Mul(scorePitch)
 		peak := rowMax(b, s.pages, lowest, func(key ir.Value) ir.Value { return s.scores.At(row.Add(key)) })
 		mass := rowSum(b, s.pages, func(key ir.Value) ir.Value {
 			w := weight(b, s.scores.At(row.Add(key)), peak)
@@ -163,7 +177,7 @@ func (s segment) attend(b *ir.Builder) {
 			sum := b.Accumulate("past", s.pages, b.Float(0), func(page, sum ir.Value) ir.Value {
 				return b.Accumulate("offset", Page, sum, func(offset, sum ir.Value) ir.Value {
 					v := s.values.At(s.pool.Add(valueAt(s.slots, s.page(page).Mul(Page).Add(offset), c)))
-					return v.FMA(s.scores.At(query.Mul(Pitch).Add(page.Mul(Page)).Add(offset)), sum)
+					return v.FMA(s.scores.At(query.Mul(scorePitch).Add(page.Mul(Page)).Add(offset)), sum)
 				})
 			})
 			s.partial.Set(s.result(query).Add(c), sum)
@@ -177,22 +191,26 @@ func weight(b *ir.Builder, score, peak ir.Value) ir.Value {
 	return gap.IfLess(-50, b.Float(0), gap.Exp())
 }
 
-// Merge folds the partial results of one token's heads, segment by segment, with the online softmax, and writes the
-// heads side by side.
+// Merge folds the partial results of each token's heads, segment by segment, with the online softmax, and writes the
+// heads side by side. A head's sink is the score of one more position, whose value is zero.
 func Merge(b *ir.Builder) {
-	partial, out := b.Input("partial").Array(ir.F32), b.Output("out").Array(ir.F32)
-	heads, segments, dim, stride := b.Size("heads"), b.Size("segments"), b.Size("chunks").Mul(Chunk), b.Size("segment_stride")
-	b.For("head", heads, func(head ir.Value) {
-		b.For("channel", dim, func(c ir.Value) {
-			empty := []ir.Value{b.Float(lowest), b.Float(0), b.Float(0)}
-			all := b.Fold("segment", segments, empty, func(segment ir.Value, sofar []ir.Value) []ir.Value {
-				peak, mass, sum := sofar[0], sofar[1], sofar[2]
-				at := func(i any) ir.Value { return partial.At(segment.Mul(stride).Add(head.Mul(Pitch)).Add(i)) }
-				top := peak.Max(at(peakAt))
-				old, added := weight(b, peak, top), weight(b, at(peakAt), top)
-				return []ir.Value{top, at(massAt).FMA(added, mass.Mul(old)), at(c).FMA(added, sum.Mul(old))}
+	partial, sinks, out := b.Input("partial").Array(ir.F32), b.Input("sinks").Array(ir.F32), b.Output("out").Array(ir.F32)
+	tokens, heads, segments := b.Size("tokens"), b.Size("heads"), b.Size("segments")
+	dim, stride := b.Size("chunks").Mul(Chunk), b.Size("segment_stride")
+	b.For("token", tokens, func(token ir.Value) {
+		b.For("head", heads, func(head ir.Value) {
+			row := token.Mul(heads).Add(head)
+			b.For("channel", dim, func(c ir.Value) {
+				sink := []ir.Value{sinks.At(head), b.Float(1), b.Float(0)}
+				all := b.Fold("segment", segments, sink, func(segment ir.Value, sofar []ir.Value) []ir.Value {
+					peak, mass, sum := sofar[0], sofar[1], sofar[2]
+					at := func(i any) ir.Value { return partial.At(segment.Mul(stride).Add(row.Mul(Pitch)).Add(i)) }
+					top := peak.Max(at(peakAt))
+					old, added := weight(b, peak, top), weight(b, at(peakAt), top)
+					return []ir.Value{top, at(massAt).FMA(added, mass.Mul(old)), at(c).FMA(added, sum.Mul(old))}
+				})
+				out.Set(row.Mul(dim).Add(c), all[2].Div(all[1]))
 			})
-			out.Set(head.Mul(dim).Add(c), all[2].Div(all[1]))
 		})
 	})
 }

@@ -16,6 +16,8 @@ type sequence struct {
 	keys, values []float64
 	cache        irtest.Cache
 	pages        []int
+	window       int
+	sink         float64
 }
 
 func store(t *testing.T, s *irtest.Source, dim int, keys, values []float64) sequence {
@@ -29,7 +31,7 @@ func store(t *testing.T, s *irtest.Source, dim int, keys, values []float64) sequ
 	}
 	c.Keys = irtest.Run(t, irtest.Build(t, kernels.StoreKeys), c.Store(c.Keys, keys, slots, s.Stride(dim))).Bytes("pool")
 	c.Values = irtest.Run(t, irtest.Build(t, kernels.StoreValues), c.Store(c.Values, values, slots, s.Stride(dim))).Bytes("pool")
-	return sequence{keys, values, c, pages}
+	return sequence{keys, values, c, pages, kernels.NoWindow, kernels.NoSink}
 }
 
 // attend runs the queries over the pages that the longest one needs.
@@ -39,9 +41,12 @@ func (seq sequence) attend(t *testing.T, q []float64, lengths []int, scale float
 	var partials [][]byte
 	for pages := range slices.Chunk(seq.pages[:needed], kernels.Segment/kernels.Page) {
 		args := seq.cache.Attend(q, lengths, pages, len(partials)*kernels.Segment, scale)
+		args["window"] = seq.window
 		partials = append(partials, irtest.Run(t, k, args).Bytes("partial"))
 	}
-	return irtest.Run(t, irtest.Build(t, kernels.Merge), irtest.Merge(partials, seq.cache.Dim)).Floats("out")
+	args := irtest.Merge(partials, seq.cache.Dim)
+	args["sinks"] = irtest.Floats(slices.Repeat([]float64{seq.sink}, len(lengths))...)
+	return irtest.Run(t, irtest.Build(t, kernels.Merge), args).Floats("out")
 }
 
 // plain is softmax(scale × K q) V over the first positions, with K and V as f16 holds them.
@@ -55,7 +60,11 @@ func (seq sequence) plain(q []float64, length int, scale float64) []float64 {
 			scores[position] += scale * v * cached(seq.keys[position*len(q)+c])
 		}
 	}
+	for position := range length - seq.window {
+		scores[position] = math.Inf(-1)
+	}
 	peak := slices.Max(scores)
+	mass += math.Exp(seq.sink - peak)
 	for _, score := range scores {
 		mass += math.Exp(score - peak)
 	}
@@ -94,6 +103,22 @@ func TestAttention(t *testing.T) {
 				return want[query][i], (1 + c.spread) * 16 * ulp // a score's absolute error is a weight's relative one
 			})
 		})
+	}
+}
+
+func TestAttentionWithAWindowAndASink(t *testing.T) {
+	const dim = 32
+	s, lengths := irtest.NewSource(1), []int{1, 9, 10, kernels.Segment + 3, 2*kernels.Segment + 40}
+	size := slices.Max(lengths) * dim
+	seq, q := store(t, s, dim, s.Normal(size, 1), s.Normal(size, 1)), s.Normal(len(lengths)*dim, 1)
+	for _, seq.window = range []int{1, 9, kernels.Segment + 1} {
+		for _, seq.sink = range []float64{kernels.NoSink, 1.5} {
+			var want [][]float64
+			for i, length := range lengths {
+				want = append(want, seq.plain(q[i*dim:][:dim], length, 0.2))
+			}
+			checkRows(t, seq.attend(t, q, lengths, 0.2), dim, dim, func(query, c int) (_, _ float64) { return want[query][c], 32 * ulp })
+		}
 	}
 }
 

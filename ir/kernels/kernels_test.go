@@ -20,7 +20,7 @@ const ulp = 0x1p-24
 // trials runs a case on seeded arguments, and shows check the arguments before and after each call.
 func trials(t *testing.T, name string, seeds int, check func(t *testing.T, before, after irtest.Args)) {
 	t.Helper()
-	cases := irtest.Cases()
+	cases := append(irtest.Cases(), irtest.GPUCases()...)
 	c := cases[slices.IndexFunc(cases, func(c irtest.Case) bool { return c.Name == name })]
 	k := irtest.Build(t, c.Describe)
 	for seed := range seeds {
@@ -47,6 +47,7 @@ func checkRows(t *testing.T, got []float64, width, stride int, want func(row, i 
 }
 
 func TestEveryDescriptionHasACase(t *testing.T) {
+	cases := slices.Concat(irtest.CPUCases(), irtest.GPUCases(), []irtest.Case{irtest.AttendBatch(kernels.Heads{})})
 	files, err := filepath.Glob("*.go")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("no source files: %v", err)
@@ -61,7 +62,7 @@ func TestEveryDescriptionHasACase(t *testing.T) {
 			if !ok || f.Recv != nil || !f.Name.IsExported() || f.Type.Results != nil {
 				continue
 			}
-			if !slices.ContainsFunc(append(irtest.CPUCases(), irtest.AttendBatch(kernels.Heads{})), func(c irtest.Case) bool { return c.Kernel() == f.Name.Name }) {
+			if !slices.ContainsFunc(cases, func(c irtest.Case) bool { return c.Kernel() == f.Name.Name }) {
 				t.Errorf("%s: %s has no case in internal/irtest", name, f.Name.Name)
 			}
 		}

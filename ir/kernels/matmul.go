@@ -18,15 +18,19 @@ func MatMul(b *ir.Builder, f quant.Format) {
 	rows, tokens, blocks, stride := b.Size("rows"), b.Size("tokens"), b.Size("blocks"), b.Size("stride")
 	b.For("row", rows, func(row ir.Value) {
 		b.For("token", tokens, func(token ir.Value) {
-			sum := b.Accumulate("block", blocks, b.Float(0), func(k, sum ir.Value) ir.Value {
-				w, x := f.Block(b, matrix, blocks, row, k), f.Activation().Record(panel, tokens, token, k)
-				if f.Float != 0 {
-					return addFloatBlock(b, f, w, x, sum)
-				}
-				return addQuantizedBlock(b, f, w, x, sum)
-			})
+			sum := dotRow(b, f, matrix, panel, blocks, row, tokens, token)
 			out.Set(token.Mul(stride).Add(row), sum)
 		})
+	})
+}
+
+func dotRow(b *ir.Builder, f quant.Format, matrix, panel ir.Memory, blocks, row, tokens, token ir.Value) ir.Value {
+	return b.Accumulate("block", blocks, b.Float(0), func(k, sum ir.Value) ir.Value {
+		w, x := f.Block(b, matrix, blocks, row, k), f.Activation().Record(panel, tokens, token, k)
+		if f.Float != 0 {
+			return addFloatBlock(b, f, w, x, sum)
+		}
+		return addQuantizedBlock(b, f, w, x, sum)
 	})
 }
 

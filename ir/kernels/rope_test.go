@@ -20,7 +20,11 @@ func TestAngles(t *testing.T) {
 		positions, frequencies := in.Ints("positions"), in.Floats("frequencies")
 		checkRows(t, out.Floats("angles"), len(frequencies), len(frequencies), func(row, c int) (_, _ float64) {
 			sin, cos := math.Sincos(angle(positions[row/2], frequencies[c]))
-			return [2]float64{cos, sin}[row%2], 2e-7
+			size := in.Float("gain") * (1 + in.Float("heat")*math.Log(float64(positions[row/2]/int(in.Float("period"))+1)))
+			if size == 1 {
+				return [2]float64{cos, sin}[row%2], 2e-7
+			}
+			return [2]float64{cos, sin}[row%2] * size, (2e-7 + 4*ulp) * size
 		})
 	})
 }
@@ -29,16 +33,18 @@ func TestAngles(t *testing.T) {
 func TestRope(t *testing.T) {
 	for name, style := range map[string]struct {
 		describe func(*ir.Builder)
+		result   string
+		gap      int
 		pair     func(j, dim int) (re, im int)
 	}{
-		"adjacent": {kernels.RopeAdjacent, func(j, _ int) (_, _ int) { return 2 * j, 2*j + 1 }},
-		"halves":   {kernels.RopeHalves, func(j, dim int) (_, _ int) { return j, j + dim/2 }},
+		"adjacent": {kernels.RopeAdjacent, "out", 0, func(j, _ int) (_, _ int) { return 2 * j, 2*j + 1 }},
+		"halves":   {kernels.RopeHalves, "x", 5, func(j, dim int) (_, _ int) { return j, j + dim/2 }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range 10 {
 				s := irtest.NewSource(seed)
 				dim, heads, positions := kernels.Chunk*s.Extent(4), s.Extent(3), []int{0, s.IntN(100), s.IntN(1 << 17)}
-				rotated, pitch := irtest.Pick(s, dim/2, dim/4), s.Stride(dim)
+				rotated := irtest.Pick(s, dim/2, dim/4)
 				x, frequencies := s.Normal(len(positions)*heads*dim, 1), make([]float64, dim)
 				want := make([]float64, len(x))
 				for j := range dim / 2 {
@@ -53,8 +59,8 @@ func TestRope(t *testing.T) {
 					}
 				}
 				angles := irtest.Run(t, irtest.Build(t, kernels.Angles), irtest.Angles(positions, frequencies)).Bytes("angles")
-				out := irtest.Run(t, irtest.Build(t, style.describe), irtest.Rope(x, angles, heads, dim, s.Stride(heads*dim), pitch))
-				checkRows(t, out.Floats("out"), dim, pitch, func(head, c int) (_, _ float64) { return want[head*dim+c], 1e-6 })
+				out := irtest.Run(t, irtest.Build(t, style.describe), irtest.Rope(x, angles, heads, dim, style.gap))
+				checkRows(t, out.Floats(style.result), dim, dim+style.gap, func(head, c int) (_, _ float64) { return want[head*dim+c], 1e-6 })
 			}
 		})
 	}

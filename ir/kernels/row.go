@@ -47,42 +47,21 @@ func normalize(b *ir.Builder, centre bool) {
 	})
 }
 
-// Add is y += x. An x_stride of 0 adds one row, such as a bias, to all.
-func Add(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return y.Add(x) }) }
-
-// SwiGLU is y = SiLU(y) * x.
-func SwiGLU(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return gate(y, y).Mul(x) }) }
-
-// BiasGELU is y = GELU(y + x), in the tanh form: 0.5 (1 + tanh(u)) is the logistic function of 2u.
-func BiasGELU(b *ir.Builder) {
-	const k = 2 * math.Sqrt2 / math.SqrtPi
-	update(b, func(y, x ir.Value) ir.Value {
-		y = y.Add(x)
-		return gate(y, y.Mul(y).FMA(k*0.044715, k).Mul(y))
-	})
-}
-
-// gate is v times the logistic function of u, which is kept from growing so small that products turn subnormal.
-func gate(v, u ir.Value) ir.Value { return v.Div(u.Mul(-1).Min(40).Exp().Add(1)) }
-
-// update is y = f(y, x), element by element.
-func update(b *ir.Builder, f func(y, x ir.Value) ir.Value) {
-	x, y := b.Input("x").Array(ir.F32), b.Output("y").Array(ir.F32)
-	rows, chunks, xStride, yStride := b.Size("rows"), b.Size("chunks"), b.Size("x_stride"), b.Size("y_stride")
-	b.For("row", rows, func(row ir.Value) {
-		b.For("column", chunks.Mul(Chunk), func(i ir.Value) {
-			at := row.Mul(yStride).Add(i)
-			y.Set(at, f(y.At(at), x.At(row.Mul(xStride).Add(i))))
-		})
-	})
-}
-
 // Gather is out[row] = x[ids[row]], for int32 ids and rows with no gap between them.
 func Gather(b *ir.Builder) {
 	x, ids, out := b.Input("x").Array(ir.F32), b.Input("ids").Array(ir.I32), b.Output("out").Array(ir.F32)
 	rows, width := b.Size("rows"), b.Size("chunks").Mul(Chunk)
 	b.For("row", rows, func(row ir.Value) {
 		b.For("column", width, func(i ir.Value) { out.Set(row.Mul(width).Add(i), x.At(ids.At(row).Mul(width).Add(i))) })
+	})
+}
+
+// Slice is out[row] = x[row][first:], for as many chunks as out's rows have. Those have no gap between them.
+func Slice(b *ir.Builder) {
+	x, out := b.Input("x").Array(ir.F32), b.Output("out").Array(ir.F32)
+	rows, width, stride, first := b.Size("rows"), b.Size("chunks").Mul(Chunk), b.Size("x_stride"), b.Size("first")
+	b.For("row", rows, func(row ir.Value) {
+		b.For("column", width, func(i ir.Value) { out.Set(row.Mul(width).Add(i), x.At(row.Mul(stride).Add(first).Add(i))) })
 	})
 }
 

@@ -33,31 +33,6 @@ func TestNorms(t *testing.T) {
 	}
 }
 
-func TestUpdates(t *testing.T) {
-	// A gate is held above e^-40, so it may be off by that much of what it multiplies.
-	leak := math.Exp(-40) * (1 + 8*ulp)
-	for name, want := range map[string]func(y, x float64) (value, tolerance float64){
-		"Add": func(y, x float64) (_, _ float64) { return y + x, math.Abs(y+x) * ulp },
-		"SwiGLU": func(y, x float64) (_, _ float64) {
-			v := y / (1 + math.Exp(-y)) * x
-			return v, math.Abs(v)*8*ulp + math.Abs(y*x)*leak
-		},
-		"BiasGELU": func(y, x float64) (_, _ float64) {
-			y += x
-			return 0.5 * y * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(y+0.044715*y*y*y))), math.Abs(y) * 8 * ulp
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			trials(t, name, 30, func(t *testing.T, in, out irtest.Args) {
-				x, y := in.Floats("x"), in.Floats("y")
-				checkRows(t, out.Floats("y"), in.Int("chunks")*kernels.Chunk, in.Int("y_stride"), func(row, i int) (_, _ float64) {
-					return want(y[row*in.Int("y_stride")+i], x[row*in.Int("x_stride")+i])
-				})
-			})
-		})
-	}
-}
-
 func TestArgmax(t *testing.T) {
 	trials(t, "Argmax", 100, func(t *testing.T, in, out irtest.Args) {
 		for row, got := range out.Ints("out") {
@@ -86,5 +61,12 @@ func TestGather(t *testing.T) {
 	trials(t, "Gather", 6, func(t *testing.T, before, after irtest.Args) {
 		x, ids, width := before.Floats("x"), before.Ints("ids"), before.Int("chunks")*kernels.Chunk
 		checkRows(t, after.Floats("out"), width, width, func(row, i int) (_, _ float64) { return x[ids[row]*width+i], 0 })
+	})
+}
+
+func TestSlice(t *testing.T) {
+	trials(t, "Slice", 6, func(t *testing.T, in, out irtest.Args) {
+		x, width := in.Floats("x")[in.Int("first"):], in.Int("chunks")*kernels.Chunk
+		checkRows(t, out.Floats("out"), width, width, func(row, i int) (_, _ float64) { return x[row*in.Int("x_stride")+i], 0 })
 	})
 }

@@ -17,6 +17,8 @@ type Device interface {
 	Box() sidecar.Box
 	// Forward runs the graph on a batch that is within the device's limits.
 	Forward(b *graph.Batch) error
+	// CopySeat copies one seat to another, or from [graph.NoSeat] empties it. The next pass reports a failure.
+	CopySeat(from, to int32)
 	// Logits returns the last pass's logits for its selected token number i, unless its batch was greedy.
 	// They are valid until the next pass.
 	Logits(i int) []float32

@@ -44,6 +44,21 @@ func (t Target) Entries(formats ...quant.Format) []Entry {
 		plain("Add", "", elementwise(), kernels.Add),
 		plain("SwiGLU", "", elementwise(), kernels.SwiGLU),
 		plain("BiasGELU", "", elementwise(), kernels.BiasGELU),
+		plain("GeGLU", "", elementwise(), kernels.GeGLU),
+		plain("ClampedGLU", "", elementwise(), kernels.ClampedGLU),
+		plain("Gate", "", elementwise(), kernels.Gate),
+		plain("GateRows", "", elementwise(), kernels.GateRows),
+		plain("Decay", "", elementwise(), kernels.Decay),
+		plain("Scale", "", elementwise(), kernels.Scale),
+		plain("SoftCap", "", elementwise(), kernels.SoftCap),
+		plain("Slice", "", elementwise(), kernels.Slice),
+		plain("Route", "", route(), kernels.Route),
+		plain("AddChosen", "", elementwise(), kernels.AddChosen),
+		plain("Blend", "", elementwise(), kernels.Blend),
+		plain("Tally", "", itemwise(), kernels.Tally),
+		plain("Group", "", itemwise(), kernels.Group),
+		plain("Convolve", "", recurrent(), kernels.Convolve),
+		plain("Delta", "", recurrent(), kernels.Delta),
 		plain("Gather", "", elementwise(), kernels.Gather),
 		plain("Angles", "", angles(), kernels.Angles),
 		plain("RopeAdjacent", "", headwise(), kernels.RopeAdjacent),
@@ -55,7 +70,8 @@ func (t Target) Entries(formats ...quant.Format) []Entry {
 	}
 	for _, prompt := range []bool{false, true} { // a device asks for its model's shape, and this one stands for them all
 		e, _ := Attention(64, 4, prompt)
-		all = append(all, e)
+		f, _ := quant.Lookup("Q4_K") // likewise for the format of its experts
+		all = append(all, e, Experts(f, prompt))
 	}
 	if len(formats) == 0 {
 		formats = quant.All()
@@ -96,6 +112,15 @@ func Attention(dim, group int, prompt bool) (e Entry, span int) {
 	}
 	shape := fmt.Sprintf("%dx%dx%d", h.Span, h.Group, h.Dim)
 	return plain("AttendBatch", shape, attendBatch(h), func(b *ir.Builder) { kernels.AttendBatch(b, h) }), h.Span
+}
+
+// Experts returns the variant that multiplies pairs with their experts' matrices, one by one or grouped.
+func Experts(f quant.Format, grouped bool) Entry {
+	name := "MatMulChosen"
+	if grouped {
+		name = "MatMulGrouped"
+	}
+	return plain(name, f.Name, chosen(f), func(b *ir.Builder) { kernels.MatMulChosen(b, f, grouped) })
 }
 
 // Lower returns the lane program for a device. If trace is not nil it is shown the description, then the result of

@@ -24,7 +24,28 @@ func rowwise() codegen.Schedule {
 }
 
 func elementwise() codegen.Schedule {
-	return codegen.Schedule{Axes: axes{"row": {Grid: true}, "column": {Grid: true, Lanes: threads}}}
+	return codegen.Schedule{Axes: axes{"row": {Grid: true}, "slot": {Grid: true}, "column": {Grid: true, Lanes: threads}}}
+}
+
+func itemwise() codegen.Schedule {
+	return codegen.Schedule{Axes: axes{"item": {Grid: true, Lanes: threads}}}
+}
+
+func route() codegen.Schedule {
+	return codegen.Schedule{Axes: axes{"row": {Grid: true}, "lane": {Lanes: kernels.Chunk}, "slot": {Lanes: kernels.Chunk}}}
+}
+
+// recurrent gives a thread one channel, or one column of a head's state, for all of a run's tokens.
+func recurrent() codegen.Schedule {
+	across := codegen.Split{Grid: true, Lanes: 2 * kernels.Chunk}
+	return codegen.Schedule{Axes: axes{"run": {Grid: true}, "head": {Grid: true}, "channel": across, "column": across, "depth": {Unroll: 8}}}
+}
+
+// chosen is the matmul for few tokens, with a workgroup for each bunch.
+func chosen(f quant.Format) codegen.Schedule {
+	s := splitK(f, codegen.Split{Lanes: quant.PanelRows}, kernels.Bunch)
+	s.Axes["bunch"], s.Axes["token"] = codegen.Split{Grid: true}, codegen.Split{Tile: kernels.Bunch}
+	return s
 }
 
 func headwise() codegen.Schedule {

@@ -15,7 +15,6 @@ type attention struct {
 	d        *cpu
 	family   *family
 	merge    *abi.Variant
-	slots    int // in a pool
 	pools    map[*graph.Cache]pools
 	partials []float32 // a bay for each worker, or for each unit that is split by segment
 	bay      int       // its size
@@ -23,7 +22,11 @@ type attention struct {
 }
 
 // pools holds a layer's keys and values, head after head.
-type pools struct{ keys, values []uint16 }
+type pools struct {
+	keys, values []byte
+	slots, head  int // in one head's, and its size
+	ring         bool
+}
 
 // heads is a worker's copy of the queries that it is working on.
 type heads struct {
@@ -33,8 +36,8 @@ type heads struct {
 
 // A span is consecutive tokens of one sequence whose queries go through a KV head together.
 type span struct {
-	from, to int
-	pages    []int32
+	from, to, end int // end is its run's
+	pages         []int32
 }
 
 const (
@@ -51,45 +54,64 @@ const (
 func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
 	a := &attention{
 		d: d, family: d.family("Attend", "", "query"), merge: d.variants.best("Merge", ""),
-		slots: d.Pages * kernels.Page, pools: map[*graph.Cache]pools{},
-		bay: ceilDiv(d.Context, kernels.Segment) * partialSize, spans: make([]span, 0, d.Tokens),
+		pools: map[*graph.Cache]pools{}, bay: ceilDiv(d.Context, kernels.Segment) * partialSize, spans: make([]span, 0, d.Tokens),
 	}
-	if a.slots > math.MaxInt32/2/kernels.MaxDim {
-		return nil, fmt.Errorf("a KV cache for %d tokens is more than the kernels can address: use a shorter context", a.slots)
-	}
-	halves, alloc := 0, mmap.Alloc
+	bytes, alloc, slots := 0, mmap.Alloc, d.Pages*kernels.Page
 	for _, op := range g.Ops {
-		if op.Kind == graph.Store {
-			halves += 2 * op.Cache.Heads * op.Cache.Dim * a.slots
+		if op.Kind != graph.Store {
+			continue
+		}
+		head := op.Cache.HeadBytes(d.PoolPages(op.Cache))
+		if bytes += 2 * op.Cache.Heads * head; head > math.MaxInt32 {
+			return nil, fmt.Errorf("a KV cache for %d tokens is more than the kernels can address: use a shorter context", slots)
 		}
 	}
-	if 2*halves > maxHugeCache {
+	if bytes > maxHugeCache {
 		alloc = mmap.AllocSparse
 	}
-	cache := allocate[uint16](d, alloc, halves)
+	cache := allocate[byte](d, alloc, bytes)
 	a.partials = allocate[float32](d, mmap.AllocSparse, unitsToBalance*len(d.team.workers)*a.bay)
 	if d.err != nil {
-		return nil, fmt.Errorf("a KV cache for %d tokens needs %d MiB: %w; use a shorter context", a.slots, 2*halves>>20, d.err)
+		return nil, fmt.Errorf("a KV cache for %d tokens needs %d MiB: %w; use a shorter context", slots, bytes>>20, d.err)
 	}
 	for _, op := range g.Ops {
 		if op.Kind == graph.Store {
-			n := op.Cache.Heads * op.Cache.Dim * a.slots
-			a.pools[op.Cache], cache = pools{cache[:n], cache[n : 2*n]}, cache[2*n:]
+			cache = a.place(op.Cache, cache)
 		}
 	}
 	return a, nil
 }
 
+// place gives a cache the start of some memory, and returns the rest.
+func (a *attention) place(c *graph.Cache, memory []byte) []byte {
+	d, pages := a.d, a.d.PoolPages(c)
+	n := c.Heads * c.HeadBytes(pages)
+	p := pools{memory[:n], memory[n : 2*n], pages * kernels.Page, c.HeadBytes(pages), d.InRing(c)}
+	if a.pools[c] = p; p.ring {
+		for e := range c.Extents(c.Heads, pages) {
+			pool := p.keys
+			if e.Values {
+				pool = p.values
+			}
+			d.seats = append(d.seats, seatPart{data: pool[e.Offset:], size: d.RingPages * e.PageBytes})
+		}
+	}
+	return memory[2*n:]
+}
+
 func (a *attention) store(op graph.Op) stage {
-	d, dim, pools := a.d, op.Cache.Dim, a.pools[op.Cache]
+	d, dim, p := a.d, op.Cache.Dim, a.pools[op.Cache]
 	storeKeys, storeValues := d.variants.best("StoreKeys", ""), d.variants.best("StoreValues", "")
 	k, v := d.tensors[op.In[0]], d.tensors[op.In[1]]
 	return func(w *worker, token int) {
 		slot := at(d.batch.Slots, token)
+		if p.ring {
+			slot = at(d.batch.RingSlots, token)
+		}
 		for head := range op.Cache.Heads { // one by one, as the pools together can outgrow a 32-bit offset
-			channel, pool := head*dim, head*dim*a.slots
-			w.call(storeKeys, buffers{at(k.data, token*k.stride+channel), slot, at(pools.keys, pool)}, 1, dim/kernels.Chunk, 0, a.slots, 1, 0)
-			w.call(storeValues, buffers{at(v.data, token*v.stride+channel), slot, at(pools.values, pool)}, 1, dim/kernels.Chunk, 0, a.slots, 1, 0)
+			channel, pool := head*dim, head*p.head
+			w.call(storeKeys, buffers{at(k.data, token*k.stride+channel), slot, at(p.keys, pool)}, 1, dim/kernels.Chunk, 0, p.slots, 1, 0)
+			w.call(storeValues, buffers{at(v.data, token*v.stride+channel), slot, at(p.values, pool)}, 1, dim/kernels.Chunk, 0, p.slots, 1, 0)
 		}
 	}
 }
@@ -103,14 +125,15 @@ type layer struct {
 	q, out tensor
 	group  int // queries to a token and KV head
 	scale  float32
+	sinks  []float32
 
 	whole, split, join task
-	segments           int // of the longest span
+	segments           int // the most that a span sees
 }
 
 func (a *attention) layer(op graph.Op) *layer {
-	l := &layer{attention: a, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]], scale: op.Scalar}
-	l.group = l.q.Width / l.Dim / l.Heads
+	l := &layer{attention: a, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]]}
+	l.scale, l.sinks, l.group = op.Scalars[0], op.Vector, l.q.Width/l.Dim/l.Heads
 	l.whole = func(w *worker, unit, _ int) {
 		l.attend(w, unit, 0, l.segments, w.id)
 		l.fold(w, unit, w.id)
@@ -131,16 +154,32 @@ func (a *attention) layer(op graph.Op) *layer {
 	return l
 }
 
-func (l *layer) length(token int) int { return int(l.d.batch.Positions[token]) + 1 }
+// length is where what a token sees ends.
+func (l *layer) length(s span, token int) int {
+	if l.Ahead {
+		token = s.end - 1
+	}
+	return int(l.d.batch.Positions[token]) + 1
+}
+
+// seen is the first position that a span's first token sees, and how many segments the span sees up to a token.
+func (l *layer) seen(s span, token int) (oldest, segments int) {
+	oldest = max(l.length(s, s.from)-l.Window, 0)
+	return oldest, ceilDiv(l.length(s, token), kernels.Segment) - oldest/kernels.Segment
+}
 
 func (l *layer) run() {
 	d, step := l.d, kernels.MaxQueries/l.group
 	l.spans, l.segments = l.spans[:0], 0
 	for _, r := range d.batch.Runs {
 		for from := r.From; from < r.To; from += step {
-			l.spans = append(l.spans, span{from, min(from+step, r.To), r.Pages})
+			s := span{from, min(from+step, r.To), r.To, r.Pages}
+			if l.pools.ring {
+				s.pages = r.Ring
+			}
+			_, segments := l.seen(s, s.to-1)
+			l.spans, l.segments = append(l.spans, s), max(l.segments, segments)
 		}
-		l.segments = max(l.segments, ceilDiv(l.length(r.To-1), kernels.Segment))
 	}
 	units := len(l.spans) * l.Heads
 	if l.segments == 1 || units >= unitsToBalance*d.threads {
@@ -156,24 +195,26 @@ func (l *layer) unit(i int) (s span, head int) {
 	return l.spans[len(l.spans)-1-i%len(l.spans)], i / len(l.spans)
 }
 
-// attend writes the partial results of a unit's segments [from, to) to a bay.
+// attend writes the partial results of a unit's segments [from, to) to a bay. They count from the first that it sees.
 func (l *layer) attend(w *worker, unit, from, to, bay int) {
 	s, head := l.unit(unit)
 	queries := 0
 	for token := s.from; token < s.to; token++ {
 		for h := head * l.group; h < (head+1)*l.group; h++ {
 			copy(w.heads.q[queries*kernels.Pitch:][:l.Dim], l.q.data[token*l.q.stride+h*l.Dim:])
-			w.heads.lengths[queries] = int32(l.length(token))
+			w.heads.lengths[queries] = int32(l.length(s, token))
 			queries++
 		}
 	}
-	t, pages, pool := l.family.fit(queries), ceilDiv(l.length(s.to-1), kernels.Page), head*l.Dim*l.slots
-	for segment := from; segment < to && segment*segmentPages < pages; segment++ {
-		first := segment * segmentPages
+	t, pages, pool := l.family.fit(queries), ceilDiv(l.length(s, s.to-1), kernels.Page), head*l.pools.head
+	oldest, segments := l.seen(s, s.to-1)
+	for segment := from; segment < min(to, segments); segment++ {
+		edge := (oldest/kernels.Segment + segment) * segmentPages
+		first, end := max(edge, oldest/kernels.Page), min(edge+segmentPages, pages)
 		w.call(t.Variant, buffers{
 			at(w.heads.q[:], 0), at(w.heads.lengths[:], 0), at(s.pages, first),
 			at(l.pools.keys, pool), at(l.pools.values, pool), at(l.partials, bay*l.bay+segment*partialSize),
-		}, roundUp(queries, t.size), min(pages-first, segmentPages), first*kernels.Page, l.Dim/kernels.Chunk, l.slots, bits(l.scale))
+		}, roundUp(queries, t.size), end-first, first*kernels.Page, l.Dim/kernels.Chunk, l.pools.slots, graph.Bits(l.scale), l.Window)
 	}
 }
 
@@ -181,15 +222,18 @@ func (l *layer) attend(w *worker, unit, from, to, bay int) {
 func (l *layer) fold(w *worker, unit, bay int) {
 	s, head := l.unit(unit)
 	for token := s.from; token < s.to; token++ {
-		w.call(l.merge, buffers{at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), at(l.out.data, token*l.out.stride+head*l.group*l.Dim)},
-			l.group, ceilDiv(l.length(token), kernels.Segment), l.Dim/kernels.Chunk, partialSize)
+		_, segments := l.seen(s, token)
+		w.call(l.merge, buffers{
+			at(l.partials, bay*l.bay+(token-s.from)*l.group*kernels.Pitch), at(l.sinks, head*l.group), at(l.out.data, token*l.out.stride+head*l.group*l.Dim),
+		}, 1, l.group, segments, l.Dim/kernels.Chunk, partialSize)
 	}
 }
 
 func (l *layer) work() (name string, bytes, macs int64) {
 	for _, r := range l.d.batch.Runs {
-		shortest, longest := int64(l.length(r.From)), int64(l.length(r.To-1))
-		bytes += longest * int64(4*l.Heads*l.Dim)
+		all := span{end: r.To}
+		shortest, longest := int64(min(l.length(all, r.From), l.Window)), int64(min(l.length(all, r.To-1), l.Window))
+		bytes += longest * int64(2*l.Heads*l.HeadBytes(1)/kernels.Page)
 		macs += (shortest + longest) * int64(r.To-r.From) * int64(l.q.Width)
 	}
 	return "Attend", bytes, macs

@@ -14,12 +14,13 @@ import (
 func (d *cpu) compile(g *graph.Graph) error {
 	panels := d.allocatePanels(g)
 	d.allocateStages(g.Matrices())
+	groups := d.allocateGroups(g)
+	if d.err != nil {
+		return fmt.Errorf("buffers for %d tokens at a time: %w", d.Tokens, d.err)
+	}
 	attention, err := d.allocateAttention(g)
 	if err != nil {
 		return err
-	}
-	if d.err != nil {
-		return fmt.Errorf("buffers for %d tokens at a time: %w", d.Tokens, d.err)
 	}
 	for _, op := range g.Ops {
 		switch op.Kind {
@@ -29,13 +30,20 @@ func (d *cpu) compile(g *graph.Graph) error {
 				d.fuse("Quantize", p.x.Shape, operand.fill).operands = p.operands
 			}
 			d.dispatches = append(d.dispatches, p)
+		case graph.ProjectChosen:
+			d.dispatches = append(d.dispatches, d.newMixture(op, panels, groups))
+		case graph.Convolve, graph.Delta:
+			d.dispatches = append(d.dispatches, d.newRecurrence(op))
 		case graph.Store:
 			d.fuse("Store", d.tensors[op.In[0]].Shape, attention.store(op))
 		case graph.Attend:
 			d.dispatches = append(d.dispatches, attention.layer(op))
 		default:
-			d.fuse(string(op.Kind), d.tensors[slices.Concat(op.Out, op.In)[0]].Shape, d.stage(op))
+			d.fuse(string(op.Kind), d.tensors[op.Subject()].Shape, d.stage(g, op))
 		}
+	}
+	if d.err != nil {
+		return fmt.Errorf("the states of %d sequences and checkpoints: %w", d.Seats, d.err)
 	}
 	return nil
 }
@@ -95,45 +103,35 @@ func (c *chain) units(w *worker, from, to int) {
 func (c *chain) work() (string, int64, int64) { return c.name, 0, 0 }
 
 // stage binds an op to its kernel and buffers.
-func (d *cpu) stage(op graph.Op) stage {
-	var x, y, out tensor
-	for i, t := range op.In {
-		*[]*tensor{&x, &y}[i] = d.tensors[t]
-	}
-	for _, t := range op.Out {
-		out = d.tensors[t]
-	}
-	switch op.Kind {
+func (d *cpu) stage(g *graph.Graph, op graph.Op) stage {
+	switch out := d.tensors[op.Subject()]; op.Kind {
 	case graph.Embed:
 		return d.lookUp(op.Matrices[0], out, func(token int) int32 { return d.batch.Tokens[token] })
 	case graph.EmbedPosition:
 		return d.lookUp(op.Matrices[0], out, func(token int) int32 { return d.batch.Positions[token] })
 	case graph.Select:
+		x := d.tensors[op.In[0]]
 		return func(_ *worker, i int) {
 			copy(out.data[i*out.stride:][:out.Width], x.data[int(d.batch.Selected[i])*x.stride:])
 		}
 	}
-
-	kernel, n := d.variants.best(string(op.Kind), ""), len(op.Vector)
-	switch op.Kind {
-	case graph.RMSNorm, graph.LayerNorm:
-		return func(w *worker, t int) {
-			w.call(kernel, buffers{x.row(t), at(op.Vector, 0), out.row(t)}, x.Width/n, n/kernels.Chunk, n, n, bits(op.Scalar))
-		}
-	case graph.Angles:
-		return func(w *worker, t int) {
-			w.call(kernel, buffers{at(d.batch.Positions, t), at(op.Vector, 0), out.row(t)}, 1, n/kernels.Chunk)
-		}
-	case graph.RopeAdjacent, graph.RopeHalves:
-		dim := y.Width / 2
-		return func(w *worker, t int) {
-			w.call(kernel, buffers{x.row(t), y.row(t), out.row(t)}, 1, x.Width/dim, dim/kernels.Chunk, 0, dim)
+	kernel := d.variants.best(string(op.Kind), "")
+	names, params := g.Call(op, 1)
+	tensors := make([]tensor, len(names))
+	for i, t := range names {
+		if tensors[i].data = op.Vector; t >= 0 { // a vector is the same row for every token
+			tensors[i] = d.tensors[t]
 		}
 	}
-	if n > 0 { // the same row for every token
-		y = tensor{data: op.Vector}
+	return func(w *worker, token int) {
+		var b buffers
+		for i := range tensors {
+			if b[i] = tensors[i].row(token); names[i] == graph.ThePositions {
+				b[i] = at(d.batch.Positions, token)
+			}
+		}
+		w.call(kernel, b, params...)
 	}
-	return func(w *worker, t int) { w.call(kernel, buffers{y.row(t), x.row(t)}, 1, x.Width/kernels.Chunk, 0, 0) }
 }
 
 // lookUp hands the kernel just the row's panel, because a whole table can be larger than its 32-bit offsets.

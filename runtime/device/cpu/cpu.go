@@ -33,6 +33,7 @@ type cpu struct {
 	weights    map[*graph.Matrix][]byte
 	tensors    []tensor
 	dispatches []dispatch
+	seats      []seatPart
 	logits     tensor
 	argmax     *abi.Variant
 	best       []int32

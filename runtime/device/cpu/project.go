@@ -3,6 +3,7 @@ package cpu
 import (
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/mmap"
@@ -32,8 +33,12 @@ func (d *cpu) allocatePanels(g *graph.Graph) (panels [][]byte) {
 			if i == len(sizes) {
 				sizes = append(sizes, 0)
 			}
-			if op.Kind == graph.Project {
-				size := d.capacity(g.Shapes[op.In[0]]) * m.Blocks() * m.Format.Activation().Bytes()
+			if op.Kind == graph.Project || op.Kind == graph.ProjectChosen {
+				records := d.capacity(g.Shapes[op.In[0]])
+				if op.Kind == graph.ProjectChosen {
+					records = records*g.Shapes[op.In[1]].Width + m.Experts*maxTile
+				}
+				size := records * m.Blocks() * m.Format.Activation().Bytes()
 				for j := range i + 1 { // matrices of one format share the first one's operand
 					sizes[j] = max(sizes[j], size)
 				}
@@ -48,14 +53,16 @@ func (d *cpu) allocatePanels(g *graph.Graph) (panels [][]byte) {
 
 func (o *operand) plan(tokens int) { o.tokens, o.cover = tokens, o.family.cover(tokens) }
 
-// fill quantizes a token. The last one also fills the padding, where stale bytes could read as slow subnormals.
-func (o *operand) fill(w *worker, token int) {
+func (o *operand) fill(w *worker, token int) { o.fillFrom(w, token, o.x.row(token)) }
+
+// fillFrom quantizes a token. The last one also fills the padding, where stale bytes could read as slow subnormals.
+func (o *operand) fillFrom(w *worker, token int, row unsafe.Pointer) {
 	t, first := o.cover.tileOf(token)
 	copies := 1
 	if token == o.tokens-1 {
 		copies = o.cover.padded - token
 	}
-	w.call(o.quantize, buffers{o.x.row(token), at(o.panels, (first*o.blocks+token-first)*o.record)}, copies, o.blocks, 0, t.size)
+	w.call(o.quantize, buffers{row, at(o.panels, (first*o.blocks+token-first)*o.record)}, copies, o.blocks, 0, t.size)
 }
 
 // A projection multiplies several matrices with one input.
@@ -80,7 +87,8 @@ type product struct {
 	rowBytes    int
 	x           *operand
 	out         tensor
-	first, last int // its units
+	first, last int     // its units
+	pairs       []int32 // that stand for the tokens, if it is an expert's
 
 	unpack    *abi.Variant // if the format has tiles that want that
 	stageRows int          // how many rows it unpacks at a time
@@ -133,14 +141,19 @@ func (p *projection) run() {
 func (p *projection) multiply(w *worker, from, to int) {
 	for from < to {
 		part, unit := from/p.units, from%p.units
-		m := &p.products[0]
-		for i := 1; unit >= m.last; i++ {
-			m = &p.products[i]
-		}
+		m := p.productOf(unit)
 		n := min(to-from, m.last-unit)
 		m.multiply(w, (unit-m.first)*unitRows, n*unitRows, part, p.parts)
 		from += n
 	}
+}
+
+func (p *projection) productOf(unit int) *product {
+	m := &p.products[0]
+	for i := 1; unit >= m.last; i++ {
+		m = &p.products[i]
+	}
+	return m
 }
 
 func (m *product) multiply(w *worker, row, rows, part, parts int) {
@@ -164,8 +177,13 @@ func (m *product) tiles(w *worker, row, rows, part, parts int) {
 		if t.unpacked() {
 			weights = at(w.stage, 0)
 		}
-		w.call(t.Variant, buffers{weights, at(x.panels, first*x.blocks*x.record), at(m.out.data, first*m.out.stride+row)},
-			rows, t.size, x.blocks, m.out.stride)
+		panel := at(x.panels, first*x.blocks*x.record)
+		if m.pairs == nil {
+			w.call(t.Variant, buffers{weights, panel, at(m.out.data, first*m.out.stride+row)}, rows, t.size, x.blocks, m.out.stride)
+			continue
+		}
+		w.call(t.Variant, buffers{weights, panel, at(w.products, 0)}, rows, t.size, x.blocks, rows)
+		m.scatter(w.products, m.pairs[first:min(first+t.size, x.tokens)], row, rows)
 	}
 }
 

@@ -37,6 +37,9 @@ func (d *cpu) Crown(s track.Slot, variant string) error {
 func (d *cpu) needs(s track.Slot) bool {
 	return s.Class <= track.ClassOf(min(d.Tokens, d.Context)) && slices.ContainsFunc(d.dispatches, func(job dispatch) bool {
 		p, ok := job.(*projection)
+		if m, mixes := job.(*mixture); mixes {
+			p, ok = m.projection, true
+		}
 		return s.Kernel == "Attend" || ok && p.has(s.Format) && (s.Class != abi.Many || !p.x.Selected)
 	})
 }
@@ -51,6 +54,8 @@ func (d *cpu) uses(job dispatch, s track.Slot) bool {
 	case *projection:
 		tokens := d.batch.Rows(job.x.Shape)
 		return s.Kernel == "MatMul" && tokens > 0 && track.ClassOf(tokens) == s.Class && job.has(s.Format)
+	case *mixture:
+		return d.uses(job.projection, s)
 	case *layer:
 		return s.Kernel == "Attend" && track.ClassOf(len(d.batch.Tokens)) == abi.Many
 	}

@@ -40,7 +40,7 @@ func (s shelf) usedBy(g *graph.Graph) shelf {
 			used[familyKey{"StoreKeys", ""}], used[familyKey{"StoreValues", ""}], used[familyKey{"Merge", ""}] = true, true, true
 		}
 		for _, m := range op.Matrices {
-			if f := m.Format.Name; op.Kind == graph.Project {
+			if f := m.Format.Name; op.Kind == graph.Project || op.Kind == graph.ProjectChosen {
 				used[familyKey{"MatMul", f}], used[familyKey{"MatMulUnpacked", f}], used[familyKey{"Unpack", f}] = true, true, true
 				used[familyKey{"Quantize", m.Format.Activation().Name()}] = true
 			}

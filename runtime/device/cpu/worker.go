@@ -1,20 +1,22 @@
 package cpu
 
 import (
-	"math"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/ir/kernels"
 )
 
 // A worker is one thread's own state.
 type worker struct {
-	id    int
-	args  *abi.Args
-	alarm chan struct{}
-	heads *heads
-	stage []byte // unpacked weights
+	id       int
+	args     *abi.Args
+	alarm    chan struct{}
+	heads    *heads
+	stage    []byte                   // unpacked weights
+	products []float32                // of a tile of an expert's tokens
+	run      [kernels.SpanWords]int32 // for a recurrent kernel
 
 	_      [cacheLine]byte
 	parked atomic.Bool
@@ -53,8 +55,12 @@ func (w *worker) call(v *abi.Variant, b buffers, params ...int) {
 // at is the address of s[i].
 func at[T any](s []T, i int) unsafe.Pointer { return unsafe.Pointer(&s[i]) }
 
-// bits is a float as a parameter.
-func bits(x float32) int { return int(math.Float32bits(x)) }
-
 func ceilDiv(n, d int) int { return (n + d - 1) / d }
 func roundUp(n, d int) int { return ceilDiv(n, d) * d }
+
+// reinterpret is the same memory as values of another type.
+func reinterpret[To, From any](s []From) []To {
+	var from From
+	var to To
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(from))/int(unsafe.Sizeof(to)))
+}

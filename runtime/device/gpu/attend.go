@@ -11,11 +11,11 @@ import (
 )
 
 // heads is the shape of a layer's attention.
-type heads struct{ dim, group, queries int }
+type heads struct{ dim, group, queries, window int }
 
 func (d *gpu) headsOf(op graph.Op) heads {
 	queries := d.graph.Shapes[op.In[0]].Width / op.Cache.Dim
-	return heads{op.Cache.Dim, queries / op.Cache.Heads, queries}
+	return heads{op.Cache.Dim, queries / op.Cache.Heads, queries, op.Cache.Window}
 }
 
 // A spanning is how a batch is cut up for the layers of one shape.
@@ -57,10 +57,15 @@ const sliceStep = alignment / (4 * kernels.Chunk)
 
 func (h heads) tokenBytes(segments int) int { return 4 * segments * h.queries * kernels.Pitch }
 
+// segmentsOf is the most segments that a span sees, in a sequence of that length.
+func (s *spanning) segmentsOf(length int) int {
+	return min(ceilDiv(length, kernels.Segment), ceilDiv(s.window+s.longest-2, kernels.Segment)+1)
+}
+
 func (d *gpu) partialBytes(limit int) (size int) {
 	const enough = 64 << 20
 	for _, s := range d.spans {
-		token := s.tokenBytes(ceilDiv(d.Context, kernels.Segment))
+		token := s.tokenBytes(s.segmentsOf(d.Context))
 		size = max(size, min(d.Tokens*token, enough, limit), sliceStep*token)
 	}
 	return size
@@ -73,6 +78,8 @@ func (d *gpu) cutSpans() {
 	note := func(n int) { d.key = binary.AppendUvarint(d.key, uint64(n)) }
 	d.key = strconv.AppendBool(d.key, b.Greedy)
 	note(len(b.Selected))
+	note(len(b.Tokens))
+	note(len(b.Runs))
 	for _, s := range d.spans {
 		s.cut(b, d.partials.Size)
 		note(s.segments)
@@ -86,7 +93,7 @@ func (d *gpu) cutSpans() {
 
 func (s *spanning) cut(b *graph.Batch, partialBytes int) {
 	const maxGrid = 1<<16 - 1
-	s.prompt, s.segments, s.slices = min(len(b.Tokens)-len(b.Runs), 1), int(slices.Max(b.Positions))/kernels.Segment+1, s.slices[:0]
+	s.prompt, s.segments, s.slices = min(len(b.Tokens)-len(b.Runs), 1), s.segmentsOf(int(slices.Max(b.Positions))+1), s.slices[:0]
 	room := max(min(partialBytes/s.tokenBytes(s.segments), maxGrid/s.queries)/sliceStep, 1) * sliceStep
 	list, spans, table := view[int32](s.list), 0, 0
 	for _, r := range b.Runs {
@@ -103,17 +110,24 @@ func (s *spanning) cut(b *graph.Batch, partialBytes int) {
 }
 
 func (s *script) attend(op graph.Op, q, out Range) {
-	h := s.spanningOf(op)
+	h, positions, tables := s.spanningOf(op), s.positions, s.tables
+	if op.Cache.Ahead {
+		positions = s.ends
+	}
+	if s.InRing(op.Cache) {
+		tables = s.ringTables
+	}
 	for _, part := range h.slices {
 		for _, p := range s.caches[op.Cache] {
-			step := s.add(h.variants[h.prompt], []Range{q, s.positions, h.list, s.tables, p.keys, p.values, s.partials},
-				part.firstSpan, part.spans, p.first, p.heads, part.firstToken, part.tokens, h.queries, h.segments, s.Pages*kernels.Page, bits(op.Scalar))
+			step := s.add(h.variants[h.prompt], []Range{q, positions, h.list, tables, p.keys, p.values, s.partials},
+				part.firstSpan, part.spans, p.first, p.heads, part.firstToken, part.tokens, h.queries, h.segments,
+				s.PoolPages(op.Cache)*kernels.Page, graph.Bits(op.Scalars[0]), h.window)
 			for _, position := range s.batch.Positions[part.firstToken:][:part.tokens] {
-				step.macs += int64(position+1) * int64(2*p.heads*h.group*h.dim)
+				step.macs += int64(min(int(position)+1, h.window)) * int64(2*p.heads*h.group*h.dim)
 			}
 			step.bytes = 2 * step.macs / int64(h.group*part.tokens) * int64(min(len(s.batch.Runs), part.tokens))
 		}
-		rows := part.tokens * h.queries
-		s.call("Merge", "", []Range{s.partials, out.from(4 * part.firstToken * h.queries * h.dim)}, rows, h.segments, h.dim/kernels.Chunk, rows*kernels.Pitch)
+		s.call("Merge", "", []Range{s.partials, s.vectors[&op.Vector[0]], out.from(4 * part.firstToken * h.queries * h.dim)},
+			part.tokens, h.queries, h.segments, h.dim/kernels.Chunk, part.tokens*h.queries*kernels.Pitch)
 	}
 }

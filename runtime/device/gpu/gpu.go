@@ -13,6 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/tune/sidecar"
@@ -81,11 +82,15 @@ func (d *gpu) Box() sidecar.Box { return d.driver.Info().Box }
 func (d *gpu) Forward(b *graph.Batch) error {
 	if d.err == nil {
 		d.batch = b
-		if err := d.forward(); err != nil {
-			d.err = fmt.Errorf("%s: %w", d.Box().Model, err)
-		}
+		d.fail(d.forward())
 	}
 	return d.err
+}
+
+func (d *gpu) fail(err error) {
+	if err != nil {
+		d.err = fmt.Errorf("%s: %w", d.Box().Model, err)
+	}
 }
 
 func (d *gpu) forward() error {
@@ -129,9 +134,15 @@ func (d *gpu) writeInputs() {
 	copy(view[int32](d.positions), b.Positions)
 	copy(view[int32](d.slots), b.Slots)
 	copy(view[int32](d.selected), b.Selected)
-	tables := view[int32](d.tables)
-	for _, r := range b.Runs {
-		tables = tables[copy(tables, r.Pages):]
+	copy(view[int32](d.ringSlots), b.RingSlots)
+	table := 0
+	for i, r := range b.Runs {
+		copy(view[int32](d.ringTables)[table:], r.Ring)
+		table += copy(view[int32](d.tables)[table:], r.Pages)
+		*(*[kernels.SpanWords]int32)(view[int32](d.runs)[i*kernels.SpanWords:]) = [...]int32{int32(r.From), int32(r.To - r.From), r.Seat}
+		for token := r.From; token < r.To; token++ {
+			view[int32](d.ends)[token] = b.Positions[r.To-1]
+		}
 	}
 	for _, l := range d.lookUps {
 		l.write(b)
@@ -146,7 +157,7 @@ func (d *gpu) writeInputs() {
 
 func (d *gpu) Logits(i int) []float32 {
 	shape := d.graph.Shapes[d.graph.Logits]
-	return view[float32](d.results)[i*stride(shape):][:shape.Width]
+	return view[float32](d.results)[i*shape.Stride():][:shape.Width]
 }
 
 func (d *gpu) Best(i int) int32 {

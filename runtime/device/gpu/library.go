@@ -43,7 +43,7 @@ func formatsOf(g *graph.Graph) (formats []quant.Format) {
 
 // Variants returns what a model may run on a device: its kernels, and every entrant for its slots.
 func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
-	m, err := model.Load(file)
+	m, err := model.Load(file, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -61,6 +61,13 @@ func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
 		used[key{string(op.Kind), ""}] = op.Kind != graph.Attend // which has variants for each shape of heads
 		for _, m := range op.Matrices {
 			f := m.Format.Name
+			if op.Kind == graph.ProjectChosen {
+				used[key{"Tally", ""}], used[key{"Group", ""}], used[key{"Quantize", m.Format.Activation().Name()}] = true, true, true
+				if chosen := catalogue.Experts(m.Format, false); !slices.ContainsFunc(all, func(e catalogue.Entry) bool { return e.Name() == chosen.Name() }) {
+					all = append(all, chosen, catalogue.Experts(m.Format, true))
+				}
+				continue
+			}
 			if op.Kind != graph.Project {
 				used[key{"Embed", f}] = true
 				continue

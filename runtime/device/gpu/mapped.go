@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/internal/mmap"
-	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -13,7 +12,7 @@ import (
 func (d *gpu) mapWeights(ctx context.Context, mapper Mapper) (err error) {
 	layout := fmt.Appendln(nil, "mapped", MapAlignment)
 	size := d.eachPart(func(m *graph.Matrix, p *part, _ int) {
-		layout = fmt.Appendln(layout, m.Name, p.first, p.rows, m.Columns, repacker(m).Hash)
+		layout = fmt.Appendln(layout, m.Name, m.Count(), p.first, p.rows, m.Columns, repacker(m).Hash)
 	})
 	var image []byte
 	if file := d.Images.Open(ctx, string(layout), size); file != nil {
@@ -24,10 +23,10 @@ func (d *gpu) mapWeights(ctx context.Context, mapper Mapper) (err error) {
 		}
 		d.unmap = func() { _ = mmap.Free(image) } // which fails only for memory that is not its own
 		d.eachPart(func(m *graph.Matrix, p *part, at int) {
-			step := roundUp(ceilDiv(stagingBytes, rowBytes(m)), quant.PanelRows) // so the weights are never resident twice
-			for row := 0; row < p.rows && ctx.Err() == nil; row += step {
-				rows := min(step, p.rows-row)
-				d.repack(m, p.first+row, rows, image[at+row*rowBytes(m):][:roundUp(rows, quant.PanelRows)*rowBytes(m)])
+			for to, data := range p.pieces(m, stagingBytes) { // so the weights are never resident twice
+				if ctx.Err() == nil {
+					d.repack(m, data, image[at+to.Offset:][:to.Size])
+				}
 			}
 		})
 		if ctx.Err() != nil {

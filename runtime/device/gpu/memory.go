@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
@@ -17,16 +18,20 @@ type memory struct {
 	weights map[*graph.Matrix][]part
 	vectors map[*float32]Range // by their first value
 	caches  map[*graph.Cache][]pools
+	states  map[*graph.State]Range
+	seats   []seatPart
 	tensors []Range
 
 	panel, partials, spare Range // working memory: a projection's input, attention's segments, part of a lookup
+	grouping
 
 	positions, slots, selected, tables, handover Range // the host writes these
+	ringSlots, ringTables, runs, ends            Range // ends has the last position of each token's run
 	lookUps                                      []*lookUp
 	results, best                                Range // and reads these
 }
 
-// A part is as many rows of a matrix as one binding holds.
+// A part is as many rows of a matrix as one binding holds, or those rows of each expert's.
 type part struct {
 	Range
 	first, rows int
@@ -37,9 +42,6 @@ type pools struct {
 	keys, values Range
 	first, heads int
 }
-
-// stride is the distance between a tensor's rows, in floats. Only logits have a gap.
-func stride(s graph.Shape) int { return roundUp(s.Width, kernels.Chunk) }
 
 func rowBytes(m *graph.Matrix) int { return m.Blocks() * m.Format.PackedBytes() }
 
@@ -94,7 +96,7 @@ func (d *gpu) plan(info Info, alloc allocator) error {
 	of, shapes := g.Buffers()
 	shared := make([]Range, len(shapes))
 	for i, s := range shapes {
-		shared[i] = alloc(4*rows(s)*stride(s), OnDevice)
+		shared[i] = alloc(4*rows(s)*s.Stride(), OnDevice)
 	}
 	for _, i := range of {
 		d.tensors = append(d.tensors, shared[i])
@@ -106,15 +108,21 @@ func (d *gpu) plan(info Info, alloc allocator) error {
 			return err
 		}
 	}
+	d.states = map[*graph.State]Range{}
 	panel, spare := 4, 4
 	for _, op := range g.Ops {
-		if len(op.Vector) > 0 {
+		if len(op.Vector) > 0 && d.vectors[&op.Vector[0]].Size == 0 {
 			d.vectors[&op.Vector[0]] = alloc(4*len(op.Vector), OnDevice)
 		}
 		switch op.Kind {
-		case graph.Project:
+		case graph.Project, graph.ProjectChosen:
 			for _, m := range op.Matrices {
-				panel = max(panel, rows(g.Shapes[op.In[0]])*m.Blocks()*m.Format.Activation().Bytes())
+				x := g.Shapes[op.In[0]]
+				panel = max(panel, rows(x)*x.Width/m.Format.Weights*m.Format.Activation().Bytes())
+			}
+		case graph.Convolve, graph.Delta:
+			if err := d.planState(op.State, limit, alloc); err != nil {
+				return err
 			}
 		case graph.Embed, graph.EmbedPosition:
 			d.lookUps = append(d.lookUps, newLookUp(op, d.weights[op.Matrices[0]], d.Tokens, alloc))
@@ -130,6 +138,9 @@ func (d *gpu) plan(info Info, alloc allocator) error {
 	d.panel, d.spare, d.partials = alloc(panel, OnDevice), alloc(spare, OnDevice), alloc(d.partialBytes(limit), OnDevice)
 	d.positions, d.slots, d.selected = alloc(4*d.Tokens, ToDevice), alloc(4*d.Tokens, ToDevice), alloc(4*d.Selected, ToDevice)
 	d.tables = alloc(4*max(d.Pages, d.Selected*ceilDiv(d.Context, kernels.Page)), ToDevice) // runs may share pages
+	d.ringSlots, d.ringTables = alloc(d.slots.Size, ToDevice), alloc(d.tables.Size, ToDevice)
+	d.runs, d.ends = alloc(4*kernels.SpanWords*d.Tokens, ToDevice), alloc(4*d.Tokens, ToDevice)
+	d.planGrouping(alloc)
 	for _, s := range d.spans {
 		s.list = alloc(4*kernels.SpanWords*d.Tokens, ToDevice)
 	}
@@ -143,13 +154,13 @@ func (d *gpu) planMatrix(m *graph.Matrix, limit int, alloc allocator) error {
 		step    = alignment / 4 // rows, so that a part's share of the output starts aligned
 		maxRows = 1 << 18       // which keeps a grid within what every device allows
 	)
-	most := min(limit/rowBytes(m)-quant.PanelRows, maxRows) / step * step
+	most := min((limit/rowBytes(m)-quant.PanelRows)/m.Count(), maxRows) / step * step
 	if most < step {
 		return fmt.Errorf("%d rows of tensor %s are more than the %d bytes that the device can bind", step, m.Name, limit)
 	}
 	for first := 0; first < m.Rows; first += most {
 		rows := min(most, m.Rows-first)
-		p := part{alloc((roundUp(rows, quant.PanelRows)+quant.PanelRows)*rowBytes(m), forWeights), first, rows}
+		p := part{alloc((m.Count()*roundUp(rows, quant.PanelRows)+quant.PanelRows)*rowBytes(m), forWeights), first, rows}
 		d.weights[m] = append(d.weights[m], p)
 	}
 	return nil
@@ -157,28 +168,34 @@ func (d *gpu) planMatrix(m *graph.Matrix, limit int, alloc allocator) error {
 
 // planCache zeroes the pools, because a masked position still meets its weight of zero.
 func (d *gpu) planCache(c *graph.Cache, limit int, alloc allocator) error {
-	head := 2 * c.Dim * d.Pages * kernels.Page
+	pages := d.PoolPages(c)
+	head := c.HeadBytes(pages)
 	if head > limit {
-		return fmt.Errorf("the keys of %d tokens are more than the %d bytes that the device can bind: use a shorter context", d.Pages*kernels.Page, limit)
+		return fmt.Errorf("the keys of %d tokens are more than the %d bytes that the device can bind: use a shorter context", pages*kernels.Page, limit)
 	}
 	for first := 0; first < c.Heads; first += limit / head {
 		heads := min(limit/head, c.Heads-first)
 		p := pools{alloc(heads*head, OnDevice), alloc(heads*head, OnDevice), first, heads}
 		d.caches[c], d.zeroed = append(d.caches[c], p), append(d.zeroed, p.keys, p.values)
+		for e := range c.Extents(heads, pages) {
+			if pool := map[bool]Range{false: p.keys, true: p.values}[e.Values]; d.InRing(c) {
+				d.seats = append(d.seats, seatPart{Range: pool.from(e.Offset), size: d.RingPages * e.PageBytes})
+			}
+		}
 	}
 	return nil
 }
 
 // A lookUp has, for each part of a table, the row that each token wants of it.
 type lookUp struct {
-	table      *graph.Matrix
+	out        graph.Tensor
 	byPosition bool
 	parts      []part
 	rows       []Range
 }
 
 func newLookUp(op graph.Op, parts []part, tokens int, alloc allocator) *lookUp {
-	l := &lookUp{table: op.Matrices[0], byPosition: op.Kind == graph.EmbedPosition, parts: parts}
+	l := &lookUp{out: op.Out[0], byPosition: op.Kind == graph.EmbedPosition, parts: parts}
 	for range parts {
 		l.rows = append(l.rows, alloc(4*tokens, ToDevice))
 	}
@@ -198,6 +215,22 @@ func (l *lookUp) write(b *graph.Batch) {
 				row = roundUp(p.rows, quant.PanelRows)
 			}
 			rows[token] = int32(row)
+		}
+	}
+}
+
+// pieces cuts a part into runs of whole panels, of about so many bytes, and yields each with its data in the file.
+func (p part) pieces(m *graph.Matrix, bytes int) iter.Seq2[Range, []byte] {
+	return func(yield func(Range, []byte) bool) {
+		step, at := max(bytes/rowBytes(m)/quant.PanelRows, 1)*quant.PanelRows, 0
+		for expert := range m.Count() {
+			for row := 0; row < p.rows; row += step {
+				rows := min(step, p.rows-row)
+				to := p.from(at).first(roundUp(rows, quant.PanelRows) * rowBytes(m))
+				if at += to.Size; !yield(to, m.Part(expert, p.first+row, rows)) {
+					return
+				}
+			}
 		}
 	}
 }

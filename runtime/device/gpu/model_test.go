@@ -58,10 +58,19 @@ func (a *awkward) Record(steps []gpu.Step, timed bool) (gpu.Recording, error) {
 // converse feeds two sequences together, one of them past a segment, then decodes both. It returns all rows of
 // logits, then the greedy tokens of one more step.
 func converse(t *testing.T, d device.Device, p graph.Placement, vocab int, decoding func()) (logits []float32, best []int32) {
-	random, pool := rand.New(rand.NewPCG(1, 1)), kv.NewPool(p.Pages)
+	random, pool := rand.New(rand.NewPCG(1, 1)), kv.NewPool(p.Layout, d.CopySeat)
 	sequences := []*kv.Sequence{pool.NewSequence(p.Context), pool.NewSequence(p.Context)}
 	for step, lengths := range slices.Concat(slices.Repeat([][2]int{{37, 3}}, 7), slices.Repeat([][2]int{{1, 1}}, 4)) {
 		b := &graph.Batch{Greedy: step == 10}
+		if step == 4 { // a checkpoint takes the place of a seat that has gone wrong
+			sequences[1].Mark()
+			sequences[1].Append(b, make([]int32, 40))
+			if err := d.Forward(b); err != nil {
+				t.Fatal(err)
+			}
+			b.Reset()
+			sequences[1].Truncate(12)
+		}
 		for i, n := range lengths {
 			tokens := make([]int32, n)
 			for j := range tokens {
@@ -96,16 +105,20 @@ type mapping struct {
 
 func TestModelsMatchTheCPU(t *testing.T) {
 	all := [][2]string{{"llama", "Q4_0"}, {"gpt2", "F16"}, {"qwen2", "Q8_0"}, {"qwen3", "Q4_K_M"}, {"llama", "F32"}}
+	newer := [][2]string{{"qwen35moe", "F16"}, {"gemma4", "F16"}, {"gpt-oss", "F32"}, {"mixtral", "F16"}}
+	for _, name := range []string{"mistral3", "phi3", "qwen3moe", "qwen35", "gemma3", "gemma4moe", "bert"} {
+		newer = append(newer, [2]string{name, "F16"})
+	}
 	for _, c := range []struct {
 		name, api   string
 		install     func(t *testing.T)
 		quick, full [][2]string
 	}{
-		{"lavapipe", "vulkan", func(t *testing.T) { vktest.Setenv(t, vktest.Discrete) }, all[:2], all},
-		{"sm_80", "cuda", func(t *testing.T) { cutest.Install(t) }, all[:1], all},
+		{"lavapipe", "vulkan", func(t *testing.T) { vktest.Setenv(t, vktest.Discrete) }, slices.Concat(all[:2], newer[:3]), slices.Concat(all, newer)},
+		{"sm_80", "cuda", func(t *testing.T) { cutest.Install(t) }, all[:1], slices.Concat(all[:4], newer[:1], newer[2:3])},
 		{"sm_75", "cuda", func(t *testing.T) { cutest.Install(t, cutest.Capability(75)) }, nil, all[:2]},
 		{"no mma", "cuda", func(t *testing.T) { cutest.Install(t) }, nil, all[2:4]},
-		{"apple", "metal", func(t *testing.T) { mtltest.Install(t) }, all[:1], all},
+		{"apple", "metal", func(t *testing.T) { mtltest.Install(t) }, all[:1], slices.Concat(all[:4], newer[:1], newer[2:3])},
 		{"discrete", "metal", func(t *testing.T) { mtltest.Install(t, mtltest.Discrete()) }, nil, all[2:4]},
 	} {
 		if testenv.Full() {
@@ -138,13 +151,17 @@ func squaredError(got, want []float32) float64 {
 func inF32(g *graph.Graph) (quantized bool) {
 	for _, m := range g.Matrices() {
 		formats := irtest.Formats()
+		var data []byte
+		for expert := range m.Count() {
+			data = append(data, m.Part(expert, 0, m.Rows)...)
+		}
 		var values []float64
-		for _, w := range formats[slices.IndexFunc(formats, func(f irtest.Format) bool { return f.Name == m.Format.Name })].Dequantize(m.Data) {
+		for _, w := range formats[slices.IndexFunc(formats, func(f irtest.Format) bool { return f.Name == m.Format.Name })].Dequantize(data) {
 			values = append(values, w.Scaled+w.Offset)
 		}
 		quantized = quantized || m.Format.Float == 0
 		m.Format, _ = quant.Lookup("F32")
-		m.Data = irtest.Floats(values...)
+		m.Data, m.Pitch = irtest.Floats(values...), 4*m.Rows*m.Columns
 	}
 	return quantized
 }
@@ -154,18 +171,23 @@ func matchTheCPU(t *testing.T, driver gpu.Driver, target catalogue.Target, cases
 		t.Run(c[0]+"/"+c[1], func(t *testing.T) {
 			shape := synth.Tiny(c[0])
 			shape.Vocab = 1201 // so that the embedding needs several bindings
-			g := must(model.Load(must(synth.Build(shape, c[1], 1)))).Graph
+			g := must(model.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph
 			p := graph.Placement{
-				Tokens: 40, Selected: 2, Context: 288, Pages: 18, ISAs: isa.Usable(), Threads: 1, BatchThreads: 2, Release: func([]byte) {},
+				Tokens: 40, Selected: 2, Context: 288, Layout: g.Layout(2, 288, 40), ISAs: isa.Usable(), Threads: 1, BatchThreads: 2, Release: func([]byte) {},
 			}
 			reference := must(cpu.Open(t.Context(), g, p))
 			defer func() { _ = reference.Close() }()
 			want, wantBest := converse(t, reference, p, shape.Vocab, func() {})
 
 			// One head's keys just fit, so pools, tables and matrices are all split, and attention goes in slices.
-			narrow := &awkward{Driver: driver, target: target, bindingBytes: 2*shape.HeadDim*32*p.Pages + 10<<10}
+			narrow := &awkward{Driver: driver, target: target, bindingBytes: 2*shape.HeadDim*32*max(p.Pages, p.Seats*p.RingPages) + 10<<10}
 			for _, m := range g.Matrices() { // a part has at least 64 rows, and a panel of zeros
-				narrow.bindingBytes = max(narrow.bindingBytes, 80*m.Blocks()*m.Format.PackedBytes())
+				narrow.bindingBytes = max(narrow.bindingBytes, (64*m.Count()+16)*m.Blocks()*m.Format.PackedBytes())
+			}
+			for _, op := range g.Ops {
+				if op.State != nil {
+					narrow.bindingBytes = max(narrow.bindingBytes, 4*op.State.Floats*p.Seats)
+				}
 			}
 			var wrapped gpu.Driver = narrow
 			if mapper, ok := driver.(gpu.Mapper); ok {
@@ -177,7 +199,7 @@ func matchTheCPU(t *testing.T, driver gpu.Driver, target catalogue.Target, cases
 			if !slices.Equal(gotBest, wantBest) {
 				t.Errorf("the greedy tokens are %v, want %v", gotBest, wantBest)
 			}
-			floats := must(model.Load(must(synth.Build(shape, c[1], 1)))).Graph
+			floats := must(model.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph
 			quantized, distance := inF32(floats), squaredError(got, want)
 			t.Logf("the normalized squared error is %.2g", distance)
 			// After a matrix unit's f16, activations round apart from the CPU's, and then the CPU is no truth to be near.

@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"cmp"
-	"math"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/track"
@@ -15,18 +14,20 @@ type script struct {
 	*gpu
 	steps   []Step
 	failure error
+
+	sortedBy graph.Tensor // the choices that the grouping holds
 }
 
 func (d *gpu) steps() ([]Step, error) {
-	s := &script{gpu: d}
+	s := &script{gpu: d, sortedBy: -1}
 	for _, op := range d.graph.Ops {
 		s.op(op)
 	}
 	if shape, logits := d.graph.Shapes[d.graph.Logits], d.tensors[d.graph.Logits]; len(d.batch.Selected) > 0 {
 		if n := len(d.batch.Selected); d.batch.Greedy {
-			s.call("Argmax", "", []Range{logits, d.best}, n, shape.Width, stride(shape))
+			s.call("Argmax", "", []Range{logits, d.best}, n, shape.Width, shape.Stride())
 		} else {
-			s.copy(logits, d.results, 4*n*stride(shape))
+			s.copy(logits, d.results, 4*n*shape.Stride())
 		}
 	}
 	return s.steps, s.failure
@@ -59,59 +60,54 @@ func (s *script) copy(from, to Range, size int) {
 	s.steps = append(s.steps, Step{Ranges: []Range{from.first(size), to.first(size)}})
 }
 
-func bits(x float32) int { return int(math.Float32bits(x)) }
-
 func (s *script) op(op graph.Op) {
-	var x, y, out, vector Range
-	var shape graph.Shape // of the result if there is one, or else of the first input
-	for i, t := range op.In {
-		*[]*Range{&x, &y}[i], shape = s.tensors[t], s.graph.Shapes[op.In[0]]
-	}
-	if len(op.Out) > 0 {
-		out, shape = s.tensors[op.Out[0]], s.graph.Shapes[op.Out[0]]
-	}
-	n := len(op.Vector)
-	if n > 0 {
-		vector = s.vectors[&op.Vector[0]]
-	}
-	kernel, tokens, width := string(op.Kind), s.batch.Rows(shape), shape.Width
+	shape := s.graph.Shapes[op.Subject()]
+	tokens, out := s.batch.Rows(shape), s.tensors[op.Subject()]
 	if tokens == 0 {
 		return
 	}
 	switch op.Kind {
 	case graph.Input:
-		s.copy(s.handover, out, 4*tokens*width)
+		s.copy(s.handover, out, 4*tokens*shape.Width)
 	case graph.Embed, graph.EmbedPosition:
 		s.lookUp(op, out, tokens)
 	case graph.Project:
-		s.project(op, x, tokens)
+		s.project(op, s.tensors[op.In[0]], tokens)
+	case graph.ProjectChosen:
+		s.projectChosen(op, tokens)
 	case graph.Store:
-		s.store(op.Cache, x, y, tokens)
+		s.store(op.Cache, s.tensors[op.In[0]], s.tensors[op.In[1]], tokens)
 	case graph.Attend:
-		s.attend(op, x, out)
+		s.attend(op, s.tensors[op.In[0]], out)
+	case graph.Convolve, graph.Delta:
+		s.recur(op)
 	case graph.Select:
-		s.call("Gather", "", []Range{x, s.selected, out}, tokens, width/kernels.Chunk)
-	case graph.RMSNorm, graph.LayerNorm:
-		s.call(kernel, "", []Range{x, vector, out}, tokens*width/n, n/kernels.Chunk, n, n, bits(op.Scalar))
-	case graph.Angles:
-		s.call(kernel, "", []Range{s.positions, vector, out}, tokens, n/kernels.Chunk)
-	case graph.RopeAdjacent, graph.RopeHalves:
-		dim := s.graph.Shapes[op.In[1]].Width / 2
-		s.call(kernel, "", []Range{x, y, out}, tokens, width/dim, dim/kernels.Chunk, width, dim)
-	case graph.Add, graph.SwiGLU, graph.BiasGELU:
-		if n > 0 {
-			s.call(kernel, "", []Range{vector, x}, tokens, width/kernels.Chunk, 0, width)
-		} else {
-			s.call(kernel, "", []Range{y, x}, tokens, width/kernels.Chunk, width, width)
+		s.call("Gather", "", []Range{s.tensors[op.In[0]], s.selected, out}, tokens, shape.Width/kernels.Chunk)
+	default:
+		names, params := s.graph.Call(op, tokens)
+		s.call(string(op.Kind), "", s.ranges(op, names...), params...)
+	}
+}
+
+func (s *script) ranges(op graph.Op, names ...graph.Tensor) (all []Range) {
+	for _, t := range names {
+		switch t {
+		case graph.TheVector:
+			all = append(all, s.vectors[&op.Vector[0]])
+		case graph.ThePositions:
+			all = append(all, s.positions)
+		default:
+			all = append(all, s.tensors[t])
 		}
 	}
+	return all
 }
 
 // lookUp adds up what each part of a table has for a token, which is zeros in all but one.
 func (s *script) lookUp(op graph.Op, out Range, tokens int) {
 	m := op.Matrices[0]
 	for _, l := range s.lookUps {
-		for i := 0; l.table == m && i < len(l.parts); i++ {
+		for i := 0; l.out == op.Out[0] && i < len(l.parts); i++ {
 			if i == 0 {
 				s.call("Embed", m.Format.Name, []Range{l.parts[i].Range, l.rows[i], out}, tokens, m.Blocks(), m.Columns)
 				continue
@@ -132,16 +128,20 @@ func (s *script) project(op graph.Op, x Range, tokens int) {
 		e, err := s.holder(s.slot(m.Format.Name, track.ClassOf(tokens)))
 		s.failure = cmp.Or(s.failure, err)
 		for _, p := range s.weights[m] {
-			step := s.add(e, []Range{p.Range, s.panel, s.tensors[op.Out[i]].from(4 * p.first)}, p.rows, tokens, m.Blocks(), stride(s.graph.Shapes[op.Out[i]]))
+			step := s.add(e, []Range{p.Range, s.panel, s.tensors[op.Out[i]].from(4 * p.first)}, p.rows, tokens, m.Blocks(), s.graph.Shapes[op.Out[i]].Stride())
 			step.bytes, step.macs = int64(p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(tokens)
 		}
 	}
 }
 
 func (s *script) store(c *graph.Cache, k, v Range, tokens int) {
+	slots := s.slots
+	if s.InRing(c) {
+		slots = s.ringSlots
+	}
 	for _, p := range s.caches[c] {
-		params := []int{tokens, c.Dim / kernels.Chunk, c.Heads * c.Dim, s.Pages * kernels.Page, p.heads, p.first}
-		s.call("StoreKeys", "", []Range{k, s.slots, p.keys}, params...)
-		s.call("StoreValues", "", []Range{v, s.slots, p.values}, params...)
+		params := []int{tokens, c.Dim / kernels.Chunk, c.Heads * c.Dim, s.PoolPages(c) * kernels.Page, p.heads, p.first}
+		s.call("StoreKeys", "", []Range{k, slots, p.keys}, params...)
+		s.call("StoreValues", "", []Range{v, slots, p.values}, params...)
 	}
 }

@@ -44,7 +44,10 @@ func (u *uploader) flush() error {
 func (d *gpu) upload(ctx context.Context) error {
 	matrices, size := d.graph.Matrices(), stagingBytes
 	for _, m := range matrices {
-		size = max(size, quant.PanelRows*rowBytes(m), 4*m.Rows)
+		size = max(size, quant.PanelRows*rowBytes(m))
+	}
+	for _, r := range d.vectors {
+		size = max(size, r.Size)
 	}
 	staging, err := d.driver.Alloc(size, Staging)
 	if err != nil {
@@ -66,16 +69,14 @@ func (d *gpu) upload(ctx context.Context) error {
 		return cmp.Or(u.flush(), d.mapWeights(ctx, mapper))
 	}
 	for _, m := range matrices {
-		step := size / rowBytes(m) / quant.PanelRows * quant.PanelRows
 		for _, p := range d.weights[m] {
 			u.steps = append(u.steps, Step{Ranges: []Range{p.from(p.Size - quant.PanelRows*rowBytes(m))}})
-			for row := 0; row < p.rows; row += step {
-				rows := min(step, p.rows-row)
-				room, err := u.room(p.from(row * rowBytes(m)).first(roundUp(rows, quant.PanelRows) * rowBytes(m)))
+			for to, data := range p.pieces(m, size) {
+				room, err := u.room(to)
 				if err != nil || ctx.Err() != nil {
 					return cmp.Or(err, ctx.Err())
 				}
-				d.repack(m, p.first+row, rows, room)
+				d.repack(m, data, room)
 			}
 		}
 	}
@@ -87,9 +88,10 @@ func repacker(m *graph.Matrix) abi.Variant {
 	return all[slices.IndexFunc(all, func(v abi.Variant) bool { return v.Kernel == "Repack" && v.Format == m.Format.Name })]
 }
 
-func (d *gpu) repack(m *graph.Matrix, first, rows int, to []byte) {
-	kernel, size := repacker(m), len(m.Data)/m.Rows
-	from, share := m.Data[first*size:][:rows*size], roundUp(ceilDiv(rows, d.BatchThreads), quant.PanelRows)
+func (d *gpu) repack(m *graph.Matrix, from, to []byte) {
+	kernel, size := repacker(m), m.Blocks()*m.Format.Bytes
+	rows := len(from) / size
+	share := roundUp(ceilDiv(rows, d.BatchThreads), quant.PanelRows)
 	clear(to[rows/quant.PanelRows*quant.PanelRows*rowBytes(m):])
 	var group sync.WaitGroup
 	for row := 0; row < rows; row += share {

@@ -25,11 +25,16 @@ type Model struct {
 	Tokenizer   *tokenizer.Tokenizer
 	Template    func() (*chat.Template, error)
 
-	Vocab, Context, Pages int
-	Tokens, Rows          int // the most in a pass: of tokens, and of runs and rows of logits
+	graph.Layout
+	Vocab, Context int
+	Tokens, Rows   int // the most in a pass: of tokens, and of runs and rows of logits
 
 	// Pass runs a batch, and then calls read while the results stand.
 	Pass func(b *graph.Batch, read func(Results)) error
+	// CopySeat is the device's.
+	CopySeat func(from, to int32)
+	// Embed is set for a model that makes embeddings, which has no use for an engine.
+	Embed func(ctx context.Context, texts [][]int32) ([][]float32, error)
 	// Return gives the cache back.
 	Return func()
 }
@@ -79,9 +84,11 @@ type Engine struct {
 
 // New starts an engine.
 func New(m Model, o Options) *Engine {
-	o.Parallel = min(max(o.Parallel, 1), m.Rows)
+	if o.Parallel = min(max(o.Parallel, 1), m.Rows); m.Seats > 0 {
+		o.Parallel = min(o.Parallel, m.Seats/2)
+	}
 	e := &Engine{Model: m, Options: o, wake: make(chan struct{}, 1), done: make(chan struct{}), stats: Stats{Pages: m.Pages}}
-	e.cache, e.row = kv.NewCache(m.Pages), make([]float32, m.Vocab)
+	e.cache, e.row = kv.NewCache(kv.NewPool(m.Layout, m.CopySeat)), make([]float32, m.Vocab)
 	for token := range int32(m.Tokenizer.Len()) {
 		if m.Tokenizer.IsEnd(token) {
 			e.ends = append(e.ends, token)

@@ -30,7 +30,7 @@ type job struct {
 
 // start allocates only when the job's turn has come.
 func (j *job) start(e *Engine) {
-	j.tokens, j.text = slices.Clone(j.Prompt), e.cache.NewText(j.Salt)
+	j.tokens, j.text = slices.Clone(j.Prompt), e.cache.NewText(j.Salt, len(j.Prompt))
 	j.sampler, j.buffer = sample.New(j.Sampling, e.Vocab), stream.New(j.Stop)
 	if j.Constraint != nil {
 		j.constraint = j.Constraint()

@@ -94,6 +94,8 @@ func (e InvalidError) Unwrap() error { return e.error }
 func (e *Engine) check(r *Request) error {
 	invalid := func(format string, args ...any) error { return InvalidError{fmt.Errorf(format, args...)} }
 	switch {
+	case e.Embed != nil:
+		return invalid("the model makes embeddings, not text")
 	case len(r.Prompt) == 0:
 		return invalid("the prompt has no tokens")
 	case len(r.Prompt) > e.Context:

@@ -36,7 +36,10 @@ func (e *Engine) admit() {
 		if j.text == nil {
 			j.start(e)
 		}
-		skipped, lacking := j.skip(), 0
+		skipped, lacking := 0, 0
+		if e.Seats == 0 { // copying a checkpoint is too dear for a choice that may have to go on waiting
+			skipped = j.skip()
+		}
 		for _, other := range append(slices.Clip(e.running), j) {
 			lacking += other.text.Lacks(min(len(other.tokens)+1, e.Context))
 		}
@@ -87,7 +90,7 @@ func (e *Engine) plan() {
 		j := e.running[i]
 		from, n := len(j.text.Tokens), j.unread()
 		if n > 1 {
-			if n = min(n, tokens); j.scoring() {
+			if n = j.text.Reach(min(n, tokens)); j.scoring() {
 				n = min(n, rows)
 			}
 			if n == 0 || rows == 0 {

@@ -8,7 +8,7 @@ import (
 // Batch is the tokens of one forward pass, which may come from several sequences.
 type Batch struct {
 	Tokens, Positions []int32
-	Slots             []int32 // where each token's keys and values go: page × kernels.Page + offset
+	Slots, RingSlots  []int32 // where each token's keys and values go: page × kernels.Page + offset
 	Runs              []Run
 	Selected          []int32 // indexes of the tokens whose logits are wanted, in order
 	Greedy            bool    // only the best of those is wanted
@@ -18,13 +18,20 @@ type Batch struct {
 
 // Run is the consecutive tokens [From, To) of a batch that continue one sequence.
 type Run struct {
-	From, To int
-	Pages    []int32 // the sequence's, these tokens included
+	From, To    int
+	Pages, Ring []int32 // for each page of the sequence's positions, these tokens included; see [Layout]
+	Seat        int32
 }
+
+// NoSeat is the seat of a sequence that has none.
+const NoSeat = -1
 
 // Reset empties the batch and keeps its memory.
 func (b *Batch) Reset() {
-	*b = Batch{Tokens: b.Tokens[:0], Positions: b.Positions[:0], Slots: b.Slots[:0], Runs: b.Runs[:0], Selected: b.Selected[:0]}
+	*b = Batch{
+		Tokens: b.Tokens[:0], Positions: b.Positions[:0], Slots: b.Slots[:0], RingSlots: b.RingSlots[:0],
+		Runs: b.Runs[:0], Selected: b.Selected[:0],
+	}
 }
 
 // Rows is how many rows a tensor of the shape has in this batch.
@@ -39,7 +46,8 @@ func (b *Batch) Rows(s Shape) int {
 type Placement struct {
 	Tokens, Selected int // the most in a batch
 	Context          int // the most positions in a sequence
-	Pages            int // in the cache
+	Layout
+	Memory int // the most bytes that the weights may take on the host; 0 is no limit
 
 	ISAs                  []string // the CPU's instruction sets that may be used, from the least up
 	Threads, BatchThreads int      // for a pass with one token, and with more

@@ -2,7 +2,12 @@
 // runs it.
 package graph
 
-import "github.com/crown/crown/ir/quant"
+import (
+	"slices"
+
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
+)
 
 // Tensor names a buffer of float32 with a row for each token.
 type Tensor int
@@ -13,57 +18,36 @@ type Shape struct {
 	Selected bool // it has rows only for [Batch.Selected]
 }
 
-// Matrix is a weight matrix as the model's file holds it.
+// Stride is the least distance between rows. Kernels go through whole chunks.
+func (s Shape) Stride() int { return (s.Width + kernels.Chunk - 1) / kernels.Chunk * kernels.Chunk }
+
+// Matrix is a weight matrix as the model's file holds it, or one for each expert.
 type Matrix struct {
 	Name          string
 	Format        quant.Format
 	Rows, Columns int
 	Data          []byte
+
+	Experts, Pitch int // how many, and their distance in Data; 0 for a plain matrix
 }
 
 // Blocks is the number of blocks in a row.
 func (m *Matrix) Blocks() int { return m.Columns / m.Format.Weights }
 
-// Cache is one layer's keys and values.
-type Cache struct{ Heads, Dim int }
+// Count is how many matrices it is.
+func (m *Matrix) Count() int { return max(m.Experts, 1) }
 
-// Kind is a kind of op. Most are named for their kernel.
-type Kind string
-
-// The kinds, with their inputs and results. Those marked "in place" return their first input.
-const (
-	Input         Kind = "Input"         // → the rows of [Batch.Input]
-	Embed         Kind = "Embed"         // → the row of Matrices[0] for each token
-	EmbedPosition Kind = "EmbedPosition" // → its row for each position
-	RMSNorm       Kind = "RMSNorm"       // x → each run of len(Vector) values of x, normalized and times Vector
-	LayerNorm     Kind = "LayerNorm"     // likewise
-	Add           Kind = "Add"           // y, x → in place; without x, Vector stands for it
-	SwiGLU        Kind = "SwiGLU"        // gate, up → in place
-	BiasGELU      Kind = "BiasGELU"      // y → in place, with Vector as the bias
-	Angles        Kind = "Angles"        // → the cosines and sines of position × Vector
-	RopeAdjacent  Kind = "RopeAdjacent"  // x, angles → x rotated
-	RopeHalves    Kind = "RopeHalves"    // likewise
-	Project       Kind = "Project"       // x → its product with each of Matrices
-	Store         Kind = "Store"         // keys, values → nothing; they go to Cache
-	Attend        Kind = "Attend"        // queries → their attention over Cache, with Scalar as the scale
-	Select        Kind = "Select"        // x → its rows that the batch selects
-)
-
-// Op is one entry of the list.
-type Op struct {
-	Kind     Kind
-	In, Out  []Tensor
-	Matrices []*Matrix
-	Vector   []float32
-	Scalar   float32
-	Cache    *Cache
+// Part is the data of n rows of one of those.
+func (m *Matrix) Part(expert, first, n int) []byte {
+	size := m.Blocks() * m.Format.Bytes
+	return m.Data[expert*m.Pitch+first*size:][:n*size]
 }
 
 // Graph is the list of ops, in order.
 type Graph struct {
 	Ops    []Op
 	Shapes []Shape // by tensor
-	Logits Tensor
+	Logits Tensor  // or whatever else is its result
 
 	layers []int // the op that each starts with
 }
@@ -72,6 +56,9 @@ func (g *Graph) tensor(s Shape) Tensor {
 	g.Shapes = append(g.Shapes, s)
 	return Tensor(len(g.Shapes) - 1)
 }
+
+// like is the shape of x with another width.
+func (g *Graph) like(x Tensor, width int) Shape { return Shape{width, g.Shapes[x].Selected} }
 
 func (g *Graph) add(op Op, s Shape) Tensor {
 	op.Out = []Tensor{g.tensor(s)}
@@ -106,77 +93,117 @@ func (g *Graph) Norm(x Tensor, n Norm) Tensor {
 	if n.Gain == nil {
 		return x
 	}
-	return g.bias(g.add(Op{Kind: n.Kind, In: []Tensor{x}, Vector: n.Gain, Scalar: n.Epsilon}, g.Shapes[x]), n.Bias)
+	return g.Bias(g.add(Op{Kind: n.Kind, In: []Tensor{x}, Vector: n.Gain, Scalars: []float32{n.Epsilon}}, g.Shapes[x]), n.Bias)
 }
 
-func (g *Graph) bias(y Tensor, bias []float32) Tensor {
-	if bias == nil {
+// Update changes y by x, with one of the kinds that are like [Add].
+func (g *Graph) Update(kind Kind, y, x Tensor) Tensor {
+	return g.inPlace(Op{Kind: kind, In: []Tensor{y, x}})
+}
+
+// UpdateAll is [Graph.Update] with the same row for every token. A missing row changes nothing.
+func (g *Graph) UpdateAll(kind Kind, y Tensor, row []float32) Tensor {
+	if row == nil {
 		return y
 	}
-	return g.inPlace(Op{Kind: Add, In: []Tensor{y}, Vector: bias})
+	padding := make([]float32, Shape{Width: len(row)}.Stride()-len(row))
+	return g.inPlace(Op{Kind: kind, In: []Tensor{y}, Vector: slices.Concat(row, padding)})
 }
 
 // Add is y += x.
-func (g *Graph) Add(y, x Tensor) Tensor { return g.inPlace(Op{Kind: Add, In: []Tensor{y, x}}) }
+func (g *Graph) Add(y, x Tensor) Tensor { return g.Update(Add, y, x) }
 
-// Linear is a matrix and its bias, if it has one.
+// Bias adds a row, if there is one, to each of y's.
+func (g *Graph) Bias(y Tensor, bias []float32) Tensor { return g.UpdateAll(Add, y, bias) }
+
+// Scale is y *= factor.
+func (g *Graph) Scale(y Tensor, factor float32) Tensor {
+	if factor == 1 {
+		return y
+	}
+	return g.inPlace(Op{Kind: Scale, In: []Tensor{y}, Scalars: []float32{factor}})
+}
+
+// SoftCap bends y to lie within ±limit. A limit of 0 is none.
+func (g *Graph) SoftCap(y Tensor, limit float32) Tensor {
+	if limit == 0 {
+		return y
+	}
+	return g.inPlace(Op{Kind: SoftCap, In: []Tensor{y}, Scalars: []float32{limit}})
+}
+
+// Slice cuts x into runs of pitch values, and returns n of each, from first on.
+func (g *Graph) Slice(x Tensor, first, n, pitch int) Tensor {
+	return g.add(Op{Kind: Slice, In: []Tensor{x}, First: first, Pitch: pitch}, g.like(x, g.Shapes[x].Width/pitch*n))
+}
+
+// Linear is a matrix and its bias, if it has one. Experts' biases lie one after another.
 type Linear struct {
 	*Matrix
 	Bias []float32
 }
 
-func (g *Graph) project(x Tensor, layers ...Linear) []Tensor {
-	op := Op{Kind: Project, In: []Tensor{x}}
+// project adds an op whose results have so many slots, and leaves the biases out.
+func (g *Graph) project(op Op, slots int, layers []Linear) []Tensor {
 	for _, l := range layers {
-		op.Matrices = append(op.Matrices, l.Matrix)
-		op.Out = append(op.Out, g.tensor(Shape{l.Rows, g.Shapes[x].Selected}))
+		op.Matrices, op.Out = append(op.Matrices, l.Matrix), append(op.Out, g.tensor(g.like(op.In[0], slots*l.Rows)))
 	}
 	g.Ops = append(g.Ops, op)
-	for i, l := range layers {
-		g.bias(op.Out[i], l.Bias)
-	}
 	return op.Out
 }
 
-// Project is l(x).
-func (g *Graph) Project(x Tensor, l Linear) Tensor { return g.project(x, l)[0] }
-
-// Project3 is three projections that share their input.
-func (g *Graph) Project3(x Tensor, a, b, c Linear) (_, _, _ Tensor) {
-	out := g.project(x, a, b, c)
-	return out[0], out[1], out[2]
+// ProjectAll is each layer's projection of one input.
+func (g *Graph) ProjectAll(x Tensor, layers ...Linear) []Tensor {
+	out := g.project(Op{Kind: Project, In: []Tensor{x}}, 1, layers)
+	for i, l := range layers {
+		g.Bias(out[i], l.Bias)
+	}
+	return out
 }
 
-// SwiGLU is SiLU(gate(x)) * up(x).
-func (g *Graph) SwiGLU(x Tensor, gate, up Linear) Tensor {
-	return g.inPlace(Op{Kind: SwiGLU, In: g.project(x, gate, up)})
+// Project is l(x).
+func (g *Graph) Project(x Tensor, l Linear) Tensor { return g.ProjectAll(x, l)[0] }
+
+// Gated is a feed-forward network: Down(Activation(Gate(x), Up(x))).
+type Gated struct {
+	Activation     Kind
+	Gate, Up, Down Linear
+}
+
+// FeedForward is f(x).
+func (g *Graph) FeedForward(x Tensor, f Gated) Tensor {
+	hidden := g.ProjectAll(x, f.Gate, f.Up)
+	return g.Project(g.Update(f.Activation, hidden[0], hidden[1]), f.Down)
 }
 
 // GELU is GELU(up(x)), for a layer that has a bias.
 func (g *Graph) GELU(x Tensor, up Linear) Tensor {
-	return g.inPlace(Op{Kind: BiasGELU, In: g.project(x, Linear{Matrix: up.Matrix}), Vector: up.Bias})
+	return g.UpdateAll(BiasGELU, g.Project(x, Linear{Matrix: up.Matrix}), up.Bias)
 }
 
-// Rotation is how RoPE pairs channels, and the angles of this batch's tokens.
-type Rotation struct {
-	kind   Kind
-	angles Tensor
+// Experts is a network for each expert, of which a token uses a few.
+type Experts struct {
+	Gated
+	Used   int
+	Scales []float32 // of their outputs
 }
 
-// Rotation computes the angles once for all layers; see kernels.Angles for the frequencies.
-func (g *Graph) Rotation(kind Kind, frequencies []float32) Rotation {
-	return Rotation{kind, g.add(Op{Kind: Angles, Vector: frequencies}, Shape{Width: 2 * len(frequencies)})}
-}
-
-// Rope rotates each head of x.
-func (g *Graph) Rope(x Tensor, r Rotation) Tensor {
-	return g.add(Op{Kind: r.kind, In: []Tensor{x, r.angles}}, g.Shapes[x])
-}
-
-// Attend appends k and v to the cache, and returns each query's attention over its sequence so far.
-func (g *Graph) Attend(c *Cache, scale float32, q, k, v Tensor) Tensor {
-	g.Ops = append(g.Ops, Op{Kind: Store, In: []Tensor{k, v}, Cache: c})
-	return g.add(Op{Kind: Attend, In: []Tensor{q}, Cache: c, Scalar: scale}, g.Shapes[q])
+// Mix is the sum of what the experts with the greatest logits make of x, weighted by the softmax of those logits.
+func (g *Graph) Mix(x, logits Tensor, e Experts) Tensor {
+	choices, weights := g.tensor(g.like(x, e.Used)), g.tensor(g.like(x, e.Used))
+	g.Ops = append(g.Ops, Op{Kind: Route, In: []Tensor{logits}, Out: []Tensor{choices, weights}})
+	project := func(x Tensor, layers ...Linear) []Tensor {
+		out := g.project(Op{Kind: ProjectChosen, In: []Tensor{x, choices}}, e.Used, layers)
+		for i, l := range layers {
+			if l.Bias != nil {
+				g.inPlace(Op{Kind: AddChosen, In: []Tensor{out[i], choices}, Vector: l.Bias})
+			}
+		}
+		return out
+	}
+	hidden := project(x, e.Gate, e.Up)
+	slots := project(g.Update(e.Activation, hidden[0], hidden[1]), e.Down)[0]
+	return g.add(Op{Kind: Blend, In: []Tensor{slots, choices, weights}, Vector: e.Scales}, g.like(x, e.Down.Rows))
 }
 
 // Select keeps the rows of the tokens whose logits are wanted.

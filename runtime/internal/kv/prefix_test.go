@@ -9,22 +9,20 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// The test plays the device. What it stores for a token depends on the salt and on all the tokens before, as keys do.
 func TestTextsReadOnlyWhatTheirOwnPrefixWrote(t *testing.T) {
-	const pages = 14
+	for name, l := range layouts(14, 4) {
+		t.Run(name, func(t *testing.T) { readOwnPrefixes(t, l) })
+	}
+}
+
+func readOwnPrefixes(t *testing.T, l graph.Layout) {
 	type job struct {
 		*Text
 		salt   int32
 		tokens []int32
 	}
-	random, cache, device := rand.New(rand.NewPCG(1, 0)), NewCache(pages), make([]int32, pages*kernels.Page)
-	state := func(j *job, position int) int32 {
-		sum := j.salt
-		for _, token := range j.tokens[:position+1] {
-			sum = 31*sum + token + 1
-		}
-		return sum
-	}
+	d, random := newDevice(l), rand.New(rand.NewPCG(1, 0))
+	cache := NewCache(NewPool(l, d.copySeat))
 	jobs, skipped, starved := make([]*job, 4), 0, 0
 	for range 3000 {
 		var b graph.Batch
@@ -34,28 +32,20 @@ func TestTextsReadOnlyWhatTheirOwnPrefixWrote(t *testing.T) {
 				for range 1 + random.IntN(6) { // few kinds of page, so that texts often start alike
 					j.tokens = append(j.tokens, slices.Repeat([]int32{random.Int32N(2)}, kernels.Page)...)
 				}
-				j.Text, j.tokens, jobs[i] = cache.NewText(string('a'+j.salt)), j.tokens[:len(j.tokens)-random.IntN(kernels.Page)], j
+				j.Text, j.tokens, jobs[i] = cache.NewText(string('a'+j.salt), len(j.tokens)), j.tokens[:len(j.tokens)-random.IntN(kernels.Page)], j
 			}
 			skipped += j.Skip(j.tokens)
-			from, first := len(j.Tokens), len(b.Slots)
-			to := min(from+1+random.IntN(50), len(j.tokens))
-			if !j.MakeRoom(to) {
+			from := len(j.Tokens)
+			to := min(from+j.Reach(1+random.IntN(pass)), len(j.tokens))
+			if to == from || !j.MakeRoom(to) {
 				starved++
 				continue
 			}
 			j.Append(&b, j.tokens[from:to])
-			for n, slot := range b.Slots[first:] {
-				device[slot] = state(j, from+n)
-			}
+			d.run(t, &b, j.salt, j.Tokens)
 		}
 		for i, j := range jobs {
-			j.Publish()
-			for position := range j.Tokens {
-				if device[int(j.pages[position/kernels.Page])*kernels.Page+position%kernels.Page] != state(j, position) {
-					t.Fatalf("position %d holds another text's state", position)
-				}
-			}
-			if len(j.Tokens) == len(j.tokens) || random.IntN(8) == 0 {
+			if j.Publish(); len(j.Tokens) == len(j.tokens) || random.IntN(8) == 0 {
 				j.Release()
 				jobs[i] = nil
 			}
@@ -66,9 +56,12 @@ func TestTextsReadOnlyWhatTheirOwnPrefixWrote(t *testing.T) {
 			j.Release()
 		}
 	}
-	if cache.Available() != pages || len(cache.nodes) != cache.Kept() || skipped == 0 || starved == 0 {
+	if cache.Available() != l.Pages || len(cache.nodes) != cache.Kept() || skipped == 0 || starved == 0 {
 		t.Errorf("%d pages are left and %d of %d nodes, after %d tokens were skipped and %d texts starved",
 			cache.Available(), cache.Kept(), len(cache.nodes), skipped, starved)
+	}
+	if left := len(cache.pool.seats) + cache.pool.saved.Len(); left != l.Seats {
+		t.Errorf("%d of %d seats are left", left, l.Seats)
 	}
 	for k := range cache.nodes {
 		if k.parent != nil && cache.nodes[k.parent.key] != k.parent {

@@ -3,6 +3,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,17 +20,41 @@ type Model struct {
 	Vocab   int
 	Context int  // the length that it was trained for
 	Bounded bool // it has no position beyond Context
+
+	Pooling Pooling // if it has one, the graph's result is each token's last state, not logits
+	Encoder bool    // a text must be one run of one pass
 }
 
+// Pooling is how a text's embedding is made of its tokens' states. The values are GGUF's.
+type Pooling int
+
+// The kinds of pooling.
+const (
+	NoPooling Pooling = iota
+	Mean
+	First
+	Last
+)
+
 var architectures = map[string]func(*loader){
-	"llama": func(l *loader) { llama(l, graph.RopeAdjacent) },
-	"qwen2": func(l *loader) { llama(l, graph.RopeHalves) },
-	"qwen3": func(l *loader) { l.headNorms = true; llama(l, graph.RopeHalves) },
-	"gpt2":  gpt2,
+	"llama":     func(l *loader) { llama(l, graph.RopeAdjacent) },
+	"mistral3":  func(l *loader) { llama(l, graph.RopeAdjacent) },
+	"qwen2":     func(l *loader) { llama(l, graph.RopeHalves) },
+	"qwen3":     func(l *loader) { l.headNorms = true; llama(l, graph.RopeHalves) },
+	"qwen3moe":  func(l *loader) { l.headNorms = true; llama(l, graph.RopeHalves) },
+	"phi3":      func(l *loader) { l.joined = true; llama(l, graph.RopeHalves) },
+	"qwen35":    qwen35,
+	"qwen35moe": qwen35,
+	"gemma3":    gemma3,
+	"gemma4":    gemma4,
+	"gpt-oss":   gptOSS,
+	"gpt2":      gpt2,
+	"bert":      bert,
 }
 
 // Load checks every size and tensor that the file's architecture needs. It reads no matrix's data.
-func Load(f *gguf.File) (*Model, error) {
+// Some models choose their RoPE by the context that they will have; 0 is their own.
+func Load(f *gguf.File, context int) (*Model, error) {
 	arch, _ := f.Meta.Text("general.architecture")
 	build, ok := architectures[arch]
 	if !ok {
@@ -38,6 +63,7 @@ func Load(f *gguf.File) (*Model, error) {
 	}
 	l := &loader{Model: &Model{Graph: &graph.Graph{}, Arch: arch}, file: f, used: map[string]bool{}}
 	if l.readSizes(); l.err == nil {
+		l.longest = cmp.Or(context, l.Context)
 		build(l)
 	}
 	// A tensor that nothing reads changes the model in some way that we would silently leave out.

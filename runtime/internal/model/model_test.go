@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ func tiny(t *testing.T, arch string) func() *gguf.File {
 	t.Helper()
 	original, err := synth.Build(synth.Tiny(arch), "Q4_0", 1)
 	if err == nil {
-		_, err = Load(original)
+		_, err = Load(original, 0)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -38,7 +39,7 @@ func tensor(f *gguf.File, name string) *gguf.Tensor {
 // wantRefused wants one line that names the file and has all the parts.
 func wantRefused(t *testing.T, f *gguf.File, parts ...string) {
 	t.Helper()
-	_, err := Load(f)
+	_, err := Load(f, 0)
 	text := fmt.Sprint(err)
 	if !strings.HasPrefix(text, "m.gguf: ") || strings.Contains(text, "\n") ||
 		slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
@@ -53,12 +54,13 @@ func TestUnsupportedKeys(t *testing.T) {
 		value any
 		want  string
 	}{
-		{"general.architecture", "mamba", `"mamba" is not supported; these are: gpt2, llama, qwen2, qwen3`},
+		{"general.architecture", "mamba", `"mamba" is not supported; these are: bert, gemma3, gemma4, gpt-oss, gpt2, llama`},
 		{"general.architecture", nil, `architecture ""`},
 		{"llama.block_count", nil, "llama.block_count is missing"},
 		{"llama.block_count", uint32(1), `"blk.1.attn_norm.weight" has no place`},
 		{"llama.block_count", uint32(3), "blk.2.attn_norm.weight is missing"},
-		{"llama.expert_count", uint32(8), "8 experts"},
+		{"llama.expert_count", uint32(8), "ffn_gate_inp.weight is missing"},
+		{"llama.pooling_type", uint32(4), "reranker"},
 		{"llama.attention.head_count", []int32{4}, "head_count is missing, or is not an integer for each layer"},
 		{"llama.attention.head_count_kv", []int32{2, 0}, "head_count_kv is 0"},
 		{"llama.attention.head_count_kv", uint32(3), "4 heads for 3"},
@@ -66,7 +68,7 @@ func TestUnsupportedKeys(t *testing.T) {
 		{"llama.attention.value_length", uint32(32), "alike for keys and values"},
 		{"llama.attention.layer_norm_rms_epsilon", float32(math.NaN()), "not a positive number"},
 		{"llama.rope.dimension_count", uint32(63), "RoPE over 63"},
-		{"llama.rope.scaling.type", "yarn", `"yarn"`},
+		{"llama.rope.scaling.type", "dynamic", `"dynamic"`},
 	} {
 		f := fresh()
 		if f.Meta[c.key] = c.value; c.value == nil {
@@ -79,8 +81,8 @@ func TestUnsupportedKeys(t *testing.T) {
 func TestUnsupportedTensors(t *testing.T) {
 	fresh := tiny(t, "llama")
 	f := fresh()
-	tensor(f, "blk.1.ffn_up.weight").Type = gguf.IQ4_XS
-	wantRefused(t, f, "blk.1.ffn_up.weight", "IQ4_XS", "these are", "Q4_K")
+	tensor(f, "blk.1.ffn_up.weight").Type = gguf.IQ1_S
+	wantRefused(t, f, "blk.1.ffn_up.weight", "IQ1_S", "these are", "Q4_K")
 
 	f = fresh()
 	tensor(f, "output_norm.weight").Type = gguf.F16
@@ -96,8 +98,10 @@ func TestUnsupportedTensors(t *testing.T) {
 	wantRefused(t, f, "rope_freqs.weight", "positive")
 }
 
+var gemmaMayLack = regexp.MustCompile(`attn_v|layer_output_scale|ffn_down_exps.scale|ffn_gate_up_exps|ffn_gate_inp.weight`)
+
 func TestEachTensorMissingOrMisshapen(t *testing.T) {
-	for arch := range architectures {
+	for _, arch := range synth.TinyNames {
 		fresh := tiny(t, arch)
 		for i, original := range fresh().Tensors {
 			name, dims := original.Name, original.Dims
@@ -107,7 +111,8 @@ func TestEachTensorMissingOrMisshapen(t *testing.T) {
 				wantRefused(t, f, name, fmt.Sprint(wrong))
 			}
 			// Published models of these architectures come with and without these.
-			optional := name == "output.weight" || name == "rope_freqs.weight" || arch == "qwen2" && strings.HasSuffix(name, ".bias")
+			optional := slices.Contains([]string{"output.weight", "rope_freqs.weight", "token_types.weight"}, name) ||
+				arch == "qwen2" && strings.HasSuffix(name, ".bias") || strings.HasPrefix(arch, "gemma4") && gemmaMayLack.MatchString(name)
 			if f := fresh(); !optional {
 				f.Tensors = slices.Delete(f.Tensors, i, i+1)
 				wantRefused(t, f, name+" is missing")
@@ -116,24 +121,32 @@ func TestEachTensorMissingOrMisshapen(t *testing.T) {
 	}
 }
 
+// No tensor's shape depends on the first of these keys, and the second mean none or the usual if they are 0.
+var (
+	unchecked = regexp.MustCompile(`context_length|sliding_window`)
+	mayBeZero = regexp.MustCompile(`sliding_window$|pooling_type|expert_feed_forward_length|per_layer_input`)
+)
+
 func TestAbsurdSizesAreRefusedCheaply(t *testing.T) {
-	for arch := range architectures {
+	for _, arch := range synth.TinyNames {
 		fresh := tiny(t, arch)
 		for key, original := range fresh().Meta {
-			if _, isSize := original.(uint32); !isSize || !strings.HasPrefix(key, arch+".") {
+			if key == "gpt-oss.feed_forward_length" || strings.HasSuffix(key, "moe.feed_forward_length") {
+				continue // which has no dense network to describe
+			}
+			if _, isSize := original.(uint32); !isSize || !strings.HasPrefix(key, synth.Tiny(arch).Arch+".") {
 				continue
 			}
 			for _, value := range []any{uint32(0), int32(-1), uint32(maxSize), uint32(math.MaxUint32), uint64(math.MaxUint64), "4", []int32{}} {
-				if value == uint32(maxSize) && key == arch+".context_length" && arch != "gpt2" {
-					continue // no tensor depends on it
-				}
+				harmless := value == uint32(maxSize) && unchecked.MatchString(key) && key != "gpt2.context_length" && key != "bert.context_length" ||
+					value == uint32(0) && mayBeZero.MatchString(key)
 				f := fresh()
 				f.Meta[key] = value
 				var before, after runtime.MemStats
 				runtime.ReadMemStats(&before)
-				_, err := Load(f)
+				_, err := Load(f, 0)
 				runtime.ReadMemStats(&after)
-				if spent := after.TotalAlloc - before.TotalAlloc; err == nil || spent > 1<<20 {
+				if spent := after.TotalAlloc - before.TotalAlloc; err == nil && !harmless || spent > 1<<20 {
 					t.Errorf("%s = %#v: got %v after allocating %d bytes", key, value, err, spent)
 				}
 			}
@@ -148,5 +161,43 @@ func TestPower(t *testing.T) {
 				t.Errorf("%v^(%d/96) is %v, want %v", base, n, got, want)
 			}
 		}
+	}
+}
+
+func TestLog(t *testing.T) {
+	for _, x := range []float64{0.02, 1, 1.5, 32, 1e7} {
+		if got := log(x); math.Abs(got-math.Log(x)) > 1e-13 {
+			t.Errorf("ln %v is %v, want %v", x, got, math.Log(x))
+		}
+	}
+}
+
+func TestEveryArchitectureHasATinyModel(t *testing.T) {
+	for arch := range architectures {
+		if !slices.Contains(synth.TinyNames, arch) {
+			t.Errorf("%s has none", arch)
+		}
+	}
+}
+
+func TestLayersThatOnlyDraftArePassedOver(t *testing.T) {
+	f := tiny(t, "qwen35")()
+	f.Meta["qwen35.nextn_predict_layers"] = uint32(1)
+	if m, err := Load(f, 0); err != nil || m.Layers() != 2 {
+		t.Errorf("got %v, want two layers of three", err)
+	}
+}
+
+// A layer with a window keeps that and one pass, however long the context.
+func TestAWindowBoundsItsCache(t *testing.T) {
+	m, err := Load(tiny(t, "gemma3")(), 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if l := m.Layout(1, 1<<17, 64); l.RingPages != 4 || l.Seats < 2 {
+		t.Errorf("a window of 40 and passes of 64 have %+v, want a ring of 4 pages", l)
+	}
+	if l := m.Layout(1, 128, 64); l.Seats != 0 {
+		t.Errorf("a context that is no longer than a ring has %+v", l)
 	}
 }

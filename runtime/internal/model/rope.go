@@ -4,41 +4,107 @@ import (
 	"math"
 	"slices"
 
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// frequencies returns RoPE's frequency for each channel of a head, as kernels.Angles wants them.
-func (l *loader) frequencies(pairing graph.Kind) []float32 {
-	base, rotated, stretch := l.number("rope.freq_base", 1e4), l.size("rope.dimension_count", 0, l.dim), 1.0
-	switch scaling, _ := l.file.Meta.Text(l.Arch + ".rope.scaling.type"); scaling {
-	case "", "linear":
-		stretch = l.number("rope.scaling.factor", l.number("rope.scale_linear", 1))
-	case "none":
-	default:
-		l.failf("its RoPE scaling is %q; supported are linear scaling and Llama 3's", scaling)
+// rotations are the same for queries and keys, unless the queries grow with their position, as Mistral 3's do.
+func (l *loader) rotations(pairing graph.Kind) (queries, keys graph.Rotation) {
+	rope := l.rope(pairing, false)
+	keys = l.Rotation(rope)
+	if rope.Heat = float32(l.setting("attention.temperature_scale")); rope.Heat == 0 {
+		return keys, keys
 	}
-	if rotated%2 != 0 || rotated > l.dim || rotated < l.dim && pairing == graph.RopeHalves {
-		l.failf("RoPE over %d of a head's %d channels is not supported", rotated, l.dim)
-		return nil
-	}
-	slowdowns := l.top().optional("rope_freqs.weight", rotated/2) // Llama 3's scaling
-	if slowdowns != nil && !(slices.Min(slowdowns) > 0) {
-		l.failf("tensor rope_freqs.weight holds %v, and its factors must be positive", slices.Min(slowdowns))
-	}
+	return l.Rotation(rope), keys
+}
 
-	frequencies := make([]float32, l.dim)
-	for pair := range rotated / 2 {
-		f := 1 / (power(base, 2*pair, rotated) * stretch)
-		if slowdowns != nil {
-			f /= float64(slowdowns[pair])
-		}
+// byWindow is the rotations of the layers with a window and of those without.
+func (l *loader) byWindow() map[bool]graph.Rotation {
+	return map[bool]graph.Rotation{false: l.Rotation(l.rope(graph.RopeHalves, false)), true: l.Rotation(l.rope(graph.RopeHalves, true))}
+}
+
+// rope reads RoPE's settings. A window is short, so its own are never stretched.
+func (l *loader) rope(pairing graph.Kind, windowed bool) graph.Rope {
+	r, original := graph.Rope{Pairing: pairing, Dim: l.dim(windowed), Gain: 1}, l.size("rope.scaling.original_context_length", 0, l.Context)
+	base, rotated := l.number("rope.freq_base", 1e4), l.size("rope.dimension_count", 0, l.dim(false))
+	if r.Period = float32(original); windowed {
+		base, rotated = l.number("rope.freq_base_swa", 1e4), l.size("rope.dimension_count_swa", 0, rotated)
+	}
+	if rotated%kernels.Chunk != 0 || rotated > r.Dim || rotated < r.Dim && pairing == graph.RopeAdjacent {
+		l.failf("RoPE over %d of a head's %d channels is not supported", rotated, r.Dim)
+		return r
+	}
+	speeds := slices.Repeat([]float64{1}, rotated/2)
+	if !windowed {
+		r.Gain = float32(l.stretch(speeds, base, original) * l.number("rope.scaling.attn_factor", 1))
+		l.slowDown(speeds, original)
+	}
+	r.Frequencies = make([]float32, rotated)
+	for pair, speed := range speeds {
 		first, second := 2*pair, 2*pair+1
 		if pairing == graph.RopeHalves {
 			first, second = pair, pair+rotated/2
 		}
-		frequencies[first], frequencies[second] = -float32(f), float32(f)
+		f := float32(speed / power(base, 2*pair, rotated))
+		r.Frequencies[first], r.Frequencies[second] = -f, f
 	}
-	return frequencies
+	return r
+}
+
+// stretch applies the file's kind of scaling to each pair's speed, and returns the gain that goes with it.
+func (l *loader) stretch(speeds []float64, base float64, original int) (gain float64) {
+	factor := l.setting("rope.scaling.factor")
+	if factor == 0 {
+		factor = l.number("rope.scale_linear", 1)
+	}
+	switch scaling, _ := l.file.Meta.Text(l.Arch + ".rope.scaling.type"); scaling {
+	case "", "linear", "longrope":
+		for pair := range speeds {
+			speeds[pair] /= factor
+		}
+	case "yarn":
+		return l.yarn(speeds, base, factor, original)
+	case "none":
+	default:
+		l.failf("its RoPE scaling is %q; supported are linear, yarn and longrope, and Llama 3's", scaling)
+	}
+	return 1
+}
+
+// yarn (Peng et al., 2023) leaves alone the pairs that turn often within the original context, slows those that turn
+// seldom, and blends the two between.
+func (l *loader) yarn(speeds []float64, base, factor float64, original int) (gain float64) {
+	pairOf := func(turns float64) float64 {
+		return float64(len(speeds)) * log(float64(original)/(2*math.Pi*turns)) / log(max(base, 2))
+	}
+	low := max(math.Floor(pairOf(l.number("rope.scaling.yarn_beta_fast", 32))), 0)
+	high := min(math.Ceil(pairOf(l.number("rope.scaling.yarn_beta_slow", 1))), float64(2*len(speeds)-1))
+	for pair := range speeds {
+		slowed := min(max((float64(pair)-low)/max(high-low, 1e-3), 0), 1)
+		speeds[pair] = 1 - slowed + slowed/factor
+	}
+	sharpening := func(share float64) float64 { return 1 + float64(0.1*share*log(max(factor, 1))) }
+	return sharpening(1) / sharpening(l.setting("rope.scaling.yarn_log_multiplier"))
+}
+
+// slowDown divides each pair's speed by the file's own factor for it. LongRoPE has one set for the original context and
+// one for longer ones.
+func (l *loader) slowDown(speeds []float64, original int) {
+	top, name := l.top(), "rope_freqs.weight"
+	if top.has("rope_factors_long.weight") || top.has("rope_factors_short.weight") {
+		other := "rope_factors_long.weight"
+		if name = "rope_factors_short.weight"; l.longest > original {
+			name, other = other, name
+		}
+		top.vector(other, len(speeds))
+	} else if !top.has(name) {
+		return
+	}
+	for pair, factor := range top.vector(name, len(speeds)) {
+		if speeds[pair] /= float64(factor); !(factor > 0) {
+			l.failf("tensor %s holds %v, and its factors must be positive", name, factor)
+		}
+	}
 }
 
 // power is base^(n/d) for n < d. It takes a square root for each binary digit of n/d, because math.Pow's last bits
@@ -51,4 +117,16 @@ func power(base float64, n, d int) float64 {
 		}
 	}
 	return result
+}
+
+// log is the natural logarithm, and squares for each binary digit for the same reason.
+func log(x float64) float64 {
+	fraction, exponent := math.Frexp(x)
+	x, digits := 2*fraction, float64(exponent-1)
+	for place := 1; place <= 50; place++ {
+		if x *= x; x >= 2 {
+			x, digits = x/2, digits+math.Ldexp(1, -place)
+		}
+	}
+	return digits * math.Ln2
 }

@@ -2,12 +2,11 @@ package model
 
 import (
 	"fmt"
-	"iter"
 	"math"
+	"slices"
 
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // loader keeps its first error and goes on with stand-ins, so that an architecture reads straight through.
@@ -17,13 +16,19 @@ type loader struct {
 	used map[string]bool
 	err  error
 
-	layers, width, dim int // dim is a head's
-	scale              float32
-	headNorms          bool
+	layers, width int
+	longest       int // the context that it is loaded for
+
+	headNorms bool // queries and keys are normalized
+	joined    bool // the matrices that share an input are one tensor
+	biases    bool // each linear layer must have one
 }
 
-// maxSize bounds every size, which keeps products of them from overflowing.
-const maxSize = 1 << 24
+const (
+	maxSize  = 1 << 24 // bounds every size, which keeps products of them from overflowing
+	maxHeads = 1 << 10
+	maxUsed  = 64 // experts for a token
+)
 
 func (l *loader) failf(format string, args ...any) {
 	if l.err == nil {
@@ -66,42 +71,54 @@ func (l *loader) number(key string, fallback float64) float64 {
 	return x
 }
 
+// count reads an integer that may be 0 or absent.
+func (l *loader) count(key string) int {
+	if n, ok := l.file.Meta.Int(l.Arch + "." + key); ok && n == 0 || l.file.Meta[l.Arch+"."+key] == nil {
+		return 0
+	}
+	return l.size(key, 0, 0)
+}
+
+// setting reads a float that may be 0 or absent.
+func (l *loader) setting(key string) float64 {
+	if x, ok := l.file.Meta.Float(l.Arch + "." + key); ok && x == 0 || l.file.Meta[l.Arch+"."+key] == nil {
+		return 0
+	}
+	return l.number(key, 0)
+}
+
 func (l *loader) readSizes() {
 	l.layers, l.width, l.Context = l.size("block_count", 0, 0), l.size("embedding_length", 0, 0), l.size("context_length", 0, 0)
-	l.dim = l.size("attention.key_length", 0, l.width/l.size("attention.head_count", 0, 0))
-	l.scale = float32(1 / math.Sqrt(float64(l.dim)))
-	if experts, _ := l.file.Meta.Int(l.Arch + ".expert_count"); experts > 0 {
-		l.failf("it is a mixture of %d experts, and only dense models are supported", experts)
-	}
-	if l.dim%kernels.Chunk != 0 || l.dim > kernels.MaxDim || l.size("attention.value_length", 0, l.dim) != l.dim {
-		l.failf("its heads have %d channels; supported are multiples of %d up to %d, alike for keys and values", l.dim, kernels.Chunk, kernels.MaxDim)
+	if l.Pooling = Pooling(l.count("pooling_type")); l.Pooling > Last {
+		l.failf("its pooling type is %d, as a reranker's is; supported are the mean, the first token and the last", l.Pooling)
 	}
 }
 
-// block is one layer's sizes, and finds its tensors.
-type block struct {
-	tensors
-	queries, keys, ffn int // widths
-	cache              *graph.Cache
-	last               bool
+// dim is a head's channels, in the layers with a window or in those without.
+func (l *loader) dim(windowed bool) int {
+	dim := l.size("attention.key_length", 0, l.width/l.size("attention.head_count", 0, 0))
+	values := l.size("attention.value_length", 0, dim)
+	if windowed {
+		dim, values = l.size("attention.key_length_swa", 0, dim), l.size("attention.value_length_swa", 0, values)
+	}
+	if l.checkDim(dim); values != dim {
+		l.failf("its heads have %d and %d channels; supported are those alike for keys and values", dim, values)
+	}
+	return min(dim, kernels.MaxDim)
 }
 
-func (l *loader) blocks() iter.Seq[block] {
-	return func(yield func(block) bool) {
-		for i := 0; i < l.layers && l.err == nil; i++ {
-			l.BeginLayer()
-			heads := l.size("attention.head_count", i, 0)
-			shared := l.size("attention.head_count_kv", i, heads)
-			if heads%shared != 0 || heads/shared > kernels.MaxQueries {
-				l.failf("layer %d has %d heads for %d of keys, want 1 to %d for each", i, heads, shared, kernels.MaxQueries)
-			}
-			if !yield(block{
-				tensors: tensors{l, fmt.Sprintf("blk.%d.", i)},
-				queries: heads * l.dim, keys: shared * l.dim, ffn: l.size("feed_forward_length", i, 0),
-				cache: &graph.Cache{Heads: shared, Dim: l.dim}, last: i == l.layers-1,
-			}) {
-				return
-			}
-		}
+func (l *loader) checkDim(dim int) {
+	if dim%kernels.Chunk != 0 || dim > kernels.MaxDim {
+		l.failf("its heads have %d channels; supported are multiples of %d up to %d", dim, kernels.Chunk, kernels.MaxDim)
 	}
 }
+
+// repeat is n of one value. After an error it is one, as n may then be absurd.
+func (l *loader) repeat(value float32, n int) []float32 {
+	if l.err != nil {
+		n = 1
+	}
+	return slices.Repeat([]float32{value}, n)
+}
+
+func root(n int) float32 { return float32(math.Sqrt(float64(n))) }

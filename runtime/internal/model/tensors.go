@@ -30,14 +30,30 @@ func (s tensors) find(name string, dims ...int) (gguf.Tensor, bool) {
 	switch s.l.used[name] = true; {
 	case !ok:
 		s.l.failf("tensor %s is missing", name)
-	case !slices.Equal(t.Dims, dims):
+	case !slices.Equal(withoutOnes(t.Dims), withoutOnes(dims)):
 		s.l.failf("tensor %s has the shape %v, and the model's sizes call for %v", name, t.Dims, dims)
 	}
 	return t, s.l.err == nil
 }
 
-func (s tensors) matrix(name string, columns, rows int) *graph.Matrix {
-	t, ok := s.find(name+".weight", columns, rows)
+// withoutOnes drops the last dimensions of a shape that are 1, as files may.
+func withoutOnes(dims []int) []int {
+	for len(dims) > 1 && dims[len(dims)-1] == 1 {
+		dims = dims[:len(dims)-1]
+	}
+	return dims
+}
+
+// skip passes over the tensors whose names start in one of these ways.
+func (l *loader) skip(prefixes ...string) {
+	for _, t := range l.file.Tensors {
+		l.used[t.Name] = l.used[t.Name] || slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(t.Name, p) })
+	}
+}
+
+// matrix finds one matrix, or with a number of experts one for each.
+func (s tensors) matrix(name string, columns, rows int, experts ...int) *graph.Matrix {
+	t, ok := s.find(name+".weight", append([]int{columns, rows}, experts...)...)
 	format, known := quant.Lookup(t.Type.String())
 	switch {
 	case !ok:
@@ -50,19 +66,25 @@ func (s tensors) matrix(name string, columns, rows int) *graph.Matrix {
 	case columns%format.Weights != 0:
 		s.l.failf("tensor %s has %d columns, which is not a multiple of %d", t.Name, columns, format.Weights)
 	default:
-		return &graph.Matrix{Name: t.Name, Format: format, Rows: rows, Columns: columns, Data: t.Data}
+		m := &graph.Matrix{Name: t.Name, Format: format, Rows: rows, Columns: columns, Data: t.Data}
+		for _, m.Experts = range experts {
+			m.Pitch = len(t.Data) / m.Experts
+		}
+		return m
 	}
 	return &graph.Matrix{Rows: rows}
 }
 
-func (s tensors) vector(name string, n int) []float32 {
-	t, ok := s.find(name, n)
+// vector is all of a small tensor's values.
+func (s tensors) vector(name string, dims ...int) []float32 {
+	t, ok := s.find(name, dims...)
 	if !ok {
 		return nil
 	}
-	values := make([]float32, n)
+	values := make([]float32, len(t.Data)/4)
 	if _, err := binary.Decode(t.Data, binary.LittleEndian, values); err != nil || t.Type != gguf.F32 {
 		s.l.failf("tensor %s has the type %v, and a vector must be F32", t.Name, t.Type)
+		return nil
 	}
 	return values
 }
@@ -74,23 +96,24 @@ func (s tensors) optional(name string, n int) []float32 {
 	return s.vector(name, n)
 }
 
-func (s tensors) linear(name string, columns, rows int) graph.Linear {
-	return graph.Linear{Matrix: s.matrix(name, columns, rows), Bias: s.optional(name+".bias", rows)}
-}
-
-// biased is a linear layer that must have its bias.
-func (s tensors) biased(name string, columns, rows int) graph.Linear {
-	return graph.Linear{Matrix: s.matrix(name, columns, rows), Bias: s.vector(name+".bias", rows)}
+func (s tensors) linear(name string, columns, rows int, experts ...int) graph.Linear {
+	l := graph.Linear{Matrix: s.matrix(name, columns, rows, experts...)}
+	if s.l.biases || s.has(name+".bias") {
+		l.Bias = s.vector(name+".bias", append([]int{rows}, experts...)...)
+	}
+	return l
 }
 
 // rows is n of a layer's outputs, as a layer of their own.
 func rows(whole graph.Linear, first, n int) graph.Linear {
-	part, size := *whole.Matrix, len(whole.Data)/whole.Rows
-	part.Name, part.Rows, part.Data = fmt.Sprintf("%s[%d:%d]", part.Name, first, first+n), n, part.Data[first*size:][:n*size]
-	if whole.Bias == nil {
-		return graph.Linear{Matrix: &part}
+	part := *whole.Matrix
+	part.Name, part.Rows = fmt.Sprintf("%s[%d:%d]", part.Name, first, first+n), n
+	part.Data = part.Data[first*(len(whole.Data)/whole.Count()/whole.Rows):]
+	l := graph.Linear{Matrix: &part}
+	for bias := range slices.Chunk(whole.Bias, whole.Rows) {
+		l.Bias = append(l.Bias, bias[first:][:n]...)
 	}
-	return graph.Linear{Matrix: &part, Bias: whole.Bias[first:][:n]}
+	return l
 }
 
 func (s tensors) rms(gain []float32) graph.Norm {
@@ -98,14 +121,6 @@ func (s tensors) rms(gain []float32) graph.Norm {
 }
 
 func (s tensors) rmsNorm(name string) graph.Norm { return s.rms(s.vector(name+".weight", s.l.width)) }
-
-// headNorm is absent from an architecture that has none.
-func (s tensors) headNorm(name string) graph.Norm {
-	if !s.l.headNorms {
-		return graph.Norm{}
-	}
-	return s.rms(s.vector(name+".weight", s.l.dim))
-}
 
 func (s tensors) layerNorm(name string) graph.Norm {
 	return graph.Norm{
@@ -123,10 +138,15 @@ func (l *loader) embedding() *graph.Matrix {
 	return l.top().matrix("token_embd", l.width, l.Vocab)
 }
 
-// output is the layer that makes logits, which a model may share with its embedding.
-func (l *loader) output(embedding *graph.Matrix) graph.Linear {
-	if !l.top().has("output.weight") {
-		return graph.Linear{Matrix: embedding}
+// finish makes the result of the last states. The layer that makes logits may be the embedding's table.
+func (l *loader) finish(x graph.Tensor, table *graph.Matrix) {
+	if l.Logits = x; l.Pooling != NoPooling {
+		l.skip("output.", "cls.") // what it had for other tasks
+		return
 	}
-	return graph.Linear{Matrix: l.top().matrix("output", l.width, l.Vocab)}
+	output := graph.Linear{Matrix: table}
+	if l.top().has("output.weight") {
+		output = graph.Linear{Matrix: l.top().matrix("output", l.width, l.Vocab), Bias: l.top().optional("output.bias", l.Vocab)}
+	}
+	l.Logits = l.SoftCap(l.Project(x, output), float32(l.setting("final_logit_softcapping")))
 }

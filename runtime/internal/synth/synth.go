@@ -65,7 +65,9 @@ func describe(shape Shape, mixName string) (*gguf.File, error) {
 	if err := shape.check(); err != nil {
 		return nil, err
 	}
-	return &gguf.File{Path: shape.Name + ":" + m.String(), Meta: shape.metadata(m), Tensors: shape.tensors(m)}, nil
+	file := &gguf.File{Path: shape.Name + ":" + m.String(), Meta: shape.metadata(m), Tensors: shape.tensors()}
+	m.Assign(file.Meta, file.Tensors)
+	return file, nil
 }
 
 // sizes returns a tensor's bytes, and how many to fill at a time: whole blocks that stay in the cache between passes.
@@ -87,8 +89,16 @@ func (s Shape) filler(t gguf.Tensor, seed uint64) func(part []byte) {
 	switch {
 	case strings.HasSuffix(t.Name, ".bias"):
 		deviation = 0.05
-	case strings.HasSuffix(t.Name, "_norm.weight"):
+	case s.Arch == "gemma4" && strings.HasSuffix(t.Name, "q_norm.weight"): // which stands in for the scale of its scores
+		mean, deviation = deviation, deviation/10
+	case strings.HasSuffix(t.Name, "gate_inp.scale"):
+		mean, deviation = 1/deviation, 0.1/deviation
+	case strings.Contains(t.Name, "_norm") || strings.Contains(t.Name, "scale"):
 		mean, deviation = 1, 0.1
+	case strings.HasPrefix(t.Name, "rope_factors"):
+		mean, deviation = 2, 0.5
+	case strings.HasSuffix(t.Name, "ssm_a"): // so that a state lasts for tens of tokens
+		mean, deviation = -0.06, 0.03
 	}
 	name := fnv.New64a()
 	_, _ = name.Write([]byte(t.Name))
@@ -102,7 +112,7 @@ func (s Shape) filler(t gguf.Tensor, seed uint64) func(part []byte) {
 }
 
 // ropeFactors gives the divisor of each RoPE frequency. It goes from 1, for a wave that turns four times or more within
-// RopeContext, to RopeFactor, for one that turns once or less.
+// RopeContext, to RopeFactor, for one that turns once or less. Gemma 4's stops all pairs after the first quarter.
 func (s Shape) ropeFactors() func(part []byte) {
 	pair := 0
 	return func(part []byte) {
@@ -110,7 +120,11 @@ func (s Shape) ropeFactors() func(part []byte) {
 			frequency := math.Pow(float64(s.RopeBase), -2*float64(pair)/float64(s.HeadDim))
 			turns := float64(s.RopeContext) * frequency / (2 * math.Pi)
 			kept := min(max((turns-1)/3, 0), 1)
-			le.PutUint32(field, math.Float32bits(float32(1/(kept+(1-kept)/float64(s.RopeFactor)))))
+			factor := 1 / (kept + (1-kept)/float64(s.RopeFactor))
+			if s.Arch == "gemma4" {
+				factor = map[bool]float64{true: 1, false: 1e30}[pair < s.HeadDim/8]
+			}
+			le.PutUint32(field, math.Float32bits(float32(factor)))
 			pair++
 		}
 	}

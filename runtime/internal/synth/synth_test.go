@@ -74,7 +74,7 @@ func TestShapesHaveThePublishedSizes(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := 0
-		for _, tensor := range s.tensors(mix.Mix{}) {
+		for _, tensor := range s.tensors() {
 			if size, _ := sizes(tensor); tensor.Name != ropeFactorsName {
 				got += size / 4
 			}
@@ -113,7 +113,7 @@ func TestMoments(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, name := range mix.Names() {
-		for _, tensor := range s.tensors(mix.Mix{}) {
+		for _, tensor := range s.tensors() {
 			mean, deviation, slack := 0.0, 1/math.Sqrt(float64(tensor.Dims[0])), 0.05
 			if len(tensor.Dims) == 1 { // of 256 values or more, whose mean has an error of 1/16
 				deviation, slack = 0.05, 0.25
@@ -159,7 +159,7 @@ func TestTypesAreLlamaQuantizes(t *testing.T) {
 
 func TestRunsInLlamaCpp(t *testing.T) {
 	debug := testenv.Tool(t, "llama-debug")
-	for i, arch := range architectures {
+	for i, arch := range TinyNames[:4] {
 		mixes := []string{"Q4_K_M", "Q4_1", "Q8_0", "F16"}[i : i+1]
 		if testenv.Full() {
 			mixes = mix.Names()

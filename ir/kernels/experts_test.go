@@ -1,0 +1,119 @@
+package kernels_test
+
+import (
+	"bytes"
+	"cmp"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
+)
+
+func TestRoute(t *testing.T) {
+	trials(t, "Route", 40, func(t *testing.T, in, out irtest.Args) {
+		checkRows(t, out.Floats("weights"), in.Int("used"), in.Int("pitch"), func(row, slot int) (_, _ float64) {
+			logits, ranked := in.Floats("x")[row*in.Int("stride"):], make([]int, in.Int("experts"))
+			for i := range ranked {
+				ranked[i] = i
+			}
+			slices.SortStableFunc(ranked, func(a, b int) int { return cmp.Compare(logits[b], logits[a]) })
+			if got := out.Ints("choices")[row*in.Int("pitch")+slot]; got != ranked[slot] {
+				t.Fatalf("slot %d has expert %d, want %d", slot, got, ranked[slot])
+			}
+			mass := 0.
+			for _, e := range ranked[:in.Int("used")] {
+				mass += math.Exp(logits[e] - logits[ranked[slot]])
+			}
+			return 1 / mass, 8 * ulp
+		})
+	})
+}
+
+// A choice indexes the weights next, so it must be an expert even when the logits are of no use.
+func TestRouteStaysAmongTheExperts(t *testing.T) {
+	k := irtest.Build(t, kernels.Route)
+	for _, v := range []float64{math.Inf(-1), math.Inf(1), math.NaN(), -math.MaxFloat32} {
+		x := irtest.Floats(slices.Repeat([]float64{v}, kernels.Chunk)...)
+		got := irtest.Run(t, k, irtest.Args{
+			"x": x, "choices": irtest.Poison(12), "weights": irtest.Poison(12), "rows": 1, "experts": 5, "stride": 0, "used": 3, "pitch": 3,
+		}).Ints("choices")
+		if slices.Min(got) < 0 || slices.Max(got) >= 5 {
+			t.Errorf("logits of %g choose %v", v, got)
+		}
+	}
+}
+
+// ofPair is a pair's entry in an array with a row for each token.
+func ofPair[T any](a irtest.Args, array []T, pair int) T {
+	return array[pair/a.Int("used")*a.Int("pitch")+pair%a.Int("used")]
+}
+
+func TestAddChosen(t *testing.T) {
+	trials(t, "AddChosen", 6, func(t *testing.T, in, out irtest.Args) {
+		y, biases, width := in.Floats("y"), in.Floats("biases"), in.Int("chunks")*kernels.Chunk
+		checkRows(t, out.Floats("y"), width, width, func(pair, i int) (_, _ float64) {
+			return float64(float32(y[pair*width+i] + biases[ofPair(in, in.Ints("choices"), pair)*width+i])), 0
+		})
+	})
+}
+
+func TestBlend(t *testing.T) {
+	trials(t, "Blend", 6, func(t *testing.T, in, out irtest.Args) {
+		x, width, used := in.Floats("x"), in.Int("chunks")*kernels.Chunk, in.Int("used")
+		checkRows(t, out.Floats("out"), width, width, func(row, i int) (sum, tolerance float64) {
+			for pair := row * used; pair < (row+1)*used; pair++ {
+				term := x[pair*width+i] * ofPair(in, in.Floats("weights"), pair) * in.Floats("scales")[ofPair(in, in.Ints("choices"), pair)]
+				sum, tolerance = sum+term, tolerance+math.Abs(term)*float64(used+1)*ulp
+			}
+			return sum, tolerance
+		})
+	})
+}
+
+func TestGroupGivesEachExpertWholeBunches(t *testing.T) {
+	trials(t, "Group", 12, func(t *testing.T, in, out irtest.Args) {
+		want, choices := []int(nil), in.Ints("choices")
+		for expert := range in.Int("experts") {
+			for pair := range in.Int("pairs") {
+				if ofPair(in, choices, pair) != expert {
+					continue
+				}
+				if got := out.Ints("places")[pair]; got != len(want) {
+					t.Fatalf("pair %d has place %d, want %d", pair, got, len(want))
+				}
+				want = append(want, pair)
+			}
+			for len(want)%kernels.Bunch != 0 {
+				want = append(want, -1) // as it was
+			}
+		}
+		if got := out.Ints("order")[:len(want)]; !slices.Equal(got, want) {
+			t.Fatalf("the order is %v, want %v", got, want)
+		}
+	})
+}
+
+// Each pair's product must be what MatMul, which is checked against float64, makes of its token and its expert.
+func TestMatMulChosenIsMatMulForEach(t *testing.T) {
+	formats := irtest.Formats()
+	f := formats[slices.IndexFunc(formats, func(f irtest.Format) bool { return f.Name == "Q4_0" })]
+	matMul := irtest.Build(t, func(b *ir.Builder) { kernels.MatMul(b, f.Format) })
+	for _, name := range []string{"MatMulChosen/Q4_0", "MatMulGrouped/Q4_0"} {
+		trials(t, name, 5, func(t *testing.T, in, out irtest.Args) {
+			rows, blocks := in.Int("rows"), in.Int("blocks")
+			for pair := range in.Int("pairs") {
+				file := in.Bytes("file")[ofPair(in, in.Ints("choices"), pair)*rows*blocks*f.Bytes:][:rows*blocks*f.Bytes]
+				x, place := in.Floats("activations")[pair/in.Int("share")*blocks*f.Weights:][:blocks*f.Weights], pair
+				if in["places"] != nil {
+					place = in.Ints("places")[pair]
+				}
+				if want := irtest.Run(t, matMul, f.MatMul(t, file, x, blocks, rows)).Bytes("out"); !bytes.HasPrefix(out.Bytes("out")[4*place*in.Int("stride"):], want) {
+					t.Fatalf("%s: pair %d differs", name, pair)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,64 @@
+package gpu
+
+import (
+	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/graph"
+)
+
+// grouping is where the device sorts a batch's pairs of token and slot by expert; see kernels.Group. The host never
+// learns the choices, so a pass's steps still depend on its shape alone.
+type grouping struct{ tallies, places, order, sorted Range }
+
+// bunches is the most that so many pairs can fill.
+func bunches(pairs, experts int) int {
+	return (pairs + min(experts, pairs)*(kernels.Bunch-1)) / kernels.Bunch
+}
+
+// groups reports whether experts have enough pairs to be worth sorting them.
+func groups(pairs, experts int) bool { return pairs > 2*experts }
+
+func (d *gpu) planGrouping(alloc allocator) {
+	experts, pairs, rows := 0, 0, 0
+	for _, op := range d.graph.Ops {
+		if op.Kind == graph.ProjectChosen {
+			experts, pairs = max(experts, op.Matrices[0].Experts), max(pairs, d.Tokens*d.graph.Shapes[op.In[1]].Width)
+			rows = max(rows, op.Matrices[0].Rows)
+		}
+	}
+	if places := bunches(pairs, experts) * kernels.Bunch; experts > 0 {
+		d.grouping = grouping{alloc(4*experts, OnDevice), alloc(4*pairs, OnDevice), alloc(4*places, OnDevice), alloc(4*places*rows, OnDevice)}
+		d.zeroed = append(d.zeroed, d.order)
+	}
+}
+
+func (s *script) projectChosen(op graph.Op, tokens int) {
+	x, choices, slots := s.tensors[op.In[0]], s.tensors[op.In[1]], s.graph.Shapes[op.In[1]]
+	pairs, experts := tokens*slots.Width, op.Matrices[0].Experts
+	inputs, grouped := tokens*s.graph.Shapes[op.In[0]].Width/op.Matrices[0].Columns, groups(pairs, experts)
+	if grouped && s.sortedBy != op.In[1] {
+		s.call("Tally", "", []Range{choices, s.tallies}, pairs, slots.Width, slots.Stride(), experts)
+		s.call("Group", "", []Range{choices, s.tallies, s.places, s.order}, pairs, slots.Width, slots.Stride(), experts)
+		s.sortedBy = op.In[1]
+	}
+	quantized := ""
+	for i, m := range op.Matrices {
+		if form := m.Format.Activation().Name(); form != quantized {
+			s.call("Quantize", form, []Range{x, s.panel}, inputs, m.Blocks(), m.Columns, inputs)
+			quantized = form
+		}
+		out := s.tensors[op.Out[i]]
+		for _, p := range s.weights[m] {
+			ranges, count := []Range{p.Range, s.panel, choices, out.from(4 * p.first)}, pairs
+			if grouped {
+				ranges, count = append(ranges[:3], s.order, s.sorted.from(4*p.first)), bunches(pairs, experts)
+			}
+			step := s.add(catalogue.Experts(m.Format, grouped), ranges,
+				pairs, slots.Width, slots.Stride(), p.rows, count, m.Blocks(), m.Rows, pairs/inputs)
+			step.bytes, step.macs = int64(min(pairs, experts)*p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(pairs)
+		}
+		if grouped {
+			s.call("Gather", "", []Range{s.sorted, s.places, out}, pairs, m.Rows/kernels.Chunk)
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package runtime_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/crown/crown/internal/isa"
+	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/runtime"
+	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/synth"
+)
+
+const miniLM = "sentence-transformers/all-MiniLM-L6-v2"
+
+func embed(t *testing.T, m *runtime.Model, texts ...string) [][]float32 {
+	t.Helper()
+	vectors, err := m.Embed(t.Context(), texts)
+	must(t, err)
+	return vectors
+}
+
+// vectorsFrom runs a reference that prints a JSON array of vectors.
+func vectorsFrom(t *testing.T, cmd *exec.Cmd) (vectors [][]float32) {
+	t.Helper()
+	log := new(bytes.Buffer)
+	cmd.Stderr = log
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", cmd, err, log)
+	}
+	must(t, json.Unmarshal(out, &vectors))
+	return vectors
+}
+
+func leastCosine(t *testing.T, got, want [][]float32) float64 {
+	t.Helper()
+	if len(got) != len(want) {
+		t.Fatalf("got %d vectors, want %d", len(got), len(want))
+	}
+	least := 2.0
+	for i, v := range want {
+		dot := 0.0
+		for j, x := range v {
+			dot += float64(x) * float64(got[i][j])
+		}
+		least = min(least, dot)
+	}
+	return least
+}
+
+func TestMiniLMEmbedsAsTheReferenceDoes(t *testing.T) {
+	texts := []string{"A man is eating food.", "", "Crème brûlée, 東京 & 42 [SEP] tokens!", passage, strings.Repeat(passage, 4)}
+	input, err := json.Marshal(texts)
+	must(t, err)
+	cmd := exec.CommandContext(t.Context(), testenv.Python(t, "numpy", "tokenizers", "safetensors"), "testdata/embed.py", testenv.Model(t, miniLM))
+	cmd.Stdin = bytes.NewReader(input)
+	want := vectorsFrom(t, cmd)
+	for _, mix := range []string{"F16"} {
+		cosine := leastCosine(t, embed(t, openModel(t, trained(t, miniLM, mix), runtime.Options{}), texts...), want)
+		if t.Logf("in %s the least cosine is %.6f", mix, cosine); !(cosine >= 0.999 && cosine < 1.001) {
+			t.Error("want at least 0.999")
+		}
+	}
+}
+
+func pooled(arch string, pooling uint32) func(*gguf.File) {
+	return func(f *gguf.File) { f.Meta[arch+".pooling_type"] = pooling }
+}
+
+func TestTinyEmbeddersAgreeWithLlamaCpp(t *testing.T) {
+	for _, c := range []struct {
+		arch    string
+		pooling uint32
+	}{{"bert", 1}, {"bert", 2}, {"qwen3", 3}} {
+		path, text := writeModel(t, synth.Tiny(c.arch), "F32", pooled(c.arch, c.pooling)), passage[:330]
+		want := vectorsFrom(t, exec.CommandContext(t.Context(), testenv.Tool(t, "llama-embedding"),
+			"-m", path, "-p", text, "-c", "512", "-fit", "off", "--embd-output-format", "array"))
+		cosine := leastCosine(t, embed(t, openModel(t, path, runtime.Options{MicroBatch: 50}), text), want)
+		if t.Logf("%+v: the cosine is %.7f", c, cosine); !(cosine > 1-1e-5) {
+			t.Error("want 1 within 1e-5")
+		}
+	}
+}
+
+func TestAnEmbeddingIgnoresItsBatchAndItsSettings(t *testing.T) {
+	var texts []string
+	for n := 0; n < 330; n += 1 + n/4 {
+		texts = append(texts, passage[n/2:n])
+	}
+	texts = append(texts, passage[:330], "a")
+	for _, path := range []string{writeModel(t, synth.Tiny("bert"), "Q8_0"), writeModel(t, synth.Tiny("qwen35"), "Q4_0", pooled("qwen35", 1))} {
+		var want [][]float32
+		alone := openModel(t, path, runtime.Options{Threads: 1})
+		for _, text := range texts {
+			want = append(want, embed(t, alone, text)...)
+		}
+		must(t, sameBits(embed(t, openModel(t, path, runtime.Options{Threads: 3, MicroBatch: 70}), texts...), want))
+		must(t, sameBits(embed(t, openModel(t, path, runtime.Options{ISA: isa.Usable()[0]}), texts[:9]...), want[:9]))
+	}
+}
+
+func TestAModelDoesOnlyItsOwnJob(t *testing.T) {
+	m := openModel(t, "random:tiny-bert", runtime.Options{Context: 16})
+	_, err := m.Embed(t.Context(), []string{"a", passage})
+	wantError(t, err, "text 2 has", "1 to 16")
+	_, err = m.NewSequence()
+	wantError(t, err, "makes embeddings")
+	_, err = collect(m.Complete(t.Context(), "a", runtime.Params{}))
+	wantError(t, err, "makes embeddings")
+	_, err = openModel(t, "random:tiny-llama", runtime.Options{}).Embed(t.Context(), []string{"a"})
+	wantError(t, err, "makes text")
+}

@@ -1,0 +1,91 @@
+package graph
+
+import (
+	"iter"
+
+	"github.com/crown/crown/ir/kernels"
+)
+
+// Layout is how a device keeps the sequences' pasts.
+//
+// Most layers keep every position, in pages that sequences share out. What the others keep has a fixed size, and lies in
+// a sequence's seat: a recurrent layer's state, and for a windowed layer a ring of pages that is reused as the window moves.
+// A seat cannot be cut back to any earlier length, but it can be copied.
+type Layout struct {
+	Pages int
+	Seats int // 0 if no layer needs one
+
+	Recurrent bool
+	RingPages int // in a seat; 0 if a ring would hold the whole context anyway
+	Slack     int // how many of its last tokens a ring can forget, and still have the window before them
+}
+
+// PagesFor is how many pages hold that many positions.
+func PagesFor(positions int) int { return (positions + kernels.Page - 1) / kernels.Page }
+
+// checkpointBytes bounds the seats that are only there to save reading a text again.
+const checkpointBytes = 2 << 30
+
+// Layout has room for so many sequences of a length, which grow by at most so many tokens in a pass. Each of them
+// can have a checkpoint.
+func (g *Graph) Layout(sequences, context, tokens int) Layout {
+	l, window, seatBytes := Layout{Pages: sequences * PagesFor(context)}, 0, 0
+	for _, op := range g.Ops {
+		if op.Kind == Store && op.Cache.Window != kernels.NoWindow {
+			window = max(window, op.Cache.Window)
+		}
+	}
+	if ring := PagesFor(window - 1 + tokens); window > 0 && ring < PagesFor(context) {
+		l.RingPages, l.Slack = ring, ring*kernels.Page-(window-1)
+	}
+	for _, op := range g.Ops {
+		if op.State != nil {
+			l.Recurrent, seatBytes = true, seatBytes+4*op.State.Floats
+		} else if op.Kind == Store && l.InRing(op.Cache) {
+			seatBytes += 2 * op.Cache.Heads * op.Cache.HeadBytes(l.RingPages)
+		}
+	}
+	if seatBytes > 0 {
+		l.Seats = sequences + min(max(checkpointBytes/seatBytes, sequences), 2*sequences+4)
+	}
+	return l
+}
+
+// InRing reports whether a cache lies in the seats.
+func (l Layout) InRing(c *Cache) bool { return l.RingPages > 0 && c.Window != kernels.NoWindow }
+
+// PoolPages is how many pages a cache has.
+func (l Layout) PoolPages(c *Cache) int {
+	if l.InRing(c) {
+		return l.Seats * l.RingPages
+	}
+	return l.Pages
+}
+
+// tileBytes is the size of one chunk of channels for one page.
+const tileBytes = 2 * kernels.Chunk * kernels.Page
+
+// HeadBytes is the size of one head's keys, or values, in so many pages.
+func (c *Cache) HeadBytes(pages int) int { return pages * c.Dim / kernels.Chunk * tileBytes }
+
+// An Extent is where some pages lie in a pool of keys or of values: page p is at Offset + p × PageBytes.
+type Extent struct {
+	Values            bool
+	Offset, PageBytes int
+}
+
+// Extents lists the parts of the pools of so many heads, in each of which the pages follow one another.
+func (c *Cache) Extents(heads, pages int) iter.Seq[Extent] {
+	return func(yield func(Extent) bool) {
+		for head := range heads {
+			if !yield(Extent{false, head * c.HeadBytes(pages), c.HeadBytes(1)}) {
+				return
+			}
+		}
+		for chunk := range heads * c.Dim / kernels.Chunk {
+			if !yield(Extent{true, chunk * pages * tileBytes, tileBytes}) {
+				return
+			}
+		}
+	}
+}

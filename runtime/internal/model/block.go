@@ -1,0 +1,134 @@
+package model
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/graph"
+)
+
+// block is one layer. It finds its tensors, and has the parts that architectures share.
+type block struct {
+	tensors
+	index int
+	last  bool
+}
+
+func (l *loader) blocks() iter.Seq[block] {
+	return func(yield func(block) bool) {
+		for i := 0; i < l.layers && l.err == nil; i++ {
+			if l.BeginLayer(); !yield(block{tensors{l, fmt.Sprintf("blk.%d.", i)}, i, i == l.layers-1}) {
+				return
+			}
+		}
+	}
+}
+
+// heads is a layer's attention, with the widths of its queries and keys.
+type heads struct {
+	graph.Attention
+	queries, keys int
+}
+
+func (b block) heads(windowed bool) heads {
+	l := b.l
+	count, dim := l.size("attention.head_count", b.index, 0), l.dim(windowed)
+	shared := l.size("attention.head_count_kv", b.index, count)
+	if count%shared != 0 || count/shared > kernels.MaxQueries || count > maxHeads {
+		l.failf("layer %d has %d heads for %d of keys, want 1 to %d for each and at most %d", b.index, count, shared, kernels.MaxQueries, maxHeads)
+		count = 1
+	}
+	cache := &graph.Cache{Heads: shared, Dim: dim, Window: kernels.NoWindow, Ahead: l.Encoder}
+	if windowed {
+		cache.Window = l.size("attention.sliding_window", 0, 0)
+	}
+	return heads{graph.Attention{Cache: cache, Scale: 1 / root(dim), Sinks: l.repeat(kernels.NoSink, count)}, count * dim, shared * dim}
+}
+
+// windowed reports whether the layer has a window. The file lists that, or gives a period in which all but the last layer have.
+func (b block) windowed(usualPeriod int) bool {
+	const key = "attention.sliding_window_pattern"
+	if each, ok := b.l.file.Meta[b.l.Arch+"."+key].([]bool); ok && b.index < len(each) {
+		return each[b.index]
+	}
+	return b.l.count("attention.sliding_window") > 0 && (b.index+1)%b.l.size(key, 0, usualPeriod) != 0
+}
+
+// qkv projects x, by three matrices or by one.
+func (b block) qkv(x graph.Tensor, h heads, queries int) (q, k, v graph.Tensor) {
+	var out []graph.Tensor
+	if l := b.l; l.joined && !b.has("attn_q.weight") || b.has("attn_qkv.weight") {
+		all := b.linear("attn_qkv", l.width, queries+2*h.keys)
+		out = l.ProjectAll(x, rows(all, 0, queries), rows(all, queries, h.keys), rows(all, queries+h.keys, h.keys))
+	} else {
+		out = l.ProjectAll(x, b.linear("attn_q", l.width, queries), b.linear("attn_k", l.width, h.keys), b.linear("attn_v", l.width, h.keys))
+	}
+	return out[0], out[1], out[2]
+}
+
+// headNorm is absent from an architecture that has none.
+func (b block) headNorm(name string, h heads) graph.Norm {
+	if !b.l.headNorms {
+		return graph.Norm{}
+	}
+	return b.rms(b.vector(name+".weight", h.Dim))
+}
+
+// feedForward is the layer's gated network, or its mixture of them.
+func (b block) feedForward(x graph.Tensor, activation graph.Kind) graph.Tensor {
+	if b.l.count("expert_count") == 0 {
+		return b.l.FeedForward(x, b.dense(activation))
+	}
+	return b.l.Mix(x, b.route(x), b.experts(activation))
+}
+
+func (b block) plainFeedForward(x graph.Tensor) graph.Tensor {
+	l, hidden := b.l, b.l.size("feed_forward_length", b.index, 0)
+	return l.Project(l.GELU(x, b.linear("ffn_up", l.width, hidden)), b.linear("ffn_down", hidden, l.width))
+}
+
+func (b block) dense(activation graph.Kind) graph.Gated {
+	f, width, hidden := graph.Gated{Activation: activation}, b.l.width, b.l.size("feed_forward_length", b.index, 0)
+	if b.l.joined {
+		both := b.linear("ffn_up", width, 2*hidden)
+		f.Gate, f.Up = rows(both, 0, hidden), rows(both, hidden, hidden)
+	} else {
+		f.Gate, f.Up = b.linear("ffn_gate", width, hidden), b.linear("ffn_up", width, hidden)
+	}
+	f.Down = b.linear("ffn_down", hidden, width)
+	return f
+}
+
+// route is the logits of the experts.
+func (b block) route(x graph.Tensor) graph.Tensor {
+	return b.l.Project(x, b.linear("ffn_gate_inp", b.l.width, b.l.size("expert_count", 0, 0)))
+}
+
+func (b block) experts(activation graph.Kind) graph.Experts {
+	l := b.l
+	count, used, hidden := l.size("expert_count", 0, 0), l.size("expert_used_count", 0, 0), l.count("expert_feed_forward_length")
+	if hidden == 0 {
+		hidden = l.size("feed_forward_length", b.index, 0)
+	}
+	if used > min(count, maxUsed) {
+		l.failf("a token uses %d of %d experts, want at most %d", used, count, min(count, maxUsed))
+	}
+	e := graph.Experts{Gated: graph.Gated{Activation: activation}, Used: used}
+	if b.has("ffn_gate_up_exps.weight") {
+		both := b.linear("ffn_gate_up_exps", l.width, 2*hidden, count)
+		e.Gate, e.Up = rows(both, 0, hidden), rows(both, hidden, hidden)
+	} else {
+		e.Gate, e.Up = b.linear("ffn_gate_exps", l.width, hidden, count), b.linear("ffn_up_exps", l.width, hidden, count)
+	}
+	e.Down = b.linear("ffn_down_exps", hidden, l.width, count)
+	if e.Scales = b.optional("ffn_down_exps.scale", count); e.Scales == nil {
+		e.Scales = l.repeat(1, count)
+	}
+	if all := float32(l.setting("expert_weights_scale")); all != 0 {
+		for i := range e.Scales {
+			e.Scales[i] *= all
+		}
+	}
+	return e
+}

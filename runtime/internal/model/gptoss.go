@@ -1,0 +1,23 @@
+package model
+
+import "github.com/crown/crown/runtime/internal/graph"
+
+// gptOSS has a sink for each head, a window in every second layer, and experts with biases. x is [tokens, width].
+func gptOSS(l *loader) {
+	l.biases = true
+	g, table := l.Graph, l.embedding()
+	x := g.Embed(table)
+	rotation := g.Rotation(l.rope(graph.RopeHalves, false))
+	for b := range l.blocks() {
+		h := b.heads(b.windowed(2))
+		h.Sinks = b.vector("attn_sinks.weight", len(h.Sinks))
+		q, k, v := b.qkv(g.Norm(x, b.rmsNorm("attn_norm")), h, h.queries)
+		heads := g.Attend(h.Attention, g.Rope(q, rotation), g.Rope(k, rotation), v)
+		if b.last {
+			x, heads = g.Select(x), g.Select(heads)
+		}
+		x = g.Add(x, g.Project(heads, b.linear("attn_output", h.queries, l.width)))
+		x = g.Add(x, b.feedForward(g.Norm(x, b.rmsNorm("post_attention_norm")), graph.ClampedGLU))
+	}
+	l.finish(g.Norm(x, l.top().rmsNorm("output_norm")), table)
+}
