@@ -124,25 +124,3 @@ func TestAssignAsLlamaQuantizeDoes(t *testing.T) {
 		}
 	}
 }
-
-func TestTypeOfAgreesWithAssignOnAUsualModel(t *testing.T) {
-	for _, s := range sketches {
-		if s.name != "hybrid" && s.name != "narrow" && s.name != "wide" {
-			continue
-		}
-		meta, tensors := s.build()
-		for i := range tensors {
-			if roleOf(tensors[i].Name) == value {
-				tensors[i].Dims[1] = s.columns / 8 * s.kvHeads
-			}
-		}
-		for _, m := range mixes {
-			m.Assign(meta, tensors)
-			for _, want := range tensors {
-				if got := m.TypeOf(want.Name, want.Dims, s.layers, s.top == "token_embd"); got != want.Type {
-					t.Errorf("%s, %v: %s is %v, want %v", s.name, m, want.Name, got, want.Type)
-				}
-			}
-		}
-	}
-}

@@ -130,17 +130,3 @@ func describe(meta gguf.Metadata, tensors []gguf.Tensor) model {
 	}
 	return s
 }
-
-// TypeOf returns the type of the tensor with the given GGUF name and dimensions (innermost first), in a model with
-// the given number of layers. With tiedOutput, the token embedding is also the output matrix.
-//
-// It sees one tensor, so it takes the model to be a usual one: a value projection in every layer, query heads that add
-// up to the width, and neither eight experts nor 70 billion weights. [Mix.Assign] is right for any.
-func (m Mix) TypeOf(tensorName string, dims []int, layers int, tiedOutput bool) gguf.Type {
-	if !quantizable(tensorName, dims) {
-		return gguf.F32
-	}
-	layer, _ := layerOf(tensorName)
-	s := model{layers: layers, values: layers, tied: tiedOutput, sharing: dims[0] / max(dims[1], 1)}
-	return m.choose(s, roleOf(tensorName), layer, dims)
-}

@@ -2,6 +2,7 @@ package mix
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,7 +10,7 @@ import (
 )
 
 // Package synth compares whole models with llama-quantize's.
-func TestTypeOf(t *testing.T) {
+func TestAssign(t *testing.T) {
 	for _, c := range []struct {
 		mix, tensor string
 		columns     int
@@ -24,12 +25,22 @@ func TestTypeOf(t *testing.T) {
 		{"Q4_0", "position_embd.weight", 256, true, gguf.F32},
 		{"Q4_0", "blk.0.ffn_up.weight", 48, true, gguf.F16},
 		{"q4_k", "blk.0.attn_q.weight", 576, true, gguf.Q5_0},
+		{"q4_k_m", "blk.0.attn_v.weight", 256, true, gguf.Q6_K},
 		{"q4_k_m", "blk.3.ffn_down.weight", 256, true, gguf.Q4_K},
 		{"q4_k_m", "blk.4.ffn_down.weight", 256, true, gguf.Q6_K},
 	} {
 		m, err := Parse(c.mix)
-		if got := m.TypeOf(c.tensor, []int{c.columns, 8}, 16, c.tied); err != nil || got != c.want {
-			t.Errorf("%+v: got %v, %v", c, got, err)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := sketch{"", "llama", 16, 2, 0, c.columns, "token_embd position_embd", each(attention + dense)}
+		if !c.tied {
+			s.top += " output"
+		}
+		meta, tensors := s.build()
+		m.Assign(meta, tensors)
+		if got := tensors[slices.IndexFunc(tensors, func(t gguf.Tensor) bool { return t.Name == c.tensor })].Type; got != c.want {
+			t.Errorf("%+v: got %v", c, got)
 		}
 	}
 	if _, err := Parse("Q9"); err == nil || !strings.Contains(err.Error(), strings.Join(AllNames(), ", ")) {
@@ -42,6 +53,6 @@ func TestTypeOf(t *testing.T) {
 
 func ExampleParse() {
 	m, _ := Parse("q4_k_m")
-	fmt.Println(m, m.FileType(), m.TypeOf("blk.0.attn_v.weight", []int{2048, 512}, 16, true))
-	// Output: Q4_K_M 15 Q6_K
+	fmt.Println(m, m.FileType())
+	// Output: Q4_K_M 15
 }
