@@ -59,11 +59,10 @@ func TestMiniLMEmbedsAsTheReferenceDoes(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), testenv.Python(t, "numpy", "tokenizers", "safetensors"), "testdata/embed.py", testenv.Model(t, miniLM))
 	cmd.Stdin = bytes.NewReader(input)
 	want := vectorsFrom(t, cmd)
-	for _, mix := range []string{"F16"} {
-		cosine := leastCosine(t, embed(t, openModel(t, trained(t, miniLM, mix), runtime.Options{}), texts...), want)
-		if t.Logf("in %s the least cosine is %.6f", mix, cosine); !(cosine >= 0.999 && cosine < 1.001) {
-			t.Error("want at least 0.999")
-		}
+	t.Setenv("CROWN_HOME", t.TempDir())
+	cosine := leastCosine(t, embed(t, openModel(t, testenv.Model(t, miniLM), runtime.Options{}), texts...), want)
+	if t.Logf("the least cosine is %.6f", cosine); !(cosine >= 0.999 && cosine < 1.001) {
+		t.Error("want at least 0.999")
 	}
 }
 

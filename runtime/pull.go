@@ -32,7 +32,7 @@ const (
 // which may be nil. The name is one of
 //
 //	path/to/file.gguf       or any shard of a split model
-//	path/to/folder[:TYPE]   safetensors, converted once, to Q8_0 unless TYPE says otherwise
+//	path/to/folder[:TYPE]   safetensors, converted once, to Q8_0 (BERT to F16) unless TYPE says otherwise
 //	owner/repo[:TYPE]       on the Hugging Face hub: the GGUF file with TYPE in its name, or else safetensors
 //	random:SHAPE[:TYPE]     seeded random weights in a published model's shapes, such as random:llama-3.2-1b:Q4_K_M
 //	random:tiny-ARCH[:TYPE] the same in a few narrow layers, for tests, such as random:tiny-qwen3
@@ -85,7 +85,11 @@ func (s source) file(ctx context.Context, log io.Writer) (string, error) {
 	if !s.folder {
 		return s.path, nil
 	}
-	types, err := mix.ParseEncodable(cmp.Or(s.quant, defaultType))
+	usual := defaultType
+	if convert.IsBERT(s.path) { // in Q8_0, MiniLM's cosine with the reference falls to 0.998
+		usual = "F16"
+	}
+	types, err := mix.ParseEncodable(cmp.Or(s.quant, usual))
 	if err != nil {
 		return "", err
 	}

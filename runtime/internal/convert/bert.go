@@ -6,6 +6,12 @@ import (
 	"slices"
 )
 
+// IsBERT reports whether a folder holds a BERT model. What is wrong with a folder is left for its conversion to say.
+func IsBERT(dir string) bool {
+	c, err := readConfig(dir)
+	return err == nil && c.arch == "bert"
+}
+
 func (c *config) settleBERT() error {
 	c.Epsilon = cmp.Or(c.BERTEpsilon, 1e-12)
 	c.TokenTypes = cmp.Or(c.TokenTypes, 2)
