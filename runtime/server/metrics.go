@@ -39,12 +39,16 @@ func seconds(h prometheus.Histogram) func(time.Duration) {
 	return func(d time.Duration) { h.Observe(d.Seconds()) }
 }
 
-func (m *metrics) watch(e *engine.Engine) {
+func (m *metrics) watch(b *api.Backend) {
+	stats := b.Engine.Stats
+	if b.Engine.Embed != nil {
+		stats = b.Embedder.Stats
+	}
 	gauge := func(name, help string, read func(engine.Stats) int) {
-		m.NewGaugeFunc(prometheus.GaugeOpts{Name: "crown_" + name, Help: help}, func() float64 { return float64(read(e.Stats())) })
+		m.NewGaugeFunc(prometheus.GaugeOpts{Name: "crown_" + name, Help: help}, func() float64 { return float64(read(stats())) })
 	}
 	counter := func(name, help string, read func(engine.Stats) int64) {
-		m.NewCounterFunc(prometheus.CounterOpts{Name: "crown_" + name + "_total", Help: help}, func() float64 { return float64(read(e.Stats())) })
+		m.NewCounterFunc(prometheus.CounterOpts{Name: "crown_" + name + "_total", Help: help}, func() float64 { return float64(read(stats())) })
 	}
 	gauge("replies_running", "Replies that are in the batch.", func(s engine.Stats) int { return s.Running })
 	gauge("replies_waiting", "Replies that wait for a place or for pages.", func(s engine.Stats) int { return s.Waiting })

@@ -103,5 +103,8 @@ func (r route) call(c *api.Call) (err error) {
 	if err := c.Read(); err != nil {
 		return err
 	}
+	if r.Text && c.Engine.Embed != nil {
+		return api.Invalid("model", "%s makes embeddings, not text: use /v1/embeddings", c.Alias)
+	}
 	return r.Handle(c)
 }

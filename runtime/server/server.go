@@ -81,7 +81,8 @@ func New(m *runtime.Model, o Options) (*Server, error) {
 	}
 	const spare = 16 // for calls that do not generate
 	s.backend.Engine, s.places = e, make(chan struct{}, e.Parallel+e.Queue+spare)
-	s.metrics.watch(e)
+	s.backend.Embedder = api.NewEmbedder(e)
+	s.metrics.watch(s.backend)
 	for _, r := range slices.Concat(s.routes(), openai.Routes(), anthropic.Routes(), llamacpp.Routes(), page.Routes()) {
 		s.mux.Handle(r.Pattern, route{s, r})
 	}
@@ -101,7 +102,7 @@ func (s *Server) health(c *api.Call) error {
 	if s.draining.Load() {
 		return api.Stopping
 	}
-	if s.backend.Engine.Err() != nil {
+	if s.backend.Engine.Err() != nil || s.backend.Embedder.Err() != nil {
 		return &api.Error{Status: http.StatusServiceUnavailable, Code: "model_failed", Message: "the model has failed; see the server's log"}
 	}
 	return c.JSON(map[string]string{"status": "ok"})
@@ -139,5 +140,6 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, grace time.Duration)
 // Close fails the requests that are left, and gives the model its cache back. It leaves the model open.
 func (s *Server) Close() {
 	s.draining.Store(true)
+	s.backend.Embedder.Close()
 	s.backend.Engine.Close()
 }

@@ -15,12 +15,13 @@ import (
 
 // Backend is the model that is served.
 type Backend struct {
-	Engine  *engine.Engine
-	Turns   *turn.Maker
-	Alias   string // its name in replies
-	Started time.Time
-	Kernels []Kernel
-	Where   string // the device, in words
+	Engine   *engine.Engine
+	Embedder *Embedder
+	Turns    *turn.Maker
+	Alias    string // its name in replies
+	Started  time.Time
+	Kernels  []Kernel
+	Where    string // the device, in words
 }
 
 // Kernel is the variant that holds a slot.
@@ -45,6 +46,7 @@ type Route struct {
 	Handle  func(*Call) error
 	Dialect Dialect
 	Open    bool // it needs no key
+	Text    bool // it needs a model that makes text
 }
 
 // Dialect puts an error in a client's own format. event names it within a stream, or is empty.

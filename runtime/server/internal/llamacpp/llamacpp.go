@@ -14,7 +14,7 @@ func Routes() []api.Route {
 		{Pattern: "GET /props", Handle: props, Dialect: api.OpenAI},
 		{Pattern: "POST /tokenize", Handle: tokenize, Dialect: api.OpenAI},
 		{Pattern: "POST /detokenize", Handle: detokenize, Dialect: api.OpenAI},
-		{Pattern: "POST /apply-template", Handle: applyTemplate, Dialect: api.OpenAI},
+		{Pattern: "POST /apply-template", Handle: applyTemplate, Dialect: api.OpenAI, Text: true},
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package openai has OpenAI's routes: chat completions, plain completions and the list of models.
+// Package openai has OpenAI's routes: chat completions, plain completions, embeddings and the list of models.
 //
 // Each generating route turns the engine's events into pieces of choices. A stream sends those, and any other reply
 // joins them, so the two cannot differ.
@@ -15,13 +15,14 @@ import (
 func Routes() (all []api.Route) {
 	for _, base := range []string{"/v1", ""} {
 		all = append(all,
-			api.Route{Pattern: "POST " + base + "/chat/completions", Handle: serveChat, Dialect: api.OpenAI},
-			api.Route{Pattern: "POST " + base + "/completions", Handle: serveCompletions, Dialect: api.OpenAI},
+			api.Route{Pattern: "POST " + base + "/chat/completions", Handle: serveChat, Dialect: api.OpenAI, Text: true},
+			api.Route{Pattern: "POST " + base + "/completions", Handle: serveCompletions, Dialect: api.OpenAI, Text: true},
 			api.Route{Pattern: "GET " + base + "/models", Handle: serveModels, Dialect: api.OpenAI},
 			api.Route{Pattern: "GET " + base + "/models/{id...}", Handle: serveModel, Dialect: api.OpenAI},
 		)
 	}
-	return all
+	// llama-server's /embeddings replies in another shape.
+	return append(all, api.Route{Pattern: "POST /v1/embeddings", Handle: serveEmbeddings, Dialect: api.OpenAI})
 }
 
 func modelOf(c *api.Call) map[string]any {

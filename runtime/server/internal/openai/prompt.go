@@ -19,44 +19,50 @@ type prompt struct {
 	scored *textLogprobs
 }
 
-// readPrompts reads a string, an array of token ids, or an array of either. Each prompt is to have n choices.
+// readPrompts reads a plain completion's. Each is to have n choices.
 func readPrompts(c *api.Call, field json.RawMessage, n int) (all []*prompt, _ error) {
-	if absent(field) {
-		return nil, api.Invalid("prompt", "it is missing")
-	}
-	items, inner := []json.RawMessage{field}, bytes.TrimSpace(field[1:])
-	several := field[0] == '[' && (inner[0] == '"' || inner[0] == '[')
-	if several {
-		if err := api.Unmarshal("prompt", field, &items); err != nil {
-			return nil, err
-		}
+	items, paramOf, err := splitTexts("prompt", field)
+	if err != nil {
+		return nil, err
 	}
 	if len(items)*n > choiceLimit(c) {
 		return nil, api.Invalid("prompt", "%d prompts make %d choices, and a request may have %d", len(items), len(items)*n, choiceLimit(c))
 	}
 	for i, item := range items {
-		param := "prompt"
-		if several {
-			param = fmt.Sprintf("prompt[%d]", i)
-		}
-		p, err := readPrompt(c.Engine.Model, param, item)
+		// The caller is writing the template here, so a control token's spelling is that token.
+		p, err := readPrompt(c.Engine.Model, paramOf(i), item, tokenizer.Options{BOS: true, Special: true})
 		if err != nil {
 			return nil, err
+		}
+		if item[0] == '[' {
+			p.text = spell(c.Engine.Tokenizer, p.tokens)
 		}
 		all = append(all, p)
 	}
 	return all, nil
 }
 
-func readPrompt(m engine.Model, param string, item json.RawMessage) (*prompt, error) {
+// splitTexts takes a string, an array of token ids, or an array of either. paramOf names an item in errors.
+func splitTexts(param string, field json.RawMessage) (items []json.RawMessage, paramOf func(int) string, err error) {
+	if absent(field) {
+		return nil, nil, api.Invalid(param, "it is missing")
+	}
+	if inner := bytes.TrimSpace(field[1:]); field[0] != '[' || inner[0] != '"' && inner[0] != '[' {
+		return []json.RawMessage{field}, func(int) string { return param }, nil
+	}
+	err = api.Unmarshal(param, field, &items)
+	return items, func(i int) string { return fmt.Sprintf("%s[%d]", param, i) }, err
+}
+
+// readPrompt gives no text for token ids.
+func readPrompt(m engine.Model, param string, item json.RawMessage, o tokenizer.Options) (*prompt, error) {
 	p := &prompt{}
 	switch {
 	case item[0] == '"':
 		if err := api.Unmarshal(param, item, &p.text); err != nil {
 			return nil, err
 		}
-		// The caller is writing the template here, so a control token's spelling is that token.
-		p.tokens = m.Tokenizer.Encode(p.text, tokenizer.Options{BOS: true, Special: true})
+		p.tokens = m.Tokenizer.Encode(p.text, o)
 	case item[0] != '[' || bytes.Contains(item, []byte("null")): // which would be read as token 0
 		return nil, api.Invalid(param, "want a string or an array of token ids")
 	default:
@@ -75,9 +81,6 @@ func readPrompt(m engine.Model, param string, item json.RawMessage) (*prompt, er
 		if id < 0 || int(id) >= m.Vocab {
 			return nil, api.Invalid(param, "there is no token %d: the model has 0 to %d", id, m.Vocab-1)
 		}
-	}
-	if item[0] == '[' {
-		p.text = spell(m.Tokenizer, p.tokens)
 	}
 	return p, nil
 }

@@ -68,6 +68,9 @@ var (
 	notInCompletions = []refusal{{"tools", empty, "/v1/chat/completions"}, {"top_logprobs", 0.0, "logprobs"}}
 )
 
+// The first is llama.cpp's, and the others are vLLM's.
+var notInEmbeddings = []refusal{{"embd_normalize", 2.0, ""}, {"normalize", true, ""}, {"add_special_tokens", true, "token ids"}}
+
 // decode reads the body into a struct, unless it asks for what is refused: everywhere, or just here.
 func decode(c *api.Call, v any, here []refusal) error {
 	var fields map[string]json.RawMessage

@@ -3,6 +3,7 @@ package servertest
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"math"
 	"net/http"
@@ -102,6 +103,9 @@ func Start(t testing.TB, c Config) *Server {
 	engine.Borrow = func(m any) (engine.Model, error) {
 		model, err := borrow(m)
 		model.Pass = s.intercept(model)
+		if model.Embed != nil {
+			model.Embed = s.interceptEmbed(model)
+		}
 		return model, err
 	}
 	s.Server, err = server.New(m, c.Server)
@@ -132,7 +136,7 @@ func (s *Server) SayTokens(tokens []int32) {
 	s.script, s.base = append(tokens[:len(tokens):len(tokens)], s.Model.Tokenizer().EOS()), math.MaxInt
 }
 
-// BeforePass has a function called before each forward pass, which it may hold up or fail.
+// BeforePass has a function called before each forward pass, or each request's embedding, which it may hold up or fail.
 func (s *Server) BeforePass(f func() error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -174,6 +178,20 @@ func (s *Server) intercept(m engine.Model) func(*graph.Batch, func(engine.Result
 		}
 		read(results)
 		return nil
+	}
+}
+
+func (s *Server) interceptEmbed(m engine.Model) func(context.Context, [][]int32) ([][]float32, error) {
+	return func(ctx context.Context, texts [][]int32) ([][]float32, error) {
+		s.mu.Lock()
+		before := s.before
+		s.mu.Unlock()
+		if before != nil {
+			if err := before(); err != nil {
+				return nil, err
+			}
+		}
+		return m.Embed(ctx, texts)
 	}
 }
 

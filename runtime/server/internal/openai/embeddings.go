@@ -1,0 +1,112 @@
+package openai
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"log/slog"
+	"math"
+
+	"github.com/crown/crown/runtime/server/internal/api"
+	"github.com/crown/crown/runtime/tokenizer"
+)
+
+// The limits that OpenAI sets on one request.
+const (
+	maxInputs      = 2048
+	maxInputTokens = 300_000
+)
+
+type embeddingsBody struct {
+	Input      json.RawMessage `json:"input"`
+	Format     *string         `json:"encoding_format"`
+	Dimensions *int            `json:"dimensions"`
+}
+
+type embedding struct {
+	Object string `json:"object"`
+	Index  int    `json:"index"`
+	Vector any    `json:"embedding"`
+}
+
+func serveEmbeddings(c *api.Call) error {
+	if c.Engine.Embed == nil {
+		return api.Invalid("model", "%s makes text, not embeddings", c.Alias)
+	}
+	var body embeddingsBody
+	if err := decode(c, &body, notInEmbeddings); err != nil {
+		return err
+	}
+	packed := body.Format != nil && *body.Format == "base64"
+	switch {
+	case body.Format != nil && *body.Format != "float" && !packed:
+		return api.Invalid("encoding_format", "got %.40q, want float or base64", *body.Format)
+	case body.Dimensions != nil && *body.Dimensions < 1:
+		return api.Invalid("dimensions", "got %d, want 1 or more", *body.Dimensions)
+	}
+	texts, tokens, err := readInputs(c, body.Input)
+	if err != nil {
+		return err
+	}
+	vectors, err := c.Embedder.Embed(c.R.Context(), texts)
+	if err != nil {
+		return err
+	}
+	c.Attrs = append(c.Attrs, slog.Int("prompt_tokens", tokens))
+	data := make([]embedding, len(vectors))
+	for i, v := range vectors {
+		if n := body.Dimensions; n != nil && *n > len(v) {
+			return api.Invalid("dimensions", "got %d, and the model's vectors have %d", *n, len(v))
+		} else if n != nil && *n < len(v) {
+			v = normalize(v[:*n])
+		}
+		if data[i] = (embedding{"embedding", i, v}); packed {
+			data[i].Vector = littleEndian(v) // bytes are base64 in JSON
+		}
+	}
+	usage := map[string]int{"prompt_tokens": tokens, "total_tokens": tokens}
+	return c.JSON(map[string]any{"object": "list", "data": data, "model": c.Alias, "usage": usage})
+}
+
+func readInputs(c *api.Call, field json.RawMessage) (texts [][]int32, tokens int, _ error) {
+	items, paramOf, err := splitTexts("input", field)
+	if err != nil {
+		return nil, 0, err
+	}
+	if len(items) > maxInputs {
+		return nil, 0, api.Invalid("input", "it has %d texts, and a request may have %d", len(items), maxInputs)
+	}
+	for i, item := range items {
+		if string(item) == `""` {
+			return nil, 0, api.Invalid(paramOf(i), "it is empty")
+		}
+		p, err := readPrompt(c.Engine.Model, paramOf(i), item, tokenizer.Options{BOS: true})
+		if err != nil {
+			return nil, 0, err
+		}
+		if texts, tokens = append(texts, p.tokens), tokens+len(p.tokens); tokens > maxInputTokens {
+			return nil, 0, api.Invalid("input", "its first %d texts have %d tokens, and a request may have %d", i+1, tokens, maxInputTokens)
+		}
+	}
+	return texts, tokens, nil
+}
+
+// normalize scales a vector to length 1, in place. One of zeros stays so.
+func normalize(v []float32) []float32 {
+	squares := 0.0
+	for _, x := range v {
+		squares += float64(x) * float64(x) // the product is exact, so fusing changes nothing
+	}
+	length := max(math.Sqrt(squares), math.SmallestNonzeroFloat32)
+	for i, x := range v {
+		v[i] = float32(float64(x) / length)
+	}
+	return v
+}
+
+func littleEndian(v []float32) []byte {
+	data := make([]byte, 0, 4*len(v))
+	for _, x := range v {
+		data = binary.LittleEndian.AppendUint32(data, math.Float32bits(x))
+	}
+	return data
+}
