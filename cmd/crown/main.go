@@ -34,7 +34,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		Reader: stdin, Writer: stdout, ErrWriter: stderr,
 		ExitErrHandler: func(context.Context, *cli.Command, error) {},
 		Commands: []*cli.Command{
-			runCommand(), serveCommand(), pullCommand(), inspectCommand(), tokenizeCommand(), logitsCommand(),
+			runCommand(), serveCommand(), embedCommand(), pullCommand(), inspectCommand(), tokenizeCommand(), logitsCommand(),
 			quantizeCommand(), perplexityCommand(), benchCommand(), tuneCommand(), kernelsCommand(), doctorCommand(), envCommand(),
 		},
 	}
@@ -58,7 +58,7 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 func strict(c *cli.Command) {
 	wrong := func(c *cli.Command, err any) error { return usagef("%v; see `%s --help`", err, c.FullName()) }
 	c.OnUsageError = func(_ context.Context, c *cli.Command, err error, _ bool) error { return wrong(c, err) }
-	c.DisableSliceFlagSeparator = c.Name == "run" // a stop string may hold a comma
+	c.DisableSliceFlagSeparator = c.Name == "run" || c.Name == "embed" // a stop string or a text may hold a comma
 	action, arguments := c.Action, len(strings.Fields(c.ArgsUsage))
 	c.Action = func(ctx context.Context, c *cli.Command) error {
 		switch {

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/crown/crown/internal/textfile"
+	"github.com/crown/crown/runtime"
+)
+
+const embedModel = "sentence-transformers/all-MiniLM-L6-v2"
+
+func embedCommand() *cli.Command {
+	return &cli.Command{
+		Name: "embed", Usage: "print a JSON array with a vector for each text; by default from " + embedModel, Action: embed,
+		Description: "Without -p or -f, each line of the input is a text. An empty line is one too, so that the vectors stay in step.",
+		Flags: computeFlags(
+			&cli.StringSliceFlag{Name: "prompt", Aliases: []string{"p"}, Usage: "a text; may be repeated"},
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "a file with a text on each line"},
+		),
+	}
+}
+
+func embed(ctx context.Context, c *cli.Command) (err error) {
+	texts, err := textsOf(ctx, c)
+	if err != nil {
+		return err
+	}
+	m, err := open(ctx, c, embedModel, func(o *runtime.Options) {
+		if o.Tune == "auto" { // a race needs a model that makes text
+			o.Tune = "use"
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer closing(m, &err)
+	vectors, err := m.Embed(ctx, texts)
+	if err != nil {
+		return err
+	}
+	out, separator := bufio.NewWriter(stdout(c)), "" // which keeps its first error for Flush
+	fmt.Fprint(out, "[")
+	for i, v := range vectors {
+		line, err := json.Marshal(v)
+		if err != nil {
+			return fmt.Errorf("the vector of text %d is not finite: %w", i+1, err)
+		}
+		fmt.Fprintf(out, "%s%s", separator, line)
+		separator = ",\n "
+	}
+	fmt.Fprintln(out, "]")
+	return out.Flush()
+}
+
+func textsOf(ctx context.Context, c *cli.Command) (texts []string, err error) {
+	var all string
+	switch {
+	case c.IsSet("prompt") && c.IsSet("file"):
+		return nil, usagef("give the texts with -p or with -f, not both")
+	case c.IsSet("prompt"):
+		return c.StringSlice("prompt"), nil
+	case c.IsSet("file"):
+		all, err = textfile.Read(c.String("file"))
+	default:
+		all, err = readInput(ctx, c.Root().Reader)
+	}
+	for line := range strings.Lines(all) {
+		texts = append(texts, strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
+	}
+	return texts, err
+}
+
+// readInput reads UTF-8 to its end. A read cannot be cancelled, so it runs apart.
+func readInput(ctx context.Context, in io.Reader) (string, error) {
+	var all strings.Builder
+	read := make(chan error, 1)
+	go func() {
+		_, err := io.Copy(&all, in)
+		read <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case err := <-read:
+		if text := all.String(); strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
+			return "", errors.New("the input is UTF-16: give it as a file with -f, or as UTF-8")
+		}
+		return strings.TrimPrefix(all.String(), "\ufeff"), err
+	}
+}
