@@ -27,6 +27,9 @@ func (t *team) reduce(r *ir.Rewriter, n *ir.Node) (shares []share) {
 
 // split deals a fold's iterations out to its lanes in turn.
 func (t *team) split(r *ir.Rewriter, n *ir.Node) []share {
+	if slices.ContainsFunc(footprintOf(n), func(a access) bool { return a.writes }) {
+		r.Failf("axis %s writes memory in order, so it cannot have lanes", n.Loop.Axis)
+	}
 	shares, start := make([]share, len(n.Loop.Next)), r.Images(n.Args[1:])
 	for i := range shares {
 		op, ok := combiner(n, i)
@@ -86,7 +89,7 @@ func (t *team) combine(r *ir.Rewriter, s share, lanes int) ir.Value {
 }
 
 // combiner finds the op by which a fold brings terms into its carried value i. There is none if a term depends on
-// what is carried, or if the fold writes memory: its iterations then cannot be reordered.
+// what is carried: the iterations then cannot be reordered.
 func combiner(fold *ir.Node, i int) (ir.Op, bool) {
 	carried := func(n *ir.Node) bool { return slices.Contains(fold.Loop.Carried, n) }
 	dependents, loopOf := ir.Dependents([]*ir.Node{fold}, carried), resultLoops(fold)
@@ -106,11 +109,9 @@ func combiner(fold *ir.Node, i int) (ir.Op, bool) {
 		}
 		return (n.Op == op || op == ir.OpAdd && n.Op == ir.OpFMA && at == 2) && leads(op, n.Args[at], from)
 	}
-	if !slices.ContainsFunc(footprintOf(fold), func(a access) bool { return a.writes }) {
-		for _, op := range []ir.Op{ir.OpAdd, ir.OpMin, ir.OpMax} {
-			if leads(op, fold.Loop.Next[i], fold.Loop.Carried[i]) {
-				return op, true
-			}
+	for _, op := range []ir.Op{ir.OpAdd, ir.OpMin, ir.OpMax} {
+		if leads(op, fold.Loop.Next[i], fold.Loop.Carried[i]) {
+			return op, true
 		}
 	}
 	return 0, false

@@ -2,8 +2,12 @@ package runtime_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
+	"math"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -76,10 +80,14 @@ func TestTinyEmbeddersAgreeWithLlamaCpp(t *testing.T) {
 		pooling uint32
 	}{{"bert", 1}, {"bert", 2}, {"qwen3", 3}} {
 		path, text := writeModel(t, synth.Tiny(c.arch), "F32", pooled(c.arch, c.pooling)), passage[:330]
-		want := vectorsFrom(t, exec.CommandContext(t.Context(), testenv.Tool(t, "llama-embedding"),
-			"-m", path, "-p", text, "-c", "512", "-fit", "off", "--embd-output-format", "array"))
+		dir, want := t.TempDir(), [][]float32{make([]float32, synth.Tiny(c.arch).Width)}
+		llamaTool(t, "llama-debug", "-m", path, "-p", text, "-c", "512", "-fit", "off", "--embedding", "--save-logits", "--logits-output-dir", dir)
+		data, err := os.ReadFile(filepath.Join(dir, "llamacpp-model-embeddings.bin"))
+		must(t, err)
+		_, err = binary.Decode(data, binary.LittleEndian, want[0])
+		must(t, err)
 		cosine := leastCosine(t, embed(t, openModel(t, path, runtime.Options{MicroBatch: 50}), text), want)
-		if t.Logf("%+v: the cosine is %.7f", c, cosine); !(cosine > 1-1e-5) {
+		if t.Logf("%+v: the cosine is %.7f", c, cosine); !(math.Abs(cosine-1) < 1e-5) {
 			t.Error("want 1 within 1e-5")
 		}
 	}

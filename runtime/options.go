@@ -30,6 +30,7 @@ type Options struct {
 	Context    int // the most tokens in a sequence
 	MaxContext int // bounds the model's own length, which is taken if Context is 0
 	Sequences  int // how many may be open at once; 1 by default
+	Parallel   int // how many replies a server may generate at once, if more; it matters to models with windows or states
 	MicroBatch int // the most tokens in one forward pass
 
 	// Tune is "use", "off" or "require": what to do about the crowns in TuneFile. Open never runs a race, so it takes
@@ -122,7 +123,7 @@ func (o *Options) placement(m *model.Model) (p graph.Placement, err error) {
 
 // layout gives a model that makes embeddings the pages for a pass of short texts.
 func (o *Options) layout(g *graph.Graph, p graph.Placement, pooling model.Pooling) graph.Layout {
-	l := g.Layout(o.Sequences, p.Context, p.Tokens)
+	l := g.Layout(o.Sequences, max(o.Sequences, min(o.Parallel, maxSelected)), p.Context, p.Tokens)
 	if pooling != model.NoPooling {
 		l.Pages = max(l.Pages, 4*graph.PagesFor(p.Tokens))
 	}

@@ -157,6 +157,19 @@ func TestTinyArchitecturesAgreeWithLlamaCpp(t *testing.T) {
 	}
 }
 
+func TestAFileOfEveryFormatAgreesWithLlamaCpp(t *testing.T) {
+	shape := synth.Tiny("llama")
+	shape.Types = map[string]gguf.Type{
+		"token_embd.weight": gguf.IQ3_S, "output.weight": gguf.Q5_K,
+		"blk.0.attn_q.weight": gguf.IQ2_XXS, "blk.0.attn_k.weight": gguf.IQ2_XS, "blk.0.attn_v.weight": gguf.IQ2_S,
+		"blk.0.attn_output.weight": gguf.IQ3_XXS, "blk.0.ffn_gate.weight": gguf.IQ3_S, "blk.0.ffn_up.weight": gguf.IQ4_NL,
+		"blk.0.ffn_down.weight": gguf.IQ4_XS, "blk.1.attn_q.weight": gguf.Q2_K, "blk.1.attn_k.weight": gguf.Q3_K,
+		"blk.1.attn_v.weight": gguf.Q5_1, "blk.1.attn_output.weight": gguf.MXFP4, "blk.1.ffn_gate.weight": gguf.Q4_1,
+		"blk.1.ffn_up.weight": gguf.Q5_0,
+	}
+	compareOnQuantized(t, writeModel(t, shape, "BF16"), passage[:100])
+}
+
 // A step is a token that llama.cpp chose, with the two likeliest.
 type step struct {
 	ID  int32

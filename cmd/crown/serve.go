@@ -59,7 +59,7 @@ func serve(ctx context.Context, c *cli.Command) (err error) {
 		return fmt.Errorf("%w; choose another --host or --port", err)
 	}
 	defer func() { _ = listener.Close() }() // Serve has, if it ran
-	m, err := open(ctx, c, runtime.DefaultModel, func(o *runtime.Options) { o.MaxContext = servedContext })
+	m, err := open(ctx, c, runtime.DefaultModel, func(r *runtime.Options) { r.MaxContext, r.Parallel = servedContext, o.Parallel })
 	if err != nil {
 		return err
 	}

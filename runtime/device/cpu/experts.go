@@ -120,11 +120,14 @@ func (m *mixture) multiplyUnits(w *worker, from, to int) {
 		g, unit := &m.active[from/m.units], from%m.units
 		p := *m.productOf(unit)
 		n := min(to-from, p.last-unit)
-		p.weights, p.x, p.pairs = p.weights[g.expert*packedBytes(p.Matrix):], &g.operands[slices.Index(m.operands, p.x)], g.pairs
+		p.weights, p.x, p.pairs = p.weights[g.expert*p.size():], &g.operands[slices.Index(m.operands, p.x)], g.pairs
 		p.multiply(w, (unit-p.first)*unitRows, n*unitRows, 0, 1)
 		from += n
 	}
 }
+
+// size is the distance between experts' weights.
+func (m *product) size() int { return roundUp(m.Rows, unitRows) * m.rowBytes }
 
 // scatter takes a tile's products, for some rows of the matrix, to their pairs' slots.
 func (m *product) scatter(products []float32, pairs []int32, row, rows int) {
@@ -138,7 +141,7 @@ func (m *product) scatter(products []float32, pairs []int32, row, rows int) {
 func (m *mixture) work() (name string, bytes, macs int64) {
 	pairs := int64(m.d.batch.Rows(m.x.Shape) * m.choices.Width)
 	for _, p := range m.products {
-		bytes, macs = bytes+int64(len(m.active)*packedBytes(p.Matrix)), macs+int64(p.Rows)*int64(p.Columns)*pairs
+		bytes, macs = bytes+int64(len(m.active)*p.size()), macs+int64(p.Rows)*int64(p.Columns)*pairs
 	}
 	return m.name, bytes, macs
 }

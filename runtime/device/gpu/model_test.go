@@ -173,7 +173,7 @@ func matchTheCPU(t *testing.T, driver gpu.Driver, target catalogue.Target, cases
 			shape.Vocab = 1201 // so that the embedding needs several bindings
 			g := must(model.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph
 			p := graph.Placement{
-				Tokens: 40, Selected: 2, Context: 288, Layout: g.Layout(2, 288, 40), ISAs: isa.Usable(), Threads: 1, BatchThreads: 2, Release: func([]byte) {},
+				Tokens: 40, Selected: 2, Context: 288, Layout: g.Layout(2, 2, 288, 40), ISAs: isa.Usable(), Threads: 1, BatchThreads: 2, Release: func([]byte) {},
 			}
 			reference := must(cpu.Open(t.Context(), g, p))
 			defer func() { _ = reference.Close() }()

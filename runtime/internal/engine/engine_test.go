@@ -54,9 +54,15 @@ func mixed(random *rand.Rand, n int) (all []engine.Request) {
 }
 
 func TestLoadChangesNoTokenAndNoScore(t *testing.T) {
+	for _, arch := range []string{"llama", "gemma3", "qwen35moe"} {
+		t.Run(arch, func(t *testing.T) { compareWithLoneRuns(t, arch) })
+	}
+}
+
+func compareWithLoneRuns(t *testing.T, arch string) {
 	random := rand.New(rand.NewPCG(7, 7))
 	requests, abandoned := mixed(random, 32), mixed(random, 8)
-	_, alone := borrow(t, runtime.Options{Context: 416})
+	_, alone := borrowTiny(t, arch, runtime.Options{Context: 416})
 	lone := start(t, alone, engine.Options{Queue: 1})
 	var want []map[int]choice
 	for i, r := range requests {
@@ -64,7 +70,7 @@ func TestLoadChangesNoTokenAndNoScore(t *testing.T) {
 		want = append(want, ask(t, lone, r))
 	}
 	for _, microBatch := range []int{512, 24} {
-		_, shared := borrow(t, runtime.Options{Context: 416, MicroBatch: microBatch})
+		_, shared := borrowTiny(t, arch, runtime.Options{Context: 416, MicroBatch: microBatch, Parallel: 16})
 		e := start(t, shared, engine.Options{Parallel: 32, Queue: 32})
 		var group sync.WaitGroup
 		for i, r := range requests {
@@ -140,6 +146,32 @@ func TestPrefixesAreCachedWithinASalt(t *testing.T) {
 		}
 	}
 }
+
+func TestAModelWithSeatsResumesFromCheckpoints(t *testing.T) {
+	for _, arch := range []string{"gpt-oss", "qwen35"} {
+		_, m := borrowTiny(t, arch, runtime.Options{Context: 512, MicroBatch: 50, Parallel: 2})
+		e, random := start(t, m, engine.Options{}), rand.New(rand.NewPCG(1, 1))
+		system, question := randomTokens(random, 140), randomTokens(random, 90)
+		first := ask(t, e, engine.Request{Prompt: slices.Concat(system, question), MaxTokens: 70, IgnoreEnd: true})[0]
+		for i, c := range []struct {
+			prompt []int32
+			cached int
+		}{
+			{slices.Concat(system, question, first.tokens(), []int32{5}), 288},   // the next turn
+			{slices.Concat(system, question[:85], randomTokens(random, 9)), 192}, // one with the reply opened otherwise
+			{slices.Concat(system, randomTokens(random, 60)), 0},                 // a text that parts from those,
+			{slices.Concat(system, randomTokens(random, 60)), 128},               // and leaves a checkpoint there
+		} {
+			got := ask(t, e, engine.Request{Prompt: c.prompt, MaxTokens: 3, Scores: true})[0]
+			cold := ask(t, start(t, second(borrowTiny(t, arch, runtime.Options{})), engine.Options{}), engine.Request{Prompt: c.prompt, MaxTokens: 3, Scores: true})[0]
+			if diff := cmp.Diff(cold.Events, got.Events); got.cached != c.cached || diff != "" {
+				t.Errorf("%s, text %d: %d tokens were cached, want %d; %s", arch, i, got.cached, c.cached, diff)
+			}
+		}
+	}
+}
+
+func second[A, B any](_ A, b B) B { return b }
 
 func TestHowAChoiceEnds(t *testing.T) {
 	_, m := borrow(t, runtime.Options{Context: 64})

@@ -21,8 +21,13 @@ func must(t *testing.T, err error) {
 
 func borrow(t *testing.T, o runtime.Options) (*runtime.Model, engine.Model) {
 	t.Helper()
+	return borrowTiny(t, "llama", o)
+}
+
+func borrowTiny(t *testing.T, arch string, o runtime.Options) (*runtime.Model, engine.Model) {
+	t.Helper()
 	o.Tune = "off"
-	m, err := runtime.Open(t.Context(), "random:tiny-llama:Q4_0", o)
+	m, err := runtime.Open(t.Context(), "random:tiny-"+arch+":Q4_0", o)
 	must(t, err)
 	t.Cleanup(func() { must(t, m.Close()) })
 	borrowed, err := engine.Borrow(m)

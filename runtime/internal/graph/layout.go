@@ -26,10 +26,10 @@ func PagesFor(positions int) int { return (positions + kernels.Page - 1) / kerne
 // checkpointBytes bounds the seats that are only there to save reading a text again.
 const checkpointBytes = 2 << 30
 
-// Layout has room for so many sequences of a length, which grow by at most so many tokens in a pass. Each of them
-// can have a checkpoint.
-func (g *Graph) Layout(sequences, context, tokens int) Layout {
-	l, window, seatBytes := Layout{Pages: sequences * PagesFor(context)}, 0, 0
+// Layout has pages for so many whole contexts, and seats for so many sequences, each with a checkpoint. A pass has at
+// most so many tokens.
+func (g *Graph) Layout(contexts, sequences, context, tokens int) Layout {
+	l, window, seatBytes := Layout{Pages: contexts * PagesFor(context)}, 0, 0
 	for _, op := range g.Ops {
 		if op.Kind == Store && op.Cache.Window != kernels.NoWindow {
 			window = max(window, op.Cache.Window)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/crown/crown/runtime/gguf"
 )
 
 // A Shape is a model's architecture and sizes.
@@ -30,7 +32,8 @@ type Shape struct {
 	WindowDim, SharedLayers, LayerInput int // Gemma 4's
 	DeltaHeads, DeltaKeyHeads, DeltaDim int // Qwen3.5's
 
-	Keys map[string]any // more of the architecture's
+	Keys  map[string]any       // more of the architecture's
+	Types map[string]gguf.Type // by name: of tensors that do not follow the mix
 }
 
 // Shapes are those of published models, but for the last two. One is a quarter of Qwen3-30B-A3B's layers, and the other

@@ -5,6 +5,7 @@
 package synth
 
 import (
+	"cmp"
 	"hash/fnv"
 	"io"
 	"math"
@@ -67,6 +68,9 @@ func describe(shape Shape, mixName string) (*gguf.File, error) {
 	}
 	file := &gguf.File{Path: shape.Name + ":" + m.String(), Meta: shape.metadata(m), Tensors: shape.tensors()}
 	m.Assign(file.Meta, file.Tensors)
+	for i, t := range file.Tensors {
+		file.Tensors[i].Type = cmp.Or(shape.Types[t.Name], t.Type)
+	}
 	return file, nil
 }
 
