@@ -86,6 +86,10 @@ func (m *Model) Complete(ctx context.Context, prompt string, p Params) iter.Seq2
 
 func (m *Model) reply(ctx context.Context, p Params, begin func() (*turn.Plain, error)) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
+		if m.pooling != model.NoPooling {
+			yield("", errEmbeds)
+			return
+		}
 		t, err := begin()
 		if err != nil {
 			yield("", err)
@@ -117,9 +121,6 @@ func (m *Model) generate(ctx context.Context, prompt []int32, p Params, emit fun
 	}
 	if p.MaxTokens < 0 {
 		return fmt.Errorf("MaxTokens is %d, want 0 for no limit or more", p.MaxTokens)
-	}
-	if m.pooling != model.NoPooling {
-		return errEmbeds
 	}
 	s := &Sequence{model: m}
 	select {

@@ -7,6 +7,7 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/runtime/internal/model"
 )
 
 // Paddock is for Crown's own tuner and benchmarks. What it returns is internal, and may change in any release.
@@ -15,6 +16,7 @@ func (m *Model) Paddock() track.Paddock {
 		Track: m.track(), Box: m.box, Where: m.where, Name: m.name, TuneFile: m.options.TuneFile,
 		Crowned: &m.crowned, Pinned: m.pinned, Edited: m.placement.Overrides != nil,
 		Threads: m.placement.Threads, BatchThreads: m.placement.BatchThreads, MicroBatch: m.placement.Tokens, Vocab: m.vocab,
+		Embeds: m.pooling != model.NoPooling,
 	}
 	if p.Track == nil {
 		return p

@@ -150,9 +150,15 @@ func TestTinyArchitecturesAgreeWithLlamaCpp(t *testing.T) {
 			if t.Logf("over %d tokens the distance is %.2g", len(tokens), d); !(d < 1e-3) {
 				t.Error("want under 1e-3")
 			}
-			if testenv.Full() {
-				compareOnQuantized(t, llamaQuantize(t, path, "Q4_K_M"), text)
+			if !testenv.Full() {
+				return
 			}
+			// Rounding flips a few near-tied choices of experts, by chance, and those would swamp the rounding itself.
+			if shape := synth.Tiny(name); shape.Experts > 0 {
+				shape.Used = shape.Experts
+				path = writeModel(t, shape, "F32")
+			}
+			compareOnQuantized(t, llamaQuantize(t, path, "Q4_K_M"), text)
 		})
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/crown/crown/internal/textfile"
-	"github.com/crown/crown/runtime"
 )
 
 const embedModel = "sentence-transformers/all-MiniLM-L6-v2"
@@ -33,11 +32,7 @@ func embed(ctx context.Context, c *cli.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	m, err := open(ctx, c, embedModel, func(o *runtime.Options) {
-		if o.Tune == "auto" { // a race needs a model that makes text
-			o.Tune = "use"
-		}
-	})
+	m, err := open(ctx, c, embedModel, nil)
 	if err != nil {
 		return err
 	}

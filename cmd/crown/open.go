@@ -104,7 +104,7 @@ func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*run
 	if err != nil {
 		return nil, err
 	}
-	if o.Tune == "auto" {
+	if o.Tune == "auto" && !m.Paddock().Embeds {
 		err = tune.Model(ctx, m, tune.Options{Budget: autoBudget, OnlyMissing: true, Log: o.Log})
 	}
 	if errors.Is(err, tune.ErrNotSaved) {

@@ -116,6 +116,7 @@ type Paddock struct {
 	Crowned *[]Slot // those that a race has decided
 	Pinned  []Slot  // those that the user has
 	Edited  bool    // some kernels are overridden
+	Embeds  bool    // the model makes no text, which a race needs
 
 	Where                                    string // the device and its share, in words
 	Name, TuneFile                           string

@@ -46,7 +46,7 @@ func (d *cpu) allocateGroups(g *graph.Graph) *groups {
 
 func (d *cpu) newMixture(op graph.Op, panels [][]byte, g *groups) *mixture {
 	m := &mixture{projection: d.newProjection(op, panels), groups: g, choices: d.tensors[op.In[1]]}
-	m.fill, m.multiply, m.name = m.quantize, m.multiplyUnits, m.name+" experts"
+	m.fill, m.multiply, m.name = m.quantize, m.multiplyUnits, "Experts' "+m.name
 	return m
 }
 

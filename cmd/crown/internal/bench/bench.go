@@ -160,7 +160,7 @@ func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error)
 func busiestFormat(costs track.Costs) (format string) {
 	var most int64
 	for _, c := range costs {
-		if formats, ok := strings.CutPrefix(c.Name, "MatMul "); ok && c.MACs > most {
+		if _, formats, ok := strings.Cut(c.Name, "MatMul "); ok && c.MACs > most {
 			most, format = c.MACs, strings.Split(formats, "+")[0]
 		}
 	}
