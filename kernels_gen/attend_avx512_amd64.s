@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// attend_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch keys +2048; prefetch values +2048
+// attend_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch keys +2048
 TEXT ·attend_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -10,9 +10,9 @@ TEXT ·attend_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 80(DI), Z1
+	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	MOVQ         80(DI), BX
+	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z2
@@ -22,59 +22,64 @@ TEXT ·attend_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         24(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         16(DI), BX
-	MOVQ         88(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	IMUL3Q       $+32, CX, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
 	MOVQ         (DI), CX
-	MOVQ         192(DI), DX
-	IMUL3Q       $+8, DX, DX
+	MOVQ         CX, 576(DI)
 	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), SI
+	MOVQ         8(DI), CX
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	LEAQ         8192(DI), R8
-	MOVQ         R8, 384(DI)
-	MOVQ         64(DI), R8
-	MOVQ         R8, 448(DI)
-	MOVQ         72(DI), R8
-	MOVQ         $+0, R9
-	MOVQ         R9, 512(DI)
+	MOVQ         32(DI), DX
+	MOVQ         DX, 192(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         72(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
 
 page1:
-	MOVQ         512(DI), R9
-	IMUL3Q       $+32, R9, R9
-	VPBROADCASTD R9, Z5
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (BX)(R9*1), R9
-	MOVLQSX      (R9), R9
-	MOVQ         320(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+64, R9, R9
-	MOVQ         256(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         512(DI), R10
-	IMUL3Q       $+128, R10, R10
-	MOVQ         384(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	MOVQ         $+0, R11
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+2048, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         192(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
 
 query2:
-	IMUL3Q $+2112, R11, R12
-	LEAQ   (CX)(R12*1), R12
+	IMUL3Q $+2112, R8, R9
+	MOVQ   576(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q $+2048, R10, R11
+	LEAQ   (DX)(R11*1), R11
+	IMUL3Q $+128, R10, R12
+	LEAQ   (R9)(R12*1), R12
 	MOVQ   $+0, R13
 
-depth3:
+depth4:
 	IMUL3Q       $+256, R13, R14
-	LEAQ         (R9)(R14*1), R14
+	LEAQ         (R11)(R14*1), R14
 	PREFETCHT0   2048(R14)
 	VCVTPH2PS    (R14), Z11
 	IMUL3Q       $+16, R13, R15
@@ -102,13 +107,16 @@ depth3:
 	VCVTPH2PS    224(R14), Z11
 	VFMADD231PS  Z12, Z11, Z10
 	ADDQ         $+1, R13
-	CMPQ         R13, DX
-	JLT          depth3
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
 	VMULPS       Z3, Z9, Z9
 	VMULPS       Z3, Z10, Z10
-	IMUL3Q       $+4, R11, R12
-	LEAQ         (SI)(R12*1), R12
-	VPBROADCASTD (R12), Z11
+	IMUL3Q       $+4, R8, R9
+	LEAQ         (CX)(R9*1), R9
+	VPBROADCASTD (R9), Z11
 	VPCMPGTD     Z5, Z11, K1
 	VBLENDMPS    Z4, Z9, K1, Z9
 	VPCMPGTD     Z8, Z11, K1
@@ -117,19 +125,20 @@ depth3:
 	VBLENDMPS    Z9, Z4, K1, Z9
 	VPCMPGTD     Z7, Z11, K1
 	VBLENDMPS    Z10, Z4, K1, Z10
-	IMUL3Q       $+1088, R11, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Z9, (R12)
-	VMOVUPS      Z10, 64(R12)
-	ADDQ         $+1, R11
-	MOVQ         448(DI), R12
-	CMPQ         R11, R12
+	IMUL3Q       $+1088, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	ADDQ         $+1, R8
+	MOVQ         384(DI), R9
+	CMPQ         R8, R9
 	JLT          query2
-	MOVQ         512(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 512(DI)
-	MOVQ         512(DI), R9
-	CMPQ         R9, R8
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	MOVQ         512(DI), SI
+	CMPQ         DX, SI
 	JLT          page1
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
@@ -160,28 +169,28 @@ depth3:
 	MOVL         $0xc2480000, AX
 	VPBROADCASTD AX, Z14
 	VPXORD       X15, X15, X15
-	MOVQ         40(DI), CX
-	MOVQ         CX, 576(DI)
+	MOVQ         40(DI), BX
 	MOVQ         $+0, CX
 
-softmax4:
+softmax5:
 	IMUL3Q  $+1088, CX, DX
-	MOVQ    384(DI), SI
+	MOVQ    192(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	VMOVAPS Z4, Z16
 	VMOVAPS Z4, Z17
 	MOVQ    $+0, SI
 
-chunk5:
-	IMUL3Q     $+128, SI, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    (R9), Z18
+chunk6:
+	IMUL3Q     $+128, SI, R8
+	LEAQ       (DX)(R8*1), R8
+	VMOVUPS    (R8), Z18
 	VMAXPS     Z16, Z18, Z16
-	VMOVUPS    64(R9), Z18
+	VMOVUPS    64(R8), Z18
 	VMAXPS     Z17, Z18, Z17
 	ADDQ       $+1, SI
+	MOVQ       512(DI), R8
 	CMPQ       SI, R8
-	JLT        chunk5
+	JLT        chunk6
 	VMAXPS     Z17, Z16, Z16
 	VSHUFI32X4 $0x4e, Z16, Z16, Z17
 	VMAXPS     Z17, Z16, Z16
@@ -195,11 +204,11 @@ chunk5:
 	VPXORD     X18, X18, X18
 	MOVQ       $+0, SI
 
-chunk6:
-	IMUL3Q      $+128, SI, R9
-	LEAQ        (DX)(R9*1), R9
-	VMOVUPS     (R9), Z19
-	VMOVUPS     64(R9), Z20
+chunk7:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z19
+	VMOVUPS     64(R8), Z20
 	VSUBPS      Z16, Z19, Z19
 	VSUBPS      Z16, Z20, Z20
 	VMAXPS      Z0, Z19, Z21
@@ -240,13 +249,14 @@ chunk6:
 	VBLENDMPS   Z15, Z21, K1, Z19
 	VCMPPS      $0x11, Z14, Z20, K1
 	VBLENDMPS   Z15, Z22, K1, Z20
-	VMOVUPS     Z19, (R9)
-	VMOVUPS     Z20, 64(R9)
+	VMOVUPS     Z19, (R8)
+	VMOVUPS     Z20, 64(R8)
 	VADDPS      Z19, Z17, Z17
 	VADDPS      Z20, Z18, Z18
 	ADDQ        $+1, SI
+	MOVQ        512(DI), R8
 	CMPQ        SI, R8
-	JLT         chunk6
+	JLT         chunk7
 	VADDPS      Z18, Z17, Z17
 	VSHUFI32X4  $0x4e, Z17, Z17, Z18
 	VADDPS      Z18, Z17, Z17
@@ -257,106 +267,17 @@ chunk6:
 	VPSHUFD     $0xb1, Z17, Z18
 	VADDPS      Z18, Z17, Z17
 	IMUL3Q      $+2112, CX, DX
-	MOVQ        576(DI), SI
-	LEAQ        (SI)(DX*1), DX
+	LEAQ        (BX)(DX*1), DX
 	VMOVSS      X16, 2048(DX)
 	VMOVSS      X17, 2052(DX)
 	ADDQ        $+1, CX
-	MOVQ        448(DI), DX
+	MOVQ        384(DI), DX
 	CMPQ        CX, DX
-	JLT         softmax4
-	MOVQ        32(DI), CX
-	MOVQ        CX, 640(DI)
-	MOVQ        96(DI), CX
-	MOVQ        CX, 704(DI)
-	MOVQ        $+0, CX
-	MOVQ        CX, 768(DI)
-
-channel7:
-	MOVQ   768(DI), CX
-	MOVQ   704(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   640(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   768(DI), DX
-	IMUL3Q $+128, DX, DX
-	MOVQ   576(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-
-query8:
-	IMUL3Q $+1088, SI, R9
-	MOVQ   384(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	MOVQ   $+0, R10
-
-past9:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+2048, R11, R11
-	LEAQ    (CX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset10:
-	IMUL3Q       $+256, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z2
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	VCVTPH2PS    32(R14), Z2
-	VFMADD231PS  Z3, Z2, Z1
-	PREFETCHT0   2112(R14)
-	VCVTPH2PS    64(R14), Z2
-	VPBROADCASTD 4(R15), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	VCVTPH2PS    96(R14), Z2
-	VFMADD231PS  Z3, Z2, Z1
-	PREFETCHT0   2176(R14)
-	VCVTPH2PS    128(R14), Z2
-	VPBROADCASTD 8(R15), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	VCVTPH2PS    160(R14), Z2
-	VFMADD231PS  Z3, Z2, Z1
-	PREFETCHT0   2240(R14)
-	VCVTPH2PS    192(R14), Z2
-	VPBROADCASTD 12(R15), Z3
-	VFMADD231PS  Z3, Z2, Z0
-	VCVTPH2PS    224(R14), Z2
-	VFMADD231PS  Z3, Z2, Z1
-	ADDQ         $+1, R13
-	CMPQ         R13, $+8
-	JLT          offset10
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          past9
-	IMUL3Q       $+2112, SI, R9
-	LEAQ         (DX)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	ADDQ         $+1, SI
-	MOVQ         448(DI), R9
-	CMPQ         SI, R9
-	JLT          query8
-	MOVQ         768(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 768(DI)
-	MOVQ         768(DI), CX
-	MOVQ         192(DI), DX
-	CMPQ         CX, DX
-	JLT          channel7
+	JLT         softmax5
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch keys +2048; prefetch values +2048
+// attend_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch keys +2048
 TEXT ·attend_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -364,9 +285,9 @@ TEXT ·attend_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 80(DI), Z1
+	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	MOVQ         80(DI), BX
+	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z2
@@ -376,67 +297,72 @@ TEXT ·attend_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         24(DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         16(DI), BX
-	MOVQ         88(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	IMUL3Q       $+32, CX, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
 	MOVQ         (DI), CX
-	MOVQ         192(DI), DX
-	IMUL3Q       $+8, DX, DX
+	MOVQ         CX, 512(DI)
 	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), SI
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	LEAQ         8192(DI), R8
-	MOVQ         R8, 448(DI)
-	MOVQ         64(DI), R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 512(DI)
-	MOVQ         512(DI), R8
-	SHRQ         $0x01, R8
-	MOVQ         R8, 512(DI)
-	MOVQ         72(DI), R8
-	MOVQ         $+0, R9
-	MOVQ         R9, 576(DI)
+	MOVQ         32(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
 
 page1:
-	MOVQ         576(DI), R9
-	IMUL3Q       $+32, R9, R9
-	VPBROADCASTD R9, Z5
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         576(DI), R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (BX)(R9*1), R9
-	MOVLQSX      (R9), R9
-	MOVQ         384(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+64, R9, R9
-	MOVQ         320(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         576(DI), R10
-	IMUL3Q       $+128, R10, R10
-	MOVQ         448(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	MOVQ         $+0, R11
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         384(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+2048, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         256(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
 
 query2:
-	IMUL3Q $+4224, R11, R12
-	LEAQ   (CX)(R12*1), R12
+	IMUL3Q $+4224, R8, R9
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	VPXORD X12, X12, X12
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q $+2048, R10, R11
+	LEAQ   (DX)(R11*1), R11
+	IMUL3Q $+128, R10, R12
+	LEAQ   (R9)(R12*1), R12
 	MOVQ   $+0, R13
 
-depth3:
+depth4:
 	IMUL3Q       $+256, R13, R14
-	LEAQ         (R9)(R14*1), R14
+	LEAQ         (R11)(R14*1), R14
 	PREFETCHT0   2048(R14)
 	VCVTPH2PS    (R14), Z13
 	IMUL3Q       $+16, R13, R15
@@ -476,20 +402,24 @@ depth3:
 	VFMADD231PS  Z14, Z13, Z11
 	VFMADD231PS  Z14, Z15, Z12
 	ADDQ         $+1, R13
-	CMPQ         R13, DX
-	JLT          depth3
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
 	VMULPS       Z3, Z9, Z9
 	VMULPS       Z3, Z10, Z10
 	VMULPS       Z3, Z11, Z11
 	VMULPS       Z3, Z12, Z12
-	IMUL3Q       $+8, R11, R12
-	LEAQ         (SI)(R12*1), R12
-	VPBROADCASTD (R12), Z13
+	IMUL3Q       $+8, R8, R9
+	MOVQ         576(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z13
 	VPCMPGTD     Z5, Z13, K1
 	VBLENDMPS    Z4, Z9, K1, Z9
 	VPCMPGTD     Z8, Z13, K1
 	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R12), Z14
+	VPBROADCASTD 4(R9), Z14
 	VPCMPGTD     Z5, Z14, K1
 	VBLENDMPS    Z4, Z11, K1, Z11
 	VPCMPGTD     Z8, Z14, K1
@@ -502,21 +432,21 @@ depth3:
 	VBLENDMPS    Z11, Z4, K1, Z11
 	VPCMPGTD     Z7, Z14, K1
 	VBLENDMPS    Z12, Z4, K1, Z12
-	IMUL3Q       $+2176, R11, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Z9, (R12)
-	VMOVUPS      Z10, 64(R12)
-	VMOVUPS      Z11, 1088(R12)
-	VMOVUPS      Z12, 1152(R12)
-	ADDQ         $+1, R11
-	MOVQ         512(DI), R12
-	CMPQ         R11, R12
+	IMUL3Q       $+2176, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	VMOVUPS      Z11, 1088(R9)
+	VMOVUPS      Z12, 1152(R9)
+	ADDQ         $+1, R8
+	MOVQ         640(DI), R9
+	CMPQ         R8, R9
 	JLT          query2
-	MOVQ         576(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 576(DI)
-	MOVQ         576(DI), R9
-	CMPQ         R9, R8
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, CX
 	JLT          page1
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
@@ -547,28 +477,27 @@ depth3:
 	MOVL         $0xc2480000, AX
 	VPBROADCASTD AX, Z14
 	VPXORD       X15, X15, X15
-	MOVQ         40(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         $+0, CX
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
 
-softmax4:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    448(DI), SI
-	LEAQ    (SI)(DX*1), DX
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    256(DI), R8
+	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z16
 	VMOVAPS Z4, Z17
-	MOVQ    $+0, SI
+	MOVQ    $+0, R8
 
-chunk5:
-	IMUL3Q     $+128, SI, R9
-	LEAQ       (DX)(R9*1), R9
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
 	VMOVUPS    (R9), Z18
 	VMAXPS     Z16, Z18, Z16
 	VMOVUPS    64(R9), Z18
 	VMAXPS     Z17, Z18, Z17
-	ADDQ       $+1, SI
-	CMPQ       SI, R8
-	JLT        chunk5
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
 	VMAXPS     Z17, Z16, Z16
 	VSHUFI32X4 $0x4e, Z16, Z16, Z17
 	VMAXPS     Z17, Z16, Z16
@@ -580,11 +509,11 @@ chunk5:
 	VMAXPS     Z17, Z16, Z16
 	VPXORD     X17, X17, X17
 	VPXORD     X18, X18, X18
-	MOVQ       $+0, SI
+	MOVQ       $+0, R8
 
-chunk6:
-	IMUL3Q      $+128, SI, R9
-	LEAQ        (DX)(R9*1), R9
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
 	VMOVUPS     (R9), Z19
 	VMOVUPS     64(R9), Z20
 	VSUBPS      Z16, Z19, Z19
@@ -631,9 +560,9 @@ chunk6:
 	VMOVUPS     Z20, 64(R9)
 	VADDPS      Z19, Z17, Z17
 	VADDPS      Z20, Z18, Z18
-	ADDQ        $+1, SI
-	CMPQ        SI, R8
-	JLT         chunk6
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
 	VADDPS      Z18, Z17, Z17
 	VSHUFI32X4  $0x4e, Z17, Z17, Z18
 	VADDPS      Z18, Z17, Z17
@@ -643,123 +572,18 @@ chunk6:
 	VADDPS      Z18, Z17, Z17
 	VPSHUFD     $0xb1, Z17, Z18
 	VADDPS      Z18, Z17, Z17
-	IMUL3Q      $+2112, CX, DX
-	MOVQ        640(DI), SI
-	LEAQ        (SI)(DX*1), DX
-	VMOVSS      X16, 2048(DX)
-	VMOVSS      X17, 2052(DX)
-	ADDQ        $+1, CX
-	MOVQ        256(DI), DX
-	CMPQ        CX, DX
-	JLT         softmax4
-	MOVQ        32(DI), CX
-	MOVQ        CX, 704(DI)
-	MOVQ        96(DI), CX
-	MOVQ        CX, 768(DI)
-	MOVQ        $+0, CX
-	MOVQ        CX, 832(DI)
-
-channel7:
-	MOVQ   832(DI), CX
-	MOVQ   768(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   704(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   832(DI), DX
-	IMUL3Q $+128, DX, DX
-	MOVQ   640(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-
-query8:
-	IMUL3Q $+2176, SI, R9
-	MOVQ   448(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	MOVQ   $+0, R10
-
-past9:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+2048, R11, R11
-	LEAQ    (CX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset10:
-	IMUL3Q       $+256, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z4
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z5
-	VFMADD231PS  Z5, Z4, Z0
-	VCVTPH2PS    32(R14), Z6
-	VFMADD231PS  Z5, Z6, Z1
-	VPBROADCASTD 1088(R15), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	PREFETCHT0   2112(R14)
-	VCVTPH2PS    64(R14), Z4
-	VPBROADCASTD 4(R15), Z5
-	VFMADD231PS  Z5, Z4, Z0
-	VCVTPH2PS    96(R14), Z6
-	VFMADD231PS  Z5, Z6, Z1
-	VPBROADCASTD 1092(R15), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	PREFETCHT0   2176(R14)
-	VCVTPH2PS    128(R14), Z4
-	VPBROADCASTD 8(R15), Z5
-	VFMADD231PS  Z5, Z4, Z0
-	VCVTPH2PS    160(R14), Z6
-	VFMADD231PS  Z5, Z6, Z1
-	VPBROADCASTD 1096(R15), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	PREFETCHT0   2240(R14)
-	VCVTPH2PS    192(R14), Z4
-	VPBROADCASTD 12(R15), Z5
-	VFMADD231PS  Z5, Z4, Z0
-	VCVTPH2PS    224(R14), Z6
-	VFMADD231PS  Z5, Z6, Z1
-	VPBROADCASTD 1100(R15), Z5
-	VFMADD231PS  Z5, Z4, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	ADDQ         $+1, R13
-	CMPQ         R13, $+8
-	JLT          offset10
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          past9
-	IMUL3Q       $+4224, SI, R9
-	LEAQ         (DX)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	ADDQ         $+1, SI
-	MOVQ         512(DI), R9
-	CMPQ         SI, R9
-	JLT          query8
-	MOVQ         832(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         192(DI), DX
-	CMPQ         CX, DX
-	JLT          channel7
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch keys +2048; prefetch values +2048
+// attend_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch keys +2048
 TEXT ·attend_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -767,9 +591,9 @@ TEXT ·attend_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 80(DI), Z1
+	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	MOVQ         80(DI), BX
+	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z2
@@ -777,75 +601,80 @@ TEXT ·attend_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         24(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         16(DI), BX
-	MOVQ         88(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	IMUL3Q       $+32, CX, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
 	MOVQ         (DI), CX
-	MOVQ         192(DI), DX
-	IMUL3Q       $+8, DX, DX
+	MOVQ         CX, 512(DI)
 	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), SI
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	LEAQ         8192(DI), R8
-	MOVQ         R8, 448(DI)
-	MOVQ         64(DI), R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	ADDQ         $+2, R8
-	MOVQ         $+2863311531, R9
-	MOVQ         R9, 512(DI)
-	MOVQ         512(DI), R9
-	IMULQ        R8, R9
-	MOVQ         R9, 512(DI)
-	MOVQ         512(DI), R8
-	SHRQ         $0x21, R8
-	MOVQ         R8, 512(DI)
-	MOVQ         72(DI), R8
-	MOVQ         $+0, R9
-	MOVQ         R9, 576(DI)
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+2, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x21, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
 
 page1:
-	MOVQ         576(DI), R9
-	IMUL3Q       $+32, R9, R9
-	VPBROADCASTD R9, Z5
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         576(DI), R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (BX)(R9*1), R9
-	MOVLQSX      (R9), R9
-	MOVQ         384(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+64, R9, R9
-	MOVQ         320(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         576(DI), R10
-	IMUL3Q       $+128, R10, R10
-	MOVQ         448(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	MOVQ         $+0, R11
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+2048, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
 
 query2:
-	IMUL3Q $+6336, R11, R12
-	LEAQ   (CX)(R12*1), R12
+	IMUL3Q $+6336, R8, R9
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	VPXORD X12, X12, X12
 	VPXORD X13, X13, X13
 	VPXORD X14, X14, X14
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q $+2048, R10, R11
+	LEAQ   (DX)(R11*1), R11
+	IMUL3Q $+128, R10, R12
+	LEAQ   (R9)(R12*1), R12
 	MOVQ   $+0, R13
 
-depth3:
+depth4:
 	IMUL3Q       $+256, R13, R14
-	LEAQ         (R9)(R14*1), R14
+	LEAQ         (R11)(R14*1), R14
 	PREFETCHT0   2048(R14)
 	VCVTPH2PS    (R14), Z15
 	IMUL3Q       $+16, R13, R15
@@ -897,27 +726,31 @@ depth3:
 	VFMADD231PS  Z16, Z15, Z13
 	VFMADD231PS  Z16, Z17, Z14
 	ADDQ         $+1, R13
-	CMPQ         R13, DX
-	JLT          depth3
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
 	VMULPS       Z3, Z9, Z9
 	VMULPS       Z3, Z10, Z10
 	VMULPS       Z3, Z11, Z11
 	VMULPS       Z3, Z12, Z12
 	VMULPS       Z3, Z13, Z13
 	VMULPS       Z3, Z14, Z14
-	IMUL3Q       $+12, R11, R12
-	LEAQ         (SI)(R12*1), R12
-	VPBROADCASTD (R12), Z15
+	IMUL3Q       $+12, R8, R9
+	MOVQ         576(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z15
 	VPCMPGTD     Z5, Z15, K1
 	VBLENDMPS    Z4, Z9, K1, Z9
 	VPCMPGTD     Z8, Z15, K1
 	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R12), Z16
+	VPBROADCASTD 4(R9), Z16
 	VPCMPGTD     Z5, Z16, K1
 	VBLENDMPS    Z4, Z11, K1, Z11
 	VPCMPGTD     Z8, Z16, K1
 	VBLENDMPS    Z4, Z12, K1, Z12
-	VPBROADCASTD 8(R12), Z17
+	VPBROADCASTD 8(R9), Z17
 	VPCMPGTD     Z5, Z17, K1
 	VBLENDMPS    Z4, Z13, K1, Z13
 	VPCMPGTD     Z8, Z17, K1
@@ -934,23 +767,23 @@ depth3:
 	VBLENDMPS    Z13, Z4, K1, Z13
 	VPCMPGTD     Z7, Z17, K1
 	VBLENDMPS    Z14, Z4, K1, Z14
-	IMUL3Q       $+3264, R11, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Z9, (R12)
-	VMOVUPS      Z10, 64(R12)
-	VMOVUPS      Z11, 1088(R12)
-	VMOVUPS      Z12, 1152(R12)
-	VMOVUPS      Z13, 2176(R12)
-	VMOVUPS      Z14, 2240(R12)
-	ADDQ         $+1, R11
-	MOVQ         512(DI), R12
-	CMPQ         R11, R12
+	IMUL3Q       $+3264, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	VMOVUPS      Z11, 1088(R9)
+	VMOVUPS      Z12, 1152(R9)
+	VMOVUPS      Z13, 2176(R9)
+	VMOVUPS      Z14, 2240(R9)
+	ADDQ         $+1, R8
+	MOVQ         640(DI), R9
+	CMPQ         R8, R9
 	JLT          query2
-	MOVQ         576(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 576(DI)
-	MOVQ         576(DI), R9
-	CMPQ         R9, R8
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, CX
 	JLT          page1
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
@@ -981,28 +814,27 @@ depth3:
 	MOVL         $0xc2480000, AX
 	VPBROADCASTD AX, Z14
 	VPXORD       X15, X15, X15
-	MOVQ         40(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         $+0, CX
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
 
-softmax4:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    448(DI), SI
-	LEAQ    (SI)(DX*1), DX
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z16
 	VMOVAPS Z4, Z17
-	MOVQ    $+0, SI
+	MOVQ    $+0, R8
 
-chunk5:
-	IMUL3Q     $+128, SI, R9
-	LEAQ       (DX)(R9*1), R9
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
 	VMOVUPS    (R9), Z18
 	VMAXPS     Z16, Z18, Z16
 	VMOVUPS    64(R9), Z18
 	VMAXPS     Z17, Z18, Z17
-	ADDQ       $+1, SI
-	CMPQ       SI, R8
-	JLT        chunk5
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
 	VMAXPS     Z17, Z16, Z16
 	VSHUFI32X4 $0x4e, Z16, Z16, Z17
 	VMAXPS     Z17, Z16, Z16
@@ -1014,11 +846,11 @@ chunk5:
 	VMAXPS     Z17, Z16, Z16
 	VPXORD     X17, X17, X17
 	VPXORD     X18, X18, X18
-	MOVQ       $+0, SI
+	MOVQ       $+0, R8
 
-chunk6:
-	IMUL3Q      $+128, SI, R9
-	LEAQ        (DX)(R9*1), R9
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
 	VMOVUPS     (R9), Z19
 	VMOVUPS     64(R9), Z20
 	VSUBPS      Z16, Z19, Z19
@@ -1065,9 +897,9 @@ chunk6:
 	VMOVUPS     Z20, 64(R9)
 	VADDPS      Z19, Z17, Z17
 	VADDPS      Z20, Z18, Z18
-	ADDQ        $+1, SI
-	CMPQ        SI, R8
-	JLT         chunk6
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
 	VADDPS      Z18, Z17, Z17
 	VSHUFI32X4  $0x4e, Z17, Z17, Z18
 	VADDPS      Z18, Z17, Z17
@@ -1077,139 +909,18 @@ chunk6:
 	VADDPS      Z18, Z17, Z17
 	VPSHUFD     $0xb1, Z17, Z18
 	VADDPS      Z18, Z17, Z17
-	IMUL3Q      $+2112, CX, DX
-	MOVQ        640(DI), SI
-	LEAQ        (SI)(DX*1), DX
-	VMOVSS      X16, 2048(DX)
-	VMOVSS      X17, 2052(DX)
-	ADDQ        $+1, CX
-	MOVQ        256(DI), DX
-	CMPQ        CX, DX
-	JLT         softmax4
-	MOVQ        32(DI), CX
-	MOVQ        CX, 704(DI)
-	MOVQ        96(DI), CX
-	MOVQ        CX, 768(DI)
-	MOVQ        $+0, CX
-	MOVQ        CX, 832(DI)
-
-channel7:
-	MOVQ   832(DI), CX
-	MOVQ   768(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   704(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   832(DI), DX
-	IMUL3Q $+128, DX, DX
-	MOVQ   640(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-
-query8:
-	IMUL3Q $+3264, SI, R9
-	MOVQ   448(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	MOVQ   $+0, R10
-
-past9:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+2048, R11, R11
-	LEAQ    (CX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset10:
-	IMUL3Q       $+256, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z6
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z7
-	VFMADD231PS  Z7, Z6, Z0
-	VCVTPH2PS    32(R14), Z8
-	VFMADD231PS  Z7, Z8, Z1
-	VPBROADCASTD 1088(R15), Z7
-	VFMADD231PS  Z7, Z6, Z2
-	VFMADD231PS  Z7, Z8, Z3
-	VPBROADCASTD 2176(R15), Z7
-	VFMADD231PS  Z7, Z6, Z4
-	VFMADD231PS  Z7, Z8, Z5
-	PREFETCHT0   2112(R14)
-	VCVTPH2PS    64(R14), Z6
-	VPBROADCASTD 4(R15), Z7
-	VFMADD231PS  Z7, Z6, Z0
-	VCVTPH2PS    96(R14), Z8
-	VFMADD231PS  Z7, Z8, Z1
-	VPBROADCASTD 1092(R15), Z7
-	VFMADD231PS  Z7, Z6, Z2
-	VFMADD231PS  Z7, Z8, Z3
-	VPBROADCASTD 2180(R15), Z7
-	VFMADD231PS  Z7, Z6, Z4
-	VFMADD231PS  Z7, Z8, Z5
-	PREFETCHT0   2176(R14)
-	VCVTPH2PS    128(R14), Z6
-	VPBROADCASTD 8(R15), Z7
-	VFMADD231PS  Z7, Z6, Z0
-	VCVTPH2PS    160(R14), Z8
-	VFMADD231PS  Z7, Z8, Z1
-	VPBROADCASTD 1096(R15), Z7
-	VFMADD231PS  Z7, Z6, Z2
-	VFMADD231PS  Z7, Z8, Z3
-	VPBROADCASTD 2184(R15), Z7
-	VFMADD231PS  Z7, Z6, Z4
-	VFMADD231PS  Z7, Z8, Z5
-	PREFETCHT0   2240(R14)
-	VCVTPH2PS    192(R14), Z6
-	VPBROADCASTD 12(R15), Z7
-	VFMADD231PS  Z7, Z6, Z0
-	VCVTPH2PS    224(R14), Z8
-	VFMADD231PS  Z7, Z8, Z1
-	VPBROADCASTD 1100(R15), Z7
-	VFMADD231PS  Z7, Z6, Z2
-	VFMADD231PS  Z7, Z8, Z3
-	VPBROADCASTD 2188(R15), Z7
-	VFMADD231PS  Z7, Z6, Z4
-	VFMADD231PS  Z7, Z8, Z5
-	ADDQ         $+1, R13
-	CMPQ         R13, $+8
-	JLT          offset10
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          past9
-	IMUL3Q       $+6336, SI, R9
-	LEAQ         (DX)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	VMOVUPS      Z4, 4224(R9)
-	VMOVUPS      Z5, 4288(R9)
-	ADDQ         $+1, SI
-	MOVQ         512(DI), R9
-	CMPQ         SI, R9
-	JLT          query8
-	MOVQ         832(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         192(DI), DX
-	CMPQ         CX, DX
-	JLT          channel7
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch keys +2048; prefetch values +2048
+// attend_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch keys +2048
 TEXT ·attend_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -1217,9 +928,9 @@ TEXT ·attend_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 80(DI), Z1
+	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	MOVQ         80(DI), BX
+	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z2
@@ -1227,60 +938,58 @@ TEXT ·attend_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         24(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         16(DI), BX
-	MOVQ         88(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	IMUL3Q       $+32, CX, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
 	MOVQ         (DI), CX
-	MOVQ         192(DI), DX
-	IMUL3Q       $+8, DX, DX
+	MOVQ         CX, 512(DI)
 	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), SI
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	LEAQ         8192(DI), R8
-	MOVQ         R8, 448(DI)
-	MOVQ         64(DI), R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	ADDQ         $+3, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), R8
-	SHRQ         $0x02, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         72(DI), R8
-	MOVQ         $+0, R9
-	MOVQ         R9, 512(DI)
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
 
 page1:
-	MOVQ         512(DI), R9
-	IMUL3Q       $+32, R9, R9
-	VPBROADCASTD R9, Z5
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (BX)(R9*1), R9
-	MOVLQSX      (R9), R9
-	MOVQ         384(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+64, R9, R9
-	MOVQ         320(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         512(DI), R10
-	IMUL3Q       $+128, R10, R10
-	MOVQ         448(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	MOVQ         $+0, R11
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+2048, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
 
 query2:
-	IMUL3Q $+8448, R11, R12
-	LEAQ   (CX)(R12*1), R12
+	IMUL3Q $+8448, R8, R9
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
@@ -1289,11 +998,18 @@ query2:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	VPXORD X16, X16, X16
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q $+2048, R10, R11
+	LEAQ   (DX)(R11*1), R11
+	IMUL3Q $+128, R10, R12
+	LEAQ   (R9)(R12*1), R12
 	MOVQ   $+0, R13
 
-depth3:
+depth4:
 	IMUL3Q       $+256, R13, R14
-	LEAQ         (R9)(R14*1), R14
+	LEAQ         (R11)(R14*1), R14
 	PREFETCHT0   2048(R14)
 	VCVTPH2PS    (R14), Z17
 	IMUL3Q       $+16, R13, R15
@@ -1357,8 +1073,11 @@ depth3:
 	VFMADD231PS  Z18, Z17, Z15
 	VFMADD231PS  Z18, Z19, Z16
 	ADDQ         $+1, R13
-	CMPQ         R13, DX
-	JLT          depth3
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
 	VMULPS       Z3, Z9, Z9
 	VMULPS       Z3, Z10, Z10
 	VMULPS       Z3, Z11, Z11
@@ -1367,24 +1086,25 @@ depth3:
 	VMULPS       Z3, Z14, Z14
 	VMULPS       Z3, Z15, Z15
 	VMULPS       Z3, Z16, Z16
-	IMUL3Q       $+16, R11, R12
-	LEAQ         (SI)(R12*1), R12
-	VPBROADCASTD (R12), Z17
+	IMUL3Q       $+16, R8, R9
+	MOVQ         576(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z17
 	VPCMPGTD     Z5, Z17, K1
 	VBLENDMPS    Z4, Z9, K1, Z9
 	VPCMPGTD     Z8, Z17, K1
 	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R12), Z18
+	VPBROADCASTD 4(R9), Z18
 	VPCMPGTD     Z5, Z18, K1
 	VBLENDMPS    Z4, Z11, K1, Z11
 	VPCMPGTD     Z8, Z18, K1
 	VBLENDMPS    Z4, Z12, K1, Z12
-	VPBROADCASTD 8(R12), Z19
+	VPBROADCASTD 8(R9), Z19
 	VPCMPGTD     Z5, Z19, K1
 	VBLENDMPS    Z4, Z13, K1, Z13
 	VPCMPGTD     Z8, Z19, K1
 	VBLENDMPS    Z4, Z14, K1, Z14
-	VPBROADCASTD 12(R12), Z20
+	VPBROADCASTD 12(R9), Z20
 	VPCMPGTD     Z5, Z20, K1
 	VBLENDMPS    Z4, Z15, K1, Z15
 	VPCMPGTD     Z8, Z20, K1
@@ -1405,25 +1125,25 @@ depth3:
 	VBLENDMPS    Z15, Z4, K1, Z15
 	VPCMPGTD     Z7, Z20, K1
 	VBLENDMPS    Z16, Z4, K1, Z16
-	IMUL3Q       $+4352, R11, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Z9, (R12)
-	VMOVUPS      Z10, 64(R12)
-	VMOVUPS      Z11, 1088(R12)
-	VMOVUPS      Z12, 1152(R12)
-	VMOVUPS      Z13, 2176(R12)
-	VMOVUPS      Z14, 2240(R12)
-	VMOVUPS      Z15, 3264(R12)
-	VMOVUPS      Z16, 3328(R12)
-	ADDQ         $+1, R11
-	MOVQ         576(DI), R12
-	CMPQ         R11, R12
+	IMUL3Q       $+4352, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	VMOVUPS      Z11, 1088(R9)
+	VMOVUPS      Z12, 1152(R9)
+	VMOVUPS      Z13, 2176(R9)
+	VMOVUPS      Z14, 2240(R9)
+	VMOVUPS      Z15, 3264(R9)
+	VMOVUPS      Z16, 3328(R9)
+	ADDQ         $+1, R8
+	MOVQ         640(DI), R9
+	CMPQ         R8, R9
 	JLT          query2
-	MOVQ         512(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 512(DI)
-	MOVQ         512(DI), R9
-	CMPQ         R9, R8
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, CX
 	JLT          page1
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
@@ -1454,28 +1174,27 @@ depth3:
 	MOVL         $0xc2480000, AX
 	VPBROADCASTD AX, Z14
 	VPXORD       X15, X15, X15
-	MOVQ         40(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         $+0, CX
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
 
-softmax4:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    448(DI), SI
-	LEAQ    (SI)(DX*1), DX
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z16
 	VMOVAPS Z4, Z17
-	MOVQ    $+0, SI
+	MOVQ    $+0, R8
 
-chunk5:
-	IMUL3Q     $+128, SI, R9
-	LEAQ       (DX)(R9*1), R9
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
 	VMOVUPS    (R9), Z18
 	VMAXPS     Z16, Z18, Z16
 	VMOVUPS    64(R9), Z18
 	VMAXPS     Z17, Z18, Z17
-	ADDQ       $+1, SI
-	CMPQ       SI, R8
-	JLT        chunk5
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
 	VMAXPS     Z17, Z16, Z16
 	VSHUFI32X4 $0x4e, Z16, Z16, Z17
 	VMAXPS     Z17, Z16, Z16
@@ -1487,11 +1206,11 @@ chunk5:
 	VMAXPS     Z17, Z16, Z16
 	VPXORD     X17, X17, X17
 	VPXORD     X18, X18, X18
-	MOVQ       $+0, SI
+	MOVQ       $+0, R8
 
-chunk6:
-	IMUL3Q      $+128, SI, R9
-	LEAQ        (DX)(R9*1), R9
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
 	VMOVUPS     (R9), Z19
 	VMOVUPS     64(R9), Z20
 	VSUBPS      Z16, Z19, Z19
@@ -1538,9 +1257,9 @@ chunk6:
 	VMOVUPS     Z20, 64(R9)
 	VADDPS      Z19, Z17, Z17
 	VADDPS      Z20, Z18, Z18
-	ADDQ        $+1, SI
-	CMPQ        SI, R8
-	JLT         chunk6
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
 	VADDPS      Z18, Z17, Z17
 	VSHUFI32X4  $0x4e, Z17, Z17, Z18
 	VADDPS      Z18, Z17, Z17
@@ -1550,155 +1269,18 @@ chunk6:
 	VADDPS      Z18, Z17, Z17
 	VPSHUFD     $0xb1, Z17, Z18
 	VADDPS      Z18, Z17, Z17
-	IMUL3Q      $+2112, CX, DX
-	MOVQ        768(DI), SI
-	LEAQ        (SI)(DX*1), DX
-	VMOVSS      X16, 2048(DX)
-	VMOVSS      X17, 2052(DX)
-	ADDQ        $+1, CX
-	MOVQ        256(DI), DX
-	CMPQ        CX, DX
-	JLT         softmax4
-	MOVQ        32(DI), CX
-	MOVQ        CX, 640(DI)
-	MOVQ        96(DI), CX
-	MOVQ        CX, 704(DI)
-	MOVQ        $+0, CX
-	MOVQ        CX, 832(DI)
-
-channel7:
-	MOVQ   832(DI), CX
-	MOVQ   704(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   640(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   832(DI), DX
-	IMUL3Q $+128, DX, DX
-	MOVQ   768(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-
-query8:
-	IMUL3Q $+4352, SI, R9
-	MOVQ   448(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	MOVQ   $+0, R10
-
-past9:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+2048, R11, R11
-	LEAQ    (CX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset10:
-	IMUL3Q       $+256, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z8
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z9
-	VFMADD231PS  Z9, Z8, Z0
-	VCVTPH2PS    32(R14), Z10
-	VFMADD231PS  Z9, Z10, Z1
-	VPBROADCASTD 1088(R15), Z9
-	VFMADD231PS  Z9, Z8, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VPBROADCASTD 2176(R15), Z9
-	VFMADD231PS  Z9, Z8, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VPBROADCASTD 3264(R15), Z9
-	VFMADD231PS  Z9, Z8, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	PREFETCHT0   2112(R14)
-	VCVTPH2PS    64(R14), Z8
-	VPBROADCASTD 4(R15), Z9
-	VFMADD231PS  Z9, Z8, Z0
-	VCVTPH2PS    96(R14), Z10
-	VFMADD231PS  Z9, Z10, Z1
-	VPBROADCASTD 1092(R15), Z9
-	VFMADD231PS  Z9, Z8, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VPBROADCASTD 2180(R15), Z9
-	VFMADD231PS  Z9, Z8, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VPBROADCASTD 3268(R15), Z9
-	VFMADD231PS  Z9, Z8, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	PREFETCHT0   2176(R14)
-	VCVTPH2PS    128(R14), Z8
-	VPBROADCASTD 8(R15), Z9
-	VFMADD231PS  Z9, Z8, Z0
-	VCVTPH2PS    160(R14), Z10
-	VFMADD231PS  Z9, Z10, Z1
-	VPBROADCASTD 1096(R15), Z9
-	VFMADD231PS  Z9, Z8, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VPBROADCASTD 2184(R15), Z9
-	VFMADD231PS  Z9, Z8, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VPBROADCASTD 3272(R15), Z9
-	VFMADD231PS  Z9, Z8, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	PREFETCHT0   2240(R14)
-	VCVTPH2PS    192(R14), Z8
-	VPBROADCASTD 12(R15), Z9
-	VFMADD231PS  Z9, Z8, Z0
-	VCVTPH2PS    224(R14), Z10
-	VFMADD231PS  Z9, Z10, Z1
-	VPBROADCASTD 1100(R15), Z9
-	VFMADD231PS  Z9, Z8, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VPBROADCASTD 2188(R15), Z9
-	VFMADD231PS  Z9, Z8, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VPBROADCASTD 3276(R15), Z9
-	VFMADD231PS  Z9, Z8, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	ADDQ         $+1, R13
-	CMPQ         R13, $+8
-	JLT          offset10
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          past9
-	IMUL3Q       $+8448, SI, R9
-	LEAQ         (DX)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	VMOVUPS      Z4, 4224(R9)
-	VMOVUPS      Z5, 4288(R9)
-	VMOVUPS      Z6, 6336(R9)
-	VMOVUPS      Z7, 6400(R9)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R9
-	CMPQ         SI, R9
-	JLT          query8
-	MOVQ         832(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         192(DI), DX
-	CMPQ         CX, DX
-	JLT          channel7
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
 	VZEROUPPER
 	RET
 
-// attend_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch keys +2048; prefetch values +2048
+// attend_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch keys +2048
 TEXT ·attend_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         $0x0706050403020100, AX
@@ -1706,9 +1288,9 @@ TEXT ·attend_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 80(DI), Z1
+	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	MOVQ         80(DI), BX
+	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z2
@@ -1716,60 +1298,58 @@ TEXT ·attend_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         24(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         16(DI), BX
-	MOVQ         88(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	IMUL3Q       $+32, CX, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
 	MOVQ         (DI), CX
-	MOVQ         192(DI), DX
-	IMUL3Q       $+8, DX, DX
+	MOVQ         CX, 512(DI)
 	VPBROADCASTD 104(DI), Z3
-	MOVQ         8(DI), SI
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z4
-	LEAQ         8192(DI), R8
-	MOVQ         R8, 448(DI)
-	MOVQ         64(DI), R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	ADDQ         $+7, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), R8
-	SHRQ         $0x03, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         72(DI), R8
-	MOVQ         $+0, R9
-	MOVQ         R9, 512(DI)
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+7, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
 
 page1:
-	MOVQ         512(DI), R9
-	IMUL3Q       $+32, R9, R9
-	VPBROADCASTD R9, Z5
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
 	VPADDD       Z5, Z1, Z6
 	VPADDD       Z2, Z6, Z7
 	VPADDD       Z5, Z0, Z5
 	VPADDD       Z2, Z5, Z8
-	MOVQ         512(DI), R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (BX)(R9*1), R9
-	MOVLQSX      (R9), R9
-	MOVQ         384(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+64, R9, R9
-	MOVQ         320(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         512(DI), R10
-	IMUL3Q       $+128, R10, R10
-	MOVQ         448(DI), R11
-	LEAQ         (R11)(R10*1), R10
-	MOVQ         $+0, R11
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+2048, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
 
 query2:
-	IMUL3Q $+16896, R11, R12
-	LEAQ   (CX)(R12*1), R12
+	IMUL3Q $+16896, R8, R9
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
@@ -1786,11 +1366,18 @@ query2:
 	VPXORD X22, X22, X22
 	VPXORD X23, X23, X23
 	VPXORD X24, X24, X24
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q $+2048, R10, R11
+	LEAQ   (DX)(R11*1), R11
+	IMUL3Q $+128, R10, R12
+	LEAQ   (R9)(R12*1), R12
 	MOVQ   $+0, R13
 
-depth3:
+depth4:
 	IMUL3Q       $+256, R13, R14
-	LEAQ         (R9)(R14*1), R14
+	LEAQ         (R11)(R14*1), R14
 	PREFETCHT0   2048(R14)
 	VCVTPH2PS    (R14), Z25
 	IMUL3Q       $+16, R13, R15
@@ -1902,8 +1489,11 @@ depth3:
 	VFMADD231PS  Z26, Z25, Z23
 	VFMADD231PS  Z26, Z27, Z24
 	ADDQ         $+1, R13
-	CMPQ         R13, DX
-	JLT          depth3
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
 	VMULPS       Z3, Z9, Z9
 	VMULPS       Z3, Z10, Z10
 	VMULPS       Z3, Z11, Z11
@@ -1920,115 +1510,116 @@ depth3:
 	VMULPS       Z3, Z22, Z22
 	VMULPS       Z3, Z23, Z23
 	VMULPS       Z3, Z24, Z24
-	IMUL3Q       $+32, R11, R12
-	LEAQ         (SI)(R12*1), R12
-	VPBROADCASTD (R12), Z25
+	IMUL3Q       $+32, R8, R9
+	MOVQ         576(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z25
 	VPCMPGTD     Z5, Z25, K1
 	VBLENDMPS    Z4, Z9, K1, Z9
 	VPCMPGTD     Z8, Z25, K1
 	VBLENDMPS    Z4, Z10, K1, Z10
-	VPBROADCASTD 4(R12), Z25
+	VPBROADCASTD 4(R9), Z25
 	VPCMPGTD     Z5, Z25, K1
 	VBLENDMPS    Z4, Z11, K1, Z11
 	VPCMPGTD     Z8, Z25, K1
 	VBLENDMPS    Z4, Z12, K1, Z12
-	VPBROADCASTD 8(R12), Z25
+	VPBROADCASTD 8(R9), Z25
 	VPCMPGTD     Z5, Z25, K1
 	VBLENDMPS    Z4, Z13, K1, Z13
 	VPCMPGTD     Z8, Z25, K1
 	VBLENDMPS    Z4, Z14, K1, Z14
-	VPBROADCASTD 12(R12), Z25
+	VPBROADCASTD 12(R9), Z25
 	VPCMPGTD     Z5, Z25, K1
 	VBLENDMPS    Z4, Z15, K1, Z15
 	VPCMPGTD     Z8, Z25, K1
 	VBLENDMPS    Z4, Z16, K1, Z16
-	VPBROADCASTD 16(R12), Z25
+	VPBROADCASTD 16(R9), Z25
 	VPCMPGTD     Z5, Z25, K1
 	VBLENDMPS    Z4, Z17, K1, Z17
 	VPCMPGTD     Z8, Z25, K1
 	VBLENDMPS    Z4, Z18, K1, Z18
-	VPBROADCASTD 20(R12), Z25
+	VPBROADCASTD 20(R9), Z25
 	VPCMPGTD     Z5, Z25, K1
 	VBLENDMPS    Z4, Z19, K1, Z19
 	VPCMPGTD     Z8, Z25, K1
 	VBLENDMPS    Z4, Z20, K1, Z20
-	VPBROADCASTD 24(R12), Z25
+	VPBROADCASTD 24(R9), Z25
 	VPCMPGTD     Z5, Z25, K1
 	VBLENDMPS    Z4, Z21, K1, Z21
 	VPCMPGTD     Z8, Z25, K1
 	VBLENDMPS    Z4, Z22, K1, Z22
-	VPBROADCASTD 28(R12), Z25
+	VPBROADCASTD 28(R9), Z25
 	VPCMPGTD     Z5, Z25, K1
 	VBLENDMPS    Z4, Z23, K1, Z23
 	VPCMPGTD     Z8, Z25, K1
 	VBLENDMPS    Z4, Z24, K1, Z24
-	VPBROADCASTD (R12), Z25
+	VPBROADCASTD (R9), Z25
 	VPCMPGTD     Z6, Z25, K1
 	VBLENDMPS    Z9, Z4, K1, Z9
 	VPCMPGTD     Z7, Z25, K1
 	VBLENDMPS    Z10, Z4, K1, Z10
-	VPBROADCASTD 4(R12), Z25
+	VPBROADCASTD 4(R9), Z25
 	VPCMPGTD     Z6, Z25, K1
 	VBLENDMPS    Z11, Z4, K1, Z11
 	VPCMPGTD     Z7, Z25, K1
 	VBLENDMPS    Z12, Z4, K1, Z12
-	VPBROADCASTD 8(R12), Z25
+	VPBROADCASTD 8(R9), Z25
 	VPCMPGTD     Z6, Z25, K1
 	VBLENDMPS    Z13, Z4, K1, Z13
 	VPCMPGTD     Z7, Z25, K1
 	VBLENDMPS    Z14, Z4, K1, Z14
-	VPBROADCASTD 12(R12), Z25
+	VPBROADCASTD 12(R9), Z25
 	VPCMPGTD     Z6, Z25, K1
 	VBLENDMPS    Z15, Z4, K1, Z15
 	VPCMPGTD     Z7, Z25, K1
 	VBLENDMPS    Z16, Z4, K1, Z16
-	VPBROADCASTD 16(R12), Z25
+	VPBROADCASTD 16(R9), Z25
 	VPCMPGTD     Z6, Z25, K1
 	VBLENDMPS    Z17, Z4, K1, Z17
 	VPCMPGTD     Z7, Z25, K1
 	VBLENDMPS    Z18, Z4, K1, Z18
-	VPBROADCASTD 20(R12), Z25
+	VPBROADCASTD 20(R9), Z25
 	VPCMPGTD     Z6, Z25, K1
 	VBLENDMPS    Z19, Z4, K1, Z19
 	VPCMPGTD     Z7, Z25, K1
 	VBLENDMPS    Z20, Z4, K1, Z20
-	VPBROADCASTD 24(R12), Z25
+	VPBROADCASTD 24(R9), Z25
 	VPCMPGTD     Z6, Z25, K1
 	VBLENDMPS    Z21, Z4, K1, Z21
 	VPCMPGTD     Z7, Z25, K1
 	VBLENDMPS    Z22, Z4, K1, Z22
-	VPBROADCASTD 28(R12), Z25
+	VPBROADCASTD 28(R9), Z25
 	VPCMPGTD     Z6, Z25, K1
 	VBLENDMPS    Z23, Z4, K1, Z23
 	VPCMPGTD     Z7, Z25, K1
 	VBLENDMPS    Z24, Z4, K1, Z24
-	IMUL3Q       $+8704, R11, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Z9, (R12)
-	VMOVUPS      Z10, 64(R12)
-	VMOVUPS      Z11, 1088(R12)
-	VMOVUPS      Z12, 1152(R12)
-	VMOVUPS      Z13, 2176(R12)
-	VMOVUPS      Z14, 2240(R12)
-	VMOVUPS      Z15, 3264(R12)
-	VMOVUPS      Z16, 3328(R12)
-	VMOVUPS      Z17, 4352(R12)
-	VMOVUPS      Z18, 4416(R12)
-	VMOVUPS      Z19, 5440(R12)
-	VMOVUPS      Z20, 5504(R12)
-	VMOVUPS      Z21, 6528(R12)
-	VMOVUPS      Z22, 6592(R12)
-	VMOVUPS      Z23, 7616(R12)
-	VMOVUPS      Z24, 7680(R12)
-	ADDQ         $+1, R11
-	MOVQ         576(DI), R12
-	CMPQ         R11, R12
+	IMUL3Q       $+8704, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	VMOVUPS      Z11, 1088(R9)
+	VMOVUPS      Z12, 1152(R9)
+	VMOVUPS      Z13, 2176(R9)
+	VMOVUPS      Z14, 2240(R9)
+	VMOVUPS      Z15, 3264(R9)
+	VMOVUPS      Z16, 3328(R9)
+	VMOVUPS      Z17, 4352(R9)
+	VMOVUPS      Z18, 4416(R9)
+	VMOVUPS      Z19, 5440(R9)
+	VMOVUPS      Z20, 5504(R9)
+	VMOVUPS      Z21, 6528(R9)
+	VMOVUPS      Z22, 6592(R9)
+	VMOVUPS      Z23, 7616(R9)
+	VMOVUPS      Z24, 7680(R9)
+	ADDQ         $+1, R8
+	MOVQ         640(DI), R9
+	CMPQ         R8, R9
 	JLT          query2
-	MOVQ         512(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 512(DI)
-	MOVQ         512(DI), R9
-	CMPQ         R9, R8
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, CX
 	JLT          page1
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
@@ -2059,28 +1650,27 @@ depth3:
 	MOVL         $0xc2480000, AX
 	VPBROADCASTD AX, Z14
 	VPXORD       X15, X15, X15
-	MOVQ         40(DI), CX
-	MOVQ         CX, 768(DI)
-	MOVQ         $+0, CX
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
 
-softmax4:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    448(DI), SI
-	LEAQ    (SI)(DX*1), DX
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z4, Z16
 	VMOVAPS Z4, Z17
-	MOVQ    $+0, SI
+	MOVQ    $+0, R8
 
-chunk5:
-	IMUL3Q     $+128, SI, R9
-	LEAQ       (DX)(R9*1), R9
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
 	VMOVUPS    (R9), Z18
 	VMAXPS     Z16, Z18, Z16
 	VMOVUPS    64(R9), Z18
 	VMAXPS     Z17, Z18, Z17
-	ADDQ       $+1, SI
-	CMPQ       SI, R8
-	JLT        chunk5
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
 	VMAXPS     Z17, Z16, Z16
 	VSHUFI32X4 $0x4e, Z16, Z16, Z17
 	VMAXPS     Z17, Z16, Z16
@@ -2092,11 +1682,11 @@ chunk5:
 	VMAXPS     Z17, Z16, Z16
 	VPXORD     X17, X17, X17
 	VPXORD     X18, X18, X18
-	MOVQ       $+0, SI
+	MOVQ       $+0, R8
 
-chunk6:
-	IMUL3Q      $+128, SI, R9
-	LEAQ        (DX)(R9*1), R9
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
 	VMOVUPS     (R9), Z19
 	VMOVUPS     64(R9), Z20
 	VSUBPS      Z16, Z19, Z19
@@ -2143,9 +1733,9 @@ chunk6:
 	VMOVUPS     Z20, 64(R9)
 	VADDPS      Z19, Z17, Z17
 	VADDPS      Z20, Z18, Z18
-	ADDQ        $+1, SI
-	CMPQ        SI, R8
-	JLT         chunk6
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
 	VADDPS      Z18, Z17, Z17
 	VSHUFI32X4  $0x4e, Z17, Z17, Z18
 	VADDPS      Z18, Z17, Z17
@@ -2155,215 +1745,14 @@ chunk6:
 	VADDPS      Z18, Z17, Z17
 	VPSHUFD     $0xb1, Z17, Z18
 	VADDPS      Z18, Z17, Z17
-	IMUL3Q      $+2112, CX, DX
-	MOVQ        768(DI), SI
-	LEAQ        (SI)(DX*1), DX
-	VMOVSS      X16, 2048(DX)
-	VMOVSS      X17, 2052(DX)
-	ADDQ        $+1, CX
-	MOVQ        256(DI), DX
-	CMPQ        CX, DX
-	JLT         softmax4
-	MOVQ        32(DI), CX
-	MOVQ        CX, 640(DI)
-	MOVQ        96(DI), CX
-	MOVQ        CX, 704(DI)
-	MOVQ        $+0, CX
-	MOVQ        CX, 832(DI)
-
-channel7:
-	MOVQ   832(DI), CX
-	MOVQ   704(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   640(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   832(DI), DX
-	IMUL3Q $+128, DX, DX
-	MOVQ   768(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   $+0, SI
-
-query8:
-	IMUL3Q $+8704, SI, R9
-	MOVQ   448(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X0, X0, X0
-	VPXORD X1, X1, X1
-	VPXORD X2, X2, X2
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
-	VPXORD X5, X5, X5
-	VPXORD X6, X6, X6
-	VPXORD X7, X7, X7
-	VPXORD X8, X8, X8
-	VPXORD X9, X9, X9
-	VPXORD X10, X10, X10
-	VPXORD X11, X11, X11
-	VPXORD X12, X12, X12
-	VPXORD X13, X13, X13
-	VPXORD X14, X14, X14
-	VPXORD X15, X15, X15
-	MOVQ   $+0, R10
-
-past9:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+2048, R11, R11
-	LEAQ    (CX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
-	MOVQ    $+0, R13
-
-offset10:
-	IMUL3Q       $+256, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	PREFETCHT0   2048(R14)
-	VCVTPH2PS    (R14), Z16
-	IMUL3Q       $+16, R13, R15
-	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z17
-	VFMADD231PS  Z17, Z16, Z0
-	VCVTPH2PS    32(R14), Z18
-	VFMADD231PS  Z17, Z18, Z1
-	VPBROADCASTD 1088(R15), Z17
-	VFMADD231PS  Z17, Z16, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VPBROADCASTD 2176(R15), Z17
-	VFMADD231PS  Z17, Z16, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VPBROADCASTD 3264(R15), Z17
-	VFMADD231PS  Z17, Z16, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VPBROADCASTD 4352(R15), Z17
-	VFMADD231PS  Z17, Z16, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VPBROADCASTD 5440(R15), Z17
-	VFMADD231PS  Z17, Z16, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VPBROADCASTD 6528(R15), Z17
-	VFMADD231PS  Z17, Z16, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VPBROADCASTD 7616(R15), Z17
-	VFMADD231PS  Z17, Z16, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	PREFETCHT0   2112(R14)
-	VCVTPH2PS    64(R14), Z16
-	VPBROADCASTD 4(R15), Z17
-	VFMADD231PS  Z17, Z16, Z0
-	VCVTPH2PS    96(R14), Z18
-	VFMADD231PS  Z17, Z18, Z1
-	VPBROADCASTD 1092(R15), Z17
-	VFMADD231PS  Z17, Z16, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VPBROADCASTD 2180(R15), Z17
-	VFMADD231PS  Z17, Z16, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VPBROADCASTD 3268(R15), Z17
-	VFMADD231PS  Z17, Z16, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VPBROADCASTD 4356(R15), Z17
-	VFMADD231PS  Z17, Z16, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VPBROADCASTD 5444(R15), Z17
-	VFMADD231PS  Z17, Z16, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VPBROADCASTD 6532(R15), Z17
-	VFMADD231PS  Z17, Z16, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VPBROADCASTD 7620(R15), Z17
-	VFMADD231PS  Z17, Z16, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	PREFETCHT0   2176(R14)
-	VCVTPH2PS    128(R14), Z16
-	VPBROADCASTD 8(R15), Z17
-	VFMADD231PS  Z17, Z16, Z0
-	VCVTPH2PS    160(R14), Z18
-	VFMADD231PS  Z17, Z18, Z1
-	VPBROADCASTD 1096(R15), Z17
-	VFMADD231PS  Z17, Z16, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VPBROADCASTD 2184(R15), Z17
-	VFMADD231PS  Z17, Z16, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VPBROADCASTD 3272(R15), Z17
-	VFMADD231PS  Z17, Z16, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VPBROADCASTD 4360(R15), Z17
-	VFMADD231PS  Z17, Z16, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VPBROADCASTD 5448(R15), Z17
-	VFMADD231PS  Z17, Z16, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VPBROADCASTD 6536(R15), Z17
-	VFMADD231PS  Z17, Z16, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VPBROADCASTD 7624(R15), Z17
-	VFMADD231PS  Z17, Z16, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	PREFETCHT0   2240(R14)
-	VCVTPH2PS    192(R14), Z16
-	VPBROADCASTD 12(R15), Z17
-	VFMADD231PS  Z17, Z16, Z0
-	VCVTPH2PS    224(R14), Z18
-	VFMADD231PS  Z17, Z18, Z1
-	VPBROADCASTD 1100(R15), Z17
-	VFMADD231PS  Z17, Z16, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VPBROADCASTD 2188(R15), Z17
-	VFMADD231PS  Z17, Z16, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VPBROADCASTD 3276(R15), Z17
-	VFMADD231PS  Z17, Z16, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VPBROADCASTD 4364(R15), Z17
-	VFMADD231PS  Z17, Z16, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VPBROADCASTD 5452(R15), Z17
-	VFMADD231PS  Z17, Z16, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VPBROADCASTD 6540(R15), Z17
-	VFMADD231PS  Z17, Z16, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VPBROADCASTD 7628(R15), Z17
-	VFMADD231PS  Z17, Z16, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         $+1, R13
-	CMPQ         R13, $+8
-	JLT          offset10
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          past9
-	IMUL3Q       $+16896, SI, R9
-	LEAQ         (DX)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	VMOVUPS      Z4, 4224(R9)
-	VMOVUPS      Z5, 4288(R9)
-	VMOVUPS      Z6, 6336(R9)
-	VMOVUPS      Z7, 6400(R9)
-	VMOVUPS      Z8, 8448(R9)
-	VMOVUPS      Z9, 8512(R9)
-	VMOVUPS      Z10, 10560(R9)
-	VMOVUPS      Z11, 10624(R9)
-	VMOVUPS      Z12, 12672(R9)
-	VMOVUPS      Z13, 12736(R9)
-	VMOVUPS      Z14, 14784(R9)
-	VMOVUPS      Z15, 14848(R9)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R9
-	CMPQ         SI, R9
-	JLT          query8
-	MOVQ         832(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         192(DI), DX
-	CMPQ         CX, DX
-	JLT          channel7
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
 	VZEROUPPER
 	RET
 
@@ -2375,80 +1764,76 @@ TEXT ·attend_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0f0e0d0c0b0a0908, AX
 	VPINSRQ      $0x01, AX, X0, X0
 	VPMOVZXBD    X0, Z0
-	VPBROADCASTD 80(DI), Z1
+	VPBROADCASTD 96(DI), Z1
 	VPADDD       Z0, Z1, Z1
-	VMOVUPS      Z1, 448(DI)
-	MOVQ         80(DI), BX
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         96(DI), BX
 	MOVQ         112(DI), CX
 	ADDQ         CX, BX
 	VPBROADCASTD BX, Z1
 	VPADDD       Z0, Z1, Z0
-	VMOVUPS      Z0, 640(DI)
+	VMOVUPS      Z0, 704(DI)
 	MOVL         $0x00000010, AX
 	VPBROADCASTD AX, Z0
-	VMOVUPS      Z0, 768(DI)
+	VMOVUPS      Z0, 832(DI)
 	MOVQ         24(DI), BX
-	MOVQ         BX, 320(DI)
+	MOVQ         BX, 256(DI)
 	MOVQ         16(DI), BX
-	MOVQ         88(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	IMUL3Q       $+32, CX, CX
-	MOVQ         CX, 384(DI)
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
 	MOVQ         (DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         192(DI), CX
-	IMUL3Q       $+8, CX, CX
+	MOVQ         CX, 576(DI)
 	VPBROADCASTD 104(DI), Z0
-	MOVQ         8(DI), DX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 640(DI)
 	MOVL         $0xfeffffff, AX
 	VPBROADCASTD AX, Z1
-	LEAQ         8192(DI), SI
-	MOVQ         SI, 512(DI)
-	MOVQ         64(DI), SI
-	MOVQ         SI, 256(DI)
-	MOVQ         256(DI), SI
-	ADDQ         $+11, SI
-	MOVQ         $+2863311531, R8
-	MOVQ         R8, 1152(DI)
-	MOVQ         1152(DI), R8
-	IMULQ        SI, R8
-	MOVQ         R8, 1152(DI)
-	MOVQ         1152(DI), SI
-	SHRQ         $0x23, SI
-	MOVQ         SI, 1152(DI)
-	MOVQ         72(DI), SI
-	MOVQ         $+0, R8
-	MOVQ         R8, 576(DI)
+	MOVQ         32(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+11, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 768(DI)
+	MOVQ         768(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 768(DI)
+	MOVQ         768(DI), CX
+	SHRQ         $0x23, CX
+	MOVQ         CX, 768(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
 
 page1:
-	MOVQ         576(DI), R8
-	IMUL3Q       $+32, R8, R8
-	VPBROADCASTD R8, Z2
-	VPADDD       448(DI), Z2, Z3
-	VPADDD       768(DI), Z3, Z4
-	VMOVUPS      Z4, 832(DI)
-	VPADDD       640(DI), Z2, Z2
-	VPADDD       768(DI), Z2, Z4
-	MOVQ         576(DI), R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (BX)(R8*1), R8
-	MOVLQSX      (R8), R8
-	MOVQ         384(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+64, R8, R8
-	MOVQ         320(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	MOVQ         576(DI), R9
-	IMUL3Q       $+128, R9, R9
-	MOVQ         512(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	MOVQ         $+0, R10
+	MOVQ         512(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       320(DI), Z2, Z3
+	VPADDD       832(DI), Z3, Z4
+	VMOVUPS      Z4, 896(DI)
+	VPADDD       704(DI), Z2, Z2
+	VPADDD       832(DI), Z2, Z4
+	MOVQ         512(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         384(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+2048, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         512(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         448(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
 
 query2:
-	IMUL3Q $+25344, R10, R11
-	MOVQ   704(DI), R12
-	LEAQ   (R12)(R11*1), R11
+	IMUL3Q $+25344, R8, R9
+	MOVQ   576(DI), R10
+	LEAQ   (R10)(R9*1), R9
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
@@ -2473,168 +1858,178 @@ query2:
 	VPXORD X26, X26, X26
 	VPXORD X27, X27, X27
 	VPXORD X28, X28, X28
-	MOVQ   $+0, R12
+	MOVQ   $+0, R10
 
-depth3:
-	IMUL3Q       $+256, R12, R13
-	LEAQ         (R8)(R13*1), R13
-	VCVTPH2PS    (R13), Z29
-	IMUL3Q       $+16, R12, R14
+part3:
+	IMUL3Q $+2048, R10, R11
+	LEAQ   (DX)(R11*1), R11
+	IMUL3Q $+128, R10, R12
+	LEAQ   (R9)(R12*1), R12
+	MOVQ   $+0, R13
+
+depth4:
+	IMUL3Q       $+256, R13, R14
 	LEAQ         (R11)(R14*1), R14
-	VPBROADCASTD (R14), Z30
+	VCVTPH2PS    (R14), Z29
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z30
 	VFMADD231PS  Z30, Z29, Z5
-	VCVTPH2PS    32(R13), Z31
+	VCVTPH2PS    32(R14), Z31
 	VFMADD231PS  Z30, Z31, Z6
-	VPBROADCASTD 2112(R14), Z30
+	VPBROADCASTD 2112(R15), Z30
 	VFMADD231PS  Z30, Z29, Z7
 	VFMADD231PS  Z30, Z31, Z8
-	VPBROADCASTD 4224(R14), Z30
+	VPBROADCASTD 4224(R15), Z30
 	VFMADD231PS  Z30, Z29, Z9
 	VFMADD231PS  Z30, Z31, Z10
-	VPBROADCASTD 6336(R14), Z30
+	VPBROADCASTD 6336(R15), Z30
 	VFMADD231PS  Z30, Z29, Z11
 	VFMADD231PS  Z30, Z31, Z12
-	VPBROADCASTD 8448(R14), Z30
+	VPBROADCASTD 8448(R15), Z30
 	VFMADD231PS  Z30, Z29, Z13
 	VFMADD231PS  Z30, Z31, Z14
-	VPBROADCASTD 10560(R14), Z30
+	VPBROADCASTD 10560(R15), Z30
 	VFMADD231PS  Z30, Z29, Z15
 	VFMADD231PS  Z30, Z31, Z16
-	VPBROADCASTD 12672(R14), Z30
+	VPBROADCASTD 12672(R15), Z30
 	VFMADD231PS  Z30, Z29, Z17
 	VFMADD231PS  Z30, Z31, Z18
-	VPBROADCASTD 14784(R14), Z30
+	VPBROADCASTD 14784(R15), Z30
 	VFMADD231PS  Z30, Z29, Z19
 	VFMADD231PS  Z30, Z31, Z20
-	VPBROADCASTD 16896(R14), Z30
+	VPBROADCASTD 16896(R15), Z30
 	VFMADD231PS  Z30, Z29, Z21
 	VFMADD231PS  Z30, Z31, Z22
-	VPBROADCASTD 19008(R14), Z30
+	VPBROADCASTD 19008(R15), Z30
 	VFMADD231PS  Z30, Z29, Z23
 	VFMADD231PS  Z30, Z31, Z24
-	VPBROADCASTD 21120(R14), Z30
+	VPBROADCASTD 21120(R15), Z30
 	VFMADD231PS  Z30, Z29, Z25
 	VFMADD231PS  Z30, Z31, Z26
-	VPBROADCASTD 23232(R14), Z30
+	VPBROADCASTD 23232(R15), Z30
 	VFMADD231PS  Z30, Z29, Z27
 	VFMADD231PS  Z30, Z31, Z28
-	VCVTPH2PS    64(R13), Z29
-	VPBROADCASTD 4(R14), Z30
+	VCVTPH2PS    64(R14), Z29
+	VPBROADCASTD 4(R15), Z30
 	VFMADD231PS  Z30, Z29, Z5
-	VCVTPH2PS    96(R13), Z31
+	VCVTPH2PS    96(R14), Z31
 	VFMADD231PS  Z30, Z31, Z6
-	VPBROADCASTD 2116(R14), Z30
+	VPBROADCASTD 2116(R15), Z30
 	VFMADD231PS  Z30, Z29, Z7
 	VFMADD231PS  Z30, Z31, Z8
-	VPBROADCASTD 4228(R14), Z30
+	VPBROADCASTD 4228(R15), Z30
 	VFMADD231PS  Z30, Z29, Z9
 	VFMADD231PS  Z30, Z31, Z10
-	VPBROADCASTD 6340(R14), Z30
+	VPBROADCASTD 6340(R15), Z30
 	VFMADD231PS  Z30, Z29, Z11
 	VFMADD231PS  Z30, Z31, Z12
-	VPBROADCASTD 8452(R14), Z30
+	VPBROADCASTD 8452(R15), Z30
 	VFMADD231PS  Z30, Z29, Z13
 	VFMADD231PS  Z30, Z31, Z14
-	VPBROADCASTD 10564(R14), Z30
+	VPBROADCASTD 10564(R15), Z30
 	VFMADD231PS  Z30, Z29, Z15
 	VFMADD231PS  Z30, Z31, Z16
-	VPBROADCASTD 12676(R14), Z30
+	VPBROADCASTD 12676(R15), Z30
 	VFMADD231PS  Z30, Z29, Z17
 	VFMADD231PS  Z30, Z31, Z18
-	VPBROADCASTD 14788(R14), Z30
+	VPBROADCASTD 14788(R15), Z30
 	VFMADD231PS  Z30, Z29, Z19
 	VFMADD231PS  Z30, Z31, Z20
-	VPBROADCASTD 16900(R14), Z30
+	VPBROADCASTD 16900(R15), Z30
 	VFMADD231PS  Z30, Z29, Z21
 	VFMADD231PS  Z30, Z31, Z22
-	VPBROADCASTD 19012(R14), Z30
+	VPBROADCASTD 19012(R15), Z30
 	VFMADD231PS  Z30, Z29, Z23
 	VFMADD231PS  Z30, Z31, Z24
-	VPBROADCASTD 21124(R14), Z30
+	VPBROADCASTD 21124(R15), Z30
 	VFMADD231PS  Z30, Z29, Z25
 	VFMADD231PS  Z30, Z31, Z26
-	VPBROADCASTD 23236(R14), Z30
+	VPBROADCASTD 23236(R15), Z30
 	VFMADD231PS  Z30, Z29, Z27
 	VFMADD231PS  Z30, Z31, Z28
-	VCVTPH2PS    128(R13), Z29
-	VPBROADCASTD 8(R14), Z30
+	VCVTPH2PS    128(R14), Z29
+	VPBROADCASTD 8(R15), Z30
 	VFMADD231PS  Z30, Z29, Z5
-	VCVTPH2PS    160(R13), Z31
+	VCVTPH2PS    160(R14), Z31
 	VFMADD231PS  Z30, Z31, Z6
-	VPBROADCASTD 2120(R14), Z30
+	VPBROADCASTD 2120(R15), Z30
 	VFMADD231PS  Z30, Z29, Z7
 	VFMADD231PS  Z30, Z31, Z8
-	VPBROADCASTD 4232(R14), Z30
+	VPBROADCASTD 4232(R15), Z30
 	VFMADD231PS  Z30, Z29, Z9
 	VFMADD231PS  Z30, Z31, Z10
-	VPBROADCASTD 6344(R14), Z30
+	VPBROADCASTD 6344(R15), Z30
 	VFMADD231PS  Z30, Z29, Z11
 	VFMADD231PS  Z30, Z31, Z12
-	VPBROADCASTD 8456(R14), Z30
+	VPBROADCASTD 8456(R15), Z30
 	VFMADD231PS  Z30, Z29, Z13
 	VFMADD231PS  Z30, Z31, Z14
-	VPBROADCASTD 10568(R14), Z30
+	VPBROADCASTD 10568(R15), Z30
 	VFMADD231PS  Z30, Z29, Z15
 	VFMADD231PS  Z30, Z31, Z16
-	VPBROADCASTD 12680(R14), Z30
+	VPBROADCASTD 12680(R15), Z30
 	VFMADD231PS  Z30, Z29, Z17
 	VFMADD231PS  Z30, Z31, Z18
-	VPBROADCASTD 14792(R14), Z30
+	VPBROADCASTD 14792(R15), Z30
 	VFMADD231PS  Z30, Z29, Z19
 	VFMADD231PS  Z30, Z31, Z20
-	VPBROADCASTD 16904(R14), Z30
+	VPBROADCASTD 16904(R15), Z30
 	VFMADD231PS  Z30, Z29, Z21
 	VFMADD231PS  Z30, Z31, Z22
-	VPBROADCASTD 19016(R14), Z30
+	VPBROADCASTD 19016(R15), Z30
 	VFMADD231PS  Z30, Z29, Z23
 	VFMADD231PS  Z30, Z31, Z24
-	VPBROADCASTD 21128(R14), Z30
+	VPBROADCASTD 21128(R15), Z30
 	VFMADD231PS  Z30, Z29, Z25
 	VFMADD231PS  Z30, Z31, Z26
-	VPBROADCASTD 23240(R14), Z30
+	VPBROADCASTD 23240(R15), Z30
 	VFMADD231PS  Z30, Z29, Z27
 	VFMADD231PS  Z30, Z31, Z28
-	VCVTPH2PS    192(R13), Z29
-	VPBROADCASTD 12(R14), Z30
+	VCVTPH2PS    192(R14), Z29
+	VPBROADCASTD 12(R15), Z30
 	VFMADD231PS  Z30, Z29, Z5
-	VCVTPH2PS    224(R13), Z31
+	VCVTPH2PS    224(R14), Z31
 	VFMADD231PS  Z30, Z31, Z6
-	VPBROADCASTD 2124(R14), Z30
+	VPBROADCASTD 2124(R15), Z30
 	VFMADD231PS  Z30, Z29, Z7
 	VFMADD231PS  Z30, Z31, Z8
-	VPBROADCASTD 4236(R14), Z30
+	VPBROADCASTD 4236(R15), Z30
 	VFMADD231PS  Z30, Z29, Z9
 	VFMADD231PS  Z30, Z31, Z10
-	VPBROADCASTD 6348(R14), Z30
+	VPBROADCASTD 6348(R15), Z30
 	VFMADD231PS  Z30, Z29, Z11
 	VFMADD231PS  Z30, Z31, Z12
-	VPBROADCASTD 8460(R14), Z30
+	VPBROADCASTD 8460(R15), Z30
 	VFMADD231PS  Z30, Z29, Z13
 	VFMADD231PS  Z30, Z31, Z14
-	VPBROADCASTD 10572(R14), Z30
+	VPBROADCASTD 10572(R15), Z30
 	VFMADD231PS  Z30, Z29, Z15
 	VFMADD231PS  Z30, Z31, Z16
-	VPBROADCASTD 12684(R14), Z30
+	VPBROADCASTD 12684(R15), Z30
 	VFMADD231PS  Z30, Z29, Z17
 	VFMADD231PS  Z30, Z31, Z18
-	VPBROADCASTD 14796(R14), Z30
+	VPBROADCASTD 14796(R15), Z30
 	VFMADD231PS  Z30, Z29, Z19
 	VFMADD231PS  Z30, Z31, Z20
-	VPBROADCASTD 16908(R14), Z30
+	VPBROADCASTD 16908(R15), Z30
 	VFMADD231PS  Z30, Z29, Z21
 	VFMADD231PS  Z30, Z31, Z22
-	VPBROADCASTD 19020(R14), Z30
+	VPBROADCASTD 19020(R15), Z30
 	VFMADD231PS  Z30, Z29, Z23
 	VFMADD231PS  Z30, Z31, Z24
-	VPBROADCASTD 21132(R14), Z30
+	VPBROADCASTD 21132(R15), Z30
 	VFMADD231PS  Z30, Z29, Z25
 	VFMADD231PS  Z30, Z31, Z26
-	VPBROADCASTD 23244(R14), Z30
+	VPBROADCASTD 23244(R15), Z30
 	VFMADD231PS  Z30, Z29, Z27
 	VFMADD231PS  Z30, Z31, Z28
-	ADDQ         $+1, R12
-	CMPQ         R12, CX
-	JLT          depth3
+	ADDQ         $+1, R13
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
 	VMULPS       Z0, Z5, Z5
 	VMULPS       Z0, Z6, Z6
 	VMULPS       Z0, Z7, Z7
@@ -2659,175 +2054,176 @@ depth3:
 	VMULPS       Z0, Z26, Z26
 	VMULPS       Z0, Z27, Z27
 	VMULPS       Z0, Z28, Z28
-	IMUL3Q       $+48, R10, R11
-	LEAQ         (DX)(R11*1), R11
-	VPBROADCASTD (R11), Z29
+	IMUL3Q       $+48, R8, R9
+	MOVQ         640(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z5, K1, Z5
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z6, K1, Z6
-	VPBROADCASTD 4(R11), Z29
+	VPBROADCASTD 4(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z7, K1, Z7
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z8, K1, Z8
-	VPBROADCASTD 8(R11), Z29
+	VPBROADCASTD 8(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z9, K1, Z9
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z10, K1, Z10
-	VPBROADCASTD 12(R11), Z29
+	VPBROADCASTD 12(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z11, K1, Z11
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z12, K1, Z12
-	VPBROADCASTD 16(R11), Z29
+	VPBROADCASTD 16(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z13, K1, Z13
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z14, K1, Z14
-	VPBROADCASTD 20(R11), Z29
+	VPBROADCASTD 20(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z15, K1, Z15
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z16, K1, Z16
-	VPBROADCASTD 24(R11), Z29
+	VPBROADCASTD 24(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z17, K1, Z17
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z18, K1, Z18
-	VPBROADCASTD 28(R11), Z29
+	VPBROADCASTD 28(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z19, K1, Z19
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z20, K1, Z20
-	VPBROADCASTD 32(R11), Z29
+	VPBROADCASTD 32(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z21, K1, Z21
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z22, K1, Z22
-	VPBROADCASTD 36(R11), Z29
+	VPBROADCASTD 36(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z23, K1, Z23
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z24, K1, Z24
-	VPBROADCASTD 40(R11), Z29
+	VPBROADCASTD 40(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z25, K1, Z25
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z26, K1, Z26
-	VPBROADCASTD 44(R11), Z29
+	VPBROADCASTD 44(R9), Z29
 	VPCMPGTD     Z2, Z29, K1
 	VBLENDMPS    Z1, Z27, K1, Z27
 	VPCMPGTD     Z4, Z29, K1
 	VBLENDMPS    Z1, Z28, K1, Z28
-	VPBROADCASTD (R11), Z29
+	VPBROADCASTD (R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z5, Z1, K1, Z5
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z6, Z1, K1, Z6
-	VPBROADCASTD 4(R11), Z29
+	VPBROADCASTD 4(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z7, Z1, K1, Z7
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z8, Z1, K1, Z8
-	VPBROADCASTD 8(R11), Z29
+	VPBROADCASTD 8(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z9, Z1, K1, Z9
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z10, Z1, K1, Z10
-	VPBROADCASTD 12(R11), Z29
+	VPBROADCASTD 12(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z11, Z1, K1, Z11
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z12, Z1, K1, Z12
-	VPBROADCASTD 16(R11), Z29
+	VPBROADCASTD 16(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z13, Z1, K1, Z13
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z14, Z1, K1, Z14
-	VPBROADCASTD 20(R11), Z29
+	VPBROADCASTD 20(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z15, Z1, K1, Z15
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z16, Z1, K1, Z16
-	VPBROADCASTD 24(R11), Z29
+	VPBROADCASTD 24(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z17, Z1, K1, Z17
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z18, Z1, K1, Z18
-	VPBROADCASTD 28(R11), Z29
+	VPBROADCASTD 28(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z19, Z1, K1, Z19
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z20, Z1, K1, Z20
-	VPBROADCASTD 32(R11), Z29
+	VPBROADCASTD 32(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z21, Z1, K1, Z21
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z22, Z1, K1, Z22
-	VPBROADCASTD 36(R11), Z29
+	VPBROADCASTD 36(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z23, Z1, K1, Z23
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z24, Z1, K1, Z24
-	VPBROADCASTD 40(R11), Z29
+	VPBROADCASTD 40(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z25, Z1, K1, Z25
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z26, Z1, K1, Z26
-	VPBROADCASTD 44(R11), Z29
+	VPBROADCASTD 44(R9), Z29
 	VPCMPGTD     Z3, Z29, K1
 	VBLENDMPS    Z27, Z1, K1, Z27
-	VMOVUPS      832(DI), Z30
+	VMOVUPS      896(DI), Z30
 	VPCMPGTD     Z30, Z29, K1
 	VBLENDMPS    Z28, Z1, K1, Z28
-	IMUL3Q       $+13056, R10, R11
-	LEAQ         (R9)(R11*1), R11
-	VMOVUPS      Z5, (R11)
-	VMOVUPS      Z6, 64(R11)
-	VMOVUPS      Z7, 1088(R11)
-	VMOVUPS      Z8, 1152(R11)
-	VMOVUPS      Z9, 2176(R11)
-	VMOVUPS      Z10, 2240(R11)
-	VMOVUPS      Z11, 3264(R11)
-	VMOVUPS      Z12, 3328(R11)
-	VMOVUPS      Z13, 4352(R11)
-	VMOVUPS      Z14, 4416(R11)
-	VMOVUPS      Z15, 5440(R11)
-	VMOVUPS      Z16, 5504(R11)
-	VMOVUPS      Z17, 6528(R11)
-	VMOVUPS      Z18, 6592(R11)
-	VMOVUPS      Z19, 7616(R11)
-	VMOVUPS      Z20, 7680(R11)
-	VMOVUPS      Z21, 8704(R11)
-	VMOVUPS      Z22, 8768(R11)
-	VMOVUPS      Z23, 9792(R11)
-	VMOVUPS      Z24, 9856(R11)
-	VMOVUPS      Z25, 10880(R11)
-	VMOVUPS      Z26, 10944(R11)
-	VMOVUPS      Z27, 11968(R11)
-	VMOVUPS      Z28, 12032(R11)
-	ADDQ         $+1, R10
-	MOVQ         1152(DI), R11
-	CMPQ         R10, R11
-	JLT          query2
-	MOVQ         576(DI), R8
+	IMUL3Q       $+13056, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z5, (R9)
+	VMOVUPS      Z6, 64(R9)
+	VMOVUPS      Z7, 1088(R9)
+	VMOVUPS      Z8, 1152(R9)
+	VMOVUPS      Z9, 2176(R9)
+	VMOVUPS      Z10, 2240(R9)
+	VMOVUPS      Z11, 3264(R9)
+	VMOVUPS      Z12, 3328(R9)
+	VMOVUPS      Z13, 4352(R9)
+	VMOVUPS      Z14, 4416(R9)
+	VMOVUPS      Z15, 5440(R9)
+	VMOVUPS      Z16, 5504(R9)
+	VMOVUPS      Z17, 6528(R9)
+	VMOVUPS      Z18, 6592(R9)
+	VMOVUPS      Z19, 7616(R9)
+	VMOVUPS      Z20, 7680(R9)
+	VMOVUPS      Z21, 8704(R9)
+	VMOVUPS      Z22, 8768(R9)
+	VMOVUPS      Z23, 9792(R9)
+	VMOVUPS      Z24, 9856(R9)
+	VMOVUPS      Z25, 10880(R9)
+	VMOVUPS      Z26, 10944(R9)
+	VMOVUPS      Z27, 11968(R9)
+	VMOVUPS      Z28, 12032(R9)
 	ADDQ         $+1, R8
-	MOVQ         R8, 576(DI)
-	MOVQ         576(DI), R8
-	CMPQ         R8, SI
+	MOVQ         768(DI), R9
+	CMPQ         R8, R9
+	JLT          query2
+	MOVQ         512(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 512(DI)
+	MOVQ         512(DI), DX
+	CMPQ         DX, CX
 	JLT          page1
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
@@ -2858,28 +2254,27 @@ depth3:
 	MOVL         $0xc2480000, AX
 	VPBROADCASTD AX, Z14
 	VPXORD       X15, X15, X15
-	MOVQ         40(DI), CX
-	MOVQ         CX, 1024(DI)
-	MOVQ         $+0, CX
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
 
-softmax4:
-	IMUL3Q  $+1088, CX, DX
-	MOVQ    512(DI), R8
-	LEAQ    (R8)(DX*1), DX
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    448(DI), R8
+	LEAQ    (R8)(SI*1), SI
 	VMOVAPS Z1, Z16
 	VMOVAPS Z1, Z17
 	MOVQ    $+0, R8
 
-chunk5:
+chunk6:
 	IMUL3Q     $+128, R8, R9
-	LEAQ       (DX)(R9*1), R9
+	LEAQ       (SI)(R9*1), R9
 	VMOVUPS    (R9), Z18
 	VMAXPS     Z16, Z18, Z16
 	VMOVUPS    64(R9), Z18
 	VMAXPS     Z17, Z18, Z17
 	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        chunk5
+	CMPQ       R8, CX
+	JLT        chunk6
 	VMAXPS     Z17, Z16, Z16
 	VSHUFI32X4 $0x4e, Z16, Z16, Z17
 	VMAXPS     Z17, Z16, Z16
@@ -2893,9 +2288,9 @@ chunk5:
 	VPXORD     X18, X18, X18
 	MOVQ       $+0, R8
 
-chunk6:
+chunk7:
 	IMUL3Q      $+128, R8, R9
-	LEAQ        (DX)(R9*1), R9
+	LEAQ        (SI)(R9*1), R9
 	VMOVUPS     (R9), Z19
 	VMOVUPS     64(R9), Z20
 	VSUBPS      Z16, Z19, Z19
@@ -2943,8 +2338,2824 @@ chunk6:
 	VADDPS      Z19, Z17, Z17
 	VADDPS      Z20, Z18, Z18
 	ADDQ        $+1, R8
-	CMPQ        R8, SI
-	JLT         chunk6
+	CMPQ        R8, CX
+	JLT         chunk7
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         32(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+
+page1:
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
+	VPADDD       Z5, Z1, Z6
+	VPADDD       Z2, Z6, Z7
+	VPADDD       Z5, Z0, Z5
+	VPADDD       Z2, Z5, Z8
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         192(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+
+query2:
+	IMUL3Q $+2112, R8, R9
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (DX)(R11*1), R11
+	PREFETCHT0 3072(R11)
+	VCVTPH2PS  1024(R11), Z11
+	IMUL3Q     $+128, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	VCVTPH2PS  1056(R11), Z12
+	MOVQ       $+0, R13
+
+depth4:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVSXBD    (R14), Z13
+	VCVTDQ2PS    Z13, Z13
+	VPMOVSXBD    16(R14), Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z11, Z13, Z13
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z15
+	VFMADD231PS  Z15, Z13, Z9
+	VMULPS       Z12, Z14, Z13
+	VFMADD231PS  Z15, Z13, Z10
+	VPMOVSXBD    32(R14), Z13
+	VCVTDQ2PS    Z13, Z13
+	VPMOVSXBD    48(R14), Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z11, Z13, Z13
+	VPBROADCASTD 4(R15), Z15
+	VFMADD231PS  Z15, Z13, Z9
+	VMULPS       Z12, Z14, Z13
+	VFMADD231PS  Z15, Z13, Z10
+	PREFETCHT0   2112(R14)
+	VPMOVSXBD    64(R14), Z13
+	VCVTDQ2PS    Z13, Z13
+	VPMOVSXBD    80(R14), Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z11, Z13, Z13
+	VPBROADCASTD 8(R15), Z15
+	VFMADD231PS  Z15, Z13, Z9
+	VMULPS       Z12, Z14, Z13
+	VFMADD231PS  Z15, Z13, Z10
+	VPMOVSXBD    96(R14), Z13
+	VCVTDQ2PS    Z13, Z13
+	VPMOVSXBD    112(R14), Z14
+	VCVTDQ2PS    Z14, Z14
+	VMULPS       Z11, Z13, Z13
+	VPBROADCASTD 12(R15), Z15
+	VFMADD231PS  Z15, Z13, Z9
+	VMULPS       Z12, Z14, Z13
+	VFMADD231PS  Z15, Z13, Z10
+	ADDQ         $+1, R13
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
+	VMULPS       Z3, Z9, Z9
+	VMULPS       Z3, Z10, Z10
+	IMUL3Q       $+4, R8, R9
+	MOVQ         576(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z11
+	VPCMPGTD     Z5, Z11, K1
+	VBLENDMPS    Z4, Z9, K1, Z9
+	VPCMPGTD     Z8, Z11, K1
+	VBLENDMPS    Z4, Z10, K1, Z10
+	VPCMPGTD     Z6, Z11, K1
+	VBLENDMPS    Z9, Z4, K1, Z9
+	VPCMPGTD     Z7, Z11, K1
+	VBLENDMPS    Z10, Z4, K1, Z10
+	IMUL3Q       $+1088, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	ADDQ         $+1, R8
+	MOVQ         384(DI), R9
+	CMPQ         R8, R9
+	JLT          query2
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, CX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
+
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    192(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z4, Z16
+	VMOVAPS Z4, Z17
+	MOVQ    $+0, R8
+
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	VMOVUPS    (R9), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R9), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, R8
+
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z19
+	VMOVUPS     64(R9), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z1, Z21, Z21
+	VMINPS      Z1, Z22, Z22
+	VMOVAPS     Z3, Z23
+	VFMADD231PS Z2, Z21, Z23
+	VMOVAPS     Z3, Z24
+	VFMADD231PS Z2, Z22, Z24
+	VSUBPS      Z3, Z23, Z25
+	VSUBPS      Z3, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z8, Z25
+	VFMADD231PS Z21, Z7, Z25
+	VMOVAPS     Z8, Z26
+	VFMADD231PS Z22, Z7, Z26
+	VFMADD213PS Z9, Z21, Z25
+	VFMADD213PS Z9, Z22, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z13, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R9)
+	VMOVUPS     Z20, 64(R9)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        384(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+
+page1:
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
+	VPADDD       Z5, Z1, Z6
+	VPADDD       Z2, Z6, Z7
+	VPADDD       Z5, Z0, Z5
+	VPADDD       Z2, Z5, Z8
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+
+query2:
+	IMUL3Q $+4224, R8, R9
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (DX)(R11*1), R11
+	PREFETCHT0 3072(R11)
+	VCVTPH2PS  1024(R11), Z13
+	VCVTPH2PS  1056(R11), Z14
+	IMUL3Q     $+128, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	MOVQ       $+0, R13
+
+depth4:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVSXBD    (R14), Z15
+	VCVTDQ2PS    Z15, Z15
+	VPMOVSXBD    16(R14), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z13, Z15, Z15
+	VMULPS       Z14, Z16, Z16
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z17
+	VFMADD231PS  Z17, Z15, Z9
+	VFMADD231PS  Z17, Z16, Z10
+	VPBROADCASTD 2112(R15), Z17
+	VFMADD231PS  Z17, Z15, Z11
+	VFMADD231PS  Z17, Z16, Z12
+	VPMOVSXBD    32(R14), Z15
+	VCVTDQ2PS    Z15, Z15
+	VPMOVSXBD    48(R14), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z13, Z15, Z15
+	VMULPS       Z14, Z16, Z16
+	VPBROADCASTD 4(R15), Z17
+	VFMADD231PS  Z17, Z15, Z9
+	VFMADD231PS  Z17, Z16, Z10
+	VPBROADCASTD 2116(R15), Z17
+	VFMADD231PS  Z17, Z15, Z11
+	VFMADD231PS  Z17, Z16, Z12
+	PREFETCHT0   2112(R14)
+	VPMOVSXBD    64(R14), Z15
+	VCVTDQ2PS    Z15, Z15
+	VPMOVSXBD    80(R14), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z13, Z15, Z15
+	VMULPS       Z14, Z16, Z16
+	VPBROADCASTD 8(R15), Z17
+	VFMADD231PS  Z17, Z15, Z9
+	VFMADD231PS  Z17, Z16, Z10
+	VPBROADCASTD 2120(R15), Z17
+	VFMADD231PS  Z17, Z15, Z11
+	VFMADD231PS  Z17, Z16, Z12
+	VPMOVSXBD    96(R14), Z15
+	VCVTDQ2PS    Z15, Z15
+	VPMOVSXBD    112(R14), Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z13, Z15, Z15
+	VMULPS       Z14, Z16, Z16
+	VPBROADCASTD 12(R15), Z17
+	VFMADD231PS  Z17, Z15, Z9
+	VFMADD231PS  Z17, Z16, Z10
+	VPBROADCASTD 2124(R15), Z17
+	VFMADD231PS  Z17, Z15, Z11
+	VFMADD231PS  Z17, Z16, Z12
+	ADDQ         $+1, R13
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
+	VMULPS       Z3, Z9, Z9
+	VMULPS       Z3, Z10, Z10
+	VMULPS       Z3, Z11, Z11
+	VMULPS       Z3, Z12, Z12
+	IMUL3Q       $+8, R8, R9
+	MOVQ         576(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z13
+	VPCMPGTD     Z5, Z13, K1
+	VBLENDMPS    Z4, Z9, K1, Z9
+	VPCMPGTD     Z8, Z13, K1
+	VBLENDMPS    Z4, Z10, K1, Z10
+	VPBROADCASTD 4(R9), Z14
+	VPCMPGTD     Z5, Z14, K1
+	VBLENDMPS    Z4, Z11, K1, Z11
+	VPCMPGTD     Z8, Z14, K1
+	VBLENDMPS    Z4, Z12, K1, Z12
+	VPCMPGTD     Z6, Z13, K1
+	VBLENDMPS    Z9, Z4, K1, Z9
+	VPCMPGTD     Z7, Z13, K1
+	VBLENDMPS    Z10, Z4, K1, Z10
+	VPCMPGTD     Z6, Z14, K1
+	VBLENDMPS    Z11, Z4, K1, Z11
+	VPCMPGTD     Z7, Z14, K1
+	VBLENDMPS    Z12, Z4, K1, Z12
+	IMUL3Q       $+2176, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	VMOVUPS      Z11, 1088(R9)
+	VMOVUPS      Z12, 1152(R9)
+	ADDQ         $+1, R8
+	MOVQ         640(DI), R9
+	CMPQ         R8, R9
+	JLT          query2
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, CX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
+
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z4, Z16
+	VMOVAPS Z4, Z17
+	MOVQ    $+0, R8
+
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	VMOVUPS    (R9), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R9), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, R8
+
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z19
+	VMOVUPS     64(R9), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z1, Z21, Z21
+	VMINPS      Z1, Z22, Z22
+	VMOVAPS     Z3, Z23
+	VFMADD231PS Z2, Z21, Z23
+	VMOVAPS     Z3, Z24
+	VFMADD231PS Z2, Z22, Z24
+	VSUBPS      Z3, Z23, Z25
+	VSUBPS      Z3, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z8, Z25
+	VFMADD231PS Z21, Z7, Z25
+	VMOVAPS     Z8, Z26
+	VFMADD231PS Z22, Z7, Z26
+	VFMADD213PS Z9, Z21, Z25
+	VFMADD213PS Z9, Z22, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z13, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R9)
+	VMOVUPS     Z20, 64(R9)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+2, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x21, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+
+page1:
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
+	VPADDD       Z5, Z1, Z6
+	VPADDD       Z2, Z6, Z7
+	VPADDD       Z5, Z0, Z5
+	VPADDD       Z2, Z5, Z8
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+
+query2:
+	IMUL3Q $+6336, R8, R9
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (DX)(R11*1), R11
+	PREFETCHT0 3072(R11)
+	VCVTPH2PS  1024(R11), Z15
+	VCVTPH2PS  1056(R11), Z16
+	IMUL3Q     $+128, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	MOVQ       $+0, R13
+
+depth4:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVSXBD    (R14), Z17
+	VCVTDQ2PS    Z17, Z17
+	VPMOVSXBD    16(R14), Z18
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z15, Z17, Z17
+	VMULPS       Z16, Z18, Z18
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z19
+	VFMADD231PS  Z19, Z17, Z9
+	VFMADD231PS  Z19, Z18, Z10
+	VPBROADCASTD 2112(R15), Z19
+	VFMADD231PS  Z19, Z17, Z11
+	VFMADD231PS  Z19, Z18, Z12
+	VPBROADCASTD 4224(R15), Z19
+	VFMADD231PS  Z19, Z17, Z13
+	VFMADD231PS  Z19, Z18, Z14
+	VPMOVSXBD    32(R14), Z17
+	VCVTDQ2PS    Z17, Z17
+	VPMOVSXBD    48(R14), Z18
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z15, Z17, Z17
+	VMULPS       Z16, Z18, Z18
+	VPBROADCASTD 4(R15), Z19
+	VFMADD231PS  Z19, Z17, Z9
+	VFMADD231PS  Z19, Z18, Z10
+	VPBROADCASTD 2116(R15), Z19
+	VFMADD231PS  Z19, Z17, Z11
+	VFMADD231PS  Z19, Z18, Z12
+	VPBROADCASTD 4228(R15), Z19
+	VFMADD231PS  Z19, Z17, Z13
+	VFMADD231PS  Z19, Z18, Z14
+	PREFETCHT0   2112(R14)
+	VPMOVSXBD    64(R14), Z17
+	VCVTDQ2PS    Z17, Z17
+	VPMOVSXBD    80(R14), Z18
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z15, Z17, Z17
+	VMULPS       Z16, Z18, Z18
+	VPBROADCASTD 8(R15), Z19
+	VFMADD231PS  Z19, Z17, Z9
+	VFMADD231PS  Z19, Z18, Z10
+	VPBROADCASTD 2120(R15), Z19
+	VFMADD231PS  Z19, Z17, Z11
+	VFMADD231PS  Z19, Z18, Z12
+	VPBROADCASTD 4232(R15), Z19
+	VFMADD231PS  Z19, Z17, Z13
+	VFMADD231PS  Z19, Z18, Z14
+	VPMOVSXBD    96(R14), Z17
+	VCVTDQ2PS    Z17, Z17
+	VPMOVSXBD    112(R14), Z18
+	VCVTDQ2PS    Z18, Z18
+	VMULPS       Z15, Z17, Z17
+	VMULPS       Z16, Z18, Z18
+	VPBROADCASTD 12(R15), Z19
+	VFMADD231PS  Z19, Z17, Z9
+	VFMADD231PS  Z19, Z18, Z10
+	VPBROADCASTD 2124(R15), Z19
+	VFMADD231PS  Z19, Z17, Z11
+	VFMADD231PS  Z19, Z18, Z12
+	VPBROADCASTD 4236(R15), Z19
+	VFMADD231PS  Z19, Z17, Z13
+	VFMADD231PS  Z19, Z18, Z14
+	ADDQ         $+1, R13
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
+	VMULPS       Z3, Z9, Z9
+	VMULPS       Z3, Z10, Z10
+	VMULPS       Z3, Z11, Z11
+	VMULPS       Z3, Z12, Z12
+	VMULPS       Z3, Z13, Z13
+	VMULPS       Z3, Z14, Z14
+	IMUL3Q       $+12, R8, R9
+	MOVQ         576(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z15
+	VPCMPGTD     Z5, Z15, K1
+	VBLENDMPS    Z4, Z9, K1, Z9
+	VPCMPGTD     Z8, Z15, K1
+	VBLENDMPS    Z4, Z10, K1, Z10
+	VPBROADCASTD 4(R9), Z16
+	VPCMPGTD     Z5, Z16, K1
+	VBLENDMPS    Z4, Z11, K1, Z11
+	VPCMPGTD     Z8, Z16, K1
+	VBLENDMPS    Z4, Z12, K1, Z12
+	VPBROADCASTD 8(R9), Z17
+	VPCMPGTD     Z5, Z17, K1
+	VBLENDMPS    Z4, Z13, K1, Z13
+	VPCMPGTD     Z8, Z17, K1
+	VBLENDMPS    Z4, Z14, K1, Z14
+	VPCMPGTD     Z6, Z15, K1
+	VBLENDMPS    Z9, Z4, K1, Z9
+	VPCMPGTD     Z7, Z15, K1
+	VBLENDMPS    Z10, Z4, K1, Z10
+	VPCMPGTD     Z6, Z16, K1
+	VBLENDMPS    Z11, Z4, K1, Z11
+	VPCMPGTD     Z7, Z16, K1
+	VBLENDMPS    Z12, Z4, K1, Z12
+	VPCMPGTD     Z6, Z17, K1
+	VBLENDMPS    Z13, Z4, K1, Z13
+	VPCMPGTD     Z7, Z17, K1
+	VBLENDMPS    Z14, Z4, K1, Z14
+	IMUL3Q       $+3264, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	VMOVUPS      Z11, 1088(R9)
+	VMOVUPS      Z12, 1152(R9)
+	VMOVUPS      Z13, 2176(R9)
+	VMOVUPS      Z14, 2240(R9)
+	ADDQ         $+1, R8
+	MOVQ         640(DI), R9
+	CMPQ         R8, R9
+	JLT          query2
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, CX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
+
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z4, Z16
+	VMOVAPS Z4, Z17
+	MOVQ    $+0, R8
+
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	VMOVUPS    (R9), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R9), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, R8
+
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z19
+	VMOVUPS     64(R9), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z1, Z21, Z21
+	VMINPS      Z1, Z22, Z22
+	VMOVAPS     Z3, Z23
+	VFMADD231PS Z2, Z21, Z23
+	VMOVAPS     Z3, Z24
+	VFMADD231PS Z2, Z22, Z24
+	VSUBPS      Z3, Z23, Z25
+	VSUBPS      Z3, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z8, Z25
+	VFMADD231PS Z21, Z7, Z25
+	VMOVAPS     Z8, Z26
+	VFMADD231PS Z22, Z7, Z26
+	VFMADD213PS Z9, Z21, Z25
+	VFMADD213PS Z9, Z22, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z13, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R9)
+	VMOVUPS     Z20, 64(R9)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+
+page1:
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
+	VPADDD       Z5, Z1, Z6
+	VPADDD       Z2, Z6, Z7
+	VPADDD       Z5, Z0, Z5
+	VPADDD       Z2, Z5, Z8
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+
+query2:
+	IMUL3Q $+8448, R8, R9
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (DX)(R11*1), R11
+	PREFETCHT0 3072(R11)
+	VCVTPH2PS  1024(R11), Z17
+	VCVTPH2PS  1056(R11), Z18
+	IMUL3Q     $+128, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	MOVQ       $+0, R13
+
+depth4:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVSXBD    (R14), Z19
+	VCVTDQ2PS    Z19, Z19
+	VPMOVSXBD    16(R14), Z20
+	VCVTDQ2PS    Z20, Z20
+	VMULPS       Z17, Z19, Z19
+	VMULPS       Z18, Z20, Z20
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z21
+	VFMADD231PS  Z21, Z19, Z9
+	VFMADD231PS  Z21, Z20, Z10
+	VPBROADCASTD 2112(R15), Z21
+	VFMADD231PS  Z21, Z19, Z11
+	VFMADD231PS  Z21, Z20, Z12
+	VPBROADCASTD 4224(R15), Z21
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VPBROADCASTD 6336(R15), Z21
+	VFMADD231PS  Z21, Z19, Z15
+	VFMADD231PS  Z21, Z20, Z16
+	VPMOVSXBD    32(R14), Z19
+	VCVTDQ2PS    Z19, Z19
+	VPMOVSXBD    48(R14), Z20
+	VCVTDQ2PS    Z20, Z20
+	VMULPS       Z17, Z19, Z19
+	VMULPS       Z18, Z20, Z20
+	VPBROADCASTD 4(R15), Z21
+	VFMADD231PS  Z21, Z19, Z9
+	VFMADD231PS  Z21, Z20, Z10
+	VPBROADCASTD 2116(R15), Z21
+	VFMADD231PS  Z21, Z19, Z11
+	VFMADD231PS  Z21, Z20, Z12
+	VPBROADCASTD 4228(R15), Z21
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VPBROADCASTD 6340(R15), Z21
+	VFMADD231PS  Z21, Z19, Z15
+	VFMADD231PS  Z21, Z20, Z16
+	PREFETCHT0   2112(R14)
+	VPMOVSXBD    64(R14), Z19
+	VCVTDQ2PS    Z19, Z19
+	VPMOVSXBD    80(R14), Z20
+	VCVTDQ2PS    Z20, Z20
+	VMULPS       Z17, Z19, Z19
+	VMULPS       Z18, Z20, Z20
+	VPBROADCASTD 8(R15), Z21
+	VFMADD231PS  Z21, Z19, Z9
+	VFMADD231PS  Z21, Z20, Z10
+	VPBROADCASTD 2120(R15), Z21
+	VFMADD231PS  Z21, Z19, Z11
+	VFMADD231PS  Z21, Z20, Z12
+	VPBROADCASTD 4232(R15), Z21
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VPBROADCASTD 6344(R15), Z21
+	VFMADD231PS  Z21, Z19, Z15
+	VFMADD231PS  Z21, Z20, Z16
+	VPMOVSXBD    96(R14), Z19
+	VCVTDQ2PS    Z19, Z19
+	VPMOVSXBD    112(R14), Z20
+	VCVTDQ2PS    Z20, Z20
+	VMULPS       Z17, Z19, Z19
+	VMULPS       Z18, Z20, Z20
+	VPBROADCASTD 12(R15), Z21
+	VFMADD231PS  Z21, Z19, Z9
+	VFMADD231PS  Z21, Z20, Z10
+	VPBROADCASTD 2124(R15), Z21
+	VFMADD231PS  Z21, Z19, Z11
+	VFMADD231PS  Z21, Z20, Z12
+	VPBROADCASTD 4236(R15), Z21
+	VFMADD231PS  Z21, Z19, Z13
+	VFMADD231PS  Z21, Z20, Z14
+	VPBROADCASTD 6348(R15), Z21
+	VFMADD231PS  Z21, Z19, Z15
+	VFMADD231PS  Z21, Z20, Z16
+	ADDQ         $+1, R13
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
+	VMULPS       Z3, Z9, Z9
+	VMULPS       Z3, Z10, Z10
+	VMULPS       Z3, Z11, Z11
+	VMULPS       Z3, Z12, Z12
+	VMULPS       Z3, Z13, Z13
+	VMULPS       Z3, Z14, Z14
+	VMULPS       Z3, Z15, Z15
+	VMULPS       Z3, Z16, Z16
+	IMUL3Q       $+16, R8, R9
+	MOVQ         576(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z17
+	VPCMPGTD     Z5, Z17, K1
+	VBLENDMPS    Z4, Z9, K1, Z9
+	VPCMPGTD     Z8, Z17, K1
+	VBLENDMPS    Z4, Z10, K1, Z10
+	VPBROADCASTD 4(R9), Z18
+	VPCMPGTD     Z5, Z18, K1
+	VBLENDMPS    Z4, Z11, K1, Z11
+	VPCMPGTD     Z8, Z18, K1
+	VBLENDMPS    Z4, Z12, K1, Z12
+	VPBROADCASTD 8(R9), Z19
+	VPCMPGTD     Z5, Z19, K1
+	VBLENDMPS    Z4, Z13, K1, Z13
+	VPCMPGTD     Z8, Z19, K1
+	VBLENDMPS    Z4, Z14, K1, Z14
+	VPBROADCASTD 12(R9), Z20
+	VPCMPGTD     Z5, Z20, K1
+	VBLENDMPS    Z4, Z15, K1, Z15
+	VPCMPGTD     Z8, Z20, K1
+	VBLENDMPS    Z4, Z16, K1, Z16
+	VPCMPGTD     Z6, Z17, K1
+	VBLENDMPS    Z9, Z4, K1, Z9
+	VPCMPGTD     Z7, Z17, K1
+	VBLENDMPS    Z10, Z4, K1, Z10
+	VPCMPGTD     Z6, Z18, K1
+	VBLENDMPS    Z11, Z4, K1, Z11
+	VPCMPGTD     Z7, Z18, K1
+	VBLENDMPS    Z12, Z4, K1, Z12
+	VPCMPGTD     Z6, Z19, K1
+	VBLENDMPS    Z13, Z4, K1, Z13
+	VPCMPGTD     Z7, Z19, K1
+	VBLENDMPS    Z14, Z4, K1, Z14
+	VPCMPGTD     Z6, Z20, K1
+	VBLENDMPS    Z15, Z4, K1, Z15
+	VPCMPGTD     Z7, Z20, K1
+	VBLENDMPS    Z16, Z4, K1, Z16
+	IMUL3Q       $+4352, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	VMOVUPS      Z11, 1088(R9)
+	VMOVUPS      Z12, 1152(R9)
+	VMOVUPS      Z13, 2176(R9)
+	VMOVUPS      Z14, 2240(R9)
+	VMOVUPS      Z15, 3264(R9)
+	VMOVUPS      Z16, 3328(R9)
+	ADDQ         $+1, R8
+	MOVQ         640(DI), R9
+	CMPQ         R8, R9
+	JLT          query2
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, CX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
+
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z4, Z16
+	VMOVAPS Z4, Z17
+	MOVQ    $+0, R8
+
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	VMOVUPS    (R9), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R9), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, R8
+
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z19
+	VMOVUPS     64(R9), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z1, Z21, Z21
+	VMINPS      Z1, Z22, Z22
+	VMOVAPS     Z3, Z23
+	VFMADD231PS Z2, Z21, Z23
+	VMOVAPS     Z3, Z24
+	VFMADD231PS Z2, Z22, Z24
+	VSUBPS      Z3, Z23, Z25
+	VSUBPS      Z3, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z8, Z25
+	VFMADD231PS Z21, Z7, Z25
+	VMOVAPS     Z8, Z26
+	VFMADD231PS Z22, Z7, Z26
+	VFMADD213PS Z9, Z21, Z25
+	VFMADD213PS Z9, Z22, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z13, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R9)
+	VMOVUPS     Z20, 64(R9)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch keys +2048
+TEXT ·attend_q8_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+7, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+
+page1:
+	MOVQ         448(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z5
+	VPADDD       Z5, Z1, Z6
+	VPADDD       Z2, Z6, Z7
+	VPADDD       Z5, Z0, Z5
+	VPADDD       Z2, Z5, Z8
+	MOVQ         448(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         448(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         384(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+
+query2:
+	IMUL3Q $+16896, R8, R9
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q     $+1088, R10, R11
+	LEAQ       (DX)(R11*1), R11
+	PREFETCHT0 3072(R11)
+	VCVTPH2PS  1024(R11), Z25
+	VCVTPH2PS  1056(R11), Z26
+	IMUL3Q     $+128, R10, R12
+	LEAQ       (R9)(R12*1), R12
+	MOVQ       $+0, R13
+
+depth4:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVSXBD    (R14), Z27
+	VCVTDQ2PS    Z27, Z27
+	VPMOVSXBD    16(R14), Z28
+	VCVTDQ2PS    Z28, Z28
+	VMULPS       Z25, Z27, Z27
+	VMULPS       Z26, Z28, Z28
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z29
+	VFMADD231PS  Z29, Z27, Z9
+	VFMADD231PS  Z29, Z28, Z10
+	VPBROADCASTD 2112(R15), Z29
+	VFMADD231PS  Z29, Z27, Z11
+	VFMADD231PS  Z29, Z28, Z12
+	VPBROADCASTD 4224(R15), Z29
+	VFMADD231PS  Z29, Z27, Z13
+	VFMADD231PS  Z29, Z28, Z14
+	VPBROADCASTD 6336(R15), Z29
+	VFMADD231PS  Z29, Z27, Z15
+	VFMADD231PS  Z29, Z28, Z16
+	VPBROADCASTD 8448(R15), Z29
+	VFMADD231PS  Z29, Z27, Z17
+	VFMADD231PS  Z29, Z28, Z18
+	VPBROADCASTD 10560(R15), Z29
+	VFMADD231PS  Z29, Z27, Z19
+	VFMADD231PS  Z29, Z28, Z20
+	VPBROADCASTD 12672(R15), Z29
+	VFMADD231PS  Z29, Z27, Z21
+	VFMADD231PS  Z29, Z28, Z22
+	VPBROADCASTD 14784(R15), Z29
+	VFMADD231PS  Z29, Z27, Z23
+	VFMADD231PS  Z29, Z28, Z24
+	VPMOVSXBD    32(R14), Z27
+	VCVTDQ2PS    Z27, Z27
+	VPMOVSXBD    48(R14), Z28
+	VCVTDQ2PS    Z28, Z28
+	VMULPS       Z25, Z27, Z27
+	VMULPS       Z26, Z28, Z28
+	VPBROADCASTD 4(R15), Z29
+	VFMADD231PS  Z29, Z27, Z9
+	VFMADD231PS  Z29, Z28, Z10
+	VPBROADCASTD 2116(R15), Z29
+	VFMADD231PS  Z29, Z27, Z11
+	VFMADD231PS  Z29, Z28, Z12
+	VPBROADCASTD 4228(R15), Z29
+	VFMADD231PS  Z29, Z27, Z13
+	VFMADD231PS  Z29, Z28, Z14
+	VPBROADCASTD 6340(R15), Z29
+	VFMADD231PS  Z29, Z27, Z15
+	VFMADD231PS  Z29, Z28, Z16
+	VPBROADCASTD 8452(R15), Z29
+	VFMADD231PS  Z29, Z27, Z17
+	VFMADD231PS  Z29, Z28, Z18
+	VPBROADCASTD 10564(R15), Z29
+	VFMADD231PS  Z29, Z27, Z19
+	VFMADD231PS  Z29, Z28, Z20
+	VPBROADCASTD 12676(R15), Z29
+	VFMADD231PS  Z29, Z27, Z21
+	VFMADD231PS  Z29, Z28, Z22
+	VPBROADCASTD 14788(R15), Z29
+	VFMADD231PS  Z29, Z27, Z23
+	VFMADD231PS  Z29, Z28, Z24
+	PREFETCHT0   2112(R14)
+	VPMOVSXBD    64(R14), Z27
+	VCVTDQ2PS    Z27, Z27
+	VPMOVSXBD    80(R14), Z28
+	VCVTDQ2PS    Z28, Z28
+	VMULPS       Z25, Z27, Z27
+	VMULPS       Z26, Z28, Z28
+	VPBROADCASTD 8(R15), Z29
+	VFMADD231PS  Z29, Z27, Z9
+	VFMADD231PS  Z29, Z28, Z10
+	VPBROADCASTD 2120(R15), Z29
+	VFMADD231PS  Z29, Z27, Z11
+	VFMADD231PS  Z29, Z28, Z12
+	VPBROADCASTD 4232(R15), Z29
+	VFMADD231PS  Z29, Z27, Z13
+	VFMADD231PS  Z29, Z28, Z14
+	VPBROADCASTD 6344(R15), Z29
+	VFMADD231PS  Z29, Z27, Z15
+	VFMADD231PS  Z29, Z28, Z16
+	VPBROADCASTD 8456(R15), Z29
+	VFMADD231PS  Z29, Z27, Z17
+	VFMADD231PS  Z29, Z28, Z18
+	VPBROADCASTD 10568(R15), Z29
+	VFMADD231PS  Z29, Z27, Z19
+	VFMADD231PS  Z29, Z28, Z20
+	VPBROADCASTD 12680(R15), Z29
+	VFMADD231PS  Z29, Z27, Z21
+	VFMADD231PS  Z29, Z28, Z22
+	VPBROADCASTD 14792(R15), Z29
+	VFMADD231PS  Z29, Z27, Z23
+	VFMADD231PS  Z29, Z28, Z24
+	VPMOVSXBD    96(R14), Z27
+	VCVTDQ2PS    Z27, Z27
+	VPMOVSXBD    112(R14), Z28
+	VCVTDQ2PS    Z28, Z28
+	VMULPS       Z25, Z27, Z27
+	VMULPS       Z26, Z28, Z28
+	VPBROADCASTD 12(R15), Z29
+	VFMADD231PS  Z29, Z27, Z9
+	VFMADD231PS  Z29, Z28, Z10
+	VPBROADCASTD 2124(R15), Z29
+	VFMADD231PS  Z29, Z27, Z11
+	VFMADD231PS  Z29, Z28, Z12
+	VPBROADCASTD 4236(R15), Z29
+	VFMADD231PS  Z29, Z27, Z13
+	VFMADD231PS  Z29, Z28, Z14
+	VPBROADCASTD 6348(R15), Z29
+	VFMADD231PS  Z29, Z27, Z15
+	VFMADD231PS  Z29, Z28, Z16
+	VPBROADCASTD 8460(R15), Z29
+	VFMADD231PS  Z29, Z27, Z17
+	VFMADD231PS  Z29, Z28, Z18
+	VPBROADCASTD 10572(R15), Z29
+	VFMADD231PS  Z29, Z27, Z19
+	VFMADD231PS  Z29, Z28, Z20
+	VPBROADCASTD 12684(R15), Z29
+	VFMADD231PS  Z29, Z27, Z21
+	VFMADD231PS  Z29, Z28, Z22
+	VPBROADCASTD 14796(R15), Z29
+	VFMADD231PS  Z29, Z27, Z23
+	VFMADD231PS  Z29, Z28, Z24
+	ADDQ         $+1, R13
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
+	VMULPS       Z3, Z9, Z9
+	VMULPS       Z3, Z10, Z10
+	VMULPS       Z3, Z11, Z11
+	VMULPS       Z3, Z12, Z12
+	VMULPS       Z3, Z13, Z13
+	VMULPS       Z3, Z14, Z14
+	VMULPS       Z3, Z15, Z15
+	VMULPS       Z3, Z16, Z16
+	VMULPS       Z3, Z17, Z17
+	VMULPS       Z3, Z18, Z18
+	VMULPS       Z3, Z19, Z19
+	VMULPS       Z3, Z20, Z20
+	VMULPS       Z3, Z21, Z21
+	VMULPS       Z3, Z22, Z22
+	VMULPS       Z3, Z23, Z23
+	VMULPS       Z3, Z24, Z24
+	IMUL3Q       $+32, R8, R9
+	MOVQ         576(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z9, K1, Z9
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z10, K1, Z10
+	VPBROADCASTD 4(R9), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z11, K1, Z11
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z12, K1, Z12
+	VPBROADCASTD 8(R9), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z13, K1, Z13
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z14, K1, Z14
+	VPBROADCASTD 12(R9), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z15, K1, Z15
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z16, K1, Z16
+	VPBROADCASTD 16(R9), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z17, K1, Z17
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z18, K1, Z18
+	VPBROADCASTD 20(R9), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z19, K1, Z19
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z20, K1, Z20
+	VPBROADCASTD 24(R9), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z21, K1, Z21
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z22, K1, Z22
+	VPBROADCASTD 28(R9), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z23, K1, Z23
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z24, K1, Z24
+	VPBROADCASTD (R9), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z9, Z4, K1, Z9
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z10, Z4, K1, Z10
+	VPBROADCASTD 4(R9), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z11, Z4, K1, Z11
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z12, Z4, K1, Z12
+	VPBROADCASTD 8(R9), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z13, Z4, K1, Z13
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z14, Z4, K1, Z14
+	VPBROADCASTD 12(R9), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z15, Z4, K1, Z15
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z16, Z4, K1, Z16
+	VPBROADCASTD 16(R9), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z17, Z4, K1, Z17
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z18, Z4, K1, Z18
+	VPBROADCASTD 20(R9), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z19, Z4, K1, Z19
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z20, Z4, K1, Z20
+	VPBROADCASTD 24(R9), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z21, Z4, K1, Z21
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z22, Z4, K1, Z22
+	VPBROADCASTD 28(R9), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z23, Z4, K1, Z23
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z24, Z4, K1, Z24
+	IMUL3Q       $+8704, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z9, (R9)
+	VMOVUPS      Z10, 64(R9)
+	VMOVUPS      Z11, 1088(R9)
+	VMOVUPS      Z12, 1152(R9)
+	VMOVUPS      Z13, 2176(R9)
+	VMOVUPS      Z14, 2240(R9)
+	VMOVUPS      Z15, 3264(R9)
+	VMOVUPS      Z16, 3328(R9)
+	VMOVUPS      Z17, 4352(R9)
+	VMOVUPS      Z18, 4416(R9)
+	VMOVUPS      Z19, 5440(R9)
+	VMOVUPS      Z20, 5504(R9)
+	VMOVUPS      Z21, 6528(R9)
+	VMOVUPS      Z22, 6592(R9)
+	VMOVUPS      Z23, 7616(R9)
+	VMOVUPS      Z24, 7680(R9)
+	ADDQ         $+1, R8
+	MOVQ         640(DI), R9
+	CMPQ         R8, R9
+	JLT          query2
+	MOVQ         448(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, CX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
+
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z4, Z16
+	VMOVAPS Z4, Z17
+	MOVQ    $+0, R8
+
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	VMOVUPS    (R9), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R9), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, R8
+
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z19
+	VMOVUPS     64(R9), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z1, Z21, Z21
+	VMINPS      Z1, Z22, Z22
+	VMOVAPS     Z3, Z23
+	VFMADD231PS Z2, Z21, Z23
+	VMOVAPS     Z3, Z24
+	VFMADD231PS Z2, Z22, Z24
+	VSUBPS      Z3, Z23, Z25
+	VSUBPS      Z3, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z8, Z25
+	VFMADD231PS Z21, Z7, Z25
+	VMOVAPS     Z8, Z26
+	VFMADD231PS Z22, Z7, Z26
+	VFMADD213PS Z9, Z21, Z25
+	VFMADD213PS Z9, Z22, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z13, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R9)
+	VMOVUPS     Z20, 64(R9)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
+	VZEROUPPER
+	RET
+
+// attend_q8_0_avx512_32x12: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(12)
+TEXT ·attend_q8_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z1
+	VPADDD       Z0, Z1, Z0
+	VMOVUPS      Z0, 512(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 576(DI)
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 384(DI)
+	MOVQ         80(DI), BX
+	MOVQ         (DI), CX
+	MOVQ         CX, 704(DI)
+	VPBROADCASTD 104(DI), Z0
+	MOVQ         8(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         32(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+11, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 960(DI)
+	MOVQ         960(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 960(DI)
+	MOVQ         960(DI), CX
+	SHRQ         $0x23, CX
+	MOVQ         CX, 960(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $+0, DX
+	MOVQ         DX, 640(DI)
+
+page1:
+	MOVQ         640(DI), DX
+	IMUL3Q       $+32, DX, DX
+	VPBROADCASTD DX, Z2
+	VPADDD       320(DI), Z2, Z3
+	VMOVUPS      Z3, 1024(DI)
+	VMOVUPS      576(DI), Z3
+	VPADDD       1024(DI), Z3, Z3
+	VMOVUPS      Z3, 832(DI)
+	VPADDD       512(DI), Z2, Z2
+	VPADDD       576(DI), Z2, Z3
+	VMOVUPS      Z3, 896(DI)
+	MOVQ         640(DI), DX
+	IMUL3Q       $+4, DX, DX
+	MOVQ         384(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVLQSX      (DX), DX
+	IMULQ        BX, DX
+	IMUL3Q       $+1088, DX, DX
+	MOVQ         256(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         640(DI), SI
+	IMUL3Q       $+128, SI, SI
+	MOVQ         448(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	MOVQ         $+0, R8
+
+query2:
+	IMUL3Q $+25344, R8, R9
+	MOVQ   704(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	VPXORD X8, X8, X8
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	VPXORD X25, X25, X25
+	VPXORD X26, X26, X26
+	MOVQ   $+0, R10
+
+part3:
+	IMUL3Q    $+1088, R10, R11
+	LEAQ      (DX)(R11*1), R11
+	VCVTPH2PS 1024(R11), Z27
+	VCVTPH2PS 1056(R11), Z28
+	IMUL3Q    $+128, R10, R12
+	LEAQ      (R9)(R12*1), R12
+	MOVQ      $+0, R13
+
+depth4:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	VPMOVSXBD    (R14), Z29
+	VCVTDQ2PS    Z29, Z29
+	VPMOVSXBD    16(R14), Z30
+	VCVTDQ2PS    Z30, Z30
+	VMULPS       Z27, Z29, Z29
+	VMULPS       Z28, Z30, Z30
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z31
+	VFMADD231PS  Z31, Z29, Z3
+	VFMADD231PS  Z31, Z30, Z4
+	VPBROADCASTD 2112(R15), Z31
+	VFMADD231PS  Z31, Z29, Z5
+	VFMADD231PS  Z31, Z30, Z6
+	VPBROADCASTD 4224(R15), Z31
+	VFMADD231PS  Z31, Z29, Z7
+	VFMADD231PS  Z31, Z30, Z8
+	VPBROADCASTD 6336(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 8448(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 10560(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 12672(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 14784(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 16896(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 19008(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 21120(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	VPBROADCASTD 23232(R15), Z31
+	VFMADD231PS  Z31, Z29, Z25
+	VFMADD231PS  Z31, Z30, Z26
+	VPMOVSXBD    32(R14), Z29
+	VCVTDQ2PS    Z29, Z29
+	VPMOVSXBD    48(R14), Z30
+	VCVTDQ2PS    Z30, Z30
+	VMULPS       Z27, Z29, Z29
+	VMULPS       Z28, Z30, Z30
+	VPBROADCASTD 4(R15), Z31
+	VFMADD231PS  Z31, Z29, Z3
+	VFMADD231PS  Z31, Z30, Z4
+	VPBROADCASTD 2116(R15), Z31
+	VFMADD231PS  Z31, Z29, Z5
+	VFMADD231PS  Z31, Z30, Z6
+	VPBROADCASTD 4228(R15), Z31
+	VFMADD231PS  Z31, Z29, Z7
+	VFMADD231PS  Z31, Z30, Z8
+	VPBROADCASTD 6340(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 8452(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 10564(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 12676(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 14788(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 16900(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 19012(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 21124(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	VPBROADCASTD 23236(R15), Z31
+	VFMADD231PS  Z31, Z29, Z25
+	VFMADD231PS  Z31, Z30, Z26
+	VPMOVSXBD    64(R14), Z29
+	VCVTDQ2PS    Z29, Z29
+	VPMOVSXBD    80(R14), Z30
+	VCVTDQ2PS    Z30, Z30
+	VMULPS       Z27, Z29, Z29
+	VMULPS       Z28, Z30, Z30
+	VPBROADCASTD 8(R15), Z31
+	VFMADD231PS  Z31, Z29, Z3
+	VFMADD231PS  Z31, Z30, Z4
+	VPBROADCASTD 2120(R15), Z31
+	VFMADD231PS  Z31, Z29, Z5
+	VFMADD231PS  Z31, Z30, Z6
+	VPBROADCASTD 4232(R15), Z31
+	VFMADD231PS  Z31, Z29, Z7
+	VFMADD231PS  Z31, Z30, Z8
+	VPBROADCASTD 6344(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 8456(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 10568(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 12680(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 14792(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 16904(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 19016(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 21128(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	VPBROADCASTD 23240(R15), Z31
+	VFMADD231PS  Z31, Z29, Z25
+	VFMADD231PS  Z31, Z30, Z26
+	VPMOVSXBD    96(R14), Z29
+	VCVTDQ2PS    Z29, Z29
+	VPMOVSXBD    112(R14), Z30
+	VCVTDQ2PS    Z30, Z30
+	VMULPS       Z27, Z29, Z29
+	VMULPS       Z28, Z30, Z30
+	VPBROADCASTD 12(R15), Z31
+	VFMADD231PS  Z31, Z29, Z3
+	VFMADD231PS  Z31, Z30, Z4
+	VPBROADCASTD 2124(R15), Z31
+	VFMADD231PS  Z31, Z29, Z5
+	VFMADD231PS  Z31, Z30, Z6
+	VPBROADCASTD 4236(R15), Z31
+	VFMADD231PS  Z31, Z29, Z7
+	VFMADD231PS  Z31, Z30, Z8
+	VPBROADCASTD 6348(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 8460(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 10572(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 12684(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 14796(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 16908(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 19020(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 21132(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	VPBROADCASTD 23244(R15), Z31
+	VFMADD231PS  Z31, Z29, Z25
+	VFMADD231PS  Z31, Z30, Z26
+	ADDQ         $+1, R13
+	CMPQ         R13, $+8
+	JLT          depth4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          part3
+	VMULPS       Z0, Z3, Z3
+	VMULPS       Z0, Z4, Z4
+	VMULPS       Z0, Z5, Z5
+	VMULPS       Z0, Z6, Z6
+	VMULPS       Z0, Z7, Z7
+	VMULPS       Z0, Z8, Z8
+	VMULPS       Z0, Z9, Z9
+	VMULPS       Z0, Z10, Z10
+	VMULPS       Z0, Z11, Z11
+	VMULPS       Z0, Z12, Z12
+	VMULPS       Z0, Z13, Z13
+	VMULPS       Z0, Z14, Z14
+	VMULPS       Z0, Z15, Z15
+	VMULPS       Z0, Z16, Z16
+	VMULPS       Z0, Z17, Z17
+	VMULPS       Z0, Z18, Z18
+	VMULPS       Z0, Z19, Z19
+	VMULPS       Z0, Z20, Z20
+	VMULPS       Z0, Z21, Z21
+	VMULPS       Z0, Z22, Z22
+	VMULPS       Z0, Z23, Z23
+	VMULPS       Z0, Z24, Z24
+	VMULPS       Z0, Z25, Z25
+	VMULPS       Z0, Z26, Z26
+	IMUL3Q       $+48, R8, R9
+	MOVQ         768(DI), R10
+	LEAQ         (R10)(R9*1), R9
+	VPBROADCASTD (R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z3, K1, Z3
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z4, K1, Z4
+	VPBROADCASTD 4(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z5, K1, Z5
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z6, K1, Z6
+	VPBROADCASTD 8(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z7, K1, Z7
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z8, K1, Z8
+	VPBROADCASTD 12(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z9, K1, Z9
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z10, K1, Z10
+	VPBROADCASTD 16(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z11, K1, Z11
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z12, K1, Z12
+	VPBROADCASTD 20(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z13, K1, Z13
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z14, K1, Z14
+	VPBROADCASTD 24(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z15, K1, Z15
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z16, K1, Z16
+	VPBROADCASTD 28(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z17, K1, Z17
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z18, K1, Z18
+	VPBROADCASTD 32(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z19, K1, Z19
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z20, K1, Z20
+	VPBROADCASTD 36(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z21, K1, Z21
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z22, K1, Z22
+	VPBROADCASTD 40(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z23, K1, Z23
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z24, K1, Z24
+	VPBROADCASTD 44(R9), Z27
+	VPCMPGTD     Z2, Z27, K1
+	VBLENDMPS    Z1, Z25, K1, Z25
+	VMOVUPS      896(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z1, Z26, K1, Z26
+	VPBROADCASTD (R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z3, Z1, K1, Z3
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z4, Z1, K1, Z4
+	VPBROADCASTD 4(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z5, Z1, K1, Z5
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z6, Z1, K1, Z6
+	VPBROADCASTD 8(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z7, Z1, K1, Z7
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z8, Z1, K1, Z8
+	VPBROADCASTD 12(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z9, Z1, K1, Z9
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z10, Z1, K1, Z10
+	VPBROADCASTD 16(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z11, Z1, K1, Z11
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z12, Z1, K1, Z12
+	VPBROADCASTD 20(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z13, Z1, K1, Z13
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z14, Z1, K1, Z14
+	VPBROADCASTD 24(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z15, Z1, K1, Z15
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z16, Z1, K1, Z16
+	VPBROADCASTD 28(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z17, Z1, K1, Z17
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z18, Z1, K1, Z18
+	VPBROADCASTD 32(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z19, Z1, K1, Z19
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z20, Z1, K1, Z20
+	VPBROADCASTD 36(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z21, Z1, K1, Z21
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z22, Z1, K1, Z22
+	VPBROADCASTD 40(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z23, Z1, K1, Z23
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z24, Z1, K1, Z24
+	VPBROADCASTD 44(R9), Z27
+	VMOVUPS      1024(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z25, Z1, K1, Z25
+	VMOVUPS      832(DI), Z28
+	VPCMPGTD     Z28, Z27, K1
+	VBLENDMPS    Z26, Z1, K1, Z26
+	IMUL3Q       $+13056, R8, R9
+	LEAQ         (SI)(R9*1), R9
+	VMOVUPS      Z3, (R9)
+	VMOVUPS      Z4, 64(R9)
+	VMOVUPS      Z5, 1088(R9)
+	VMOVUPS      Z6, 1152(R9)
+	VMOVUPS      Z7, 2176(R9)
+	VMOVUPS      Z8, 2240(R9)
+	VMOVUPS      Z9, 3264(R9)
+	VMOVUPS      Z10, 3328(R9)
+	VMOVUPS      Z11, 4352(R9)
+	VMOVUPS      Z12, 4416(R9)
+	VMOVUPS      Z13, 5440(R9)
+	VMOVUPS      Z14, 5504(R9)
+	VMOVUPS      Z15, 6528(R9)
+	VMOVUPS      Z16, 6592(R9)
+	VMOVUPS      Z17, 7616(R9)
+	VMOVUPS      Z18, 7680(R9)
+	VMOVUPS      Z19, 8704(R9)
+	VMOVUPS      Z20, 8768(R9)
+	VMOVUPS      Z21, 9792(R9)
+	VMOVUPS      Z22, 9856(R9)
+	VMOVUPS      Z23, 10880(R9)
+	VMOVUPS      Z24, 10944(R9)
+	VMOVUPS      Z25, 11968(R9)
+	VMOVUPS      Z26, 12032(R9)
+	ADDQ         $+1, R8
+	MOVQ         960(DI), R9
+	CMPQ         R8, R9
+	JLT          query2
+	MOVQ         640(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
+	CMPQ         DX, CX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, DX
+
+softmax5:
+	IMUL3Q  $+1088, DX, SI
+	MOVQ    448(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVAPS Z1, Z16
+	VMOVAPS Z1, Z17
+	MOVQ    $+0, R8
+
+chunk6:
+	IMUL3Q     $+128, R8, R9
+	LEAQ       (SI)(R9*1), R9
+	VMOVUPS    (R9), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R9), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, R8
+	CMPQ       R8, CX
+	JLT        chunk6
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, R8
+
+chunk7:
+	IMUL3Q      $+128, R8, R9
+	LEAQ        (SI)(R9*1), R9
+	VMOVUPS     (R9), Z19
+	VMOVUPS     64(R9), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z2, Z21, Z21
+	VMINPS      Z2, Z22, Z22
+	VMOVAPS     Z4, Z23
+	VFMADD231PS Z3, Z21, Z23
+	VMOVAPS     Z4, Z24
+	VFMADD231PS Z3, Z22, Z24
+	VSUBPS      Z4, Z23, Z25
+	VSUBPS      Z4, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z8, Z25
+	VFMADD231PS Z21, Z7, Z25
+	VMOVAPS     Z8, Z26
+	VFMADD231PS Z22, Z7, Z26
+	VFMADD213PS Z9, Z21, Z25
+	VFMADD213PS Z9, Z22, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z13, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R9)
+	VMOVUPS     Z20, 64(R9)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, R8
+	CMPQ        R8, CX
+	JLT         chunk7
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, DX, SI
+	LEAQ        (BX)(SI*1), SI
+	VMOVSS      X16, 2048(SI)
+	VMOVSS      X17, 2052(SI)
+	ADDQ        $+1, DX
+	MOVQ        192(DI), SI
+	CMPQ        DX, SI
+	JLT         softmax5
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_32x1p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); prefetch keys +2048
+TEXT ·attend_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         32(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+
+page1:
+	MOVQ         448(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z8
+	VPADDD       Z8, Z1, Z9
+	VPADDD       Z2, Z9, Z10
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z2, Z8, Z11
+	MOVQ         448(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         256(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVLQSX      (CX), CX
+	IMULQ        BX, CX
+	IMUL3Q       $+576, CX, CX
+	MOVQ         192(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         448(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         320(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         $+0, DX
+
+query2:
+	IMUL3Q $+2112, DX, SI
+	MOVQ   512(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	MOVQ   $+0, R8
+
+part3:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z14
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	VCVTPH2PS  544(R9), Z15
+	MOVQ       $+0, R11
+
+half4:
+	VPBROADCASTD R11, Z16
+	VCVTDQ2PS    Z16, Z16
+	VFMADD213PS  Z4, Z3, Z16
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z17
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth5:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z18
+	VPANDD       Z17, Z18, Z18
+	VPMOVZXBD    16(R14), Z19
+	VPANDD       Z17, Z19, Z19
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VFMADD213PS  Z5, Z16, Z18
+	VFMADD213PS  Z5, Z16, Z19
+	VMULPS       Z14, Z18, Z18
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z20
+	VFMADD231PS  Z20, Z18, Z12
+	VMULPS       Z15, Z19, Z18
+	VFMADD231PS  Z20, Z18, Z13
+	VPMOVZXBD    32(R14), Z18
+	VPANDD       Z17, Z18, Z18
+	VPMOVZXBD    48(R14), Z19
+	VPANDD       Z17, Z19, Z19
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VFMADD213PS  Z5, Z16, Z18
+	VFMADD213PS  Z5, Z16, Z19
+	VMULPS       Z14, Z18, Z18
+	VPBROADCASTD 4(R15), Z20
+	VFMADD231PS  Z20, Z18, Z12
+	VMULPS       Z15, Z19, Z18
+	VFMADD231PS  Z20, Z18, Z13
+	PREFETCHT0   2112(R14)
+	VPMOVZXBD    64(R14), Z18
+	VPANDD       Z17, Z18, Z18
+	VPMOVZXBD    80(R14), Z19
+	VPANDD       Z17, Z19, Z19
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VFMADD213PS  Z5, Z16, Z18
+	VFMADD213PS  Z5, Z16, Z19
+	VMULPS       Z14, Z18, Z18
+	VPBROADCASTD 8(R15), Z20
+	VFMADD231PS  Z20, Z18, Z12
+	VMULPS       Z15, Z19, Z18
+	VFMADD231PS  Z20, Z18, Z13
+	VPMOVZXBD    96(R14), Z18
+	VPANDD       Z17, Z18, Z18
+	VPMOVZXBD    112(R14), Z19
+	VPANDD       Z17, Z19, Z19
+	VCVTDQ2PS    Z18, Z18
+	VCVTDQ2PS    Z19, Z19
+	VFMADD213PS  Z5, Z16, Z18
+	VFMADD213PS  Z5, Z16, Z19
+	VMULPS       Z14, Z18, Z18
+	VPBROADCASTD 12(R15), Z20
+	VFMADD231PS  Z20, Z18, Z12
+	VMULPS       Z15, Z19, Z18
+	VFMADD231PS  Z20, Z18, Z13
+	ADDQ         $+1, R13
+	CMPQ         R13, $+4
+	JLT          depth5
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half4
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          part3
+	VMULPS       Z6, Z12, Z12
+	VMULPS       Z6, Z13, Z13
+	IMUL3Q       $+4, DX, SI
+	MOVQ         576(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD (SI), Z14
+	VPCMPGTD     Z8, Z14, K1
+	VBLENDMPS    Z7, Z12, K1, Z12
+	VPCMPGTD     Z11, Z14, K1
+	VBLENDMPS    Z7, Z13, K1, Z13
+	VPCMPGTD     Z9, Z14, K1
+	VBLENDMPS    Z12, Z7, K1, Z12
+	VPCMPGTD     Z10, Z14, K1
+	VBLENDMPS    Z13, Z7, K1, Z13
+	IMUL3Q       $+1088, DX, SI
+	MOVQ         704(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	ADDQ         $+1, DX
+	MOVQ         384(DI), SI
+	CMPQ         DX, SI
+	JLT          query2
+	MOVQ         448(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
+	MOVQ         640(DI), DX
+	CMPQ         CX, DX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, CX
+
+softmax6:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    320(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z7, Z16
+	VMOVAPS Z7, Z17
+	MOVQ    $+0, SI
+
+chunk7:
+	IMUL3Q     $+128, SI, R8
+	LEAQ       (DX)(R8*1), R8
+	VMOVUPS    (R8), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R8), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, SI
+	MOVQ       640(DI), R8
+	CMPQ       SI, R8
+	JLT        chunk7
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, SI
+
+chunk8:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z19
+	VMOVUPS     64(R8), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z1, Z21, Z21
+	VMINPS      Z1, Z22, Z22
+	VMOVAPS     Z3, Z23
+	VFMADD231PS Z2, Z21, Z23
+	VMOVAPS     Z3, Z24
+	VFMADD231PS Z2, Z22, Z24
+	VSUBPS      Z3, Z23, Z25
+	VSUBPS      Z3, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z9, Z25
+	VFMADD231PS Z21, Z8, Z25
+	VMOVAPS     Z9, Z26
+	VFMADD231PS Z22, Z8, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z4, Z21, Z25
+	VFMADD213PS Z4, Z21, Z25
+	VFMADD213PS Z4, Z22, Z26
+	VFMADD213PS Z4, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R8)
+	VMOVUPS     Z20, 64(R8)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, SI
+	MOVQ        640(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk8
 	VADDPS      Z18, Z17, Z17
 	VSHUFI32X4  $0x4e, Z17, Z17, Z18
 	VADDPS      Z18, Z17, Z17
@@ -2955,39 +5166,1821 @@ chunk6:
 	VPSHUFD     $0xb1, Z17, Z18
 	VADDPS      Z18, Z17, Z17
 	IMUL3Q      $+2112, CX, DX
-	MOVQ        1024(DI), R8
-	LEAQ        (R8)(DX*1), DX
+	LEAQ        (BX)(DX*1), DX
 	VMOVSS      X16, 2048(DX)
 	VMOVSS      X17, 2052(DX)
 	ADDQ        $+1, CX
-	MOVQ        256(DI), DX
+	MOVQ        384(DI), DX
 	CMPQ        CX, DX
-	JLT         softmax4
-	MOVQ        32(DI), CX
-	MOVQ        CX, 896(DI)
-	MOVQ        96(DI), CX
-	MOVQ        CX, 960(DI)
-	MOVQ        $+0, CX
-	MOVQ        CX, 1088(DI)
+	JLT         softmax6
+	VZEROUPPER
+	RET
 
-channel7:
-	MOVQ   1088(DI), CX
-	MOVQ   960(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   896(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   1088(DI), DX
-	IMUL3Q $+128, DX, DX
-	MOVQ   1024(DI), R8
-	LEAQ   (R8)(DX*1), DX
+// attend_q4_0_avx512_32x2p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(2); prefetch keys +2048
+TEXT ·attend_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+
+page1:
+	MOVQ         448(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z8
+	VPADDD       Z8, Z1, Z9
+	VPADDD       Z2, Z9, Z10
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z2, Z8, Z11
+	MOVQ         448(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         320(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVLQSX      (CX), CX
+	IMULQ        BX, CX
+	IMUL3Q       $+576, CX, CX
+	MOVQ         256(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         448(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         384(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         DX, 768(DI)
+	MOVQ         $+0, DX
+
+query2:
+	IMUL3Q $+4224, DX, SI
+	MOVQ   512(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
 	MOVQ   $+0, R8
 
-query8:
-	IMUL3Q $+13056, R8, R9
-	MOVQ   512(DI), R10
-	LEAQ   (R10)(R9*1), R9
-	VPXORD X0, X0, X0
+part3:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z16
+	VCVTPH2PS  544(R9), Z17
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half4:
+	VPBROADCASTD R11, Z18
+	VCVTDQ2PS    Z18, Z18
+	VFMADD213PS  Z4, Z3, Z18
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z19
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth5:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z20
+	VPANDD       Z19, Z20, Z20
+	VPMOVZXBD    16(R14), Z21
+	VPANDD       Z19, Z21, Z21
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VFMADD213PS  Z5, Z18, Z20
+	VFMADD213PS  Z5, Z18, Z21
+	VMULPS       Z16, Z20, Z20
+	VMULPS       Z17, Z21, Z21
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z22
+	VFMADD231PS  Z22, Z20, Z12
+	VFMADD231PS  Z22, Z21, Z13
+	VPBROADCASTD 2112(R15), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VFMADD231PS  Z22, Z21, Z15
+	VPMOVZXBD    32(R14), Z20
+	VPANDD       Z19, Z20, Z20
+	VPMOVZXBD    48(R14), Z21
+	VPANDD       Z19, Z21, Z21
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VFMADD213PS  Z5, Z18, Z20
+	VFMADD213PS  Z5, Z18, Z21
+	VMULPS       Z16, Z20, Z20
+	VMULPS       Z17, Z21, Z21
+	VPBROADCASTD 4(R15), Z22
+	VFMADD231PS  Z22, Z20, Z12
+	VFMADD231PS  Z22, Z21, Z13
+	VPBROADCASTD 2116(R15), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VFMADD231PS  Z22, Z21, Z15
+	PREFETCHT0   2112(R14)
+	VPMOVZXBD    64(R14), Z20
+	VPANDD       Z19, Z20, Z20
+	VPMOVZXBD    80(R14), Z21
+	VPANDD       Z19, Z21, Z21
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VFMADD213PS  Z5, Z18, Z20
+	VFMADD213PS  Z5, Z18, Z21
+	VMULPS       Z16, Z20, Z20
+	VMULPS       Z17, Z21, Z21
+	VPBROADCASTD 8(R15), Z22
+	VFMADD231PS  Z22, Z20, Z12
+	VFMADD231PS  Z22, Z21, Z13
+	VPBROADCASTD 2120(R15), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VFMADD231PS  Z22, Z21, Z15
+	VPMOVZXBD    96(R14), Z20
+	VPANDD       Z19, Z20, Z20
+	VPMOVZXBD    112(R14), Z21
+	VPANDD       Z19, Z21, Z21
+	VCVTDQ2PS    Z20, Z20
+	VCVTDQ2PS    Z21, Z21
+	VFMADD213PS  Z5, Z18, Z20
+	VFMADD213PS  Z5, Z18, Z21
+	VMULPS       Z16, Z20, Z20
+	VMULPS       Z17, Z21, Z21
+	VPBROADCASTD 12(R15), Z22
+	VFMADD231PS  Z22, Z20, Z12
+	VFMADD231PS  Z22, Z21, Z13
+	VPBROADCASTD 2124(R15), Z22
+	VFMADD231PS  Z22, Z20, Z14
+	VFMADD231PS  Z22, Z21, Z15
+	ADDQ         $+1, R13
+	CMPQ         R13, $+4
+	JLT          depth5
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half4
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          part3
+	VMULPS       Z6, Z12, Z12
+	VMULPS       Z6, Z13, Z13
+	VMULPS       Z6, Z14, Z14
+	VMULPS       Z6, Z15, Z15
+	IMUL3Q       $+8, DX, SI
+	MOVQ         576(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD (SI), Z16
+	VPCMPGTD     Z8, Z16, K1
+	VBLENDMPS    Z7, Z12, K1, Z12
+	VPCMPGTD     Z11, Z16, K1
+	VBLENDMPS    Z7, Z13, K1, Z13
+	VPBROADCASTD 4(SI), Z17
+	VPCMPGTD     Z8, Z17, K1
+	VBLENDMPS    Z7, Z14, K1, Z14
+	VPCMPGTD     Z11, Z17, K1
+	VBLENDMPS    Z7, Z15, K1, Z15
+	VPCMPGTD     Z9, Z16, K1
+	VBLENDMPS    Z12, Z7, K1, Z12
+	VPCMPGTD     Z10, Z16, K1
+	VBLENDMPS    Z13, Z7, K1, Z13
+	VPCMPGTD     Z9, Z17, K1
+	VBLENDMPS    Z14, Z7, K1, Z14
+	VPCMPGTD     Z10, Z17, K1
+	VBLENDMPS    Z15, Z7, K1, Z15
+	IMUL3Q       $+2176, DX, SI
+	MOVQ         768(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 1088(SI)
+	VMOVUPS      Z15, 1152(SI)
+	ADDQ         $+1, DX
+	MOVQ         640(DI), SI
+	CMPQ         DX, SI
+	JLT          query2
+	MOVQ         448(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
+	MOVQ         704(DI), DX
+	CMPQ         CX, DX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, CX
+
+softmax6:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    384(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z7, Z16
+	VMOVAPS Z7, Z17
+	MOVQ    $+0, SI
+
+chunk7:
+	IMUL3Q     $+128, SI, R8
+	LEAQ       (DX)(R8*1), R8
+	VMOVUPS    (R8), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R8), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, SI
+	MOVQ       704(DI), R8
+	CMPQ       SI, R8
+	JLT        chunk7
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, SI
+
+chunk8:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z19
+	VMOVUPS     64(R8), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z1, Z21, Z21
+	VMINPS      Z1, Z22, Z22
+	VMOVAPS     Z3, Z23
+	VFMADD231PS Z2, Z21, Z23
+	VMOVAPS     Z3, Z24
+	VFMADD231PS Z2, Z22, Z24
+	VSUBPS      Z3, Z23, Z25
+	VSUBPS      Z3, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z9, Z25
+	VFMADD231PS Z21, Z8, Z25
+	VMOVAPS     Z9, Z26
+	VFMADD231PS Z22, Z8, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z4, Z21, Z25
+	VFMADD213PS Z4, Z21, Z25
+	VFMADD213PS Z4, Z22, Z26
+	VFMADD213PS Z4, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R8)
+	VMOVUPS     Z20, 64(R8)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, SI
+	MOVQ        704(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk8
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, CX, DX
+	LEAQ        (BX)(DX*1), DX
+	VMOVSS      X16, 2048(DX)
+	VMOVSS      X17, 2052(DX)
+	ADDQ        $+1, CX
+	MOVQ        192(DI), DX
+	CMPQ        CX, DX
+	JLT         softmax6
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_32x3p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(3); prefetch keys +2048
+TEXT ·attend_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+2, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x21, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+
+page1:
+	MOVQ         448(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z8
+	VPADDD       Z8, Z1, Z9
+	VPADDD       Z2, Z9, Z10
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z2, Z8, Z11
+	MOVQ         448(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         320(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVLQSX      (CX), CX
+	IMULQ        BX, CX
+	IMUL3Q       $+576, CX, CX
+	MOVQ         256(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         448(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         384(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         $+0, DX
+
+query2:
+	IMUL3Q $+6336, DX, SI
+	MOVQ   512(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	MOVQ   $+0, R8
+
+part3:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z18
+	VCVTPH2PS  544(R9), Z19
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half4:
+	VPBROADCASTD R11, Z20
+	VCVTDQ2PS    Z20, Z20
+	VFMADD213PS  Z4, Z3, Z20
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z21
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth5:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z22
+	VPANDD       Z21, Z22, Z22
+	VPMOVZXBD    16(R14), Z23
+	VPANDD       Z21, Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VFMADD213PS  Z5, Z20, Z22
+	VFMADD213PS  Z5, Z20, Z23
+	VMULPS       Z18, Z22, Z22
+	VMULPS       Z19, Z23, Z23
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z24
+	VFMADD231PS  Z24, Z22, Z12
+	VFMADD231PS  Z24, Z23, Z13
+	VPBROADCASTD 2112(R15), Z24
+	VFMADD231PS  Z24, Z22, Z14
+	VFMADD231PS  Z24, Z23, Z15
+	VPBROADCASTD 4224(R15), Z24
+	VFMADD231PS  Z24, Z22, Z16
+	VFMADD231PS  Z24, Z23, Z17
+	VPMOVZXBD    32(R14), Z22
+	VPANDD       Z21, Z22, Z22
+	VPMOVZXBD    48(R14), Z23
+	VPANDD       Z21, Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VFMADD213PS  Z5, Z20, Z22
+	VFMADD213PS  Z5, Z20, Z23
+	VMULPS       Z18, Z22, Z22
+	VMULPS       Z19, Z23, Z23
+	VPBROADCASTD 4(R15), Z24
+	VFMADD231PS  Z24, Z22, Z12
+	VFMADD231PS  Z24, Z23, Z13
+	VPBROADCASTD 2116(R15), Z24
+	VFMADD231PS  Z24, Z22, Z14
+	VFMADD231PS  Z24, Z23, Z15
+	VPBROADCASTD 4228(R15), Z24
+	VFMADD231PS  Z24, Z22, Z16
+	VFMADD231PS  Z24, Z23, Z17
+	PREFETCHT0   2112(R14)
+	VPMOVZXBD    64(R14), Z22
+	VPANDD       Z21, Z22, Z22
+	VPMOVZXBD    80(R14), Z23
+	VPANDD       Z21, Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VFMADD213PS  Z5, Z20, Z22
+	VFMADD213PS  Z5, Z20, Z23
+	VMULPS       Z18, Z22, Z22
+	VMULPS       Z19, Z23, Z23
+	VPBROADCASTD 8(R15), Z24
+	VFMADD231PS  Z24, Z22, Z12
+	VFMADD231PS  Z24, Z23, Z13
+	VPBROADCASTD 2120(R15), Z24
+	VFMADD231PS  Z24, Z22, Z14
+	VFMADD231PS  Z24, Z23, Z15
+	VPBROADCASTD 4232(R15), Z24
+	VFMADD231PS  Z24, Z22, Z16
+	VFMADD231PS  Z24, Z23, Z17
+	VPMOVZXBD    96(R14), Z22
+	VPANDD       Z21, Z22, Z22
+	VPMOVZXBD    112(R14), Z23
+	VPANDD       Z21, Z23, Z23
+	VCVTDQ2PS    Z22, Z22
+	VCVTDQ2PS    Z23, Z23
+	VFMADD213PS  Z5, Z20, Z22
+	VFMADD213PS  Z5, Z20, Z23
+	VMULPS       Z18, Z22, Z22
+	VMULPS       Z19, Z23, Z23
+	VPBROADCASTD 12(R15), Z24
+	VFMADD231PS  Z24, Z22, Z12
+	VFMADD231PS  Z24, Z23, Z13
+	VPBROADCASTD 2124(R15), Z24
+	VFMADD231PS  Z24, Z22, Z14
+	VFMADD231PS  Z24, Z23, Z15
+	VPBROADCASTD 4236(R15), Z24
+	VFMADD231PS  Z24, Z22, Z16
+	VFMADD231PS  Z24, Z23, Z17
+	ADDQ         $+1, R13
+	CMPQ         R13, $+4
+	JLT          depth5
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half4
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          part3
+	VMULPS       Z6, Z12, Z12
+	VMULPS       Z6, Z13, Z13
+	VMULPS       Z6, Z14, Z14
+	VMULPS       Z6, Z15, Z15
+	VMULPS       Z6, Z16, Z16
+	VMULPS       Z6, Z17, Z17
+	IMUL3Q       $+12, DX, SI
+	MOVQ         576(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD (SI), Z18
+	VPCMPGTD     Z8, Z18, K1
+	VBLENDMPS    Z7, Z12, K1, Z12
+	VPCMPGTD     Z11, Z18, K1
+	VBLENDMPS    Z7, Z13, K1, Z13
+	VPBROADCASTD 4(SI), Z19
+	VPCMPGTD     Z8, Z19, K1
+	VBLENDMPS    Z7, Z14, K1, Z14
+	VPCMPGTD     Z11, Z19, K1
+	VBLENDMPS    Z7, Z15, K1, Z15
+	VPBROADCASTD 8(SI), Z20
+	VPCMPGTD     Z8, Z20, K1
+	VBLENDMPS    Z7, Z16, K1, Z16
+	VPCMPGTD     Z11, Z20, K1
+	VBLENDMPS    Z7, Z17, K1, Z17
+	VPCMPGTD     Z9, Z18, K1
+	VBLENDMPS    Z12, Z7, K1, Z12
+	VPCMPGTD     Z10, Z18, K1
+	VBLENDMPS    Z13, Z7, K1, Z13
+	VPCMPGTD     Z9, Z19, K1
+	VBLENDMPS    Z14, Z7, K1, Z14
+	VPCMPGTD     Z10, Z19, K1
+	VBLENDMPS    Z15, Z7, K1, Z15
+	VPCMPGTD     Z9, Z20, K1
+	VBLENDMPS    Z16, Z7, K1, Z16
+	VPCMPGTD     Z10, Z20, K1
+	VBLENDMPS    Z17, Z7, K1, Z17
+	IMUL3Q       $+3264, DX, SI
+	MOVQ         704(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 1088(SI)
+	VMOVUPS      Z15, 1152(SI)
+	VMOVUPS      Z16, 2176(SI)
+	VMOVUPS      Z17, 2240(SI)
+	ADDQ         $+1, DX
+	MOVQ         640(DI), SI
+	CMPQ         DX, SI
+	JLT          query2
+	MOVQ         448(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
+	MOVQ         768(DI), DX
+	CMPQ         CX, DX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, CX
+
+softmax6:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    384(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z7, Z16
+	VMOVAPS Z7, Z17
+	MOVQ    $+0, SI
+
+chunk7:
+	IMUL3Q     $+128, SI, R8
+	LEAQ       (DX)(R8*1), R8
+	VMOVUPS    (R8), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R8), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, SI
+	MOVQ       768(DI), R8
+	CMPQ       SI, R8
+	JLT        chunk7
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, SI
+
+chunk8:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z19
+	VMOVUPS     64(R8), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z1, Z21, Z21
+	VMINPS      Z1, Z22, Z22
+	VMOVAPS     Z3, Z23
+	VFMADD231PS Z2, Z21, Z23
+	VMOVAPS     Z3, Z24
+	VFMADD231PS Z2, Z22, Z24
+	VSUBPS      Z3, Z23, Z25
+	VSUBPS      Z3, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z9, Z25
+	VFMADD231PS Z21, Z8, Z25
+	VMOVAPS     Z9, Z26
+	VFMADD231PS Z22, Z8, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z4, Z21, Z25
+	VFMADD213PS Z4, Z21, Z25
+	VFMADD213PS Z4, Z22, Z26
+	VFMADD213PS Z4, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R8)
+	VMOVUPS     Z20, 64(R8)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, SI
+	MOVQ        768(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk8
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, CX, DX
+	LEAQ        (BX)(DX*1), DX
+	VMOVSS      X16, 2048(DX)
+	VMOVSS      X17, 2052(DX)
+	ADDQ        $+1, CX
+	MOVQ        192(DI), DX
+	CMPQ        CX, DX
+	JLT         softmax6
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_32x4p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(4); prefetch keys +2048
+TEXT ·attend_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z2
+	VPADDD       Z0, Z2, Z0
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z6
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+
+page1:
+	MOVQ         448(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z8
+	VPADDD       Z8, Z1, Z9
+	VPADDD       Z2, Z9, Z10
+	VPADDD       Z8, Z0, Z8
+	VPADDD       Z2, Z8, Z11
+	MOVQ         448(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         320(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVLQSX      (CX), CX
+	IMULQ        BX, CX
+	IMUL3Q       $+576, CX, CX
+	MOVQ         256(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         448(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         384(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         $+0, DX
+
+query2:
+	IMUL3Q $+8448, DX, SI
+	MOVQ   512(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	MOVQ   $+0, R8
+
+part3:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z20
+	VCVTPH2PS  544(R9), Z21
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half4:
+	VPBROADCASTD R11, Z22
+	VCVTDQ2PS    Z22, Z22
+	VFMADD213PS  Z4, Z3, Z22
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z23
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth5:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z24
+	VPANDD       Z23, Z24, Z24
+	VPMOVZXBD    16(R14), Z25
+	VPANDD       Z23, Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VFMADD213PS  Z5, Z22, Z24
+	VFMADD213PS  Z5, Z22, Z25
+	VMULPS       Z20, Z24, Z24
+	VMULPS       Z21, Z25, Z25
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z26
+	VFMADD231PS  Z26, Z24, Z12
+	VFMADD231PS  Z26, Z25, Z13
+	VPBROADCASTD 2112(R15), Z26
+	VFMADD231PS  Z26, Z24, Z14
+	VFMADD231PS  Z26, Z25, Z15
+	VPBROADCASTD 4224(R15), Z26
+	VFMADD231PS  Z26, Z24, Z16
+	VFMADD231PS  Z26, Z25, Z17
+	VPBROADCASTD 6336(R15), Z26
+	VFMADD231PS  Z26, Z24, Z18
+	VFMADD231PS  Z26, Z25, Z19
+	VPMOVZXBD    32(R14), Z24
+	VPANDD       Z23, Z24, Z24
+	VPMOVZXBD    48(R14), Z25
+	VPANDD       Z23, Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VFMADD213PS  Z5, Z22, Z24
+	VFMADD213PS  Z5, Z22, Z25
+	VMULPS       Z20, Z24, Z24
+	VMULPS       Z21, Z25, Z25
+	VPBROADCASTD 4(R15), Z26
+	VFMADD231PS  Z26, Z24, Z12
+	VFMADD231PS  Z26, Z25, Z13
+	VPBROADCASTD 2116(R15), Z26
+	VFMADD231PS  Z26, Z24, Z14
+	VFMADD231PS  Z26, Z25, Z15
+	VPBROADCASTD 4228(R15), Z26
+	VFMADD231PS  Z26, Z24, Z16
+	VFMADD231PS  Z26, Z25, Z17
+	VPBROADCASTD 6340(R15), Z26
+	VFMADD231PS  Z26, Z24, Z18
+	VFMADD231PS  Z26, Z25, Z19
+	PREFETCHT0   2112(R14)
+	VPMOVZXBD    64(R14), Z24
+	VPANDD       Z23, Z24, Z24
+	VPMOVZXBD    80(R14), Z25
+	VPANDD       Z23, Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VFMADD213PS  Z5, Z22, Z24
+	VFMADD213PS  Z5, Z22, Z25
+	VMULPS       Z20, Z24, Z24
+	VMULPS       Z21, Z25, Z25
+	VPBROADCASTD 8(R15), Z26
+	VFMADD231PS  Z26, Z24, Z12
+	VFMADD231PS  Z26, Z25, Z13
+	VPBROADCASTD 2120(R15), Z26
+	VFMADD231PS  Z26, Z24, Z14
+	VFMADD231PS  Z26, Z25, Z15
+	VPBROADCASTD 4232(R15), Z26
+	VFMADD231PS  Z26, Z24, Z16
+	VFMADD231PS  Z26, Z25, Z17
+	VPBROADCASTD 6344(R15), Z26
+	VFMADD231PS  Z26, Z24, Z18
+	VFMADD231PS  Z26, Z25, Z19
+	VPMOVZXBD    96(R14), Z24
+	VPANDD       Z23, Z24, Z24
+	VPMOVZXBD    112(R14), Z25
+	VPANDD       Z23, Z25, Z25
+	VCVTDQ2PS    Z24, Z24
+	VCVTDQ2PS    Z25, Z25
+	VFMADD213PS  Z5, Z22, Z24
+	VFMADD213PS  Z5, Z22, Z25
+	VMULPS       Z20, Z24, Z24
+	VMULPS       Z21, Z25, Z25
+	VPBROADCASTD 12(R15), Z26
+	VFMADD231PS  Z26, Z24, Z12
+	VFMADD231PS  Z26, Z25, Z13
+	VPBROADCASTD 2124(R15), Z26
+	VFMADD231PS  Z26, Z24, Z14
+	VFMADD231PS  Z26, Z25, Z15
+	VPBROADCASTD 4236(R15), Z26
+	VFMADD231PS  Z26, Z24, Z16
+	VFMADD231PS  Z26, Z25, Z17
+	VPBROADCASTD 6348(R15), Z26
+	VFMADD231PS  Z26, Z24, Z18
+	VFMADD231PS  Z26, Z25, Z19
+	ADDQ         $+1, R13
+	CMPQ         R13, $+4
+	JLT          depth5
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half4
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          part3
+	VMULPS       Z6, Z12, Z12
+	VMULPS       Z6, Z13, Z13
+	VMULPS       Z6, Z14, Z14
+	VMULPS       Z6, Z15, Z15
+	VMULPS       Z6, Z16, Z16
+	VMULPS       Z6, Z17, Z17
+	VMULPS       Z6, Z18, Z18
+	VMULPS       Z6, Z19, Z19
+	IMUL3Q       $+16, DX, SI
+	MOVQ         576(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD (SI), Z20
+	VPCMPGTD     Z8, Z20, K1
+	VBLENDMPS    Z7, Z12, K1, Z12
+	VPCMPGTD     Z11, Z20, K1
+	VBLENDMPS    Z7, Z13, K1, Z13
+	VPBROADCASTD 4(SI), Z21
+	VPCMPGTD     Z8, Z21, K1
+	VBLENDMPS    Z7, Z14, K1, Z14
+	VPCMPGTD     Z11, Z21, K1
+	VBLENDMPS    Z7, Z15, K1, Z15
+	VPBROADCASTD 8(SI), Z22
+	VPCMPGTD     Z8, Z22, K1
+	VBLENDMPS    Z7, Z16, K1, Z16
+	VPCMPGTD     Z11, Z22, K1
+	VBLENDMPS    Z7, Z17, K1, Z17
+	VPBROADCASTD 12(SI), Z23
+	VPCMPGTD     Z8, Z23, K1
+	VBLENDMPS    Z7, Z18, K1, Z18
+	VPCMPGTD     Z11, Z23, K1
+	VBLENDMPS    Z7, Z19, K1, Z19
+	VPCMPGTD     Z9, Z20, K1
+	VBLENDMPS    Z12, Z7, K1, Z12
+	VPCMPGTD     Z10, Z20, K1
+	VBLENDMPS    Z13, Z7, K1, Z13
+	VPCMPGTD     Z9, Z21, K1
+	VBLENDMPS    Z14, Z7, K1, Z14
+	VPCMPGTD     Z10, Z21, K1
+	VBLENDMPS    Z15, Z7, K1, Z15
+	VPCMPGTD     Z9, Z22, K1
+	VBLENDMPS    Z16, Z7, K1, Z16
+	VPCMPGTD     Z10, Z22, K1
+	VBLENDMPS    Z17, Z7, K1, Z17
+	VPCMPGTD     Z9, Z23, K1
+	VBLENDMPS    Z18, Z7, K1, Z18
+	VPCMPGTD     Z10, Z23, K1
+	VBLENDMPS    Z19, Z7, K1, Z19
+	IMUL3Q       $+4352, DX, SI
+	MOVQ         704(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z12, (SI)
+	VMOVUPS      Z13, 64(SI)
+	VMOVUPS      Z14, 1088(SI)
+	VMOVUPS      Z15, 1152(SI)
+	VMOVUPS      Z16, 2176(SI)
+	VMOVUPS      Z17, 2240(SI)
+	VMOVUPS      Z18, 3264(SI)
+	VMOVUPS      Z19, 3328(SI)
+	ADDQ         $+1, DX
+	MOVQ         640(DI), SI
+	CMPQ         DX, SI
+	JLT          query2
+	MOVQ         448(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
+	MOVQ         768(DI), DX
+	CMPQ         CX, DX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, CX
+
+softmax6:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    384(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z7, Z16
+	VMOVAPS Z7, Z17
+	MOVQ    $+0, SI
+
+chunk7:
+	IMUL3Q     $+128, SI, R8
+	LEAQ       (DX)(R8*1), R8
+	VMOVUPS    (R8), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R8), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, SI
+	MOVQ       768(DI), R8
+	CMPQ       SI, R8
+	JLT        chunk7
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, SI
+
+chunk8:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z19
+	VMOVUPS     64(R8), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z1, Z21, Z21
+	VMINPS      Z1, Z22, Z22
+	VMOVAPS     Z3, Z23
+	VFMADD231PS Z2, Z21, Z23
+	VMOVAPS     Z3, Z24
+	VFMADD231PS Z2, Z22, Z24
+	VSUBPS      Z3, Z23, Z25
+	VSUBPS      Z3, Z24, Z26
+	VFMADD231PS Z5, Z25, Z21
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z5, Z26, Z22
+	VFMADD231PS Z6, Z26, Z22
+	VMOVAPS     Z9, Z25
+	VFMADD231PS Z21, Z8, Z25
+	VMOVAPS     Z9, Z26
+	VFMADD231PS Z22, Z8, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z4, Z21, Z25
+	VFMADD213PS Z4, Z21, Z25
+	VFMADD213PS Z4, Z22, Z26
+	VFMADD213PS Z4, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R8)
+	VMOVUPS     Z20, 64(R8)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, SI
+	MOVQ        768(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk8
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, CX, DX
+	LEAQ        (BX)(DX*1), DX
+	VMOVSS      X16, 2048(DX)
+	VMOVSS      X17, 2052(DX)
+	ADDQ        $+1, CX
+	MOVQ        192(DI), DX
+	CMPQ        CX, DX
+	JLT         softmax6
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_32x8p2: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(8); prefetch keys +2048
+TEXT ·attend_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	VMOVUPS      Z1, 768(DI)
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z1
+	VPADDD       Z0, Z1, Z0
+	VMOVUPS      Z0, 832(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 960(DI)
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 320(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         (DI), CX
+	MOVQ         CX, 512(DI)
+	VPBROADCASTD 104(DI), Z3
+	MOVQ         8(DI), CX
+	MOVQ         CX, 576(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         32(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+7, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         640(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 640(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+
+page1:
+	MOVQ         448(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z5
+	VPADDD       768(DI), Z5, Z6
+	VPADDD       960(DI), Z6, Z7
+	VPADDD       832(DI), Z5, Z5
+	VPADDD       960(DI), Z5, Z8
+	MOVQ         448(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         320(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVLQSX      (CX), CX
+	IMULQ        BX, CX
+	IMUL3Q       $+576, CX, CX
+	MOVQ         256(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         448(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         384(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         DX, 704(DI)
+	MOVQ         $+0, DX
+
+query2:
+	IMUL3Q $+16896, DX, SI
+	MOVQ   512(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X9, X9, X9
+	VPXORD X10, X10, X10
+	VPXORD X11, X11, X11
+	VPXORD X12, X12, X12
+	VPXORD X13, X13, X13
+	VPXORD X14, X14, X14
+	VPXORD X15, X15, X15
+	VPXORD X16, X16, X16
+	VPXORD X17, X17, X17
+	VPXORD X18, X18, X18
+	VPXORD X19, X19, X19
+	VPXORD X20, X20, X20
+	VPXORD X21, X21, X21
+	VPXORD X22, X22, X22
+	VPXORD X23, X23, X23
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R8
+
+part3:
+	IMUL3Q     $+576, R8, R9
+	LEAQ       (CX)(R9*1), R9
+	PREFETCHT0 2560(R9)
+	VCVTPH2PS  512(R9), Z25
+	VCVTPH2PS  544(R9), Z26
+	IMUL3Q     $+128, R8, R10
+	LEAQ       (SI)(R10*1), R10
+	MOVQ       $+0, R11
+
+half4:
+	VPBROADCASTD R11, Z27
+	VCVTDQ2PS    Z27, Z27
+	VFMADD213PS  Z1, Z0, Z27
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z28
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth5:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	PREFETCHT0   2048(R14)
+	VPMOVZXBD    (R14), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    16(R14), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z2, Z27, Z29
+	VFMADD213PS  Z2, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
+	IMUL3Q       $+16, R13, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 2112(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 4224(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 6336(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 8448(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 10560(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 12672(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 14784(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	VPMOVZXBD    32(R14), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    48(R14), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z2, Z27, Z29
+	VFMADD213PS  Z2, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
+	VPBROADCASTD 4(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 2116(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 4228(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 6340(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 8452(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 10564(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 12676(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 14788(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	PREFETCHT0   2112(R14)
+	VPMOVZXBD    64(R14), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    80(R14), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z2, Z27, Z29
+	VFMADD213PS  Z2, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
+	VPBROADCASTD 8(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 2120(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 4232(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 6344(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 8456(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 10568(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 12680(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 14792(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	VPMOVZXBD    96(R14), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    112(R14), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z2, Z27, Z29
+	VFMADD213PS  Z2, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
+	VPBROADCASTD 12(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 2124(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 4236(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 6348(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 8460(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 10572(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 12684(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 14796(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	ADDQ         $+1, R13
+	CMPQ         R13, $+4
+	JLT          depth5
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half4
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          part3
+	VMULPS       Z3, Z9, Z9
+	VMULPS       Z3, Z10, Z10
+	VMULPS       Z3, Z11, Z11
+	VMULPS       Z3, Z12, Z12
+	VMULPS       Z3, Z13, Z13
+	VMULPS       Z3, Z14, Z14
+	VMULPS       Z3, Z15, Z15
+	VMULPS       Z3, Z16, Z16
+	VMULPS       Z3, Z17, Z17
+	VMULPS       Z3, Z18, Z18
+	VMULPS       Z3, Z19, Z19
+	VMULPS       Z3, Z20, Z20
+	VMULPS       Z3, Z21, Z21
+	VMULPS       Z3, Z22, Z22
+	VMULPS       Z3, Z23, Z23
+	VMULPS       Z3, Z24, Z24
+	IMUL3Q       $+32, DX, SI
+	MOVQ         576(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD (SI), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z9, K1, Z9
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z10, K1, Z10
+	VPBROADCASTD 4(SI), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z11, K1, Z11
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z12, K1, Z12
+	VPBROADCASTD 8(SI), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z13, K1, Z13
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z14, K1, Z14
+	VPBROADCASTD 12(SI), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z15, K1, Z15
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z16, K1, Z16
+	VPBROADCASTD 16(SI), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z17, K1, Z17
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z18, K1, Z18
+	VPBROADCASTD 20(SI), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z19, K1, Z19
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z20, K1, Z20
+	VPBROADCASTD 24(SI), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z21, K1, Z21
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z22, K1, Z22
+	VPBROADCASTD 28(SI), Z25
+	VPCMPGTD     Z5, Z25, K1
+	VBLENDMPS    Z4, Z23, K1, Z23
+	VPCMPGTD     Z8, Z25, K1
+	VBLENDMPS    Z4, Z24, K1, Z24
+	VPBROADCASTD (SI), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z9, Z4, K1, Z9
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z10, Z4, K1, Z10
+	VPBROADCASTD 4(SI), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z11, Z4, K1, Z11
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z12, Z4, K1, Z12
+	VPBROADCASTD 8(SI), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z13, Z4, K1, Z13
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z14, Z4, K1, Z14
+	VPBROADCASTD 12(SI), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z15, Z4, K1, Z15
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z16, Z4, K1, Z16
+	VPBROADCASTD 16(SI), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z17, Z4, K1, Z17
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z18, Z4, K1, Z18
+	VPBROADCASTD 20(SI), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z19, Z4, K1, Z19
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z20, Z4, K1, Z20
+	VPBROADCASTD 24(SI), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z21, Z4, K1, Z21
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z22, Z4, K1, Z22
+	VPBROADCASTD 28(SI), Z25
+	VPCMPGTD     Z6, Z25, K1
+	VBLENDMPS    Z23, Z4, K1, Z23
+	VPCMPGTD     Z7, Z25, K1
+	VBLENDMPS    Z24, Z4, K1, Z24
+	IMUL3Q       $+8704, DX, SI
+	MOVQ         704(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z9, (SI)
+	VMOVUPS      Z10, 64(SI)
+	VMOVUPS      Z11, 1088(SI)
+	VMOVUPS      Z12, 1152(SI)
+	VMOVUPS      Z13, 2176(SI)
+	VMOVUPS      Z14, 2240(SI)
+	VMOVUPS      Z15, 3264(SI)
+	VMOVUPS      Z16, 3328(SI)
+	VMOVUPS      Z17, 4352(SI)
+	VMOVUPS      Z18, 4416(SI)
+	VMOVUPS      Z19, 5440(SI)
+	VMOVUPS      Z20, 5504(SI)
+	VMOVUPS      Z21, 6528(SI)
+	VMOVUPS      Z22, 6592(SI)
+	VMOVUPS      Z23, 7616(SI)
+	VMOVUPS      Z24, 7680(SI)
+	ADDQ         $+1, DX
+	MOVQ         640(DI), SI
+	CMPQ         DX, SI
+	JLT          query2
+	MOVQ         448(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         448(DI), CX
+	MOVQ         896(DI), DX
+	CMPQ         CX, DX
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVQ         40(DI), BX
+	MOVQ         $+0, CX
+
+softmax6:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    384(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVAPS Z4, Z16
+	VMOVAPS Z4, Z17
+	MOVQ    $+0, SI
+
+chunk7:
+	IMUL3Q     $+128, SI, R8
+	LEAQ       (DX)(R8*1), R8
+	VMOVUPS    (R8), Z18
+	VMAXPS     Z16, Z18, Z16
+	VMOVUPS    64(R8), Z18
+	VMAXPS     Z17, Z18, Z17
+	ADDQ       $+1, SI
+	MOVQ       896(DI), R8
+	CMPQ       SI, R8
+	JLT        chunk7
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0x4e, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VSHUFI32X4 $0xb1, Z16, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0x4e, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPSHUFD    $0xb1, Z16, Z17
+	VMAXPS     Z17, Z16, Z16
+	VPXORD     X17, X17, X17
+	VPXORD     X18, X18, X18
+	MOVQ       $+0, SI
+
+chunk8:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z19
+	VMOVUPS     64(R8), Z20
+	VSUBPS      Z16, Z19, Z19
+	VSUBPS      Z16, Z20, Z20
+	VMAXPS      Z0, Z19, Z21
+	VMAXPS      Z0, Z20, Z22
+	VMINPS      Z2, Z21, Z21
+	VMINPS      Z2, Z22, Z22
+	VMOVAPS     Z5, Z23
+	VFMADD231PS Z3, Z21, Z23
+	VMOVAPS     Z5, Z24
+	VFMADD231PS Z3, Z22, Z24
+	VSUBPS      Z5, Z23, Z25
+	VSUBPS      Z5, Z24, Z26
+	VFMADD231PS Z6, Z25, Z21
+	VFMADD231PS Z7, Z25, Z21
+	VFMADD231PS Z6, Z26, Z22
+	VFMADD231PS Z7, Z26, Z22
+	VMOVAPS     Z9, Z25
+	VFMADD231PS Z21, Z8, Z25
+	VMOVAPS     Z9, Z26
+	VFMADD231PS Z22, Z8, Z26
+	VFMADD213PS Z10, Z21, Z25
+	VFMADD213PS Z10, Z22, Z26
+	VFMADD213PS Z11, Z21, Z25
+	VFMADD213PS Z11, Z22, Z26
+	VFMADD213PS Z12, Z21, Z25
+	VFMADD213PS Z12, Z22, Z26
+	VFMADD213PS Z13, Z21, Z25
+	VFMADD213PS Z13, Z22, Z26
+	VFMADD213PS Z1, Z21, Z25
+	VFMADD213PS Z1, Z21, Z25
+	VFMADD213PS Z1, Z22, Z26
+	VFMADD213PS Z1, Z22, Z26
+	VPSLLD      $0x17, Z23, Z21
+	VPADDD      Z21, Z25, Z21
+	VPSLLD      $0x17, Z24, Z22
+	VPADDD      Z22, Z26, Z22
+	VCMPPS      $0x11, Z14, Z19, K1
+	VBLENDMPS   Z15, Z21, K1, Z19
+	VCMPPS      $0x11, Z14, Z20, K1
+	VBLENDMPS   Z15, Z22, K1, Z20
+	VMOVUPS     Z19, (R8)
+	VMOVUPS     Z20, 64(R8)
+	VADDPS      Z19, Z17, Z17
+	VADDPS      Z20, Z18, Z18
+	ADDQ        $+1, SI
+	MOVQ        896(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk8
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VADDPS      Z18, Z17, Z17
+	IMUL3Q      $+2112, CX, DX
+	LEAQ        (BX)(DX*1), DX
+	VMOVSS      X16, 2048(DX)
+	VMOVSS      X17, 2052(DX)
+	ADDQ        $+1, CX
+	MOVQ        192(DI), DX
+	CMPQ        CX, DX
+	JLT         softmax6
+	VZEROUPPER
+	RET
+
+// attend_q4_0_avx512_32x12: channel: tile(2) lanes(16); depth: unroll(4); key: tile(2) lanes(16); lane: lanes(16); offset: unroll(4); query: tile(12)
+TEXT ·attend_q4_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X0
+	MOVQ         $0x0f0e0d0c0b0a0908, AX
+	VPINSRQ      $0x01, AX, X0, X0
+	VPMOVZXBD    X0, Z0
+	VPBROADCASTD 96(DI), Z1
+	VPADDD       Z0, Z1, Z1
+	VMOVUPS      Z1, 320(DI)
+	MOVQ         96(DI), BX
+	MOVQ         112(DI), CX
+	ADDQ         CX, BX
+	VPBROADCASTD BX, Z1
+	VPADDD       Z0, Z1, Z0
+	VMOVUPS      Z0, 384(DI)
+	MOVL         $0x00000010, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 448(DI)
+	MOVL         $0xbf700000, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 1472(DI)
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z0
+	VMOVUPS      Z0, 1344(DI)
+	MOVQ         24(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         16(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0xc1000000, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         (DI), CX
+	MOVQ         CX, 896(DI)
+	VPBROADCASTD 104(DI), Z1
+	VMOVUPS      Z1, 1088(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 1024(DI)
+	MOVL         $0xfeffffff, AX
+	VPBROADCASTD AX, Z1
+	VMOVUPS      Z1, 1280(DI)
+	MOVQ         32(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 192(DI)
+	MOVQ         192(DI), CX
+	ADDQ         $+11, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 1152(DI)
+	MOVQ         1152(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 1152(DI)
+	MOVQ         1152(DI), CX
+	SHRQ         $0x23, CX
+	MOVQ         CX, 1152(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 1408(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 832(DI)
+
+page1:
+	MOVQ         832(DI), CX
+	IMUL3Q       $+32, CX, CX
+	VPBROADCASTD CX, Z1
+	VPADDD       320(DI), Z1, Z2
+	VMOVUPS      Z2, 768(DI)
+	VMOVUPS      448(DI), Z2
+	VPADDD       768(DI), Z2, Z2
+	VMOVUPS      Z2, 512(DI)
+	VPADDD       384(DI), Z1, Z1
+	VMOVUPS      Z1, 960(DI)
+	VMOVUPS      448(DI), Z1
+	VPADDD       960(DI), Z1, Z1
+	VMOVUPS      Z1, 704(DI)
+	MOVQ         832(DI), CX
+	IMUL3Q       $+4, CX, CX
+	MOVQ         576(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVLQSX      (CX), CX
+	IMULQ        BX, CX
+	IMUL3Q       $+576, CX, CX
+	MOVQ         256(DI), DX
+	LEAQ         (DX)(CX*1), CX
+	MOVQ         832(DI), DX
+	IMUL3Q       $+128, DX, DX
+	MOVQ         640(DI), SI
+	LEAQ         (SI)(DX*1), DX
+	MOVQ         DX, 1216(DI)
+	MOVQ         $+0, DX
+
+query2:
+	IMUL3Q $+25344, DX, SI
+	MOVQ   896(DI), R8
+	LEAQ   (R8)(SI*1), SI
 	VPXORD X1, X1, X1
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
@@ -3011,217 +7004,640 @@ query8:
 	VPXORD X21, X21, X21
 	VPXORD X22, X22, X22
 	VPXORD X23, X23, X23
-	MOVQ   $+0, R10
+	VPXORD X24, X24, X24
+	MOVQ   $+0, R8
 
-past9:
-	IMUL3Q  $+4, R10, R11
-	LEAQ    (BX)(R11*1), R11
-	MOVLQSX (R11), R11
-	IMUL3Q  $+2048, R11, R11
-	LEAQ    (CX)(R11*1), R11
-	IMUL3Q  $+128, R10, R12
-	LEAQ    (R9)(R12*1), R12
-	MOVQ    $+0, R13
+part3:
+	IMUL3Q    $+576, R8, R9
+	LEAQ      (CX)(R9*1), R9
+	VCVTPH2PS 512(R9), Z25
+	VCVTPH2PS 544(R9), Z26
+	IMUL3Q    $+128, R8, R10
+	LEAQ      (SI)(R10*1), R10
+	MOVQ      $+0, R11
 
-offset10:
-	IMUL3Q       $+256, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	VCVTPH2PS    (R14), Z24
+half4:
+	VPBROADCASTD R11, Z27
+	VCVTDQ2PS    Z27, Z27
+	VMOVUPS      1344(DI), Z28
+	VFMADD132PS  1472(DI), Z28, Z27
+	IMUL3Q       $+225, R11, R12
+	ADDQ         $+15, R12
+	VPBROADCASTD R12, Z28
+	IMUL3Q       $+64, R11, R12
+	LEAQ         (R10)(R12*1), R12
+	MOVQ         $+0, R13
+
+depth5:
+	IMUL3Q       $+128, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	VPMOVZXBD    (R14), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    16(R14), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z0, Z27, Z29
+	VFMADD213PS  Z0, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
 	IMUL3Q       $+16, R13, R15
 	LEAQ         (R12)(R15*1), R15
-	VPBROADCASTD (R15), Z25
-	VFMADD231PS  Z25, Z24, Z0
-	VCVTPH2PS    32(R14), Z26
-	VFMADD231PS  Z25, Z26, Z1
-	VPBROADCASTD 1088(R15), Z25
-	VFMADD231PS  Z25, Z24, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VPBROADCASTD 2176(R15), Z25
-	VFMADD231PS  Z25, Z24, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VPBROADCASTD 3264(R15), Z25
-	VFMADD231PS  Z25, Z24, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VPBROADCASTD 4352(R15), Z25
-	VFMADD231PS  Z25, Z24, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VPBROADCASTD 5440(R15), Z25
-	VFMADD231PS  Z25, Z24, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VPBROADCASTD 6528(R15), Z25
-	VFMADD231PS  Z25, Z24, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VPBROADCASTD 7616(R15), Z25
-	VFMADD231PS  Z25, Z24, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VPBROADCASTD 8704(R15), Z25
-	VFMADD231PS  Z25, Z24, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VPBROADCASTD 9792(R15), Z25
-	VFMADD231PS  Z25, Z24, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VPBROADCASTD 10880(R15), Z25
-	VFMADD231PS  Z25, Z24, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VPBROADCASTD 11968(R15), Z25
-	VFMADD231PS  Z25, Z24, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    64(R14), Z24
-	VPBROADCASTD 4(R15), Z25
-	VFMADD231PS  Z25, Z24, Z0
-	VCVTPH2PS    96(R14), Z26
-	VFMADD231PS  Z25, Z26, Z1
-	VPBROADCASTD 1092(R15), Z25
-	VFMADD231PS  Z25, Z24, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VPBROADCASTD 2180(R15), Z25
-	VFMADD231PS  Z25, Z24, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VPBROADCASTD 3268(R15), Z25
-	VFMADD231PS  Z25, Z24, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VPBROADCASTD 4356(R15), Z25
-	VFMADD231PS  Z25, Z24, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VPBROADCASTD 5444(R15), Z25
-	VFMADD231PS  Z25, Z24, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VPBROADCASTD 6532(R15), Z25
-	VFMADD231PS  Z25, Z24, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VPBROADCASTD 7620(R15), Z25
-	VFMADD231PS  Z25, Z24, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VPBROADCASTD 8708(R15), Z25
-	VFMADD231PS  Z25, Z24, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VPBROADCASTD 9796(R15), Z25
-	VFMADD231PS  Z25, Z24, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VPBROADCASTD 10884(R15), Z25
-	VFMADD231PS  Z25, Z24, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VPBROADCASTD 11972(R15), Z25
-	VFMADD231PS  Z25, Z24, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    128(R14), Z24
-	VPBROADCASTD 8(R15), Z25
-	VFMADD231PS  Z25, Z24, Z0
-	VCVTPH2PS    160(R14), Z26
-	VFMADD231PS  Z25, Z26, Z1
-	VPBROADCASTD 1096(R15), Z25
-	VFMADD231PS  Z25, Z24, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VPBROADCASTD 2184(R15), Z25
-	VFMADD231PS  Z25, Z24, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VPBROADCASTD 3272(R15), Z25
-	VFMADD231PS  Z25, Z24, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VPBROADCASTD 4360(R15), Z25
-	VFMADD231PS  Z25, Z24, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VPBROADCASTD 5448(R15), Z25
-	VFMADD231PS  Z25, Z24, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VPBROADCASTD 6536(R15), Z25
-	VFMADD231PS  Z25, Z24, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VPBROADCASTD 7624(R15), Z25
-	VFMADD231PS  Z25, Z24, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VPBROADCASTD 8712(R15), Z25
-	VFMADD231PS  Z25, Z24, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VPBROADCASTD 9800(R15), Z25
-	VFMADD231PS  Z25, Z24, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VPBROADCASTD 10888(R15), Z25
-	VFMADD231PS  Z25, Z24, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VPBROADCASTD 11976(R15), Z25
-	VFMADD231PS  Z25, Z24, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    192(R14), Z24
-	VPBROADCASTD 12(R15), Z25
-	VFMADD231PS  Z25, Z24, Z0
-	VCVTPH2PS    224(R14), Z26
-	VFMADD231PS  Z25, Z26, Z1
-	VPBROADCASTD 1100(R15), Z25
-	VFMADD231PS  Z25, Z24, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VPBROADCASTD 2188(R15), Z25
-	VFMADD231PS  Z25, Z24, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VPBROADCASTD 3276(R15), Z25
-	VFMADD231PS  Z25, Z24, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VPBROADCASTD 4364(R15), Z25
-	VFMADD231PS  Z25, Z24, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VPBROADCASTD 5452(R15), Z25
-	VFMADD231PS  Z25, Z24, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VPBROADCASTD 6540(R15), Z25
-	VFMADD231PS  Z25, Z24, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VPBROADCASTD 7628(R15), Z25
-	VFMADD231PS  Z25, Z24, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VPBROADCASTD 8716(R15), Z25
-	VFMADD231PS  Z25, Z24, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VPBROADCASTD 9804(R15), Z25
-	VFMADD231PS  Z25, Z24, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VPBROADCASTD 10892(R15), Z25
-	VFMADD231PS  Z25, Z24, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VPBROADCASTD 11980(R15), Z25
-	VFMADD231PS  Z25, Z24, Z22
-	VFMADD231PS  Z25, Z26, Z23
+	VPBROADCASTD (R15), Z31
+	VFMADD231PS  Z31, Z29, Z1
+	VFMADD231PS  Z31, Z30, Z2
+	VPBROADCASTD 2112(R15), Z31
+	VFMADD231PS  Z31, Z29, Z3
+	VFMADD231PS  Z31, Z30, Z4
+	VPBROADCASTD 4224(R15), Z31
+	VFMADD231PS  Z31, Z29, Z5
+	VFMADD231PS  Z31, Z30, Z6
+	VPBROADCASTD 6336(R15), Z31
+	VFMADD231PS  Z31, Z29, Z7
+	VFMADD231PS  Z31, Z30, Z8
+	VPBROADCASTD 8448(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 10560(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 12672(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 14784(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 16896(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 19008(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 21120(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 23232(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	VPMOVZXBD    32(R14), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    48(R14), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z0, Z27, Z29
+	VFMADD213PS  Z0, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
+	VPBROADCASTD 4(R15), Z31
+	VFMADD231PS  Z31, Z29, Z1
+	VFMADD231PS  Z31, Z30, Z2
+	VPBROADCASTD 2116(R15), Z31
+	VFMADD231PS  Z31, Z29, Z3
+	VFMADD231PS  Z31, Z30, Z4
+	VPBROADCASTD 4228(R15), Z31
+	VFMADD231PS  Z31, Z29, Z5
+	VFMADD231PS  Z31, Z30, Z6
+	VPBROADCASTD 6340(R15), Z31
+	VFMADD231PS  Z31, Z29, Z7
+	VFMADD231PS  Z31, Z30, Z8
+	VPBROADCASTD 8452(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 10564(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 12676(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 14788(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 16900(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 19012(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 21124(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 23236(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	VPMOVZXBD    64(R14), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    80(R14), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z0, Z27, Z29
+	VFMADD213PS  Z0, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
+	VPBROADCASTD 8(R15), Z31
+	VFMADD231PS  Z31, Z29, Z1
+	VFMADD231PS  Z31, Z30, Z2
+	VPBROADCASTD 2120(R15), Z31
+	VFMADD231PS  Z31, Z29, Z3
+	VFMADD231PS  Z31, Z30, Z4
+	VPBROADCASTD 4232(R15), Z31
+	VFMADD231PS  Z31, Z29, Z5
+	VFMADD231PS  Z31, Z30, Z6
+	VPBROADCASTD 6344(R15), Z31
+	VFMADD231PS  Z31, Z29, Z7
+	VFMADD231PS  Z31, Z30, Z8
+	VPBROADCASTD 8456(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 10568(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 12680(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 14792(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 16904(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 19016(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 21128(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 23240(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
+	VPMOVZXBD    96(R14), Z29
+	VPANDD       Z28, Z29, Z29
+	VPMOVZXBD    112(R14), Z30
+	VPANDD       Z28, Z30, Z30
+	VCVTDQ2PS    Z29, Z29
+	VCVTDQ2PS    Z30, Z30
+	VFMADD213PS  Z0, Z27, Z29
+	VFMADD213PS  Z0, Z27, Z30
+	VMULPS       Z25, Z29, Z29
+	VMULPS       Z26, Z30, Z30
+	VPBROADCASTD 12(R15), Z31
+	VFMADD231PS  Z31, Z29, Z1
+	VFMADD231PS  Z31, Z30, Z2
+	VPBROADCASTD 2124(R15), Z31
+	VFMADD231PS  Z31, Z29, Z3
+	VFMADD231PS  Z31, Z30, Z4
+	VPBROADCASTD 4236(R15), Z31
+	VFMADD231PS  Z31, Z29, Z5
+	VFMADD231PS  Z31, Z30, Z6
+	VPBROADCASTD 6348(R15), Z31
+	VFMADD231PS  Z31, Z29, Z7
+	VFMADD231PS  Z31, Z30, Z8
+	VPBROADCASTD 8460(R15), Z31
+	VFMADD231PS  Z31, Z29, Z9
+	VFMADD231PS  Z31, Z30, Z10
+	VPBROADCASTD 10572(R15), Z31
+	VFMADD231PS  Z31, Z29, Z11
+	VFMADD231PS  Z31, Z30, Z12
+	VPBROADCASTD 12684(R15), Z31
+	VFMADD231PS  Z31, Z29, Z13
+	VFMADD231PS  Z31, Z30, Z14
+	VPBROADCASTD 14796(R15), Z31
+	VFMADD231PS  Z31, Z29, Z15
+	VFMADD231PS  Z31, Z30, Z16
+	VPBROADCASTD 16908(R15), Z31
+	VFMADD231PS  Z31, Z29, Z17
+	VFMADD231PS  Z31, Z30, Z18
+	VPBROADCASTD 19020(R15), Z31
+	VFMADD231PS  Z31, Z29, Z19
+	VFMADD231PS  Z31, Z30, Z20
+	VPBROADCASTD 21132(R15), Z31
+	VFMADD231PS  Z31, Z29, Z21
+	VFMADD231PS  Z31, Z30, Z22
+	VPBROADCASTD 23244(R15), Z31
+	VFMADD231PS  Z31, Z29, Z23
+	VFMADD231PS  Z31, Z30, Z24
 	ADDQ         $+1, R13
-	CMPQ         R13, $+8
-	JLT          offset10
-	ADDQ         $+1, R10
-	CMPQ         R10, SI
-	JLT          past9
-	IMUL3Q       $+25344, R8, R9
-	LEAQ         (DX)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	VMOVUPS      Z4, 4224(R9)
-	VMOVUPS      Z5, 4288(R9)
-	VMOVUPS      Z6, 6336(R9)
-	VMOVUPS      Z7, 6400(R9)
-	VMOVUPS      Z8, 8448(R9)
-	VMOVUPS      Z9, 8512(R9)
-	VMOVUPS      Z10, 10560(R9)
-	VMOVUPS      Z11, 10624(R9)
-	VMOVUPS      Z12, 12672(R9)
-	VMOVUPS      Z13, 12736(R9)
-	VMOVUPS      Z14, 14784(R9)
-	VMOVUPS      Z15, 14848(R9)
-	VMOVUPS      Z16, 16896(R9)
-	VMOVUPS      Z17, 16960(R9)
-	VMOVUPS      Z18, 19008(R9)
-	VMOVUPS      Z19, 19072(R9)
-	VMOVUPS      Z20, 21120(R9)
-	VMOVUPS      Z21, 21184(R9)
-	VMOVUPS      Z22, 23232(R9)
-	VMOVUPS      Z23, 23296(R9)
+	CMPQ         R13, $+4
+	JLT          depth5
+	ADDQ         $+1, R11
+	CMPQ         R11, $+2
+	JLT          half4
 	ADDQ         $+1, R8
-	MOVQ         1152(DI), R9
-	CMPQ         R8, R9
-	JLT          query8
-	MOVQ         1088(DI), CX
+	CMPQ         R8, BX
+	JLT          part3
+	VMULPS       1088(DI), Z1, Z1
+	VMULPS       1088(DI), Z2, Z2
+	VMULPS       1088(DI), Z3, Z3
+	VMULPS       1088(DI), Z4, Z4
+	VMULPS       1088(DI), Z5, Z5
+	VMULPS       1088(DI), Z6, Z6
+	VMULPS       1088(DI), Z7, Z7
+	VMULPS       1088(DI), Z8, Z8
+	VMULPS       1088(DI), Z9, Z9
+	VMULPS       1088(DI), Z10, Z10
+	VMULPS       1088(DI), Z11, Z11
+	VMULPS       1088(DI), Z12, Z12
+	VMULPS       1088(DI), Z13, Z13
+	VMULPS       1088(DI), Z14, Z14
+	VMULPS       1088(DI), Z15, Z15
+	VMULPS       1088(DI), Z16, Z16
+	VMULPS       1088(DI), Z17, Z17
+	VMULPS       1088(DI), Z18, Z18
+	VMULPS       1088(DI), Z19, Z19
+	VMULPS       1088(DI), Z20, Z20
+	VMULPS       1088(DI), Z21, Z21
+	VMULPS       1088(DI), Z22, Z22
+	VMULPS       1088(DI), Z23, Z23
+	VMULPS       1088(DI), Z24, Z24
+	IMUL3Q       $+48, DX, SI
+	MOVQ         1024(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VPBROADCASTD (SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z1, K1, Z1
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z2, K1, Z2
+	VPBROADCASTD 4(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z3, K1, Z3
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z4, K1, Z4
+	VPBROADCASTD 8(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z5, K1, Z5
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z6, K1, Z6
+	VPBROADCASTD 12(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z7, K1, Z7
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z8, K1, Z8
+	VPBROADCASTD 16(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z9, K1, Z9
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z10, K1, Z10
+	VPBROADCASTD 20(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z11, K1, Z11
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z12, K1, Z12
+	VPBROADCASTD 24(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z13, K1, Z13
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z14, K1, Z14
+	VPBROADCASTD 28(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z15, K1, Z15
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z16, K1, Z16
+	VPBROADCASTD 32(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z17, K1, Z17
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z18, K1, Z18
+	VPBROADCASTD 36(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z19, K1, Z19
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z20, K1, Z20
+	VPBROADCASTD 40(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z21, K1, Z21
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z22, K1, Z22
+	VPBROADCASTD 44(SI), Z25
+	VMOVUPS      960(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z23, K1, Z23
+	VMOVUPS      704(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z27, Z24, K1, Z24
+	VPBROADCASTD (SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z1, Z27, K1, Z1
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z2, Z27, K1, Z2
+	VPBROADCASTD 4(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z3, Z27, K1, Z3
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z4, Z27, K1, Z4
+	VPBROADCASTD 8(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z5, Z27, K1, Z5
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z6, Z27, K1, Z6
+	VPBROADCASTD 12(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z7, Z27, K1, Z7
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z8, Z27, K1, Z8
+	VPBROADCASTD 16(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z9, Z27, K1, Z9
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z10, Z27, K1, Z10
+	VPBROADCASTD 20(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z11, Z27, K1, Z11
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z12, Z27, K1, Z12
+	VPBROADCASTD 24(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z13, Z27, K1, Z13
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z14, Z27, K1, Z14
+	VPBROADCASTD 28(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z15, Z27, K1, Z15
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z16, Z27, K1, Z16
+	VPBROADCASTD 32(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z17, Z27, K1, Z17
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z18, Z27, K1, Z18
+	VPBROADCASTD 36(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z19, Z27, K1, Z19
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z20, Z27, K1, Z20
+	VPBROADCASTD 40(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z21, Z27, K1, Z21
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z22, Z27, K1, Z22
+	VPBROADCASTD 44(SI), Z25
+	VMOVUPS      768(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z23, Z27, K1, Z23
+	VMOVUPS      512(DI), Z26
+	VMOVUPS      1280(DI), Z27
+	VPCMPGTD     Z26, Z25, K1
+	VBLENDMPS    Z24, Z27, K1, Z24
+	IMUL3Q       $+13056, DX, SI
+	MOVQ         1216(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z1, (SI)
+	VMOVUPS      Z2, 64(SI)
+	VMOVUPS      Z3, 1088(SI)
+	VMOVUPS      Z4, 1152(SI)
+	VMOVUPS      Z5, 2176(SI)
+	VMOVUPS      Z6, 2240(SI)
+	VMOVUPS      Z7, 3264(SI)
+	VMOVUPS      Z8, 3328(SI)
+	VMOVUPS      Z9, 4352(SI)
+	VMOVUPS      Z10, 4416(SI)
+	VMOVUPS      Z11, 5440(SI)
+	VMOVUPS      Z12, 5504(SI)
+	VMOVUPS      Z13, 6528(SI)
+	VMOVUPS      Z14, 6592(SI)
+	VMOVUPS      Z15, 7616(SI)
+	VMOVUPS      Z16, 7680(SI)
+	VMOVUPS      Z17, 8704(SI)
+	VMOVUPS      Z18, 8768(SI)
+	VMOVUPS      Z19, 9792(SI)
+	VMOVUPS      Z20, 9856(SI)
+	VMOVUPS      Z21, 10880(SI)
+	VMOVUPS      Z22, 10944(SI)
+	VMOVUPS      Z23, 11968(SI)
+	VMOVUPS      Z24, 12032(SI)
+	ADDQ         $+1, DX
+	MOVQ         1152(DI), SI
+	CMPQ         DX, SI
+	JLT          query2
+	MOVQ         832(DI), CX
 	ADDQ         $+1, CX
-	MOVQ         CX, 1088(DI)
-	MOVQ         1088(DI), CX
-	MOVQ         192(DI), DX
+	MOVQ         CX, 832(DI)
+	MOVQ         832(DI), CX
+	MOVQ         1408(DI), DX
 	CMPQ         CX, DX
-	JLT          channel7
+	JLT          page1
+	MOVL         $0xc2ac0000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x42b00000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x3fb8aa3b, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x4b400000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0xbf317200, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0xb5bfbe8e, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x39500d01, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x3ab60b61, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0x3c088889, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x3d2aaaab, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x3e2aaaab, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x3f000000, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z12
+	VPXORD       X13, X13, X13
+	MOVQ         40(DI), BX
+	MOVQ         $+0, CX
+
+softmax6:
+	IMUL3Q  $+1088, CX, DX
+	MOVQ    640(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1280(DI), Z14
+	VMOVUPS 1280(DI), Z15
+	MOVQ    $+0, SI
+
+chunk7:
+	IMUL3Q     $+128, SI, R8
+	LEAQ       (DX)(R8*1), R8
+	VMOVUPS    (R8), Z16
+	VMAXPS     Z14, Z16, Z14
+	VMOVUPS    64(R8), Z16
+	VMAXPS     Z15, Z16, Z15
+	ADDQ       $+1, SI
+	MOVQ       1408(DI), R8
+	CMPQ       SI, R8
+	JLT        chunk7
+	VMAXPS     Z15, Z14, Z14
+	VSHUFI32X4 $0x4e, Z14, Z14, Z15
+	VMAXPS     Z15, Z14, Z14
+	VSHUFI32X4 $0xb1, Z14, Z14, Z15
+	VMAXPS     Z15, Z14, Z14
+	VPSHUFD    $0x4e, Z14, Z15
+	VMAXPS     Z15, Z14, Z14
+	VPSHUFD    $0xb1, Z14, Z15
+	VMAXPS     Z15, Z14, Z14
+	VPXORD     X15, X15, X15
+	VPXORD     X16, X16, X16
+	MOVQ       $+0, SI
+
+chunk8:
+	IMUL3Q      $+128, SI, R8
+	LEAQ        (DX)(R8*1), R8
+	VMOVUPS     (R8), Z17
+	VMOVUPS     64(R8), Z18
+	VSUBPS      Z14, Z17, Z17
+	VSUBPS      Z14, Z18, Z18
+	VMAXPS      Z0, Z17, Z19
+	VMAXPS      Z0, Z18, Z20
+	VMINPS      Z1, Z19, Z19
+	VMINPS      Z1, Z20, Z20
+	VMOVAPS     Z3, Z21
+	VFMADD231PS Z2, Z19, Z21
+	VMOVAPS     Z3, Z22
+	VFMADD231PS Z2, Z20, Z22
+	VSUBPS      Z3, Z21, Z23
+	VSUBPS      Z3, Z22, Z24
+	VFMADD231PS Z4, Z23, Z19
+	VFMADD231PS Z5, Z23, Z19
+	VFMADD231PS Z4, Z24, Z20
+	VFMADD231PS Z5, Z24, Z20
+	VMOVAPS     Z7, Z23
+	VFMADD231PS Z19, Z6, Z23
+	VMOVAPS     Z7, Z24
+	VFMADD231PS Z20, Z6, Z24
+	VFMADD213PS Z8, Z19, Z23
+	VFMADD213PS Z8, Z20, Z24
+	VFMADD213PS Z9, Z19, Z23
+	VFMADD213PS Z9, Z20, Z24
+	VFMADD213PS Z10, Z19, Z23
+	VFMADD213PS Z10, Z20, Z24
+	VFMADD213PS Z11, Z19, Z23
+	VFMADD213PS Z11, Z20, Z24
+	VFMADD213PS 1344(DI), Z19, Z23
+	VFMADD213PS 1344(DI), Z19, Z23
+	VFMADD213PS 1344(DI), Z20, Z24
+	VFMADD213PS 1344(DI), Z20, Z24
+	VPSLLD      $0x17, Z21, Z19
+	VPADDD      Z19, Z23, Z19
+	VPSLLD      $0x17, Z22, Z20
+	VPADDD      Z20, Z24, Z20
+	VCMPPS      $0x11, Z12, Z17, K1
+	VBLENDMPS   Z13, Z19, K1, Z17
+	VCMPPS      $0x11, Z12, Z18, K1
+	VBLENDMPS   Z13, Z20, K1, Z18
+	VMOVUPS     Z17, (R8)
+	VMOVUPS     Z18, 64(R8)
+	VADDPS      Z17, Z15, Z15
+	VADDPS      Z18, Z16, Z16
+	ADDQ        $+1, SI
+	MOVQ        1408(DI), R8
+	CMPQ        SI, R8
+	JLT         chunk8
+	VADDPS      Z16, Z15, Z15
+	VSHUFI32X4  $0x4e, Z15, Z15, Z16
+	VADDPS      Z16, Z15, Z15
+	VSHUFI32X4  $0xb1, Z15, Z15, Z16
+	VADDPS      Z16, Z15, Z15
+	VPSHUFD     $0x4e, Z15, Z16
+	VADDPS      Z16, Z15, Z15
+	VPSHUFD     $0xb1, Z15, Z16
+	VADDPS      Z16, Z15, Z15
+	IMUL3Q      $+2112, CX, DX
+	LEAQ        (BX)(DX*1), DX
+	VMOVSS      X14, 2048(DX)
+	VMOVSS      X15, 2052(DX)
+	ADDQ        $+1, CX
+	MOVQ        192(DI), DX
+	CMPQ        CX, DX
+	JLT         softmax6
 	VZEROUPPER
 	RET

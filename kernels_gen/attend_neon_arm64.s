@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// attend_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch keys +2048; prefetch values +2048
+// attend_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch keys +2048
 TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -11,25 +11,25 @@ TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e00061 // movk x1, #3, lsl #48
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91014001 // add x1, x0, #80
+	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d802801 // str q1, [x0, #160]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0x3d802800 // str q0, [x0, #160]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0x3d802c00 // str q0, [x0, #176]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800281 // movz x1, #20
@@ -41,77 +41,71 @@ TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xf9006802 // str x2, [x0, #208]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c824 // ld1r {v4.4s}, [x1]
-	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
-	WORD $0xd2840001 // movz x1, #8192
-	WORD $0x8b010006 // add x6, x0, x1
-	WORD $0xf9008006 // str x6, [x0, #256]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9401005 // ldr x5, [x0, #32]
+	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xd2800005 // movz x5, #0
 
 page1:
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x4e040d26 // dup v6.4s, w9
-	WORD $0x3dc02807 // ldr q7, [x0, #160]
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x4e040cc6 // dup v6.4s, w6
+	WORD $0x3dc02407 // ldr q7, [x0, #144]
 	WORD $0x4ea684e7 // add v7.4s, v7.4s, v6.4s
-	WORD $0x3dc03008 // ldr q8, [x0, #192]
+	WORD $0x3dc02c08 // ldr q8, [x0, #176]
 	WORD $0x4ea884e8 // add v8.4s, v7.4s, v8.4s
-	WORD $0x3dc03c09 // ldr q9, [x0, #240]
+	WORD $0x3dc04009 // ldr q9, [x0, #256]
 	WORD $0x4ea984e9 // add v9.4s, v7.4s, v9.4s
-	WORD $0x3dc0440a // ldr q10, [x0, #272]
+	WORD $0x3dc0480a // ldr q10, [x0, #288]
 	WORD $0x4eaa84ea // add v10.4s, v7.4s, v10.4s
 	WORD $0x4ea084eb // add v11.4s, v7.4s, v0.4s
 	WORD $0x4ea184ec // add v12.4s, v7.4s, v1.4s
 	WORD $0x4ea284ed // add v13.4s, v7.4s, v2.4s
 	WORD $0x4ea384ee // add v14.4s, v7.4s, v3.4s
-	WORD $0x3dc02c0f // ldr q15, [x0, #176]
+	WORD $0x3dc0280f // ldr q15, [x0, #160]
 	WORD $0x4ea685e6 // add v6.4s, v15.4s, v6.4s
-	WORD $0x3dc0300f // ldr q15, [x0, #192]
+	WORD $0x3dc02c0f // ldr q15, [x0, #176]
 	WORD $0x4eaf84cf // add v15.4s, v6.4s, v15.4s
-	WORD $0x3dc03c10 // ldr q16, [x0, #240]
+	WORD $0x3dc04010 // ldr q16, [x0, #256]
 	WORD $0x4eb084d0 // add v16.4s, v6.4s, v16.4s
-	WORD $0x3dc04411 // ldr q17, [x0, #272]
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
 	WORD $0x4eb184d1 // add v17.4s, v6.4s, v17.4s
 	WORD $0x4ea084d2 // add v18.4s, v6.4s, v0.4s
 	WORD $0x4ea184d3 // add v19.4s, v6.4s, v1.4s
 	WORD $0x4ea284d4 // add v20.4s, v6.4s, v2.4s
 	WORD $0x4ea384d5 // add v21.4s, v6.4s, v3.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b090049 // add x9, x2, x9
-	WORD $0xb9800129 // ldrsw x9, [x9, #0]
-	WORD $0xf940700a // ldr x10, [x0, #224]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940800b // ldr x11, [x0, #256]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017ca7 // mul x7, x5, x1
+	WORD $0xf9406008 // ldr x8, [x0, #192]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 
 query2:
 	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x6f00e418 // movi v24.2d, #0
@@ -120,12 +114,21 @@ query2:
 	WORD $0x6f00e41b // movi v27.2d, #0
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x6f00e41d // movi v29.2d, #0
+	WORD $0xd280000a // movz x10, #0
+
+part3:
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0xd280000d // movz x13, #0
 
-depth3:
+depth4:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0xfd4001de // ldr d30, [x14, #0]
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
@@ -237,8 +240,12 @@ depth3:
 	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
 	WORD $0x4e3fcfdd // fmla v29.4s, v30.4s, v31.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT depth3
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth4
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part3
 	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
 	WORD $0x6e24def7 // fmul v23.4s, v23.4s, v4.4s
 	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
@@ -248,9 +255,9 @@ depth3:
 	WORD $0x6e24df9c // fmul v28.4s, v28.4s, v4.4s
 	WORD $0x6e24dfbd // fmul v29.4s, v29.4s, v4.4s
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ac // add x12, x5, x12
-	WORD $0x4d40c99e // ld1r {v30.4s}, [x12]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x4d40c93e // ld1r {v30.4s}, [x9]
 	WORD $0x4ea637df // cmgt v31.4s, v30.4s, v6.4s
 	WORD $0x6e761cbf // bsl v31.16b, v5.16b, v22.16b
 	WORD $0x4ebf1ff6 // orr v22.16b, v31.16b, v31.16b
@@ -300,65 +307,67 @@ depth3:
 	WORD $0x6e651fbf // bsl v31.16b, v29.16b, v5.16b
 	WORD $0x4ebf1ffd // orr v29.16b, v31.16b, v31.16b
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d800196 // str q22, [x12, #0]
-	WORD $0x3d800597 // str q23, [x12, #16]
-	WORD $0x3d800998 // str q24, [x12, #32]
-	WORD $0x3d800d99 // str q25, [x12, #48]
-	WORD $0x3d80119a // str q26, [x12, #64]
-	WORD $0x3d80159b // str q27, [x12, #80]
-	WORD $0x3d80199c // str q28, [x12, #96]
-	WORD $0x3d801d9d // str q29, [x12, #112]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
-	BLT query2
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800136 // str q22, [x9, #0]
+	WORD $0x3d800537 // str q23, [x9, #16]
+	WORD $0x3d800938 // str q24, [x9, #32]
+	WORD $0x3d800d39 // str q25, [x9, #48]
+	WORD $0x3d80113a // str q26, [x9, #64]
+	WORD $0x3d80153b // str q27, [x9, #80]
+	WORD $0x3d80193c // str q28, [x9, #96]
+	WORD $0x3d801d3d // str q29, [x9, #112]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0xf9407809 // ldr x9, [x0, #240]
+	WORD $0xeb09011f // cmp x8, x9
+	BLT query2
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x3d808c00 // str q0, [x0, #560]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x3d809000 // str q0, [x0, #576]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x3d809400 // str q0, [x0, #592]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x3d809801 // str q1, [x0, #608]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x3d809c01 // str q1, [x0, #624]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x3d80a001 // str q1, [x0, #640]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x3d80a401 // str q1, [x0, #656]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x3d80a801 // str q1, [x0, #672]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x3d80ac01 // str q1, [x0, #688]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x3d80b001 // str q1, [x0, #704]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
@@ -369,14 +378,13 @@ depth3:
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf9016003 // str x3, [x0, #704]
+	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
 
-softmax4:
+softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
 	WORD $0x4ea51ca7 // orr v7.16b, v5.16b, v5.16b
@@ -388,29 +396,30 @@ softmax4:
 	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
 	WORD $0xd2800005 // movz x5, #0
 
-chunk5:
+chunk6:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc0010e // ldr q14, [x8, #0]
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
 	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x3dc0050e // ldr q14, [x8, #16]
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
 	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
-	WORD $0x3dc0090e // ldr q14, [x8, #32]
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
 	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
-	WORD $0x3dc00d0e // ldr q14, [x8, #48]
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
 	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
-	WORD $0x3dc0110e // ldr q14, [x8, #64]
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
 	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
-	WORD $0x3dc0150e // ldr q14, [x8, #80]
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
 	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
-	WORD $0x3dc0190e // ldr q14, [x8, #96]
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
 	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
-	BLT chunk5
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk6
 	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
 	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
@@ -423,114 +432,114 @@ chunk5:
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
 	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d805007 // str q7, [x0, #320]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0x3d805807 // str q7, [x0, #352]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d804c07 // str q7, [x0, #304]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806407 // str q7, [x0, #400]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805c07 // str q7, [x0, #368]
 	WORD $0xd2800005 // movz x5, #0
 
-chunk6:
+chunk7:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc00107 // ldr q7, [x8, #0]
-	WORD $0x3dc00508 // ldr q8, [x8, #16]
-	WORD $0x3dc00909 // ldr q9, [x8, #32]
-	WORD $0x3dc00d0a // ldr q10, [x8, #48]
-	WORD $0x3dc0110b // ldr q11, [x8, #64]
-	WORD $0x3dc0150c // ldr q12, [x8, #80]
-	WORD $0x3dc0190d // ldr q13, [x8, #96]
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
 	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
 	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
 	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
 	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
 	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
 	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
 	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
 	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc07c0b // ldr q11, [x0, #496]
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
 	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0800c // ldr q12, [x0, #512]
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x3dc08c0d // ldr q13, [x0, #560]
 	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
-	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
 	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0680e // ldr q14, [x0, #416]
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc06c0e // ldr q14, [x0, #432]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc09010 // ldr q16, [x0, #576]
+	WORD $0x3dc09410 // ldr q16, [x0, #592]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc09011 // ldr q17, [x0, #576]
+	WORD $0x3dc09411 // ldr q17, [x0, #592]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc09412 // ldr q18, [x0, #592]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc09013 // ldr q19, [x0, #576]
+	WORD $0x3dc09413 // ldr q19, [x0, #592]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc09014 // ldr q20, [x0, #576]
+	WORD $0x3dc09414 // ldr q20, [x0, #592]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc09015 // ldr q21, [x0, #576]
+	WORD $0x3dc09415 // ldr q21, [x0, #592]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc09016 // ldr q22, [x0, #576]
+	WORD $0x3dc09416 // ldr q22, [x0, #592]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc09017 // ldr q23, [x0, #576]
+	WORD $0x3dc09417 // ldr q23, [x0, #592]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
 	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
@@ -540,109 +549,109 @@ chunk6:
 	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
 	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
 	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0941f // ldr q31, [x0, #592]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
 	WORD $0x3dc0981f // ldr q31, [x0, #608]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x3dc09c18 // ldr q24, [x0, #624]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0a018 // ldr q24, [x0, #640]
-	WORD $0x3dc09c19 // ldr q25, [x0, #624]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0a019 // ldr q25, [x0, #640]
-	WORD $0x3dc09c1a // ldr q26, [x0, #624]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0a01a // ldr q26, [x0, #640]
-	WORD $0x3dc09c1b // ldr q27, [x0, #624]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0a01b // ldr q27, [x0, #640]
-	WORD $0x3dc09c1c // ldr q28, [x0, #624]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0a01c // ldr q28, [x0, #640]
-	WORD $0x3dc09c1d // ldr q29, [x0, #624]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0a01d // ldr q29, [x0, #640]
-	WORD $0x3dc09c1e // ldr q30, [x0, #624]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0a01e // ldr q30, [x0, #640]
 	WORD $0x3dc09c1f // ldr q31, [x0, #624]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0a41f // ldr q31, [x0, #656]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
 	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0a018 // ldr q24, [x0, #640]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
 	WORD $0x3dc0a418 // ldr q24, [x0, #656]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0a019 // ldr q25, [x0, #640]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
 	WORD $0x3dc0a419 // ldr q25, [x0, #656]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0a01a // ldr q26, [x0, #640]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
 	WORD $0x3dc0a41a // ldr q26, [x0, #656]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0a01b // ldr q27, [x0, #640]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
 	WORD $0x3dc0a41b // ldr q27, [x0, #656]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0a01c // ldr q28, [x0, #640]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
 	WORD $0x3dc0a41c // ldr q28, [x0, #656]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0a01d // ldr q29, [x0, #640]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
 	WORD $0x3dc0a41d // ldr q29, [x0, #656]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0a81e // ldr q30, [x0, #672]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0a01e // ldr q30, [x0, #640]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0a41e // ldr q30, [x0, #656]
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
 	WORD $0x3dc0a81f // ldr q31, [x0, #672]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
 	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
 	WORD $0x3dc0a818 // ldr q24, [x0, #672]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
 	WORD $0x3dc0a819 // ldr q25, [x0, #672]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
 	WORD $0x3dc0a81a // ldr q26, [x0, #672]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
 	WORD $0x3dc0a81b // ldr q27, [x0, #672]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
 	WORD $0x3dc0a81c // ldr q28, [x0, #672]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0a81d // ldr q29, [x0, #672]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
 	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
 	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
 	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
 	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
 	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
 	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
 	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0b01d // ldr q29, [x0, #704]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0b01e // ldr q30, [x0, #704]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0b019 // ldr q25, [x0, #704]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0b01a // ldr q26, [x0, #704]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
 	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
@@ -708,85 +717,86 @@ chunk6:
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e671c90 // bsl v16.16b, v4.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6e1c90 // bsl v16.16b, v4.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e681c90 // bsl v16.16b, v4.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e691c90 // bsl v16.16b, v4.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6a1c90 // bsl v16.16b, v4.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6b1c90 // bsl v16.16b, v4.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6c1c90 // bsl v16.16b, v4.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0680f // ldr q15, [x0, #416]
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
 	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
 	WORD $0x6e6d1c90 // bsl v16.16b, v4.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3d800107 // str q7, [x8, #0]
-	WORD $0x3d80050e // str q14, [x8, #16]
-	WORD $0x3d800908 // str q8, [x8, #32]
-	WORD $0x3d800d09 // str q9, [x8, #48]
-	WORD $0x3d80110a // str q10, [x8, #64]
-	WORD $0x3d80150b // str q11, [x8, #80]
-	WORD $0x3d80190c // str q12, [x8, #96]
-	WORD $0x3d801d0d // str q13, [x8, #112]
-	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d804c0f // str q15, [x0, #304]
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d80500f // str q15, [x0, #320]
 	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d804807 // str q7, [x0, #288]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d804c07 // str q7, [x0, #304]
 	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x3d806007 // str q7, [x0, #384]
 	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
 	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d805c07 // str q7, [x0, #368]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
-	BLT chunk6
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x3dc05c08 // ldr q8, [x0, #368]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk7
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x3dc06008 // ldr q8, [x0, #384]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc05008 // ldr q8, [x0, #320]
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc05409 // ldr q9, [x0, #336]
-	WORD $0x3dc0640a // ldr q10, [x0, #400]
+	WORD $0x3dc05809 // ldr q9, [x0, #352]
+	WORD $0x3dc0680a // ldr q10, [x0, #416]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc04809 // ldr q9, [x0, #288]
-	WORD $0x3dc0580a // ldr q10, [x0, #352]
+	WORD $0x3dc04c09 // ldr q9, [x0, #304]
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -796,202 +806,16 @@ chunk6:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9416005 // ldr x5, [x0, #704]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x8b040044 // add x4, x2, x4
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xeb06007f // cmp x3, x6
-	BLT softmax4
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9016803 // str x3, [x0, #720]
-	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf9017003 // str x3, [x0, #736]
-	WORD $0xd2800003 // movz x3, #0
-
-channel7:
-	WORD $0xf9417004 // ldr x4, [x0, #736]
-	WORD $0x9b047c64 // mul x4, x3, x4
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9416805 // ldr x5, [x0, #720]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017c65 // mul x5, x3, x1
-	WORD $0xf9416008 // ldr x8, [x0, #704]
-	WORD $0x8b050105 // add x5, x8, x5
-	WORD $0xd2800008 // movz x8, #0
-
-query8:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940800a // ldr x10, [x0, #256]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0xd280000a // movz x10, #0
-
-past9:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004b // add x11, x2, x11
-	WORD $0xb980016b // ldrsw x11, [x11, #0]
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b008b // add x11, x4, x11
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-offset10:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001c8 // ldr d8, [x14, #0]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9e9 // ld1r {v9.4s}, [x15]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4005c8 // ldr d8, [x14, #8]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4009c8 // ldr d8, [x14, #16]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd400dc8 // ldr d8, [x14, #24]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4011c8 // ldr d8, [x14, #32]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4015c8 // ldr d8, [x14, #40]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4019c8 // ldr d8, [x14, #48]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd401dc8 // ldr d8, [x14, #56]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021c8 // ldr d8, [x14, #64]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4025c8 // ldr d8, [x14, #72]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4029c8 // ldr d8, [x14, #80]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd402dc8 // ldr d8, [x14, #88]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4031c8 // ldr d8, [x14, #96]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4035c8 // ldr d8, [x14, #104]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4039c8 // ldr d8, [x14, #112]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd403dc8 // ldr d8, [x14, #120]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0xfd4041c8 // ldr d8, [x14, #128]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4045c8 // ldr d8, [x14, #136]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4049c8 // ldr d8, [x14, #144]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd404dc8 // ldr d8, [x14, #152]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4051c8 // ldr d8, [x14, #160]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4055c8 // ldr d8, [x14, #168]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4059c8 // ldr d8, [x14, #176]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd405dc8 // ldr d8, [x14, #184]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xfd4061c8 // ldr d8, [x14, #192]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c829 // ld1r {v9.4s}, [x1]
-	WORD $0x4e29cd00 // fmla v0.4s, v8.4s, v9.4s
-	WORD $0xfd4065c8 // ldr d8, [x14, #200]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd01 // fmla v1.4s, v8.4s, v9.4s
-	WORD $0xfd4069c8 // ldr d8, [x14, #208]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd02 // fmla v2.4s, v8.4s, v9.4s
-	WORD $0xfd406dc8 // ldr d8, [x14, #216]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd03 // fmla v3.4s, v8.4s, v9.4s
-	WORD $0xfd4071c8 // ldr d8, [x14, #224]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd04 // fmla v4.4s, v8.4s, v9.4s
-	WORD $0xfd4075c8 // ldr d8, [x14, #232]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd05 // fmla v5.4s, v8.4s, v9.4s
-	WORD $0xfd4079c8 // ldr d8, [x14, #240]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd06 // fmla v6.4s, v8.4s, v9.4s
-	WORD $0xfd407dc8 // ldr d8, [x14, #248]
-	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
-	WORD $0x4e29cd07 // fmla v7.4s, v8.4s, v9.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset10
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb07015f // cmp x10, x7
-	BLT past9
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x3d801124 // str q4, [x9, #64]
-	WORD $0x3d801525 // str q5, [x9, #80]
-	WORD $0x3d801926 // str q6, [x9, #96]
-	WORD $0x3d801d27 // str q7, [x9, #112]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb06011f // cmp x8, x6
-	BLT query8
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xeb04007f // cmp x3, x4
-	BLT channel7
+	BLT softmax5
 	RET
 
-// attend_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048; prefetch values +2048
+// attend_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048
 TEXT ·attend_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
 	WORD $0xd2800001 // movz x1, #0
@@ -1000,135 +824,132 @@ TEXT ·attend_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e00061 // movk x1, #3, lsl #48
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91014001 // add x1, x0, #80
+	WORD $0x91018001 // add x1, x0, #96
 	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
 	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d802c01 // str q1, [x0, #176]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0xf9403803 // ldr x3, [x0, #112]
 	WORD $0x8b030042 // add x2, x2, x3
 	WORD $0x4e040c41 // dup v1.4s, w2
 	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0x3d802800 // str q0, [x0, #160]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0x3d802c00 // str q0, [x0, #176]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0x3d803000 // str q0, [x0, #192]
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0x3d803400 // str q0, [x0, #208]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0x3d803800 // str q0, [x0, #224]
 	WORD $0xd2800281 // movz x1, #20
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0x3d803c00 // str q0, [x0, #240]
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0x3d804000 // str q0, [x0, #256]
 	WORD $0xd2800381 // movz x1, #28
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
 	WORD $0xf900b002 // str x2, [x0, #352]
 	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf900b802 // str x2, [x0, #368]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0xf9400405 // ldr x5, [x0, #8]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xd2840001 // movz x1, #8192
-	WORD $0x8b010006 // add x6, x0, x1
-	WORD $0xf900c806 // str x6, [x0, #400]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9005006 // str x6, [x0, #160]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
-	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9401005 // ldr x5, [x0, #32]
+	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf900a005 // str x5, [x0, #320]
+	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0xd2800008 // movz x8, #0
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf900d006 // str x6, [x0, #416]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf900c006 // str x6, [x0, #384]
 
 page1:
+	WORD $0xf940c006 // ldr x6, [x0, #384]
 	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x4e040d22 // dup v2.4s, w9
-	WORD $0x3dc02c03 // ldr q3, [x0, #176]
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc2 // dup v2.4s, w6
+	WORD $0x3dc02403 // ldr q3, [x0, #144]
 	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3dc02c04 // ldr q4, [x0, #176]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d804804 // str q4, [x0, #288]
+	WORD $0x3dc03004 // ldr q4, [x0, #192]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d804c04 // str q4, [x0, #304]
 	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3d806404 // str q4, [x0, #400]
 	WORD $0x3dc03804 // ldr q4, [x0, #224]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d805404 // str q4, [x0, #336]
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806004 // str q4, [x0, #384]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
-	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
-	WORD $0x3d806804 // str q4, [x0, #416]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d806c04 // str q4, [x0, #432]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d807004 // str q4, [x0, #448]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
 	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d807404 // str q4, [x0, #464]
-	WORD $0x3dc03004 // ldr q4, [x0, #192]
-	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
-	WORD $0x3dc03404 // ldr q4, [x0, #208]
-	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
 	WORD $0x3d807804 // str q4, [x0, #480]
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
+	WORD $0x3dc02804 // ldr q4, [x0, #160]
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
+	WORD $0x3dc02c04 // ldr q4, [x0, #176]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
 	WORD $0x3d807c04 // str q4, [x0, #496]
-	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x3dc03004 // ldr q4, [x0, #192]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
 	WORD $0x3d808004 // str q4, [x0, #512]
-	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
 	WORD $0x3d808404 // str q4, [x0, #528]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x3dc03804 // ldr q4, [x0, #224]
 	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
-	WORD $0x3dc04805 // ldr q5, [x0, #288]
+	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
 	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
-	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
 	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
+	WORD $0xf940c006 // ldr x6, [x0, #384]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b090049 // add x9, x2, x9
-	WORD $0xb9800129 // ldrsw x9, [x9, #0]
-	WORD $0xf940b80a // ldr x10, [x0, #368]
-	WORD $0x9b0a7d29 // mul x9, x9, x10
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940b00a // ldr x10, [x0, #352]
-	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf940c007 // ldr x7, [x0, #384]
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940c80b // ldr x11, [x0, #400]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0xd280000b // movz x11, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
 
 query2:
 	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
@@ -1145,12 +966,21 @@ query2:
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0xd280000a // movz x10, #0
+
+part3:
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0xd280000d // movz x13, #0
 
-depth3:
+depth4:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
 	WORD $0xfd4001d7 // ldr d23, [x14, #0]
 	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
@@ -1302,8 +1132,12 @@ depth3:
 	WORD $0x4e38cfd5 // fmla v21.4s, v30.4s, v24.4s
 	WORD $0x4e38cff6 // fmla v22.4s, v31.4s, v24.4s
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT depth3
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth4
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part3
 	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
@@ -1321,25 +1155,25 @@ depth3:
 	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
 	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ac // add x12, x5, x12
-	WORD $0x4d40c997 // ld1r {v23.4s}, [x12]
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
 	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
 	WORD $0x6e671c38 // bsl v24.16b, v1.16b, v7.16b
 	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e681c39 // bsl v25.16b, v1.16b, v8.16b
 	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e691c39 // bsl v25.16b, v1.16b, v9.16b
 	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e6a1c39 // bsl v25.16b, v1.16b, v10.16b
 	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e6b1c39 // bsl v25.16b, v1.16b, v11.16b
 	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
@@ -1352,24 +1186,24 @@ depth3:
 	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
 	WORD $0x6e6e1c38 // bsl v24.16b, v1.16b, v14.16b
 	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
-	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
 	WORD $0x6e6f1c38 // bsl v24.16b, v1.16b, v15.16b
 	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x3dc07818 // ldr q24, [x0, #480]
+	WORD $0x3dc07c18 // ldr q24, [x0, #496]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e701c39 // bsl v25.16b, v1.16b, v16.16b
 	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x3dc07c18 // ldr q24, [x0, #496]
+	WORD $0x3dc08018 // ldr q24, [x0, #512]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e711c39 // bsl v25.16b, v1.16b, v17.16b
 	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc08018 // ldr q24, [x0, #512]
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e721c39 // bsl v25.16b, v1.16b, v18.16b
 	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e731c39 // bsl v25.16b, v1.16b, v19.16b
 	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
@@ -1382,95 +1216,4039 @@ depth3:
 	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
 	WORD $0x6e761c38 // bsl v24.16b, v1.16b, v22.16b
 	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
-	WORD $0x4d40c997 // ld1r {v23.4s}, [x12]
+	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
 	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
 	WORD $0x6e611cf8 // bsl v24.16b, v7.16b, v1.16b
 	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
-	WORD $0x3dc05018 // ldr q24, [x0, #320]
+	WORD $0x3dc04818 // ldr q24, [x0, #288]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d19 // bsl v25.16b, v8.16b, v1.16b
 	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
-	WORD $0x3dc05418 // ldr q24, [x0, #336]
+	WORD $0x3dc04c18 // ldr q24, [x0, #304]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
 	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
-	WORD $0x3dc06018 // ldr q24, [x0, #384]
+	WORD $0x3dc06418 // ldr q24, [x0, #400]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
 	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
-	WORD $0x3dc06818 // ldr q24, [x0, #416]
+	WORD $0x3dc06c18 // ldr q24, [x0, #432]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d79 // bsl v25.16b, v11.16b, v1.16b
 	WORD $0x4eb91f2b // orr v11.16b, v25.16b, v25.16b
-	WORD $0x3dc06c18 // ldr q24, [x0, #432]
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611d99 // bsl v25.16b, v12.16b, v1.16b
 	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
-	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611db9 // bsl v25.16b, v13.16b, v1.16b
 	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611dd9 // bsl v25.16b, v14.16b, v1.16b
 	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
-	WORD $0x91001181 // add x1, x12, #4
+	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
 	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
 	WORD $0x6e611df8 // bsl v24.16b, v15.16b, v1.16b
 	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
-	WORD $0x3dc05018 // ldr q24, [x0, #320]
+	WORD $0x3dc04818 // ldr q24, [x0, #288]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e19 // bsl v25.16b, v16.16b, v1.16b
 	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
-	WORD $0x3dc05418 // ldr q24, [x0, #336]
+	WORD $0x3dc04c18 // ldr q24, [x0, #304]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e39 // bsl v25.16b, v17.16b, v1.16b
 	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
-	WORD $0x3dc06018 // ldr q24, [x0, #384]
+	WORD $0x3dc06418 // ldr q24, [x0, #400]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e59 // bsl v25.16b, v18.16b, v1.16b
 	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
-	WORD $0x3dc06818 // ldr q24, [x0, #416]
+	WORD $0x3dc06c18 // ldr q24, [x0, #432]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e79 // bsl v25.16b, v19.16b, v1.16b
 	WORD $0x4eb91f33 // orr v19.16b, v25.16b, v25.16b
-	WORD $0x3dc06c18 // ldr q24, [x0, #432]
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611e99 // bsl v25.16b, v20.16b, v1.16b
 	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
-	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x3dc07418 // ldr q24, [x0, #464]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611eb9 // bsl v25.16b, v21.16b, v1.16b
 	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
-	WORD $0x3dc07418 // ldr q24, [x0, #464]
+	WORD $0x3dc07818 // ldr q24, [x0, #480]
 	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
 	WORD $0x6e611ed9 // bsl v25.16b, v22.16b, v1.16b
 	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
 	WORD $0xd2811001 // movz x1, #2176
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d800187 // str q7, [x12, #0]
-	WORD $0x3d800588 // str q8, [x12, #16]
-	WORD $0x3d800989 // str q9, [x12, #32]
-	WORD $0x3d800d8a // str q10, [x12, #48]
-	WORD $0x3d80118b // str q11, [x12, #64]
-	WORD $0x3d80158c // str q12, [x12, #80]
-	WORD $0x3d80198d // str q13, [x12, #96]
-	WORD $0x3d801d8e // str q14, [x12, #112]
-	WORD $0x3d81118f // str q15, [x12, #1088]
-	WORD $0x3d811590 // str q16, [x12, #1104]
-	WORD $0x3d811991 // str q17, [x12, #1120]
-	WORD $0x3d811d92 // str q18, [x12, #1136]
-	WORD $0x3d812193 // str q19, [x12, #1152]
-	WORD $0x3d812594 // str q20, [x12, #1168]
-	WORD $0x3d812995 // str q21, [x12, #1184]
-	WORD $0x3d812d96 // str q22, [x12, #1200]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
-	BLT query2
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800127 // str q7, [x9, #0]
+	WORD $0x3d800528 // str q8, [x9, #16]
+	WORD $0x3d800929 // str q9, [x9, #32]
+	WORD $0x3d800d2a // str q10, [x9, #48]
+	WORD $0x3d80112b // str q11, [x9, #64]
+	WORD $0x3d80152c // str q12, [x9, #80]
+	WORD $0x3d80192d // str q13, [x9, #96]
+	WORD $0x3d801d2e // str q14, [x9, #112]
+	WORD $0x3d81112f // str q15, [x9, #1088]
+	WORD $0x3d811530 // str q16, [x9, #1104]
+	WORD $0x3d811931 // str q17, [x9, #1120]
+	WORD $0x3d811d32 // str q18, [x9, #1136]
+	WORD $0x3d812133 // str q19, [x9, #1152]
+	WORD $0x3d812534 // str q20, [x9, #1168]
+	WORD $0x3d812935 // str q21, [x9, #1184]
+	WORD $0x3d812d36 // str q22, [x9, #1200]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0xeb05011f // cmp x8, x5
+	BLT query2
+	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf900c006 // str x6, [x0, #384]
+	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xf940d007 // ldr x7, [x0, #416]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80cc00 // str q0, [x0, #816]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80d000 // str q0, [x0, #832]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80d400 // str q0, [x0, #848]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e002 // str q2, [x0, #896]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e402 // str q2, [x0, #912]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e802 // str q2, [x0, #928]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80ec02 // str q2, [x0, #944]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80f002 // str q2, [x0, #960]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax5:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0xd2800005 // movz x5, #0
+
+chunk6:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk6
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0c40c // ldr q12, [x0, #784]
+	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0c80d // ldr q13, [x0, #800]
+	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0d411 // ldr q17, [x0, #848]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0d414 // ldr q20, [x0, #848]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0d415 // ldr q21, [x0, #848]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0d416 // ldr q22, [x0, #848]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80900f // str q15, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk7
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax5
+	RET
+
+// attend_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048
+TEXT ·attend_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9401005 // ldr x5, [x0, #32]
+	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf9004805 // str x5, [x0, #144]
+	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0x910008a5 // add x5, x5, #2
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800421 // movz x1, #33
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9006806 // str x6, [x0, #208]
+
+page1:
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc5 // dup v5.4s, w6
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9008806 // str x6, [x0, #272]
+
+key2:
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc7 // dup v7.4s, w6
+	WORD $0x4ea784c8 // add v8.4s, v6.4s, v7.4s
+	WORD $0x4ea08509 // add v9.4s, v8.4s, v0.4s
+	WORD $0x4ea1850a // add v10.4s, v8.4s, v1.4s
+	WORD $0x4ea2850b // add v11.4s, v8.4s, v2.4s
+	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
+	WORD $0x4ea084ec // add v12.4s, v7.4s, v0.4s
+	WORD $0x4ea184ed // add v13.4s, v7.4s, v1.4s
+	WORD $0x4ea284ee // add v14.4s, v7.4s, v2.4s
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+
+query3:
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0xd280000a // movz x10, #0
+
+part4:
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth5:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xfd4001db // ldr d27, [x14, #0]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4005dd // ldr d29, [x14, #8]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4009de // ldr d30, [x14, #16]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd400ddf // ldr d31, [x14, #24]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xfd4021db // ldr d27, [x14, #64]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4025dd // ldr d29, [x14, #72]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4029de // ldr d30, [x14, #80]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd402ddf // ldr d31, [x14, #88]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0xfd4041db // ldr d27, [x14, #128]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4045dd // ldr d29, [x14, #136]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4049de // ldr d30, [x14, #144]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd404ddf // ldr d31, [x14, #152]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xfd4061db // ldr d27, [x14, #192]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0xfd4065dd // ldr d29, [x14, #200]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0xfd4069de // ldr d30, [x14, #208]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0xfd406ddf // ldr d31, [x14, #216]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth5
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part4
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
+	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
+	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
+	WORD $0x6e23deb5 // fmul v21.4s, v21.4s, v3.4s
+	WORD $0x6e23ded6 // fmul v22.4s, v22.4s, v3.4s
+	WORD $0x6e23def7 // fmul v23.4s, v23.4s, v3.4s
+	WORD $0x6e23df18 // fmul v24.4s, v24.4s, v3.4s
+	WORD $0x6e23df39 // fmul v25.4s, v25.4s, v3.4s
+	WORD $0x6e23df5a // fmul v26.4s, v26.4s, v3.4s
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e6f1c9c // bsl v28.16b, v4.16b, v15.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x4eac377c // cmgt v28.4s, v27.4s, v12.4s
+	WORD $0x6e701c9c // bsl v28.16b, v4.16b, v16.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x4ead377c // cmgt v28.4s, v27.4s, v13.4s
+	WORD $0x6e711c9c // bsl v28.16b, v4.16b, v17.16b
+	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
+	WORD $0x4eae377c // cmgt v28.4s, v27.4s, v14.4s
+	WORD $0x6e721c9c // bsl v28.16b, v4.16b, v18.16b
+	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e731c9c // bsl v28.16b, v4.16b, v19.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x4eac377c // cmgt v28.4s, v27.4s, v12.4s
+	WORD $0x6e741c9c // bsl v28.16b, v4.16b, v20.16b
+	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
+	WORD $0x4ead377c // cmgt v28.4s, v27.4s, v13.4s
+	WORD $0x6e751c9c // bsl v28.16b, v4.16b, v21.16b
+	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
+	WORD $0x4eae377c // cmgt v28.4s, v27.4s, v14.4s
+	WORD $0x6e761c9c // bsl v28.16b, v4.16b, v22.16b
+	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e771c9c // bsl v28.16b, v4.16b, v23.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x4eac377c // cmgt v28.4s, v27.4s, v12.4s
+	WORD $0x6e781c9c // bsl v28.16b, v4.16b, v24.16b
+	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
+	WORD $0x4ead377c // cmgt v28.4s, v27.4s, v13.4s
+	WORD $0x6e791c9c // bsl v28.16b, v4.16b, v25.16b
+	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
+	WORD $0x4eae377c // cmgt v28.4s, v27.4s, v14.4s
+	WORD $0x6e7a1c9c // bsl v28.16b, v4.16b, v26.16b
+	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
+	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e641dfc // bsl v28.16b, v15.16b, v4.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e641e1c // bsl v28.16b, v16.16b, v4.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e641e3c // bsl v28.16b, v17.16b, v4.16b
+	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
+	WORD $0x4eab377c // cmgt v28.4s, v27.4s, v11.4s
+	WORD $0x6e641e5c // bsl v28.16b, v18.16b, v4.16b
+	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e641e7c // bsl v28.16b, v19.16b, v4.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e641e9c // bsl v28.16b, v20.16b, v4.16b
+	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e641ebc // bsl v28.16b, v21.16b, v4.16b
+	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
+	WORD $0x4eab377c // cmgt v28.4s, v27.4s, v11.4s
+	WORD $0x6e641edc // bsl v28.16b, v22.16b, v4.16b
+	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e641efc // bsl v28.16b, v23.16b, v4.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e641f1c // bsl v28.16b, v24.16b, v4.16b
+	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e641f3c // bsl v28.16b, v25.16b, v4.16b
+	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
+	WORD $0x4eab377c // cmgt v28.4s, v27.4s, v11.4s
+	WORD $0x6e641f5c // bsl v28.16b, v26.16b, v4.16b
+	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
+	WORD $0xd2819801 // movz x1, #3264
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d80012f // str q15, [x9, #0]
+	WORD $0x3d800530 // str q16, [x9, #16]
+	WORD $0x3d800931 // str q17, [x9, #32]
+	WORD $0x3d800d32 // str q18, [x9, #48]
+	WORD $0x3d811133 // str q19, [x9, #1088]
+	WORD $0x3d811534 // str q20, [x9, #1104]
+	WORD $0x3d811935 // str q21, [x9, #1120]
+	WORD $0x3d811d36 // str q22, [x9, #1136]
+	WORD $0x3d822137 // str q23, [x9, #2176]
+	WORD $0x3d822538 // str q24, [x9, #2192]
+	WORD $0x3d822939 // str q25, [x9, #2208]
+	WORD $0x3d822d3a // str q26, [x9, #2224]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
+	BLT query3
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb0100df // cmp x6, x1
+	BLT key2
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0xd2800005 // movz x5, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk7
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc08c0d // ldr q13, [x0, #560]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0700e // ldr q14, [x0, #448]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc09810 // ldr q16, [x0, #608]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc09811 // ldr q17, [x0, #608]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc09812 // ldr q18, [x0, #608]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc09813 // ldr q19, [x0, #608]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc09814 // ldr q20, [x0, #608]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc09815 // ldr q21, [x0, #608]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc09816 // ldr q22, [x0, #608]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc09817 // ldr q23, [x0, #608]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc09c1f // ldr q31, [x0, #624]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc09c17 // ldr q23, [x0, #624]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0a017 // ldr q23, [x0, #640]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x3dc0a418 // ldr q24, [x0, #656]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0a818 // ldr q24, [x0, #672]
+	WORD $0x3dc0a419 // ldr q25, [x0, #656]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0a819 // ldr q25, [x0, #672]
+	WORD $0x3dc0a41a // ldr q26, [x0, #656]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0a81a // ldr q26, [x0, #672]
+	WORD $0x3dc0a41b // ldr q27, [x0, #656]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0a81b // ldr q27, [x0, #672]
+	WORD $0x3dc0a41c // ldr q28, [x0, #656]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0a81c // ldr q28, [x0, #672]
+	WORD $0x3dc0a41d // ldr q29, [x0, #656]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0a81d // ldr q29, [x0, #672]
+	WORD $0x3dc0a41e // ldr q30, [x0, #656]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0a81e // ldr q30, [x0, #672]
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0b01e // ldr q30, [x0, #704]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0b018 // ldr q24, [x0, #704]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0b019 // ldr q25, [x0, #704]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0b01a // ldr q26, [x0, #704]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0b01b // ldr q27, [x0, #704]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0b01c // ldr q28, [x0, #704]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0b41d // ldr q29, [x0, #720]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0b41a // ldr q26, [x0, #720]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc07c0f // ldr q15, [x0, #496]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80540f // str q15, [x0, #336]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x3dc06408 // ldr q8, [x0, #400]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc05009 // ldr q9, [x0, #320]
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax6
+	RET
+
+// attend_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048
+TEXT ·attend_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803001 // str q1, [x0, #192]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9006802 // str x2, [x0, #208]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9401005 // ldr x5, [x0, #32]
+	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf9004805 // str x5, [x0, #144]
+	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0x91000ca5 // add x5, x5, #3
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9007006 // str x6, [x0, #224]
+
+page1:
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc3 // dup v3.4s, w6
+	WORD $0x3dc03004 // ldr q4, [x0, #192]
+	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
+	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9008006 // str x6, [x0, #256]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9008806 // str x6, [x0, #272]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9009806 // str x6, [x0, #304]
+
+key2:
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc3 // dup v3.4s, w6
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
+	WORD $0x3dc05c06 // ldr q6, [x0, #368]
+	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
+	WORD $0x4ea08487 // add v7.4s, v4.4s, v0.4s
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x4ea88468 // add v8.4s, v3.4s, v8.4s
+	WORD $0x3dc05c09 // ldr q9, [x0, #368]
+	WORD $0x4ea98469 // add v9.4s, v3.4s, v9.4s
+	WORD $0x4ea0846a // add v10.4s, v3.4s, v0.4s
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+
+query3:
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0xd280000a // movz x10, #0
+
+part4:
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth5:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xfd4001db // ldr d27, [x14, #0]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
+	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
+	WORD $0xfd4005dd // ldr d29, [x14, #8]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
+	WORD $0xfd4009de // ldr d30, [x14, #16]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
+	WORD $0xfd400ddf // ldr d31, [x14, #24]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xfd4021db // ldr d27, [x14, #64]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
+	WORD $0xfd4025dd // ldr d29, [x14, #72]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
+	WORD $0xfd4029de // ldr d30, [x14, #80]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
+	WORD $0xfd402ddf // ldr d31, [x14, #88]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2831881 // movz x1, #6340
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
+	WORD $0xfd4041db // ldr d27, [x14, #128]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
+	WORD $0xfd4045dd // ldr d29, [x14, #136]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
+	WORD $0xfd4049de // ldr d30, [x14, #144]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
+	WORD $0xfd404ddf // ldr d31, [x14, #152]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2831901 // movz x1, #6344
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
+	WORD $0xfd4061db // ldr d27, [x14, #192]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
+	WORD $0xfd4065dd // ldr d29, [x14, #200]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
+	WORD $0xfd4069de // ldr d30, [x14, #208]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
+	WORD $0xfd406ddf // ldr d31, [x14, #216]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2831981 // movz x1, #6348
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth5
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part4
+	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
+	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x6e21ded6 // fmul v22.4s, v22.4s, v1.4s
+	WORD $0x6e21def7 // fmul v23.4s, v23.4s, v1.4s
+	WORD $0x6e21df18 // fmul v24.4s, v24.4s, v1.4s
+	WORD $0x6e21df39 // fmul v25.4s, v25.4s, v1.4s
+	WORD $0x6e21df5a // fmul v26.4s, v26.4s, v1.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
+	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
+	WORD $0x6e6b1c5c // bsl v28.16b, v2.16b, v11.16b
+	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e6c1c5c // bsl v28.16b, v2.16b, v12.16b
+	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e6d1c5c // bsl v28.16b, v2.16b, v13.16b
+	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e6e1c5c // bsl v28.16b, v2.16b, v14.16b
+	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
+	WORD $0x6e6f1c5c // bsl v28.16b, v2.16b, v15.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e701c5c // bsl v28.16b, v2.16b, v16.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e711c5c // bsl v28.16b, v2.16b, v17.16b
+	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e721c5c // bsl v28.16b, v2.16b, v18.16b
+	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
+	WORD $0x6e731c5c // bsl v28.16b, v2.16b, v19.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e741c5c // bsl v28.16b, v2.16b, v20.16b
+	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e751c5c // bsl v28.16b, v2.16b, v21.16b
+	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e761c5c // bsl v28.16b, v2.16b, v22.16b
+	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
+	WORD $0x6e771c5c // bsl v28.16b, v2.16b, v23.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
+	WORD $0x6e781c5c // bsl v28.16b, v2.16b, v24.16b
+	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
+	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
+	WORD $0x6e791c5c // bsl v28.16b, v2.16b, v25.16b
+	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
+	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
+	WORD $0x6e7a1c5c // bsl v28.16b, v2.16b, v26.16b
+	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
+	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
+	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
+	WORD $0x6e621d7c // bsl v28.16b, v11.16b, v2.16b
+	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
+	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
+	WORD $0x6e621d9c // bsl v28.16b, v12.16b, v2.16b
+	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
+	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
+	WORD $0x6e621dbc // bsl v28.16b, v13.16b, v2.16b
+	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e621ddc // bsl v28.16b, v14.16b, v2.16b
+	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
+	WORD $0x6e621dfc // bsl v28.16b, v15.16b, v2.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
+	WORD $0x6e621e1c // bsl v28.16b, v16.16b, v2.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
+	WORD $0x6e621e3c // bsl v28.16b, v17.16b, v2.16b
+	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e621e5c // bsl v28.16b, v18.16b, v2.16b
+	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
+	WORD $0x6e621e7c // bsl v28.16b, v19.16b, v2.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
+	WORD $0x6e621e9c // bsl v28.16b, v20.16b, v2.16b
+	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
+	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
+	WORD $0x6e621ebc // bsl v28.16b, v21.16b, v2.16b
+	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e621edc // bsl v28.16b, v22.16b, v2.16b
+	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
+	WORD $0x6e621efc // bsl v28.16b, v23.16b, v2.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
+	WORD $0x6e621f1c // bsl v28.16b, v24.16b, v2.16b
+	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
+	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
+	WORD $0x6e621f3c // bsl v28.16b, v25.16b, v2.16b
+	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
+	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
+	WORD $0x6e621f5c // bsl v28.16b, v26.16b, v2.16b
+	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d80012b // str q11, [x9, #0]
+	WORD $0x3d80052c // str q12, [x9, #16]
+	WORD $0x3d80092d // str q13, [x9, #32]
+	WORD $0x3d800d2e // str q14, [x9, #48]
+	WORD $0x3d81112f // str q15, [x9, #1088]
+	WORD $0x3d811530 // str q16, [x9, #1104]
+	WORD $0x3d811931 // str q17, [x9, #1120]
+	WORD $0x3d811d32 // str q18, [x9, #1136]
+	WORD $0x3d822133 // str q19, [x9, #2176]
+	WORD $0x3d822534 // str q20, [x9, #2192]
+	WORD $0x3d822935 // str q21, [x9, #2208]
+	WORD $0x3d822d36 // str q22, [x9, #2224]
+	WORD $0x3d833137 // str q23, [x9, #3264]
+	WORD $0x3d833538 // str q24, [x9, #3280]
+	WORD $0x3d833939 // str q25, [x9, #3296]
+	WORD $0x3d833d3a // str q26, [x9, #3312]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
+	BLT query3
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9009806 // str x6, [x0, #304]
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb0100df // cmp x6, x1
+	BLT key2
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b801 // str q1, [x0, #736]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80c001 // str q1, [x0, #768]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80c401 // str q1, [x0, #784]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0xd2800005 // movz x5, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk7
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x3dc0a00d // ldr q13, [x0, #640]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc09c0d // ldr q13, [x0, #624]
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0a810 // ldr q16, [x0, #672]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0a811 // ldr q17, [x0, #672]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0a812 // ldr q18, [x0, #672]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0a814 // ldr q20, [x0, #672]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0a815 // ldr q21, [x0, #672]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0a816 // ldr q22, [x0, #672]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0a817 // ldr q23, [x0, #672]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x3dc0b418 // ldr q24, [x0, #720]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
+	WORD $0x3dc0b419 // ldr q25, [x0, #720]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
+	WORD $0x3dc0b41a // ldr q26, [x0, #720]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
+	WORD $0x3dc0b41b // ldr q27, [x0, #720]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0b81b // ldr q27, [x0, #736]
+	WORD $0x3dc0b41c // ldr q28, [x0, #720]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
+	WORD $0x3dc0b41d // ldr q29, [x0, #720]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0b81d // ldr q29, [x0, #736]
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80640f // str q15, [x0, #400]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax6
+	RET
+
+// attend_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
+TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803001 // str q1, [x0, #192]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf900a802 // str x2, [x0, #336]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9401005 // ldr x5, [x0, #32]
+	WORD $0xf9005005 // str x5, [x0, #160]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf9004805 // str x5, [x0, #144]
+	WORD $0xf9404805 // ldr x5, [x0, #144]
+	WORD $0x910014a5 // add x5, x5, #5
+	WORD $0xd2955566 // movz x6, #43691
+	WORD $0xf2b55546 // movk x6, #43690, lsl #16
+	WORD $0x9b057cc5 // mul x5, x6, x5
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xf9402406 // ldr x6, [x0, #72]
+	WORD $0xf900b806 // str x6, [x0, #368]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf900b006 // str x6, [x0, #352]
+
+page1:
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc2 // dup v2.4s, w6
+	WORD $0x3dc03003 // ldr q3, [x0, #192]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3d803803 // str q3, [x0, #224]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf900c006 // str x6, [x0, #384]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9405007 // ldr x7, [x0, #160]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf900c806 // str x6, [x0, #400]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf900d806 // str x6, [x0, #432]
+
+key2:
+	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc2 // dup v2.4s, w6
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3d807c03 // str q3, [x0, #496]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x3d804c03 // str q3, [x0, #304]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x3d805003 // str q3, [x0, #320]
+	WORD $0x3dc07c03 // ldr q3, [x0, #496]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
+	WORD $0x3d806803 // str q3, [x0, #416]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x3d807003 // str q3, [x0, #448]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x3d807403 // str q3, [x0, #464]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
+	WORD $0x3d807803 // str q3, [x0, #480]
+	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940c007 // ldr x7, [x0, #384]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf940d807 // ldr x7, [x0, #432]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+
+query3:
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0xd280000a // movz x10, #0
+
+part4:
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth5:
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xfd4001db // ldr d27, [x14, #0]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
+	WORD $0x4e3ccf63 // fmla v3.4s, v27.4s, v28.4s
+	WORD $0xfd4005dd // ldr d29, [x14, #8]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
+	WORD $0xfd4009de // ldr d30, [x14, #16]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfc5 // fmla v5.4s, v30.4s, v28.4s
+	WORD $0xfd400ddf // ldr d31, [x14, #24]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
+	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
+	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2852801 // movz x1, #10560
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xfd4021db // ldr d27, [x14, #64]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf63 // fmla v3.4s, v27.4s, v28.4s
+	WORD $0xfd4025dd // ldr d29, [x14, #72]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
+	WORD $0xfd4029de // ldr d30, [x14, #80]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfc5 // fmla v5.4s, v30.4s, v28.4s
+	WORD $0xfd402ddf // ldr d31, [x14, #88]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
+	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
+	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
+	WORD $0xd2831881 // movz x1, #6340
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0xd2842081 // movz x1, #8452
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2852881 // movz x1, #10564
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xfd4041db // ldr d27, [x14, #128]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf63 // fmla v3.4s, v27.4s, v28.4s
+	WORD $0xfd4045dd // ldr d29, [x14, #136]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
+	WORD $0xfd4049de // ldr d30, [x14, #144]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfc5 // fmla v5.4s, v30.4s, v28.4s
+	WORD $0xfd404ddf // ldr d31, [x14, #152]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
+	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
+	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
+	WORD $0xd2831901 // movz x1, #6344
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0xd2842101 // movz x1, #8456
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2852901 // movz x1, #10568
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0xfd4061db // ldr d27, [x14, #192]
+	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf63 // fmla v3.4s, v27.4s, v28.4s
+	WORD $0xfd4065dd // ldr d29, [x14, #200]
+	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
+	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
+	WORD $0xfd4069de // ldr d30, [x14, #208]
+	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
+	WORD $0x4e3ccfc5 // fmla v5.4s, v30.4s, v28.4s
+	WORD $0xfd406ddf // ldr d31, [x14, #216]
+	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
+	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
+	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
+	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
+	WORD $0xd2831981 // movz x1, #6348
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
+	WORD $0xd2842181 // movz x1, #8460
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
+	WORD $0xd2852981 // movz x1, #10572
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
+	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
+	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
+	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
+	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth5
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part4
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
+	WORD $0x6e20df18 // fmul v24.4s, v24.4s, v0.4s
+	WORD $0x6e20df39 // fmul v25.4s, v25.4s, v0.4s
+	WORD $0x6e20df5a // fmul v26.4s, v26.4s, v0.4s
+	WORD $0xd2800301 // movz x1, #24
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e631c3c // bsl v28.16b, v1.16b, v3.16b
+	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e641c3d // bsl v29.16b, v1.16b, v4.16b
+	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e651c3d // bsl v29.16b, v1.16b, v5.16b
+	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e661c3d // bsl v29.16b, v1.16b, v6.16b
+	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e671c3c // bsl v28.16b, v1.16b, v7.16b
+	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e681c3d // bsl v29.16b, v1.16b, v8.16b
+	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e691c3d // bsl v29.16b, v1.16b, v9.16b
+	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e6a1c3d // bsl v29.16b, v1.16b, v10.16b
+	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e6b1c3c // bsl v28.16b, v1.16b, v11.16b
+	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e6c1c3d // bsl v29.16b, v1.16b, v12.16b
+	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e6d1c3d // bsl v29.16b, v1.16b, v13.16b
+	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e6e1c3d // bsl v29.16b, v1.16b, v14.16b
+	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e6f1c3c // bsl v28.16b, v1.16b, v15.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e701c3d // bsl v29.16b, v1.16b, v16.16b
+	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e711c3d // bsl v29.16b, v1.16b, v17.16b
+	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e721c3d // bsl v29.16b, v1.16b, v18.16b
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x91004121 // add x1, x9, #16
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e731c3c // bsl v28.16b, v1.16b, v19.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e741c3d // bsl v29.16b, v1.16b, v20.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e751c3d // bsl v29.16b, v1.16b, v21.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e761c3d // bsl v29.16b, v1.16b, v22.16b
+	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x91005121 // add x1, x9, #20
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
+	WORD $0x6e771c3c // bsl v28.16b, v1.16b, v23.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x3dc0701c // ldr q28, [x0, #448]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e781c3d // bsl v29.16b, v1.16b, v24.16b
+	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
+	WORD $0x3dc0741c // ldr q28, [x0, #464]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e791c3d // bsl v29.16b, v1.16b, v25.16b
+	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
+	WORD $0x3dc0781c // ldr q28, [x0, #480]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e7a1c3d // bsl v29.16b, v1.16b, v26.16b
+	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
+	WORD $0x4d40c93b // ld1r {v27.4s}, [x9]
+	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611c7d // bsl v29.16b, v3.16b, v1.16b
+	WORD $0x4ebd1fa3 // orr v3.16b, v29.16b, v29.16b
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611c9d // bsl v29.16b, v4.16b, v1.16b
+	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611cbd // bsl v29.16b, v5.16b, v1.16b
+	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
+	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611cdd // bsl v29.16b, v6.16b, v1.16b
+	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611cfd // bsl v29.16b, v7.16b, v1.16b
+	WORD $0x4ebd1fa7 // orr v7.16b, v29.16b, v29.16b
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611d1d // bsl v29.16b, v8.16b, v1.16b
+	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611d3d // bsl v29.16b, v9.16b, v1.16b
+	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
+	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611d5d // bsl v29.16b, v10.16b, v1.16b
+	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611d7d // bsl v29.16b, v11.16b, v1.16b
+	WORD $0x4ebd1fab // orr v11.16b, v29.16b, v29.16b
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611d9d // bsl v29.16b, v12.16b, v1.16b
+	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611dbd // bsl v29.16b, v13.16b, v1.16b
+	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
+	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611ddd // bsl v29.16b, v14.16b, v1.16b
+	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611dfd // bsl v29.16b, v15.16b, v1.16b
+	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611e1d // bsl v29.16b, v16.16b, v1.16b
+	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611e3d // bsl v29.16b, v17.16b, v1.16b
+	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
+	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611e5d // bsl v29.16b, v18.16b, v1.16b
+	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
+	WORD $0x91004121 // add x1, x9, #16
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611e7d // bsl v29.16b, v19.16b, v1.16b
+	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611e9d // bsl v29.16b, v20.16b, v1.16b
+	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611ebd // bsl v29.16b, v21.16b, v1.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611edd // bsl v29.16b, v22.16b, v1.16b
+	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
+	WORD $0x91005121 // add x1, x9, #20
+	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
+	WORD $0x3dc07c1c // ldr q28, [x0, #496]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611efd // bsl v29.16b, v23.16b, v1.16b
+	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
+	WORD $0x3dc04c1c // ldr q28, [x0, #304]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611f1d // bsl v29.16b, v24.16b, v1.16b
+	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
+	WORD $0x3dc0501c // ldr q28, [x0, #320]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611f3d // bsl v29.16b, v25.16b, v1.16b
+	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
+	WORD $0x3dc0681c // ldr q28, [x0, #416]
+	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
+	WORD $0x6e611f5d // bsl v29.16b, v26.16b, v1.16b
+	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800123 // str q3, [x9, #0]
+	WORD $0x3d800524 // str q4, [x9, #16]
+	WORD $0x3d800925 // str q5, [x9, #32]
+	WORD $0x3d800d26 // str q6, [x9, #48]
+	WORD $0x3d811127 // str q7, [x9, #1088]
+	WORD $0x3d811528 // str q8, [x9, #1104]
+	WORD $0x3d811929 // str q9, [x9, #1120]
+	WORD $0x3d811d2a // str q10, [x9, #1136]
+	WORD $0x3d82212b // str q11, [x9, #2176]
+	WORD $0x3d82252c // str q12, [x9, #2192]
+	WORD $0x3d82292d // str q13, [x9, #2208]
+	WORD $0x3d822d2e // str q14, [x9, #2224]
+	WORD $0x3d83312f // str q15, [x9, #3264]
+	WORD $0x3d833530 // str q16, [x9, #3280]
+	WORD $0x3d833931 // str q17, [x9, #3296]
+	WORD $0x3d833d32 // str q18, [x9, #3312]
+	WORD $0x3d844133 // str q19, [x9, #4352]
+	WORD $0x3d844534 // str q20, [x9, #4368]
+	WORD $0x3d844935 // str q21, [x9, #4384]
+	WORD $0x3d844d36 // str q22, [x9, #4400]
+	WORD $0x3d855137 // str q23, [x9, #5440]
+	WORD $0x3d855538 // str q24, [x9, #5456]
+	WORD $0x3d855939 // str q25, [x9, #5472]
+	WORD $0x3d855d3a // str q26, [x9, #5488]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb05011f // cmp x8, x5
+	BLT query3
+	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf900d806 // str x6, [x0, #432]
+	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb0100df // cmp x6, x1
+	BLT key2
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xf940b807 // ldr x7, [x0, #368]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e002 // str q2, [x0, #896]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e402 // str q2, [x0, #912]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0xd2800005 // movz x5, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk7
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x3dc0c00c // ldr q12, [x0, #768]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0b80c // ldr q12, [x0, #736]
+	WORD $0x3dc0c00d // ldr q13, [x0, #768]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0c811 // ldr q17, [x0, #800]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0c812 // ldr q18, [x0, #800]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0c814 // ldr q20, [x0, #800]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0c815 // ldr q21, [x0, #800]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0c816 // ldr q22, [x0, #800]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0d81e // ldr q30, [x0, #864]
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80840f // str q15, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax6
+	RET
+
+// attend_q8_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch keys +2048
+TEXT ·attend_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xd2800281 // movz x1, #20
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xd2800301 // movz x1, #24
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xd2800381 // movz x1, #28
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9007002 // str x2, [x0, #224]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf900b002 // str x2, [x0, #352]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9401005 // ldr x5, [x0, #32]
+	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf900b805 // str x5, [x0, #368]
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9010006 // str x6, [x0, #512]
+
+page1:
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc2 // dup v2.4s, w6
+	WORD $0x3dc02403 // ldr q3, [x0, #144]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3dc02c04 // ldr q4, [x0, #176]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d805404 // str q4, [x0, #336]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806004 // str q4, [x0, #384]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806804 // str q4, [x0, #416]
+	WORD $0x3dc04804 // ldr q4, [x0, #288]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806c04 // str q4, [x0, #432]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x3dc02804 // ldr q4, [x0, #160]
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
+	WORD $0x3dc02c04 // ldr q4, [x0, #176]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d807404 // str q4, [x0, #464]
+	WORD $0x3dc03404 // ldr q4, [x0, #208]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d807804 // str q4, [x0, #480]
+	WORD $0x3dc03c04 // ldr q4, [x0, #240]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d807c04 // str q4, [x0, #496]
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3d808404 // str q4, [x0, #528]
+	WORD $0x3dc04404 // ldr q4, [x0, #272]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc04805 // ldr q5, [x0, #288]
+	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9410007 // ldr x7, [x0, #512]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9406008 // ldr x8, [x0, #192]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+
+query2:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0xd280000a // movz x10, #0
+
+part3:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xf9860160 // prfm pldl1keep, [x11, #3072]
+	WORD $0xfd42016f // ldr d15, [x11, #1024]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xfd420570 // ldr d16, [x11, #1032]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0xfd420971 // ldr d17, [x11, #1040]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0xfd420d72 // ldr d18, [x11, #1048]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0xfd421173 // ldr d19, [x11, #1056]
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	WORD $0xfd421574 // ldr d20, [x11, #1064]
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0xfd421975 // ldr d21, [x11, #1072]
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	WORD $0xfd421d76 // ldr d22, [x11, #1080]
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	WORD $0xd280000d // movz x13, #0
+
+depth4:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001d7 // ldr s23, [x14, #0]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd4005d8 // ldr s24, [x14, #4]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xbd4009d9 // ldr s25, [x14, #8]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xbd400dda // ldr s26, [x14, #12]
+	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0xbd4011db // ldr s27, [x14, #16]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4015dc // ldr s28, [x14, #20]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4019dd // ldr s29, [x14, #24]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd401dde // ldr s30, [x14, #28]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e2fdef7 // fmul v23.4s, v23.4s, v15.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x6e30df17 // fmul v23.4s, v24.4s, v16.4s
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x6e31df37 // fmul v23.4s, v25.4s, v17.4s
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x6e32df57 // fmul v23.4s, v26.4s, v18.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x6e33df77 // fmul v23.4s, v27.4s, v19.4s
+	WORD $0x4e3fceeb // fmla v11.4s, v23.4s, v31.4s
+	WORD $0x6e34df97 // fmul v23.4s, v28.4s, v20.4s
+	WORD $0x4e3fceec // fmla v12.4s, v23.4s, v31.4s
+	WORD $0x6e35dfb7 // fmul v23.4s, v29.4s, v21.4s
+	WORD $0x4e3fceed // fmla v13.4s, v23.4s, v31.4s
+	WORD $0x6e36dfd7 // fmul v23.4s, v30.4s, v22.4s
+	WORD $0x4e3fceee // fmla v14.4s, v23.4s, v31.4s
+	WORD $0xbd4021d7 // ldr s23, [x14, #32]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd4025d8 // ldr s24, [x14, #36]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xbd4029d9 // ldr s25, [x14, #40]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xbd402dda // ldr s26, [x14, #44]
+	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0xbd4031db // ldr s27, [x14, #48]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4035dc // ldr s28, [x14, #52]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4039dd // ldr s29, [x14, #56]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd403dde // ldr s30, [x14, #60]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e2fdef7 // fmul v23.4s, v23.4s, v15.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x6e30df17 // fmul v23.4s, v24.4s, v16.4s
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x6e31df37 // fmul v23.4s, v25.4s, v17.4s
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x6e32df57 // fmul v23.4s, v26.4s, v18.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x6e33df77 // fmul v23.4s, v27.4s, v19.4s
+	WORD $0x4e3fceeb // fmla v11.4s, v23.4s, v31.4s
+	WORD $0x6e34df97 // fmul v23.4s, v28.4s, v20.4s
+	WORD $0x4e3fceec // fmla v12.4s, v23.4s, v31.4s
+	WORD $0x6e35dfb7 // fmul v23.4s, v29.4s, v21.4s
+	WORD $0x4e3fceed // fmla v13.4s, v23.4s, v31.4s
+	WORD $0x6e36dfd7 // fmul v23.4s, v30.4s, v22.4s
+	WORD $0x4e3fceee // fmla v14.4s, v23.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d7 // ldr s23, [x14, #64]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd4045d8 // ldr s24, [x14, #68]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xbd4049d9 // ldr s25, [x14, #72]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xbd404dda // ldr s26, [x14, #76]
+	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0xbd4051db // ldr s27, [x14, #80]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4055dc // ldr s28, [x14, #84]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4059dd // ldr s29, [x14, #88]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd405dde // ldr s30, [x14, #92]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e2fdef7 // fmul v23.4s, v23.4s, v15.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x6e30df17 // fmul v23.4s, v24.4s, v16.4s
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x6e31df37 // fmul v23.4s, v25.4s, v17.4s
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x6e32df57 // fmul v23.4s, v26.4s, v18.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x6e33df77 // fmul v23.4s, v27.4s, v19.4s
+	WORD $0x4e3fceeb // fmla v11.4s, v23.4s, v31.4s
+	WORD $0x6e34df97 // fmul v23.4s, v28.4s, v20.4s
+	WORD $0x4e3fceec // fmla v12.4s, v23.4s, v31.4s
+	WORD $0x6e35dfb7 // fmul v23.4s, v29.4s, v21.4s
+	WORD $0x4e3fceed // fmla v13.4s, v23.4s, v31.4s
+	WORD $0x6e36dfd7 // fmul v23.4s, v30.4s, v22.4s
+	WORD $0x4e3fceee // fmla v14.4s, v23.4s, v31.4s
+	WORD $0xbd4061d7 // ldr s23, [x14, #96]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd4065d8 // ldr s24, [x14, #100]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xbd4069d9 // ldr s25, [x14, #104]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xbd406dda // ldr s26, [x14, #108]
+	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0xbd4071db // ldr s27, [x14, #112]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4075dc // ldr s28, [x14, #116]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4079dd // ldr s29, [x14, #120]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd407dde // ldr s30, [x14, #124]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e2fdef7 // fmul v23.4s, v23.4s, v15.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x6e30df17 // fmul v23.4s, v24.4s, v16.4s
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x6e31df37 // fmul v23.4s, v25.4s, v17.4s
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x6e32df57 // fmul v23.4s, v26.4s, v18.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x6e33df77 // fmul v23.4s, v27.4s, v19.4s
+	WORD $0x4e3fceeb // fmla v11.4s, v23.4s, v31.4s
+	WORD $0x6e34df97 // fmul v23.4s, v28.4s, v20.4s
+	WORD $0x4e3fceec // fmla v12.4s, v23.4s, v31.4s
+	WORD $0x6e35dfb7 // fmul v23.4s, v29.4s, v21.4s
+	WORD $0x4e3fceed // fmla v13.4s, v23.4s, v31.4s
+	WORD $0x6e36dfd7 // fmul v23.4s, v30.4s, v22.4s
+	WORD $0x4e3fceee // fmla v14.4s, v23.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth4
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part3
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0x4d40c92f // ld1r {v15.4s}, [x9]
+	WORD $0x4ea235f0 // cmgt v16.4s, v15.4s, v2.4s
+	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc07410 // ldr q16, [x0, #464]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc07810 // ldr q16, [x0, #480]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc07c10 // ldr q16, [x0, #496]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc08410 // ldr q16, [x0, #528]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x4ea435f0 // cmgt v16.4s, v15.4s, v4.4s
+	WORD $0x6e6c1c30 // bsl v16.16b, v1.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x4ea535f0 // cmgt v16.4s, v15.4s, v5.4s
+	WORD $0x6e6d1c30 // bsl v16.16b, v1.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x4ea635f0 // cmgt v16.4s, v15.4s, v6.4s
+	WORD $0x6e6e1c30 // bsl v16.16b, v1.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea335f0 // cmgt v16.4s, v15.4s, v3.4s
+	WORD $0x6e611cf0 // bsl v16.16b, v7.16b, v1.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e611d11 // bsl v17.16b, v8.16b, v1.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc05410 // ldr q16, [x0, #336]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e611d31 // bsl v17.16b, v9.16b, v1.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e611d51 // bsl v17.16b, v10.16b, v1.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc06410 // ldr q16, [x0, #400]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e611d71 // bsl v17.16b, v11.16b, v1.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc06810 // ldr q16, [x0, #416]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e611d91 // bsl v17.16b, v12.16b, v1.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc06c10 // ldr q16, [x0, #432]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e611db1 // bsl v17.16b, v13.16b, v1.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc07010 // ldr q16, [x0, #448]
+	WORD $0x4eb035f1 // cmgt v17.4s, v15.4s, v16.4s
+	WORD $0x6e611dd1 // bsl v17.16b, v14.16b, v1.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800127 // str q7, [x9, #0]
+	WORD $0x3d800528 // str q8, [x9, #16]
+	WORD $0x3d800929 // str q9, [x9, #32]
+	WORD $0x3d800d2a // str q10, [x9, #48]
+	WORD $0x3d80112b // str q11, [x9, #64]
+	WORD $0x3d80152c // str q12, [x9, #80]
+	WORD $0x3d80192d // str q13, [x9, #96]
+	WORD $0x3d801d2e // str q14, [x9, #112]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xeb09011f // cmp x8, x9
+	BLT query2
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xeb0500df // cmp x6, x5
 	BLT page1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
@@ -1525,15 +5303,14 @@ depth3:
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf901e003 // str x3, [x0, #960]
+	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
 
-softmax4:
+softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf940c805 // ldr x5, [x0, #400]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0x8b0400c4 // add x4, x6, x4
 	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
 	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
 	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
@@ -1542,31 +5319,31 @@ softmax4:
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800006 // movz x6, #0
 
-chunk5:
+chunk6:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc0010e // ldr q14, [x8, #0]
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0x3dc000ee // ldr q14, [x7, #0]
 	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x3dc0050e // ldr q14, [x8, #16]
+	WORD $0x3dc004ee // ldr q14, [x7, #16]
 	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
-	WORD $0x3dc0090e // ldr q14, [x8, #32]
+	WORD $0x3dc008ee // ldr q14, [x7, #32]
 	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
-	WORD $0x3dc00d0e // ldr q14, [x8, #48]
+	WORD $0x3dc00cee // ldr q14, [x7, #48]
 	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
-	WORD $0x3dc0110e // ldr q14, [x8, #64]
+	WORD $0x3dc010ee // ldr q14, [x7, #64]
 	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
-	WORD $0x3dc0150e // ldr q14, [x8, #80]
+	WORD $0x3dc014ee // ldr q14, [x7, #80]
 	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
-	WORD $0x3dc0190e // ldr q14, [x8, #96]
+	WORD $0x3dc018ee // ldr q14, [x7, #96]
 	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
+	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
-	BLT chunk5
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT chunk6
 	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
 	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
 	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
@@ -1594,20 +5371,20 @@ chunk5:
 	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800006 // movz x6, #0
 
-chunk6:
+chunk7:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc00107 // ldr q7, [x8, #0]
-	WORD $0x3dc00508 // ldr q8, [x8, #16]
-	WORD $0x3dc00909 // ldr q9, [x8, #32]
-	WORD $0x3dc00d0a // ldr q10, [x8, #48]
-	WORD $0x3dc0110b // ldr q11, [x8, #64]
-	WORD $0x3dc0150c // ldr q12, [x8, #80]
-	WORD $0x3dc0190d // ldr q13, [x8, #96]
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x3dc004e8 // ldr q8, [x7, #16]
+	WORD $0x3dc008e9 // ldr q9, [x7, #32]
+	WORD $0x3dc00cea // ldr q10, [x7, #48]
+	WORD $0x3dc010eb // ldr q11, [x7, #64]
+	WORD $0x3dc014ec // ldr q12, [x7, #80]
+	WORD $0x3dc018ed // ldr q13, [x7, #96]
+	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
 	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
@@ -1896,14 +5673,14 @@ chunk6:
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3d800107 // str q7, [x8, #0]
-	WORD $0x3d80050e // str q14, [x8, #16]
-	WORD $0x3d800908 // str q8, [x8, #32]
-	WORD $0x3d800d09 // str q9, [x8, #48]
-	WORD $0x3d80110a // str q10, [x8, #64]
-	WORD $0x3d80150b // str q11, [x8, #80]
-	WORD $0x3d80190c // str q12, [x8, #96]
-	WORD $0x3d801d0d // str q13, [x8, #112]
+	WORD $0x3d8000e7 // str q7, [x7, #0]
+	WORD $0x3d8004ee // str q14, [x7, #16]
+	WORD $0x3d8008e8 // str q8, [x7, #32]
+	WORD $0x3d800ce9 // str q9, [x7, #48]
+	WORD $0x3d8010ea // str q10, [x7, #64]
+	WORD $0x3d8014eb // str q11, [x7, #80]
+	WORD $0x3d8018ec // str q12, [x7, #96]
+	WORD $0x3d801ced // str q13, [x7, #112]
 	WORD $0x3dc08c0f // ldr q15, [x0, #560]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
 	WORD $0x3d808c0f // str q15, [x0, #560]
@@ -1928,9 +5705,9 @@ chunk6:
 	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
 	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
-	BLT chunk6
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT chunk7
 	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x3dc09c08 // ldr q8, [x0, #624]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -1952,37 +5729,171 @@ chunk6:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf941e005 // ldr x5, [x0, #960]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x8b040044 // add x4, x2, x4
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0xf940b804 // ldr x4, [x0, #368]
 	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax4
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf901e803 // str x3, [x0, #976]
-	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf901f003 // str x3, [x0, #992]
-	WORD $0xd2800003 // movz x3, #0
+	BLT softmax5
+	RET
 
-channel7:
-	WORD $0xf941f004 // ldr x4, [x0, #992]
-	WORD $0x9b047c64 // mul x4, x3, x4
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf941e805 // ldr x5, [x0, #976]
-	WORD $0x8b0400a4 // add x4, x5, x4
+// attend_q8_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048
+TEXT ·attend_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xd2800281 // movz x1, #20
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0xd2800301 // movz x1, #24
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xd2800381 // movz x1, #28
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf900f002 // str x2, [x0, #480]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf900f802 // str x2, [x0, #496]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9014803 // str x3, [x0, #656]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3d809c00 // str q0, [x0, #624]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0xf9401004 // ldr x4, [x0, #32]
+	WORD $0xf900a804 // str x4, [x0, #336]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9010006 // str x6, [x0, #512]
+
+page1:
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x4e040cc0 // dup v0.4s, w6
+	WORD $0x3dc02401 // ldr q1, [x0, #144]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d809401 // str q1, [x0, #592]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d804801 // str q1, [x0, #288]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc03002 // ldr q2, [x0, #192]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d804c01 // str q1, [x0, #304]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d805801 // str q1, [x0, #352]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x3dc09401 // ldr q1, [x0, #592]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d806801 // str q1, [x0, #416]
+	WORD $0x3dc02801 // ldr q1, [x0, #160]
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc02c01 // ldr q1, [x0, #176]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc03001 // ldr q1, [x0, #192]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d807400 // str q0, [x0, #464]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x3dc09800 // ldr q0, [x0, #608]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940f807 // ldr x7, [x0, #496]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9410007 // ldr x7, [x0, #512]
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017c65 // mul x5, x3, x1
-	WORD $0xf941e008 // ldr x8, [x0, #960]
-	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 
-query8:
-	WORD $0xd2811001 // movz x1, #2176
+query2:
+	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940c80a // ldr x10, [x0, #400]
+	WORD $0xf941480a // ldr x10, [x0, #656]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -2002,183 +5913,496 @@ query8:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd280000a // movz x10, #0
 
-past9:
-	WORD $0xd2800081 // movz x1, #4
+part3:
+	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004b // add x11, x2, x11
-	WORD $0xb980016b // ldrsw x11, [x11, #0]
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b008b // add x11, x4, x11
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xf9860160 // prfm pldl1keep, [x11, #3072]
+	WORD $0xfd420170 // ldr d16, [x11, #1024]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x3d80a810 // str q16, [x0, #672]
+	WORD $0xfd420570 // ldr d16, [x11, #1032]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0xfd420971 // ldr d17, [x11, #1040]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0xfd420d72 // ldr d18, [x11, #1048]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0xfd421173 // ldr d19, [x11, #1056]
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	WORD $0xfd421574 // ldr d20, [x11, #1064]
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0xfd421975 // ldr d21, [x11, #1072]
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	WORD $0xfd421d76 // ldr d22, [x11, #1080]
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d4c // mul x12, x10, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0xd280000d // movz x13, #0
 
-offset10:
-	WORD $0xd2802001 // movz x1, #256
+depth4:
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001d0 // ldr d16, [x14, #0]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0xbd4001d7 // ldr s23, [x14, #0]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd4005d8 // ldr s24, [x14, #4]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xbd4009d9 // ldr s25, [x14, #8]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xbd400dda // ldr s26, [x14, #12]
+	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0xbd4011db // ldr s27, [x14, #16]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4015dc // ldr s28, [x14, #20]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4019dd // ldr s29, [x14, #24]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd401dde // ldr s30, [x14, #28]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
+	WORD $0x6e31df39 // fmul v25.4s, v25.4s, v17.4s
+	WORD $0x6e32df5a // fmul v26.4s, v26.4s, v18.4s
+	WORD $0x6e33df7b // fmul v27.4s, v27.4s, v19.4s
+	WORD $0x6e34df9c // fmul v28.4s, v28.4s, v20.4s
+	WORD $0x6e35dfbd // fmul v29.4s, v29.4s, v21.4s
+	WORD $0x6e36dfde // fmul v30.4s, v30.4s, v22.4s
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9f1 // ld1r {v17.4s}, [x15]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4005d2 // ldr d18, [x14, #8]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4009d3 // ldr d19, [x14, #16]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd400dd4 // ldr d20, [x14, #24]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0xfd4011d5 // ldr d21, [x14, #32]
-	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
-	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
-	WORD $0xfd4015d6 // ldr d22, [x14, #40]
-	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
-	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
-	WORD $0xfd4019d7 // ldr d23, [x14, #48]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
-	WORD $0xfd401dd8 // ldr d24, [x14, #56]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
-	WORD $0x911101e1 // add x1, x15, #1088
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
-	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
-	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
-	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021d0 // ldr d16, [x14, #64]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcee0 // fmla v0.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf01 // fmla v1.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf22 // fmla v2.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf43 // fmla v3.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf64 // fmla v4.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf85 // fmla v5.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf09 // fmla v9.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf2a // fmla v10.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf4b // fmla v11.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf6c // fmla v12.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8d // fmla v13.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
+	WORD $0xbd4021d7 // ldr s23, [x14, #32]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd4025d8 // ldr s24, [x14, #36]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xbd4029d9 // ldr s25, [x14, #40]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xbd402dda // ldr s26, [x14, #44]
+	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0xbd4031db // ldr s27, [x14, #48]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4035dc // ldr s28, [x14, #52]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4039dd // ldr s29, [x14, #56]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd403dde // ldr s30, [x14, #60]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
+	WORD $0x6e31df39 // fmul v25.4s, v25.4s, v17.4s
+	WORD $0x6e32df5a // fmul v26.4s, v26.4s, v18.4s
+	WORD $0x6e33df7b // fmul v27.4s, v27.4s, v19.4s
+	WORD $0x6e34df9c // fmul v28.4s, v28.4s, v20.4s
+	WORD $0x6e35dfbd // fmul v29.4s, v29.4s, v21.4s
+	WORD $0x6e36dfde // fmul v30.4s, v30.4s, v22.4s
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4025d2 // ldr d18, [x14, #72]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4029d3 // ldr d19, [x14, #80]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd402dd4 // ldr d20, [x14, #88]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0xfd4031d5 // ldr d21, [x14, #96]
-	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
-	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
-	WORD $0xfd4035d6 // ldr d22, [x14, #104]
-	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
-	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
-	WORD $0xfd4039d7 // ldr d23, [x14, #112]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
-	WORD $0xfd403dd8 // ldr d24, [x14, #120]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
-	WORD $0x911111e1 // add x1, x15, #1092
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
-	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
-	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
-	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0xfd4041d0 // ldr d16, [x14, #128]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee0 // fmla v0.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf01 // fmla v1.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf22 // fmla v2.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf43 // fmla v3.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf64 // fmla v4.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf85 // fmla v5.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf09 // fmla v9.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf2a // fmla v10.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf4b // fmla v11.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf6c // fmla v12.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8d // fmla v13.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d7 // ldr s23, [x14, #64]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd4045d8 // ldr s24, [x14, #68]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xbd4049d9 // ldr s25, [x14, #72]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xbd404dda // ldr s26, [x14, #76]
+	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0xbd4051db // ldr s27, [x14, #80]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4055dc // ldr s28, [x14, #84]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4059dd // ldr s29, [x14, #88]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd405dde // ldr s30, [x14, #92]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
+	WORD $0x6e31df39 // fmul v25.4s, v25.4s, v17.4s
+	WORD $0x6e32df5a // fmul v26.4s, v26.4s, v18.4s
+	WORD $0x6e33df7b // fmul v27.4s, v27.4s, v19.4s
+	WORD $0x6e34df9c // fmul v28.4s, v28.4s, v20.4s
+	WORD $0x6e35dfbd // fmul v29.4s, v29.4s, v21.4s
+	WORD $0x6e36dfde // fmul v30.4s, v30.4s, v22.4s
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4045d2 // ldr d18, [x14, #136]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4049d3 // ldr d19, [x14, #144]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd404dd4 // ldr d20, [x14, #152]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0xfd4051d5 // ldr d21, [x14, #160]
-	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
-	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
-	WORD $0xfd4055d6 // ldr d22, [x14, #168]
-	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
-	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
-	WORD $0xfd4059d7 // ldr d23, [x14, #176]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
-	WORD $0xfd405dd8 // ldr d24, [x14, #184]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
-	WORD $0x911121e1 // add x1, x15, #1096
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
-	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
-	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
-	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xfd4061d0 // ldr d16, [x14, #192]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee0 // fmla v0.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf01 // fmla v1.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf22 // fmla v2.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf43 // fmla v3.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf64 // fmla v4.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf85 // fmla v5.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf09 // fmla v9.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf2a // fmla v10.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf4b // fmla v11.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf6c // fmla v12.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8d // fmla v13.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
+	WORD $0xbd4061d7 // ldr s23, [x14, #96]
+	WORD $0x0f08a6f7 // sxtl v23.8h, v23.8b
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0xbd4065d8 // ldr s24, [x14, #100]
+	WORD $0x0f08a718 // sxtl v24.8h, v24.8b
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0xbd4069d9 // ldr s25, [x14, #104]
+	WORD $0x0f08a739 // sxtl v25.8h, v25.8b
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0xbd406dda // ldr s26, [x14, #108]
+	WORD $0x0f08a75a // sxtl v26.8h, v26.8b
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0xbd4071db // ldr s27, [x14, #112]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4075dc // ldr s28, [x14, #116]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4079dd // ldr s29, [x14, #120]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd407dde // ldr s30, [x14, #124]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x6e30df18 // fmul v24.4s, v24.4s, v16.4s
+	WORD $0x6e31df39 // fmul v25.4s, v25.4s, v17.4s
+	WORD $0x6e32df5a // fmul v26.4s, v26.4s, v18.4s
+	WORD $0x6e33df7b // fmul v27.4s, v27.4s, v19.4s
+	WORD $0x6e34df9c // fmul v28.4s, v28.4s, v20.4s
+	WORD $0x6e35dfbd // fmul v29.4s, v29.4s, v21.4s
+	WORD $0x6e36dfde // fmul v30.4s, v30.4s, v22.4s
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4065d2 // ldr d18, [x14, #200]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4069d3 // ldr d19, [x14, #208]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd406dd4 // ldr d20, [x14, #216]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0xfd4071d5 // ldr d21, [x14, #224]
-	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
-	WORD $0x4e31cea4 // fmla v4.4s, v21.4s, v17.4s
-	WORD $0xfd4075d6 // ldr d22, [x14, #232]
-	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
-	WORD $0x4e31cec5 // fmla v5.4s, v22.4s, v17.4s
-	WORD $0xfd4079d7 // ldr d23, [x14, #240]
-	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
-	WORD $0x4e31cee6 // fmla v6.4s, v23.4s, v17.4s
-	WORD $0xfd407dd8 // ldr d24, [x14, #248]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
-	WORD $0x4e31cf07 // fmla v7.4s, v24.4s, v17.4s
-	WORD $0x911131e1 // add x1, x15, #1100
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x4e31ceac // fmla v12.4s, v21.4s, v17.4s
-	WORD $0x4e31cecd // fmla v13.4s, v22.4s, v17.4s
-	WORD $0x4e31ceee // fmla v14.4s, v23.4s, v17.4s
-	WORD $0x4e31cf0f // fmla v15.4s, v24.4s, v17.4s
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee0 // fmla v0.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf01 // fmla v1.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf22 // fmla v2.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf43 // fmla v3.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf64 // fmla v4.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf85 // fmla v5.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf09 // fmla v9.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf2a // fmla v10.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf4b // fmla v11.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf6c // fmla v12.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8d // fmla v13.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset10
+	BLT depth4
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb07015f // cmp x10, x7
-	BLT past9
-	WORD $0xd2821001 // movz x1, #4224
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part3
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dca5 // fmul v5.4s, v5.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x4d40c930 // ld1r {v16.4s}, [x9]
+	WORD $0x3dc09811 // ldr q17, [x0, #608]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e601e53 // bsl v19.16b, v18.16b, v0.16b
+	WORD $0x4eb31e60 // orr v0.16b, v19.16b, v19.16b
+	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e611e53 // bsl v19.16b, v18.16b, v1.16b
+	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e621e53 // bsl v19.16b, v18.16b, v2.16b
+	WORD $0x4eb31e62 // orr v2.16b, v19.16b, v19.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e631e53 // bsl v19.16b, v18.16b, v3.16b
+	WORD $0x4eb31e63 // orr v3.16b, v19.16b, v19.16b
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e641e53 // bsl v19.16b, v18.16b, v4.16b
+	WORD $0x4eb31e64 // orr v4.16b, v19.16b, v19.16b
+	WORD $0x3dc08811 // ldr q17, [x0, #544]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e651e53 // bsl v19.16b, v18.16b, v5.16b
+	WORD $0x4eb31e65 // orr v5.16b, v19.16b, v19.16b
+	WORD $0x3dc08c11 // ldr q17, [x0, #560]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
+	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
+	WORD $0x3dc09011 // ldr q17, [x0, #576]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e671e53 // bsl v19.16b, v18.16b, v7.16b
+	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc09811 // ldr q17, [x0, #608]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e681e53 // bsl v19.16b, v18.16b, v8.16b
+	WORD $0x4eb31e68 // orr v8.16b, v19.16b, v19.16b
+	WORD $0x3dc06c11 // ldr q17, [x0, #432]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e691e53 // bsl v19.16b, v18.16b, v9.16b
+	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
+	WORD $0x3dc07011 // ldr q17, [x0, #448]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e6a1e53 // bsl v19.16b, v18.16b, v10.16b
+	WORD $0x4eb31e6a // orr v10.16b, v19.16b, v19.16b
+	WORD $0x3dc07411 // ldr q17, [x0, #464]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e6b1e53 // bsl v19.16b, v18.16b, v11.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x3dc08411 // ldr q17, [x0, #528]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e6c1e53 // bsl v19.16b, v18.16b, v12.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x3dc08811 // ldr q17, [x0, #544]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x3dc08c11 // ldr q17, [x0, #560]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x3dc09011 // ldr q17, [x0, #576]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x4d40c930 // ld1r {v16.4s}, [x9]
+	WORD $0x3dc09411 // ldr q17, [x0, #592]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721c13 // bsl v19.16b, v0.16b, v18.16b
+	WORD $0x4eb31e60 // orr v0.16b, v19.16b, v19.16b
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721c33 // bsl v19.16b, v1.16b, v18.16b
+	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
+	WORD $0x3dc04c11 // ldr q17, [x0, #304]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721c53 // bsl v19.16b, v2.16b, v18.16b
+	WORD $0x4eb31e62 // orr v2.16b, v19.16b, v19.16b
+	WORD $0x3dc05811 // ldr q17, [x0, #352]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721c73 // bsl v19.16b, v3.16b, v18.16b
+	WORD $0x4eb31e63 // orr v3.16b, v19.16b, v19.16b
+	WORD $0x3dc05c11 // ldr q17, [x0, #368]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721c93 // bsl v19.16b, v4.16b, v18.16b
+	WORD $0x4eb31e64 // orr v4.16b, v19.16b, v19.16b
+	WORD $0x3dc06011 // ldr q17, [x0, #384]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721cb3 // bsl v19.16b, v5.16b, v18.16b
+	WORD $0x4eb31e65 // orr v5.16b, v19.16b, v19.16b
+	WORD $0x3dc06411 // ldr q17, [x0, #400]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721cd3 // bsl v19.16b, v6.16b, v18.16b
+	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
+	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721cf3 // bsl v19.16b, v7.16b, v18.16b
+	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
+	WORD $0x3dc09411 // ldr q17, [x0, #592]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721d13 // bsl v19.16b, v8.16b, v18.16b
+	WORD $0x4eb31e68 // orr v8.16b, v19.16b, v19.16b
+	WORD $0x3dc04811 // ldr q17, [x0, #288]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721d33 // bsl v19.16b, v9.16b, v18.16b
+	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
+	WORD $0x3dc04c11 // ldr q17, [x0, #304]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721d53 // bsl v19.16b, v10.16b, v18.16b
+	WORD $0x4eb31e6a // orr v10.16b, v19.16b, v19.16b
+	WORD $0x3dc05811 // ldr q17, [x0, #352]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721d73 // bsl v19.16b, v11.16b, v18.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x3dc05c11 // ldr q17, [x0, #368]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721d93 // bsl v19.16b, v12.16b, v18.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x3dc06011 // ldr q17, [x0, #384]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721db3 // bsl v19.16b, v13.16b, v18.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x3dc06411 // ldr q17, [x0, #400]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721dd3 // bsl v19.16b, v14.16b, v18.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x3dc06811 // ldr q17, [x0, #416]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
+	WORD $0x6e721df3 // bsl v19.16b, v15.16b, v18.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0xd2811001 // movz x1, #2176
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0x3d800120 // str q0, [x9, #0]
 	WORD $0x3d800521 // str q1, [x9, #16]
 	WORD $0x3d800922 // str q2, [x9, #32]
@@ -2187,2959 +6411,65 @@ offset10:
 	WORD $0x3d801525 // str q5, [x9, #80]
 	WORD $0x3d801926 // str q6, [x9, #96]
 	WORD $0x3d801d27 // str q7, [x9, #112]
-	WORD $0x3d821128 // str q8, [x9, #2112]
-	WORD $0x3d821529 // str q9, [x9, #2128]
-	WORD $0x3d82192a // str q10, [x9, #2144]
-	WORD $0x3d821d2b // str q11, [x9, #2160]
-	WORD $0x3d82212c // str q12, [x9, #2176]
-	WORD $0x3d82252d // str q13, [x9, #2192]
-	WORD $0x3d82292e // str q14, [x9, #2208]
-	WORD $0x3d822d2f // str q15, [x9, #2224]
+	WORD $0x3d811128 // str q8, [x9, #1088]
+	WORD $0x3d811529 // str q9, [x9, #1104]
+	WORD $0x3d81192a // str q10, [x9, #1120]
+	WORD $0x3d811d2b // str q11, [x9, #1136]
+	WORD $0x3d81212c // str q12, [x9, #1152]
+	WORD $0x3d81252d // str q13, [x9, #1168]
+	WORD $0x3d81292e // str q14, [x9, #1184]
+	WORD $0x3d812d2f // str q15, [x9, #1200]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb06011f // cmp x8, x6
-	BLT query8
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT channel7
-	RET
-
-// attend_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048; prefetch values +2048
-TEXT ·attend_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00021 // movk x1, #1, lsl #16
-	WORD $0xf2c00041 // movk x1, #2, lsl #32
-	WORD $0xf2e00061 // movk x1, #3, lsl #48
-	WORD $0x9e670020 // fmov d0, x1
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91014001 // add x1, x0, #80
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d804401 // str q1, [x0, #272]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
-	WORD $0xf9400405 // ldr x5, [x0, #8]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xd2840001 // movz x1, #8192
-	WORD $0x8b010006 // add x6, x0, x1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9005006 // str x6, [x0, #160]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
-	WORD $0x910008c6 // add x6, x6, #2
-	WORD $0xd2955567 // movz x7, #43691
-	WORD $0xf2b55547 // movk x7, #43690, lsl #16
-	WORD $0x9b067ce6 // mul x6, x7, x6
-	WORD $0xd2800421 // movz x1, #33
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf9007008 // str x8, [x0, #224]
-
-page1:
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x4e040d05 // dup v5.4s, w8
-	WORD $0x3dc04406 // ldr q6, [x0, #272]
-	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
-	WORD $0x3dc04807 // ldr q7, [x0, #288]
-	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0xb9800108 // ldrsw x8, [x8, #0]
-	WORD $0xf9406009 // ldr x9, [x0, #192]
-	WORD $0x9b097d08 // mul x8, x8, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405809 // ldr x9, [x0, #176]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xf9007808 // str x8, [x0, #240]
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xf9008008 // str x8, [x0, #256]
-	WORD $0xd2800008 // movz x8, #0
-
-key2:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x4e040d27 // dup v7.4s, w9
-	WORD $0x4ea784c8 // add v8.4s, v6.4s, v7.4s
-	WORD $0x4ea08509 // add v9.4s, v8.4s, v0.4s
-	WORD $0x4ea1850a // add v10.4s, v8.4s, v1.4s
-	WORD $0x4ea2850b // add v11.4s, v8.4s, v2.4s
-	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
-	WORD $0x4ea084ec // add v12.4s, v7.4s, v0.4s
-	WORD $0x4ea184ed // add v13.4s, v7.4s, v1.4s
-	WORD $0x4ea284ee // add v14.4s, v7.4s, v2.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940780a // ldr x10, [x0, #240]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940800b // ldr x11, [x0, #256]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0xd280000b // movz x11, #0
-
-query3:
-	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-depth4:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001db // ldr d27, [x14, #0]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xfd4005dd // ldr d29, [x14, #8]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0xfd4009de // ldr d30, [x14, #16]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0xfd400ddf // ldr d31, [x14, #24]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021db // ldr d27, [x14, #64]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xfd4025dd // ldr d29, [x14, #72]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0xfd4029de // ldr d30, [x14, #80]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0xfd402ddf // ldr d31, [x14, #88]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0x912111e1 // add x1, x15, #2116
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2821081 // movz x1, #4228
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0xfd4041db // ldr d27, [x14, #128]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xfd4045dd // ldr d29, [x14, #136]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0xfd4049de // ldr d30, [x14, #144]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0xfd404ddf // ldr d31, [x14, #152]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0x912121e1 // add x1, x15, #2120
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2821101 // movz x1, #4232
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xfd4061db // ldr d27, [x14, #192]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0xfd4065dd // ldr d29, [x14, #200]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0xfd4069de // ldr d30, [x14, #208]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0xfd406ddf // ldr d31, [x14, #216]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0x912131e1 // add x1, x15, #2124
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2821181 // movz x1, #4236
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT depth4
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
-	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
-	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
-	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
-	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
-	WORD $0x6e23deb5 // fmul v21.4s, v21.4s, v3.4s
-	WORD $0x6e23ded6 // fmul v22.4s, v22.4s, v3.4s
-	WORD $0x6e23def7 // fmul v23.4s, v23.4s, v3.4s
-	WORD $0x6e23df18 // fmul v24.4s, v24.4s, v3.4s
-	WORD $0x6e23df39 // fmul v25.4s, v25.4s, v3.4s
-	WORD $0x6e23df5a // fmul v26.4s, v26.4s, v3.4s
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ac // add x12, x5, x12
-	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e6f1c9c // bsl v28.16b, v4.16b, v15.16b
-	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x4eac377c // cmgt v28.4s, v27.4s, v12.4s
-	WORD $0x6e701c9c // bsl v28.16b, v4.16b, v16.16b
-	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
-	WORD $0x4ead377c // cmgt v28.4s, v27.4s, v13.4s
-	WORD $0x6e711c9c // bsl v28.16b, v4.16b, v17.16b
-	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
-	WORD $0x4eae377c // cmgt v28.4s, v27.4s, v14.4s
-	WORD $0x6e721c9c // bsl v28.16b, v4.16b, v18.16b
-	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e731c9c // bsl v28.16b, v4.16b, v19.16b
-	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x4eac377c // cmgt v28.4s, v27.4s, v12.4s
-	WORD $0x6e741c9c // bsl v28.16b, v4.16b, v20.16b
-	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
-	WORD $0x4ead377c // cmgt v28.4s, v27.4s, v13.4s
-	WORD $0x6e751c9c // bsl v28.16b, v4.16b, v21.16b
-	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
-	WORD $0x4eae377c // cmgt v28.4s, v27.4s, v14.4s
-	WORD $0x6e761c9c // bsl v28.16b, v4.16b, v22.16b
-	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
-	WORD $0x91002181 // add x1, x12, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e771c9c // bsl v28.16b, v4.16b, v23.16b
-	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x4eac377c // cmgt v28.4s, v27.4s, v12.4s
-	WORD $0x6e781c9c // bsl v28.16b, v4.16b, v24.16b
-	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
-	WORD $0x4ead377c // cmgt v28.4s, v27.4s, v13.4s
-	WORD $0x6e791c9c // bsl v28.16b, v4.16b, v25.16b
-	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
-	WORD $0x4eae377c // cmgt v28.4s, v27.4s, v14.4s
-	WORD $0x6e7a1c9c // bsl v28.16b, v4.16b, v26.16b
-	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
-	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
-	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e641dfc // bsl v28.16b, v15.16b, v4.16b
-	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e641e1c // bsl v28.16b, v16.16b, v4.16b
-	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
-	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e641e3c // bsl v28.16b, v17.16b, v4.16b
-	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
-	WORD $0x4eab377c // cmgt v28.4s, v27.4s, v11.4s
-	WORD $0x6e641e5c // bsl v28.16b, v18.16b, v4.16b
-	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e641e7c // bsl v28.16b, v19.16b, v4.16b
-	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e641e9c // bsl v28.16b, v20.16b, v4.16b
-	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
-	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e641ebc // bsl v28.16b, v21.16b, v4.16b
-	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
-	WORD $0x4eab377c // cmgt v28.4s, v27.4s, v11.4s
-	WORD $0x6e641edc // bsl v28.16b, v22.16b, v4.16b
-	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
-	WORD $0x91002181 // add x1, x12, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e641efc // bsl v28.16b, v23.16b, v4.16b
-	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e641f1c // bsl v28.16b, v24.16b, v4.16b
-	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
-	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e641f3c // bsl v28.16b, v25.16b, v4.16b
-	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
-	WORD $0x4eab377c // cmgt v28.4s, v27.4s, v11.4s
-	WORD $0x6e641f5c // bsl v28.16b, v26.16b, v4.16b
-	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
-	WORD $0xd2819801 // movz x1, #3264
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d80018f // str q15, [x12, #0]
-	WORD $0x3d800590 // str q16, [x12, #16]
-	WORD $0x3d800991 // str q17, [x12, #32]
-	WORD $0x3d800d92 // str q18, [x12, #48]
-	WORD $0x3d811193 // str q19, [x12, #1088]
-	WORD $0x3d811594 // str q20, [x12, #1104]
-	WORD $0x3d811995 // str q21, [x12, #1120]
-	WORD $0x3d811d96 // str q22, [x12, #1136]
-	WORD $0x3d822197 // str q23, [x12, #2176]
-	WORD $0x3d822598 // str q24, [x12, #2192]
-	WORD $0x3d822999 // str q25, [x12, #2208]
-	WORD $0x3d822d9a // str q26, [x12, #2224]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
-	BLT query3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01011f // cmp x8, x1
-	BLT key2
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf9007008 // str x8, [x0, #224]
-	WORD $0xf9407008 // ldr x8, [x0, #224]
-	WORD $0xeb07011f // cmp x8, x7
+	WORD $0xeb04011f // cmp x8, x4
+	BLT query2
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xf9410006 // ldr x6, [x0, #512]
+	WORD $0xeb0500df // cmp x6, x5
 	BLT page1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x3d80ec00 // str q0, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x3d80f000 // str q0, [x0, #960]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x3d80f400 // str q0, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x3d80f801 // str q1, [x0, #992]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x3d80fc01 // str q1, [x0, #1008]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x3d810001 // str q1, [x0, #1024]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x3d810401 // str q1, [x0, #1040]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x3d810801 // str q1, [x0, #1056]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x3d810c01 // str q1, [x0, #1072]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b001 // str q1, [x0, #704]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf9016803 // str x3, [x0, #720]
-	WORD $0xd2800003 // movz x3, #0
-
-softmax5:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
-	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
-	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
-	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
-	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
-	WORD $0xd2800005 // movz x5, #0
-
-chunk6:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc0010e // ldr q14, [x8, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x3dc0050e // ldr q14, [x8, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
-	WORD $0x3dc0090e // ldr q14, [x8, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
-	WORD $0x3dc00d0e // ldr q14, [x8, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
-	WORD $0x3dc0110e // ldr q14, [x8, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
-	WORD $0x3dc0150e // ldr q14, [x8, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
-	WORD $0x3dc0190e // ldr q14, [x8, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
-	BLT chunk6
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0xd2800005 // movz x5, #0
-
-chunk7:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc00107 // ldr q7, [x8, #0]
-	WORD $0x3dc00508 // ldr q8, [x8, #16]
-	WORD $0x3dc00909 // ldr q9, [x8, #32]
-	WORD $0x3dc00d0a // ldr q10, [x8, #48]
-	WORD $0x3dc0110b // ldr q11, [x8, #64]
-	WORD $0x3dc0150c // ldr q12, [x8, #80]
-	WORD $0x3dc0190d // ldr q13, [x8, #96]
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x3dc08c0c // ldr q12, [x0, #560]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
-	WORD $0x3dc08c0d // ldr q13, [x0, #560]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
-	WORD $0x3dc08c0e // ldr q14, [x0, #560]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc06c0e // ldr q14, [x0, #432]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc09410 // ldr q16, [x0, #592]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc09412 // ldr q18, [x0, #592]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc09413 // ldr q19, [x0, #592]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc09414 // ldr q20, [x0, #592]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc09415 // ldr q21, [x0, #592]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc09416 // ldr q22, [x0, #592]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0981f // ldr q31, [x0, #608]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc09c1f // ldr q31, [x0, #624]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x3dc0a018 // ldr q24, [x0, #640]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0a418 // ldr q24, [x0, #656]
-	WORD $0x3dc0a019 // ldr q25, [x0, #640]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0a419 // ldr q25, [x0, #656]
-	WORD $0x3dc0a01a // ldr q26, [x0, #640]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0a41a // ldr q26, [x0, #656]
-	WORD $0x3dc0a01b // ldr q27, [x0, #640]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0a41b // ldr q27, [x0, #656]
-	WORD $0x3dc0a01c // ldr q28, [x0, #640]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0a41c // ldr q28, [x0, #656]
-	WORD $0x3dc0a01d // ldr q29, [x0, #640]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0a41d // ldr q29, [x0, #656]
-	WORD $0x3dc0a01e // ldr q30, [x0, #640]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0a41e // ldr q30, [x0, #656]
-	WORD $0x3dc0a01f // ldr q31, [x0, #640]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0a818 // ldr q24, [x0, #672]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0a819 // ldr q25, [x0, #672]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0a81a // ldr q26, [x0, #672]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0a81b // ldr q27, [x0, #672]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0a81c // ldr q28, [x0, #672]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0a81d // ldr q29, [x0, #672]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0b01d // ldr q29, [x0, #704]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0b01e // ldr q30, [x0, #704]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0b01f // ldr q31, [x0, #704]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0b018 // ldr q24, [x0, #704]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0b019 // ldr q25, [x0, #704]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0b01a // ldr q26, [x0, #704]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0b01b // ldr q27, [x0, #704]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0740f // ldr q15, [x0, #464]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3d800107 // str q7, [x8, #0]
-	WORD $0x3d80050e // str q14, [x8, #16]
-	WORD $0x3d800908 // str q8, [x8, #32]
-	WORD $0x3d800d09 // str q9, [x8, #48]
-	WORD $0x3d80110a // str q10, [x8, #64]
-	WORD $0x3d80150b // str q11, [x8, #80]
-	WORD $0x3d80190c // str q12, [x8, #96]
-	WORD $0x3d801d0d // str q13, [x8, #112]
-	WORD $0x3dc0500f // ldr q15, [x0, #320]
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80500f // str q15, [x0, #320]
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
-	BLT chunk7
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc05809 // ldr q9, [x0, #352]
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc04c09 // ldr q9, [x0, #304]
-	WORD $0x3dc05c0a // ldr q10, [x0, #368]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9416805 // ldr x5, [x0, #720]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
-	WORD $0xbd080487 // str s7, [x4, #2052]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax5
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9017003 // str x3, [x0, #736]
-	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf9017803 // str x3, [x0, #752]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9018003 // str x3, [x0, #768]
-	WORD $0xd2800003 // movz x3, #0
-
-channel8:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0xf9417805 // ldr x5, [x0, #752]
-	WORD $0x9b057c84 // mul x4, x4, x5
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9417005 // ldr x5, [x0, #736]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12465 // lsr x5, x3, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050065 // add x5, x3, x5
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c65 // mul x5, x3, x1
-	WORD $0xf9416808 // ldr x8, [x0, #720]
-	WORD $0x8b050105 // add x5, x8, x5
-	WORD $0xd2800008 // movz x8, #0
-
-query9:
-	WORD $0xd2819801 // movz x1, #3264
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0xd280000a // movz x10, #0
-
-past10:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004b // add x11, x2, x11
-	WORD $0xb980016b // ldrsw x11, [x11, #0]
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b008b // add x11, x4, x11
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-offset11:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001cc // ldr d12, [x14, #0]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9ed // ld1r {v13.4s}, [x15]
-	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
-	WORD $0xfd4005ce // ldr d14, [x14, #8]
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
-	WORD $0xfd4009cf // ldr d15, [x14, #16]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
-	WORD $0xfd400dd0 // ldr d16, [x14, #24]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
-	WORD $0x911101e1 // add x1, x15, #1088
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
-	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
-	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
-	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
-	WORD $0x912201e1 // add x1, x15, #2176
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
-	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
-	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021cc // ldr d12, [x14, #64]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
-	WORD $0xfd4025ce // ldr d14, [x14, #72]
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
-	WORD $0xfd4029cf // ldr d15, [x14, #80]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
-	WORD $0xfd402dd0 // ldr d16, [x14, #88]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
-	WORD $0x911111e1 // add x1, x15, #1092
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
-	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
-	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
-	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
-	WORD $0x912211e1 // add x1, x15, #2180
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
-	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
-	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0xfd4041cc // ldr d12, [x14, #128]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
-	WORD $0xfd4045ce // ldr d14, [x14, #136]
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
-	WORD $0xfd4049cf // ldr d15, [x14, #144]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
-	WORD $0xfd404dd0 // ldr d16, [x14, #152]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
-	WORD $0x911121e1 // add x1, x15, #1096
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
-	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
-	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
-	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
-	WORD $0x912221e1 // add x1, x15, #2184
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
-	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
-	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xfd4061cc // ldr d12, [x14, #192]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd80 // fmla v0.4s, v12.4s, v13.4s
-	WORD $0xfd4065ce // ldr d14, [x14, #200]
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0x4e2dcdc1 // fmla v1.4s, v14.4s, v13.4s
-	WORD $0xfd4069cf // ldr d15, [x14, #208]
-	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0x4e2dcde2 // fmla v2.4s, v15.4s, v13.4s
-	WORD $0xfd406dd0 // ldr d16, [x14, #216]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x4e2dce03 // fmla v3.4s, v16.4s, v13.4s
-	WORD $0x911131e1 // add x1, x15, #1100
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd84 // fmla v4.4s, v12.4s, v13.4s
-	WORD $0x4e2dcdc5 // fmla v5.4s, v14.4s, v13.4s
-	WORD $0x4e2dcde6 // fmla v6.4s, v15.4s, v13.4s
-	WORD $0x4e2dce07 // fmla v7.4s, v16.4s, v13.4s
-	WORD $0x912231e1 // add x1, x15, #2188
-	WORD $0x4d40c82d // ld1r {v13.4s}, [x1]
-	WORD $0x4e2dcd88 // fmla v8.4s, v12.4s, v13.4s
-	WORD $0x4e2dcdc9 // fmla v9.4s, v14.4s, v13.4s
-	WORD $0x4e2dcdea // fmla v10.4s, v15.4s, v13.4s
-	WORD $0x4e2dce0b // fmla v11.4s, v16.4s, v13.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset11
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb07015f // cmp x10, x7
-	BLT past10
-	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x3d821124 // str q4, [x9, #2112]
-	WORD $0x3d821525 // str q5, [x9, #2128]
-	WORD $0x3d821926 // str q6, [x9, #2144]
-	WORD $0x3d821d27 // str q7, [x9, #2160]
-	WORD $0x3d842128 // str q8, [x9, #4224]
-	WORD $0x3d842529 // str q9, [x9, #4240]
-	WORD $0x3d84292a // str q10, [x9, #4256]
-	WORD $0x3d842d2b // str q11, [x9, #4272]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb06011f // cmp x8, x6
-	BLT query9
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9418004 // ldr x4, [x0, #768]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT channel8
-	RET
-
-// attend_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048; prefetch values +2048
-TEXT ·attend_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00021 // movk x1, #1, lsl #16
-	WORD $0xf2c00041 // movk x1, #2, lsl #32
-	WORD $0xf2e00061 // movk x1, #3, lsl #48
-	WORD $0x9e670020 // fmov d0, x1
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91014001 // add x1, x0, #80
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803801 // str q1, [x0, #224]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d804400 // str q0, [x0, #272]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805400 // str q0, [x0, #336]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805800 // str q0, [x0, #352]
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0xf9400405 // ldr x5, [x0, #8]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xd2840001 // movz x1, #8192
-	WORD $0x8b010006 // add x6, x0, x1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9005006 // str x6, [x0, #160]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
-	WORD $0x91000cc6 // add x6, x6, #3
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf9007808 // str x8, [x0, #240]
-
-page1:
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x4e040d03 // dup v3.4s, w8
-	WORD $0x3dc03804 // ldr q4, [x0, #224]
-	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3d804c04 // str q4, [x0, #304]
-	WORD $0x3dc04404 // ldr q4, [x0, #272]
-	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
-	WORD $0x3d805003 // str q3, [x0, #320]
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0xb9800108 // ldrsw x8, [x8, #0]
-	WORD $0xf9406009 // ldr x9, [x0, #192]
-	WORD $0x9b097d08 // mul x8, x8, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405809 // ldr x9, [x0, #176]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xf9008008 // str x8, [x0, #256]
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xf9009008 // str x8, [x0, #288]
-	WORD $0xd2800008 // movz x8, #0
-
-key2:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x4e040d23 // dup v3.4s, w9
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
-	WORD $0x3dc05405 // ldr q5, [x0, #336]
-	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
-	WORD $0x3dc05806 // ldr q6, [x0, #352]
-	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
-	WORD $0x4ea08487 // add v7.4s, v4.4s, v0.4s
-	WORD $0x3dc05008 // ldr q8, [x0, #320]
-	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x4ea88468 // add v8.4s, v3.4s, v8.4s
-	WORD $0x3dc05809 // ldr q9, [x0, #352]
-	WORD $0x4ea98469 // add v9.4s, v3.4s, v9.4s
-	WORD $0x4ea0846a // add v10.4s, v3.4s, v0.4s
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940800a // ldr x10, [x0, #256]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940900b // ldr x11, [x0, #288]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0xd280000b // movz x11, #0
-
-query3:
-	WORD $0xd2842001 // movz x1, #8448
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-depth4:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001db // ldr d27, [x14, #0]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
-	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
-	WORD $0xfd4005dd // ldr d29, [x14, #8]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0xfd4009de // ldr d30, [x14, #16]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
-	WORD $0xfd400ddf // ldr d31, [x14, #24]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021db // ldr d27, [x14, #64]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
-	WORD $0xfd4025dd // ldr d29, [x14, #72]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0xfd4029de // ldr d30, [x14, #80]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
-	WORD $0xfd402ddf // ldr d31, [x14, #88]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x912111e1 // add x1, x15, #2116
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2821081 // movz x1, #4228
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2831881 // movz x1, #6340
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0xfd4041db // ldr d27, [x14, #128]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
-	WORD $0xfd4045dd // ldr d29, [x14, #136]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0xfd4049de // ldr d30, [x14, #144]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
-	WORD $0xfd404ddf // ldr d31, [x14, #152]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x912121e1 // add x1, x15, #2120
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2821101 // movz x1, #4232
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2831901 // movz x1, #6344
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xfd4061db // ldr d27, [x14, #192]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
-	WORD $0xfd4065dd // ldr d29, [x14, #200]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0xfd4069de // ldr d30, [x14, #208]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
-	WORD $0xfd406ddf // ldr d31, [x14, #216]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0x912131e1 // add x1, x15, #2124
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2821181 // movz x1, #4236
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2831981 // movz x1, #6348
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT depth4
-	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
-	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
-	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
-	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
-	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
-	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
-	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
-	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
-	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
-	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
-	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
-	WORD $0x6e21ded6 // fmul v22.4s, v22.4s, v1.4s
-	WORD $0x6e21def7 // fmul v23.4s, v23.4s, v1.4s
-	WORD $0x6e21df18 // fmul v24.4s, v24.4s, v1.4s
-	WORD $0x6e21df39 // fmul v25.4s, v25.4s, v1.4s
-	WORD $0x6e21df5a // fmul v26.4s, v26.4s, v1.4s
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ac // add x12, x5, x12
-	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
-	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
-	WORD $0x6e6b1c5c // bsl v28.16b, v2.16b, v11.16b
-	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e6c1c5c // bsl v28.16b, v2.16b, v12.16b
-	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
-	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e6d1c5c // bsl v28.16b, v2.16b, v13.16b
-	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
-	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e6e1c5c // bsl v28.16b, v2.16b, v14.16b
-	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
-	WORD $0x6e6f1c5c // bsl v28.16b, v2.16b, v15.16b
-	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e701c5c // bsl v28.16b, v2.16b, v16.16b
-	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
-	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e711c5c // bsl v28.16b, v2.16b, v17.16b
-	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
-	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e721c5c // bsl v28.16b, v2.16b, v18.16b
-	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
-	WORD $0x91002181 // add x1, x12, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
-	WORD $0x6e731c5c // bsl v28.16b, v2.16b, v19.16b
-	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e741c5c // bsl v28.16b, v2.16b, v20.16b
-	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
-	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e751c5c // bsl v28.16b, v2.16b, v21.16b
-	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
-	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e761c5c // bsl v28.16b, v2.16b, v22.16b
-	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
-	WORD $0x91003181 // add x1, x12, #12
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea3377c // cmgt v28.4s, v27.4s, v3.4s
-	WORD $0x6e771c5c // bsl v28.16b, v2.16b, v23.16b
-	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x4ea8377c // cmgt v28.4s, v27.4s, v8.4s
-	WORD $0x6e781c5c // bsl v28.16b, v2.16b, v24.16b
-	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
-	WORD $0x4ea9377c // cmgt v28.4s, v27.4s, v9.4s
-	WORD $0x6e791c5c // bsl v28.16b, v2.16b, v25.16b
-	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
-	WORD $0x4eaa377c // cmgt v28.4s, v27.4s, v10.4s
-	WORD $0x6e7a1c5c // bsl v28.16b, v2.16b, v26.16b
-	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
-	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
-	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
-	WORD $0x6e621d7c // bsl v28.16b, v11.16b, v2.16b
-	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
-	WORD $0x6e621d9c // bsl v28.16b, v12.16b, v2.16b
-	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
-	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
-	WORD $0x6e621dbc // bsl v28.16b, v13.16b, v2.16b
-	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e621ddc // bsl v28.16b, v14.16b, v2.16b
-	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
-	WORD $0x6e621dfc // bsl v28.16b, v15.16b, v2.16b
-	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
-	WORD $0x6e621e1c // bsl v28.16b, v16.16b, v2.16b
-	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
-	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
-	WORD $0x6e621e3c // bsl v28.16b, v17.16b, v2.16b
-	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e621e5c // bsl v28.16b, v18.16b, v2.16b
-	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
-	WORD $0x91002181 // add x1, x12, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
-	WORD $0x6e621e7c // bsl v28.16b, v19.16b, v2.16b
-	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
-	WORD $0x6e621e9c // bsl v28.16b, v20.16b, v2.16b
-	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
-	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
-	WORD $0x6e621ebc // bsl v28.16b, v21.16b, v2.16b
-	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e621edc // bsl v28.16b, v22.16b, v2.16b
-	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
-	WORD $0x91003181 // add x1, x12, #12
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea4377c // cmgt v28.4s, v27.4s, v4.4s
-	WORD $0x6e621efc // bsl v28.16b, v23.16b, v2.16b
-	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x4ea5377c // cmgt v28.4s, v27.4s, v5.4s
-	WORD $0x6e621f1c // bsl v28.16b, v24.16b, v2.16b
-	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
-	WORD $0x4ea6377c // cmgt v28.4s, v27.4s, v6.4s
-	WORD $0x6e621f3c // bsl v28.16b, v25.16b, v2.16b
-	WORD $0x4ebc1f99 // orr v25.16b, v28.16b, v28.16b
-	WORD $0x4ea7377c // cmgt v28.4s, v27.4s, v7.4s
-	WORD $0x6e621f5c // bsl v28.16b, v26.16b, v2.16b
-	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
-	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d80018b // str q11, [x12, #0]
-	WORD $0x3d80058c // str q12, [x12, #16]
-	WORD $0x3d80098d // str q13, [x12, #32]
-	WORD $0x3d800d8e // str q14, [x12, #48]
-	WORD $0x3d81118f // str q15, [x12, #1088]
-	WORD $0x3d811590 // str q16, [x12, #1104]
-	WORD $0x3d811991 // str q17, [x12, #1120]
-	WORD $0x3d811d92 // str q18, [x12, #1136]
-	WORD $0x3d822193 // str q19, [x12, #2176]
-	WORD $0x3d822594 // str q20, [x12, #2192]
-	WORD $0x3d822995 // str q21, [x12, #2208]
-	WORD $0x3d822d96 // str q22, [x12, #2224]
-	WORD $0x3d833197 // str q23, [x12, #3264]
-	WORD $0x3d833598 // str q24, [x12, #3280]
-	WORD $0x3d833999 // str q25, [x12, #3296]
-	WORD $0x3d833d9a // str q26, [x12, #3312]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
-	BLT query3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01011f // cmp x8, x1
-	BLT key2
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf9007808 // str x8, [x0, #240]
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0xeb07011f // cmp x8, x7
-	BLT page1
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809c00 // str q0, [x0, #624]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a000 // str q0, [x0, #640]
-	WORD $0xd2954761 // movz x1, #43579
-	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a400 // str q0, [x0, #656]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a801 // str q1, [x0, #672]
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80ac01 // str q1, [x0, #688]
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b001 // str q1, [x0, #704]
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b401 // str q1, [x0, #720]
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b801 // str q1, [x0, #736]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80bc01 // str q1, [x0, #752]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c001 // str q1, [x0, #768]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf9018803 // str x3, [x0, #784]
-	WORD $0xd2800003 // movz x3, #0
-
-softmax5:
-	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
-	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
-	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
-	WORD $0xd2800005 // movz x5, #0
-
-chunk6:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc0010e // ldr q14, [x8, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x3dc0050e // ldr q14, [x8, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
-	WORD $0x3dc0090e // ldr q14, [x8, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
-	WORD $0x3dc00d0e // ldr q14, [x8, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
-	WORD $0x3dc0110e // ldr q14, [x8, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
-	WORD $0x3dc0150e // ldr q14, [x8, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
-	WORD $0x3dc0190e // ldr q14, [x8, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
-	BLT chunk6
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0xd2800005 // movz x5, #0
-
-chunk7:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc00107 // ldr q7, [x8, #0]
-	WORD $0x3dc00508 // ldr q8, [x8, #16]
-	WORD $0x3dc00909 // ldr q9, [x8, #32]
-	WORD $0x3dc00d0a // ldr q10, [x8, #48]
-	WORD $0x3dc0110b // ldr q11, [x8, #64]
-	WORD $0x3dc0150c // ldr q12, [x8, #80]
-	WORD $0x3dc0190d // ldr q13, [x8, #96]
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
-	WORD $0x3dc09c0b // ldr q11, [x0, #624]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
-	WORD $0x3dc09c0c // ldr q12, [x0, #624]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0940c // ldr q12, [x0, #592]
-	WORD $0x3dc09c0d // ldr q13, [x0, #624]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0980d // ldr q13, [x0, #608]
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc07c0e // ldr q14, [x0, #496]
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0a410 // ldr q16, [x0, #656]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0a411 // ldr q17, [x0, #656]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0a412 // ldr q18, [x0, #656]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0a413 // ldr q19, [x0, #656]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0a414 // ldr q20, [x0, #656]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0a415 // ldr q21, [x0, #656]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0a416 // ldr q22, [x0, #656]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x3dc0b018 // ldr q24, [x0, #704]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0b418 // ldr q24, [x0, #720]
-	WORD $0x3dc0b019 // ldr q25, [x0, #704]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0b419 // ldr q25, [x0, #720]
-	WORD $0x3dc0b01a // ldr q26, [x0, #704]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0b41a // ldr q26, [x0, #720]
-	WORD $0x3dc0b01b // ldr q27, [x0, #704]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0b41b // ldr q27, [x0, #720]
-	WORD $0x3dc0b01c // ldr q28, [x0, #704]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0b41c // ldr q28, [x0, #720]
-	WORD $0x3dc0b01d // ldr q29, [x0, #704]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0b41d // ldr q29, [x0, #720]
-	WORD $0x3dc0b01e // ldr q30, [x0, #704]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0b41e // ldr q30, [x0, #720]
-	WORD $0x3dc0b01f // ldr q31, [x0, #704]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0b818 // ldr q24, [x0, #736]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0b819 // ldr q25, [x0, #736]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0b81a // ldr q26, [x0, #736]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0b81b // ldr q27, [x0, #736]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0b81c // ldr q28, [x0, #736]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0b81d // ldr q29, [x0, #736]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0c01d // ldr q29, [x0, #768]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0c01e // ldr q30, [x0, #768]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0c019 // ldr q25, [x0, #768]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0c01a // ldr q26, [x0, #768]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3d800107 // str q7, [x8, #0]
-	WORD $0x3d80050e // str q14, [x8, #16]
-	WORD $0x3d800908 // str q8, [x8, #32]
-	WORD $0x3d800d09 // str q9, [x8, #48]
-	WORD $0x3d80110a // str q10, [x8, #64]
-	WORD $0x3d80150b // str q11, [x8, #80]
-	WORD $0x3d80190c // str q12, [x8, #96]
-	WORD $0x3d801d0d // str q13, [x8, #112]
-	WORD $0x3dc0600f // ldr q15, [x0, #384]
-	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80600f // str q15, [x0, #384]
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
-	BLT chunk7
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x3dc07008 // ldr q8, [x0, #448]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
-	WORD $0x3dc0780a // ldr q10, [x0, #480]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0xd2810801 // movz x1, #2112
-	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9418805 // ldr x5, [x0, #784]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xbd080086 // str s6, [x4, #2048]
-	WORD $0xbd080487 // str s7, [x4, #2052]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT softmax5
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9019003 // str x3, [x0, #800]
-	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf9019803 // str x3, [x0, #816]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf901a003 // str x3, [x0, #832]
-	WORD $0xd2800003 // movz x3, #0
-
-channel8:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0xf9419805 // ldr x5, [x0, #816]
-	WORD $0x9b057c84 // mul x4, x4, x5
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9419005 // ldr x5, [x0, #800]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12465 // lsr x5, x3, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050065 // add x5, x3, x5
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c65 // mul x5, x3, x1
-	WORD $0xf9418808 // ldr x8, [x0, #784]
-	WORD $0x8b050105 // add x5, x8, x5
-	WORD $0xd2800008 // movz x8, #0
-
-query9:
-	WORD $0xd2822001 // movz x1, #4352
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x6f00e400 // movi v0.2d, #0
-	WORD $0x6f00e401 // movi v1.2d, #0
-	WORD $0x6f00e402 // movi v2.2d, #0
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0xd280000a // movz x10, #0
-
-past10:
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004b // add x11, x2, x11
-	WORD $0xb980016b // ldrsw x11, [x11, #0]
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b008b // add x11, x4, x11
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0xd280000d // movz x13, #0
-
-offset11:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xfd4001d0 // ldr d16, [x14, #0]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9f1 // ld1r {v17.4s}, [x15]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4005d2 // ldr d18, [x14, #8]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4009d3 // ldr d19, [x14, #16]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd400dd4 // ldr d20, [x14, #24]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0x911101e1 // add x1, x15, #1088
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e31ce45 // fmla v5.4s, v18.4s, v17.4s
-	WORD $0x4e31ce66 // fmla v6.4s, v19.4s, v17.4s
-	WORD $0x4e31ce87 // fmla v7.4s, v20.4s, v17.4s
-	WORD $0x912201e1 // add x1, x15, #2176
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x913301e1 // add x1, x15, #3264
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e31ce4d // fmla v13.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8f // fmla v15.4s, v20.4s, v17.4s
-	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xfd4021d0 // ldr d16, [x14, #64]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4025d2 // ldr d18, [x14, #72]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4029d3 // ldr d19, [x14, #80]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd402dd4 // ldr d20, [x14, #88]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0x911111e1 // add x1, x15, #1092
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e31ce45 // fmla v5.4s, v18.4s, v17.4s
-	WORD $0x4e31ce66 // fmla v6.4s, v19.4s, v17.4s
-	WORD $0x4e31ce87 // fmla v7.4s, v20.4s, v17.4s
-	WORD $0x912211e1 // add x1, x15, #2180
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x913311e1 // add x1, x15, #3268
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e31ce4d // fmla v13.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8f // fmla v15.4s, v20.4s, v17.4s
-	WORD $0xf98441c0 // prfm pldl1keep, [x14, #2176]
-	WORD $0xfd4041d0 // ldr d16, [x14, #128]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4045d2 // ldr d18, [x14, #136]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4049d3 // ldr d19, [x14, #144]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd404dd4 // ldr d20, [x14, #152]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0x911121e1 // add x1, x15, #1096
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e31ce45 // fmla v5.4s, v18.4s, v17.4s
-	WORD $0x4e31ce66 // fmla v6.4s, v19.4s, v17.4s
-	WORD $0x4e31ce87 // fmla v7.4s, v20.4s, v17.4s
-	WORD $0x912221e1 // add x1, x15, #2184
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x913321e1 // add x1, x15, #3272
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e31ce4d // fmla v13.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8f // fmla v15.4s, v20.4s, v17.4s
-	WORD $0xf98461c0 // prfm pldl1keep, [x14, #2240]
-	WORD $0xfd4061d0 // ldr d16, [x14, #192]
-	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce00 // fmla v0.4s, v16.4s, v17.4s
-	WORD $0xfd4065d2 // ldr d18, [x14, #200]
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0x4e31ce41 // fmla v1.4s, v18.4s, v17.4s
-	WORD $0xfd4069d3 // ldr d19, [x14, #208]
-	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	WORD $0x4e31ce62 // fmla v2.4s, v19.4s, v17.4s
-	WORD $0xfd406dd4 // ldr d20, [x14, #216]
-	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	WORD $0x4e31ce83 // fmla v3.4s, v20.4s, v17.4s
-	WORD $0x911131e1 // add x1, x15, #1100
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce04 // fmla v4.4s, v16.4s, v17.4s
-	WORD $0x4e31ce45 // fmla v5.4s, v18.4s, v17.4s
-	WORD $0x4e31ce66 // fmla v6.4s, v19.4s, v17.4s
-	WORD $0x4e31ce87 // fmla v7.4s, v20.4s, v17.4s
-	WORD $0x912231e1 // add x1, x15, #2188
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce08 // fmla v8.4s, v16.4s, v17.4s
-	WORD $0x4e31ce49 // fmla v9.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6a // fmla v10.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8b // fmla v11.4s, v20.4s, v17.4s
-	WORD $0x913331e1 // add x1, x15, #3276
-	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
-	WORD $0x4e31ce0c // fmla v12.4s, v16.4s, v17.4s
-	WORD $0x4e31ce4d // fmla v13.4s, v18.4s, v17.4s
-	WORD $0x4e31ce6e // fmla v14.4s, v19.4s, v17.4s
-	WORD $0x4e31ce8f // fmla v15.4s, v20.4s, v17.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset11
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb07015f // cmp x10, x7
-	BLT past10
-	WORD $0xd2842001 // movz x1, #8448
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900a9 // add x9, x5, x9
-	WORD $0x3d800120 // str q0, [x9, #0]
-	WORD $0x3d800521 // str q1, [x9, #16]
-	WORD $0x3d800922 // str q2, [x9, #32]
-	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x3d821124 // str q4, [x9, #2112]
-	WORD $0x3d821525 // str q5, [x9, #2128]
-	WORD $0x3d821926 // str q6, [x9, #2144]
-	WORD $0x3d821d27 // str q7, [x9, #2160]
-	WORD $0x3d842128 // str q8, [x9, #4224]
-	WORD $0x3d842529 // str q9, [x9, #4240]
-	WORD $0x3d84292a // str q10, [x9, #4256]
-	WORD $0x3d842d2b // str q11, [x9, #4272]
-	WORD $0x3d86312c // str q12, [x9, #6336]
-	WORD $0x3d86352d // str q13, [x9, #6352]
-	WORD $0x3d86392e // str q14, [x9, #6368]
-	WORD $0x3d863d2f // str q15, [x9, #6384]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb06011f // cmp x8, x6
-	BLT query9
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf941a004 // ldr x4, [x0, #832]
-	WORD $0xeb04007f // cmp x3, x4
-	BLT channel8
-	RET
-
-// attend_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
-TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
-	MOVD args+0(FP), R0
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a00021 // movk x1, #1, lsl #16
-	WORD $0xf2c00041 // movk x1, #2, lsl #32
-	WORD $0xf2e00061 // movk x1, #3, lsl #48
-	WORD $0x9e670020 // fmov d0, x1
-	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
-	WORD $0x91014001 // add x1, x0, #80
-	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
-	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
-	WORD $0x3d803801 // str q1, [x0, #224]
-	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf9403803 // ldr x3, [x0, #112]
-	WORD $0x8b030042 // add x2, x2, x3
-	WORD $0x4e040c41 // dup v1.4s, w2
-	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
-	WORD $0x3d803c00 // str q0, [x0, #240]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804800 // str q0, [x0, #288]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d804c00 // str q0, [x0, #304]
-	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d805000 // str q0, [x0, #320]
-	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005802 // str x2, [x0, #176]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9006003 // str x3, [x0, #192]
-	WORD $0xf9400003 // ldr x3, [x0, #0]
-	WORD $0xf9404804 // ldr x4, [x0, #144]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x9101a001 // add x1, x0, #104
-	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0xf9400405 // ldr x5, [x0, #8]
-	WORD $0x92800001 // movn x1, #0
-	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xd2840001 // movz x1, #8192
-	WORD $0x8b010006 // add x6, x0, x1
-	WORD $0xf9006806 // str x6, [x0, #208]
-	WORD $0xf9402006 // ldr x6, [x0, #64]
-	WORD $0xf9005006 // str x6, [x0, #160]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
-	WORD $0x910014c6 // add x6, x6, #5
-	WORD $0xd2955567 // movz x7, #43691
-	WORD $0xf2b55547 // movk x7, #43690, lsl #16
-	WORD $0x9b067ce6 // mul x6, x7, x6
-	WORD $0xd2800441 // movz x1, #34
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0xf9402407 // ldr x7, [x0, #72]
-	WORD $0xd2800008 // movz x8, #0
-	WORD $0xf900b808 // str x8, [x0, #368]
-
-page1:
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x4e040d02 // dup v2.4s, w8
-	WORD $0x3dc03803 // ldr q3, [x0, #224]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d804003 // str q3, [x0, #256]
-	WORD $0x3dc03c03 // ldr q3, [x0, #240]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3d804402 // str q2, [x0, #272]
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0xb9800108 // ldrsw x8, [x8, #0]
-	WORD $0xf9406009 // ldr x9, [x0, #192]
-	WORD $0x9b097d08 // mul x8, x8, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9405809 // ldr x9, [x0, #176]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xf900c008 // str x8, [x0, #384]
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9406809 // ldr x9, [x0, #208]
-	WORD $0x8b080128 // add x8, x9, x8
-	WORD $0xf900d008 // str x8, [x0, #416]
-	WORD $0xd2800008 // movz x8, #0
-
-key2:
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x4e040d22 // dup v2.4s, w9
-	WORD $0x3dc04003 // ldr q3, [x0, #256]
-	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
-	WORD $0x3d807803 // str q3, [x0, #480]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x3dc04804 // ldr q4, [x0, #288]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d805403 // str q3, [x0, #336]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x3dc04c04 // ldr q4, [x0, #304]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d805803 // str q3, [x0, #352]
-	WORD $0x3dc07803 // ldr q3, [x0, #480]
-	WORD $0x3dc05004 // ldr q4, [x0, #320]
-	WORD $0x4ea48463 // add v3.4s, v3.4s, v4.4s
-	WORD $0x3d806403 // str q3, [x0, #400]
-	WORD $0x3dc04403 // ldr q3, [x0, #272]
-	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
-	WORD $0x3dc04803 // ldr q3, [x0, #288]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d806c03 // str q3, [x0, #432]
-	WORD $0x3dc04c03 // ldr q3, [x0, #304]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d807003 // str q3, [x0, #448]
-	WORD $0x3dc05003 // ldr q3, [x0, #320]
-	WORD $0x4ea38443 // add v3.4s, v2.4s, v3.4s
-	WORD $0x3d807403 // str q3, [x0, #464]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940c00a // ldr x10, [x0, #384]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d0a // mul x10, x8, x1
-	WORD $0xf940d00b // ldr x11, [x0, #416]
-	WORD $0x8b0a016a // add x10, x11, x10
-	WORD $0xd280000b // movz x11, #0
-
-query3:
-	WORD $0xd2863001 // movz x1, #12672
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c006c // add x12, x3, x12
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0x6f00e40b // movi v11.2d, #0
-	WORD $0x6f00e40c // movi v12.2d, #0
-	WORD $0x6f00e40d // movi v13.2d, #0
-	WORD $0x6f00e40e // movi v14.2d, #0
-	WORD $0x6f00e40f // movi v15.2d, #0
-	WORD $0x6f00e410 // movi v16.2d, #0
-	WORD $0x6f00e411 // movi v17.2d, #0
-	WORD $0x6f00e412 // movi v18.2d, #0
-	WORD $0x6f00e413 // movi v19.2d, #0
-	WORD $0x6f00e414 // movi v20.2d, #0
-	WORD $0x6f00e415 // movi v21.2d, #0
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x6f00e417 // movi v23.2d, #0
-	WORD $0x6f00e418 // movi v24.2d, #0
-	WORD $0x6f00e419 // movi v25.2d, #0
-	WORD $0x6f00e41a // movi v26.2d, #0
-	WORD $0xd280000d // movz x13, #0
-
-depth4:
-	WORD $0xd2802001 // movz x1, #256
-	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e012e // add x14, x9, x14
-	WORD $0xfd4001db // ldr d27, [x14, #0]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0xd2800201 // movz x1, #16
-	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9fc // ld1r {v28.4s}, [x15]
-	WORD $0x4e3ccf63 // fmla v3.4s, v27.4s, v28.4s
-	WORD $0xfd4005dd // ldr d29, [x14, #8]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
-	WORD $0xfd4009de // ldr d30, [x14, #16]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfc5 // fmla v5.4s, v30.4s, v28.4s
-	WORD $0xfd400ddf // ldr d31, [x14, #24]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
-	WORD $0x912101e1 // add x1, x15, #2112
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
-	WORD $0xd2821001 // movz x1, #4224
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0xd2831801 // movz x1, #6336
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2842001 // movz x1, #8448
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2852801 // movz x1, #10560
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0xfd4021db // ldr d27, [x14, #64]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf63 // fmla v3.4s, v27.4s, v28.4s
-	WORD $0xfd4025dd // ldr d29, [x14, #72]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
-	WORD $0xfd4029de // ldr d30, [x14, #80]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfc5 // fmla v5.4s, v30.4s, v28.4s
-	WORD $0xfd402ddf // ldr d31, [x14, #88]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
-	WORD $0x912111e1 // add x1, x15, #2116
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
-	WORD $0xd2821081 // movz x1, #4228
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0xd2831881 // movz x1, #6340
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2842081 // movz x1, #8452
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2852881 // movz x1, #10564
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0xfd4041db // ldr d27, [x14, #128]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf63 // fmla v3.4s, v27.4s, v28.4s
-	WORD $0xfd4045dd // ldr d29, [x14, #136]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
-	WORD $0xfd4049de // ldr d30, [x14, #144]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfc5 // fmla v5.4s, v30.4s, v28.4s
-	WORD $0xfd404ddf // ldr d31, [x14, #152]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
-	WORD $0x912121e1 // add x1, x15, #2120
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
-	WORD $0xd2821101 // movz x1, #4232
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0xd2831901 // movz x1, #6344
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2842101 // movz x1, #8456
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2852901 // movz x1, #10568
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0xfd4061db // ldr d27, [x14, #192]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf63 // fmla v3.4s, v27.4s, v28.4s
-	WORD $0xfd4065dd // ldr d29, [x14, #200]
-	WORD $0x0e217bbd // fcvtl v29.4s, v29.4h
-	WORD $0x4e3ccfa4 // fmla v4.4s, v29.4s, v28.4s
-	WORD $0xfd4069de // ldr d30, [x14, #208]
-	WORD $0x0e217bde // fcvtl v30.4s, v30.4h
-	WORD $0x4e3ccfc5 // fmla v5.4s, v30.4s, v28.4s
-	WORD $0xfd406ddf // ldr d31, [x14, #216]
-	WORD $0x0e217bff // fcvtl v31.4s, v31.4h
-	WORD $0x4e3ccfe6 // fmla v6.4s, v31.4s, v28.4s
-	WORD $0x912131e1 // add x1, x15, #2124
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf67 // fmla v7.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfa8 // fmla v8.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfc9 // fmla v9.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfea // fmla v10.4s, v31.4s, v28.4s
-	WORD $0xd2821181 // movz x1, #4236
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6b // fmla v11.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfac // fmla v12.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfcd // fmla v13.4s, v30.4s, v28.4s
-	WORD $0x4e3ccfee // fmla v14.4s, v31.4s, v28.4s
-	WORD $0xd2831981 // movz x1, #6348
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf6f // fmla v15.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb0 // fmla v16.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd1 // fmla v17.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff2 // fmla v18.4s, v31.4s, v28.4s
-	WORD $0xd2842181 // movz x1, #8460
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf73 // fmla v19.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb4 // fmla v20.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd5 // fmla v21.4s, v30.4s, v28.4s
-	WORD $0x4e3ccff6 // fmla v22.4s, v31.4s, v28.4s
-	WORD $0xd2852981 // movz x1, #10572
-	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c83c // ld1r {v28.4s}, [x1]
-	WORD $0x4e3ccf77 // fmla v23.4s, v27.4s, v28.4s
-	WORD $0x4e3ccfb8 // fmla v24.4s, v29.4s, v28.4s
-	WORD $0x4e3ccfd9 // fmla v25.4s, v30.4s, v28.4s
-	WORD $0x4e3ccffa // fmla v26.4s, v31.4s, v28.4s
-	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0401bf // cmp x13, x4
-	BLT depth4
-	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
-	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
-	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
-	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
-	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
-	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
-	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
-	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
-	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
-	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
-	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
-	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
-	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
-	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
-	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
-	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
-	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
-	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
-	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
-	WORD $0x6e20def7 // fmul v23.4s, v23.4s, v0.4s
-	WORD $0x6e20df18 // fmul v24.4s, v24.4s, v0.4s
-	WORD $0x6e20df39 // fmul v25.4s, v25.4s, v0.4s
-	WORD $0x6e20df5a // fmul v26.4s, v26.4s, v0.4s
-	WORD $0xd2800301 // movz x1, #24
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c00ac // add x12, x5, x12
-	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e631c3c // bsl v28.16b, v1.16b, v3.16b
-	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e641c3d // bsl v29.16b, v1.16b, v4.16b
-	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e651c3d // bsl v29.16b, v1.16b, v5.16b
-	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e661c3d // bsl v29.16b, v1.16b, v6.16b
-	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e671c3c // bsl v28.16b, v1.16b, v7.16b
-	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e681c3d // bsl v29.16b, v1.16b, v8.16b
-	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e691c3d // bsl v29.16b, v1.16b, v9.16b
-	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6a1c3d // bsl v29.16b, v1.16b, v10.16b
-	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
-	WORD $0x91002181 // add x1, x12, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e6b1c3c // bsl v28.16b, v1.16b, v11.16b
-	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6c1c3d // bsl v29.16b, v1.16b, v12.16b
-	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6d1c3d // bsl v29.16b, v1.16b, v13.16b
-	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e6e1c3d // bsl v29.16b, v1.16b, v14.16b
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
-	WORD $0x91003181 // add x1, x12, #12
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e6f1c3c // bsl v28.16b, v1.16b, v15.16b
-	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e701c3d // bsl v29.16b, v1.16b, v16.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e711c3d // bsl v29.16b, v1.16b, v17.16b
-	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e721c3d // bsl v29.16b, v1.16b, v18.16b
-	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
-	WORD $0x91004181 // add x1, x12, #16
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e731c3c // bsl v28.16b, v1.16b, v19.16b
-	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e741c3d // bsl v29.16b, v1.16b, v20.16b
-	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e751c3d // bsl v29.16b, v1.16b, v21.16b
-	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e761c3d // bsl v29.16b, v1.16b, v22.16b
-	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
-	WORD $0x91005181 // add x1, x12, #20
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x4ea2377c // cmgt v28.4s, v27.4s, v2.4s
-	WORD $0x6e771c3c // bsl v28.16b, v1.16b, v23.16b
-	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
-	WORD $0x3dc06c1c // ldr q28, [x0, #432]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e781c3d // bsl v29.16b, v1.16b, v24.16b
-	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
-	WORD $0x3dc0701c // ldr q28, [x0, #448]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e791c3d // bsl v29.16b, v1.16b, v25.16b
-	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
-	WORD $0x3dc0741c // ldr q28, [x0, #464]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e7a1c3d // bsl v29.16b, v1.16b, v26.16b
-	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
-	WORD $0x4d40c99b // ld1r {v27.4s}, [x12]
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611c7d // bsl v29.16b, v3.16b, v1.16b
-	WORD $0x4ebd1fa3 // orr v3.16b, v29.16b, v29.16b
-	WORD $0x3dc0541c // ldr q28, [x0, #336]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611c9d // bsl v29.16b, v4.16b, v1.16b
-	WORD $0x4ebd1fa4 // orr v4.16b, v29.16b, v29.16b
-	WORD $0x3dc0581c // ldr q28, [x0, #352]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611cbd // bsl v29.16b, v5.16b, v1.16b
-	WORD $0x4ebd1fa5 // orr v5.16b, v29.16b, v29.16b
-	WORD $0x3dc0641c // ldr q28, [x0, #400]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611cdd // bsl v29.16b, v6.16b, v1.16b
-	WORD $0x4ebd1fa6 // orr v6.16b, v29.16b, v29.16b
-	WORD $0x91001181 // add x1, x12, #4
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611cfd // bsl v29.16b, v7.16b, v1.16b
-	WORD $0x4ebd1fa7 // orr v7.16b, v29.16b, v29.16b
-	WORD $0x3dc0541c // ldr q28, [x0, #336]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d1d // bsl v29.16b, v8.16b, v1.16b
-	WORD $0x4ebd1fa8 // orr v8.16b, v29.16b, v29.16b
-	WORD $0x3dc0581c // ldr q28, [x0, #352]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d3d // bsl v29.16b, v9.16b, v1.16b
-	WORD $0x4ebd1fa9 // orr v9.16b, v29.16b, v29.16b
-	WORD $0x3dc0641c // ldr q28, [x0, #400]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d5d // bsl v29.16b, v10.16b, v1.16b
-	WORD $0x4ebd1faa // orr v10.16b, v29.16b, v29.16b
-	WORD $0x91002181 // add x1, x12, #8
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d7d // bsl v29.16b, v11.16b, v1.16b
-	WORD $0x4ebd1fab // orr v11.16b, v29.16b, v29.16b
-	WORD $0x3dc0541c // ldr q28, [x0, #336]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611d9d // bsl v29.16b, v12.16b, v1.16b
-	WORD $0x4ebd1fac // orr v12.16b, v29.16b, v29.16b
-	WORD $0x3dc0581c // ldr q28, [x0, #352]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611dbd // bsl v29.16b, v13.16b, v1.16b
-	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
-	WORD $0x3dc0641c // ldr q28, [x0, #400]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611ddd // bsl v29.16b, v14.16b, v1.16b
-	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
-	WORD $0x91003181 // add x1, x12, #12
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611dfd // bsl v29.16b, v15.16b, v1.16b
-	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
-	WORD $0x3dc0541c // ldr q28, [x0, #336]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e1d // bsl v29.16b, v16.16b, v1.16b
-	WORD $0x4ebd1fb0 // orr v16.16b, v29.16b, v29.16b
-	WORD $0x3dc0581c // ldr q28, [x0, #352]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e3d // bsl v29.16b, v17.16b, v1.16b
-	WORD $0x4ebd1fb1 // orr v17.16b, v29.16b, v29.16b
-	WORD $0x3dc0641c // ldr q28, [x0, #400]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e5d // bsl v29.16b, v18.16b, v1.16b
-	WORD $0x4ebd1fb2 // orr v18.16b, v29.16b, v29.16b
-	WORD $0x91004181 // add x1, x12, #16
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e7d // bsl v29.16b, v19.16b, v1.16b
-	WORD $0x4ebd1fb3 // orr v19.16b, v29.16b, v29.16b
-	WORD $0x3dc0541c // ldr q28, [x0, #336]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611e9d // bsl v29.16b, v20.16b, v1.16b
-	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
-	WORD $0x3dc0581c // ldr q28, [x0, #352]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611ebd // bsl v29.16b, v21.16b, v1.16b
-	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
-	WORD $0x3dc0641c // ldr q28, [x0, #400]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611edd // bsl v29.16b, v22.16b, v1.16b
-	WORD $0x4ebd1fb6 // orr v22.16b, v29.16b, v29.16b
-	WORD $0x91005181 // add x1, x12, #20
-	WORD $0x4d40c83b // ld1r {v27.4s}, [x1]
-	WORD $0x3dc0781c // ldr q28, [x0, #480]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611efd // bsl v29.16b, v23.16b, v1.16b
-	WORD $0x4ebd1fb7 // orr v23.16b, v29.16b, v29.16b
-	WORD $0x3dc0541c // ldr q28, [x0, #336]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611f1d // bsl v29.16b, v24.16b, v1.16b
-	WORD $0x4ebd1fb8 // orr v24.16b, v29.16b, v29.16b
-	WORD $0x3dc0581c // ldr q28, [x0, #352]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611f3d // bsl v29.16b, v25.16b, v1.16b
-	WORD $0x4ebd1fb9 // orr v25.16b, v29.16b, v29.16b
-	WORD $0x3dc0641c // ldr q28, [x0, #400]
-	WORD $0x4ebc377d // cmgt v29.4s, v27.4s, v28.4s
-	WORD $0x6e611f5d // bsl v29.16b, v26.16b, v1.16b
-	WORD $0x4ebd1fba // orr v26.16b, v29.16b, v29.16b
-	WORD $0xd2833001 // movz x1, #6528
-	WORD $0x9b017d6c // mul x12, x11, x1
-	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3d800183 // str q3, [x12, #0]
-	WORD $0x3d800584 // str q4, [x12, #16]
-	WORD $0x3d800985 // str q5, [x12, #32]
-	WORD $0x3d800d86 // str q6, [x12, #48]
-	WORD $0x3d811187 // str q7, [x12, #1088]
-	WORD $0x3d811588 // str q8, [x12, #1104]
-	WORD $0x3d811989 // str q9, [x12, #1120]
-	WORD $0x3d811d8a // str q10, [x12, #1136]
-	WORD $0x3d82218b // str q11, [x12, #2176]
-	WORD $0x3d82258c // str q12, [x12, #2192]
-	WORD $0x3d82298d // str q13, [x12, #2208]
-	WORD $0x3d822d8e // str q14, [x12, #2224]
-	WORD $0x3d83318f // str q15, [x12, #3264]
-	WORD $0x3d833590 // str q16, [x12, #3280]
-	WORD $0x3d833991 // str q17, [x12, #3296]
-	WORD $0x3d833d92 // str q18, [x12, #3312]
-	WORD $0x3d844193 // str q19, [x12, #4352]
-	WORD $0x3d844594 // str q20, [x12, #4368]
-	WORD $0x3d844995 // str q21, [x12, #4384]
-	WORD $0x3d844d96 // str q22, [x12, #4400]
-	WORD $0x3d855197 // str q23, [x12, #5440]
-	WORD $0x3d855598 // str q24, [x12, #5456]
-	WORD $0x3d855999 // str q25, [x12, #5472]
-	WORD $0x3d855d9a // str q26, [x12, #5488]
-	WORD $0x9100056b // add x11, x11, #1
-	WORD $0xeb06017f // cmp x11, x6
-	BLT query3
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0xeb01011f // cmp x8, x1
-	BLT key2
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf900b808 // str x8, [x0, #368]
-	WORD $0xf940b808 // ldr x8, [x0, #368]
-	WORD $0xeb07011f // cmp x8, x7
-	BLT page1
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80bc00 // str q0, [x0, #752]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c000 // str q0, [x0, #768]
-	WORD $0xd2954761 // movz x1, #43579
-	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c400 // str q0, [x0, #784]
-	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x9291bfe1 // movn x1, #36351
-	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c802 // str q2, [x0, #800]
-	WORD $0x92882e21 // movn x1, #16753
-	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80cc02 // str q2, [x0, #816]
-	WORD $0xd281a021 // movz x1, #3329
-	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d002 // str q2, [x0, #832]
-	WORD $0xd2816c21 // movz x1, #2913
-	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d402 // str q2, [x0, #848]
-	WORD $0xd2911121 // movz x1, #34953
-	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d802 // str q2, [x0, #864]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80dc02 // str q2, [x0, #880]
-	WORD $0xd2955561 // movz x1, #43691
-	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e002 // str q2, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
@@ -5150,168 +6480,167 @@ depth4:
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0xf9401403 // ldr x3, [x0, #40]
-	WORD $0xf901c803 // str x3, [x0, #912]
+	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
 
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9406805 // ldr x5, [x0, #208]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
-	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
-	WORD $0xd2800005 // movz x5, #0
-
-chunk6:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc0010e // ldr q14, [x8, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x3dc0050e // ldr q14, [x8, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
-	WORD $0x3dc0090e // ldr q14, [x8, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
-	WORD $0x3dc00d0e // ldr q14, [x8, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
-	WORD $0x3dc0110e // ldr q14, [x8, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
-	WORD $0x3dc0150e // ldr q14, [x8, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
-	WORD $0x3dc0190e // ldr q14, [x8, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
-	BLT chunk6
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0xd2800005 // movz x5, #0
-
-chunk7:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ca8 // mul x8, x5, x1
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0x3dc00107 // ldr q7, [x8, #0]
-	WORD $0x3dc00508 // ldr q8, [x8, #16]
-	WORD $0x3dc00909 // ldr q9, [x8, #32]
-	WORD $0x3dc00d0a // ldr q10, [x8, #48]
-	WORD $0x3dc0110b // ldr q11, [x8, #64]
-	WORD $0x3dc0150c // ldr q12, [x8, #80]
-	WORD $0x3dc0190d // ldr q13, [x8, #96]
-	WORD $0x3dc01d0e // ldr q14, [x8, #112]
-	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0xf940a806 // ldr x6, [x0, #336]
+	WORD $0x8b0400c4 // add x4, x6, x4
+	WORD $0x3dc0a006 // ldr q6, [x0, #640]
 	WORD $0x3dc0a007 // ldr q7, [x0, #640]
-	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3dc0a00b // ldr q11, [x0, #640]
+	WORD $0x3dc0a00c // ldr q12, [x0, #640]
+	WORD $0x3dc0a00d // ldr q13, [x0, #640]
+	WORD $0xd2800006 // movz x6, #0
+
+chunk6:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0x3dc000ee // ldr q14, [x7, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ee // ldr q14, [x7, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ee // ldr q14, [x7, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cee // ldr q14, [x7, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ee // ldr q14, [x7, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ee // ldr q14, [x7, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ee // ldr q14, [x7, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cee // ldr q14, [x7, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT chunk6
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
 	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0xd2800006 // movz x6, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x3dc004e8 // ldr q8, [x7, #16]
+	WORD $0x3dc008e9 // ldr q9, [x7, #32]
+	WORD $0x3dc00cea // ldr q10, [x7, #48]
+	WORD $0x3dc010eb // ldr q11, [x7, #64]
+	WORD $0x3dc014ec // ldr q12, [x7, #80]
+	WORD $0x3dc018ed // ldr q13, [x7, #96]
+	WORD $0x3dc01cee // ldr q14, [x7, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0d008 // ldr q8, [x0, #832]
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
 	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
 	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0d80a // ldr q10, [x0, #864]
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
 	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0b00b // ldr q11, [x0, #704]
-	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
 	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0b40c // ldr q12, [x0, #720]
-	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x3dc0e00c // ldr q12, [x0, #896]
+	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
 	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0b80d // ldr q13, [x0, #736]
-	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x3dc0e40d // ldr q13, [x0, #912]
+	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
 	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc09c0e // ldr q14, [x0, #624]
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
 	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
 	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
 	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0c411 // ldr q17, [x0, #784]
+	WORD $0x3dc0f411 // ldr q17, [x0, #976]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
 	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0c412 // ldr q18, [x0, #784]
+	WORD $0x3dc0f412 // ldr q18, [x0, #976]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
 	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0c413 // ldr q19, [x0, #784]
+	WORD $0x3dc0f413 // ldr q19, [x0, #976]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
 	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0c414 // ldr q20, [x0, #784]
+	WORD $0x3dc0f414 // ldr q20, [x0, #976]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
 	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0c415 // ldr q21, [x0, #784]
+	WORD $0x3dc0f415 // ldr q21, [x0, #976]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
 	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0c416 // ldr q22, [x0, #784]
+	WORD $0x3dc0f416 // ldr q22, [x0, #976]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
 	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
 	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
 	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
 	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
@@ -5321,109 +6650,109 @@ chunk7:
 	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
 	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
 	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
 	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
 	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
 	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
 	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
 	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
 	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
 	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
 	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
-	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
 	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
 	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
 	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
 	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
@@ -5489,85 +6818,85 @@ chunk7:
 	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
 	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
 	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
 	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
 	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
-	WORD $0x3d800107 // str q7, [x8, #0]
-	WORD $0x3d80050e // str q14, [x8, #16]
-	WORD $0x3d800908 // str q8, [x8, #32]
-	WORD $0x3d800d09 // str q9, [x8, #48]
-	WORD $0x3d80110a // str q10, [x8, #64]
-	WORD $0x3d80150b // str q11, [x8, #80]
-	WORD $0x3d80190c // str q12, [x8, #96]
-	WORD $0x3d801d0d // str q13, [x8, #112]
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x3d8000e7 // str q7, [x7, #0]
+	WORD $0x3d8004ee // str q14, [x7, #16]
+	WORD $0x3d8008e8 // str q8, [x7, #32]
+	WORD $0x3d800ce9 // str q9, [x7, #48]
+	WORD $0x3d8010ea // str q10, [x7, #64]
+	WORD $0x3d8014eb // str q11, [x7, #80]
+	WORD $0x3d8018ec // str q12, [x7, #96]
+	WORD $0x3d801ced // str q13, [x7, #112]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80800f // str q15, [x0, #512]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3d80b00f // str q15, [x0, #704]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
 	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xeb0700bf // cmp x5, x7
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
 	BLT chunk7
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08408 // ldr q8, [x0, #528]
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -5577,51 +6906,2140 @@ chunk7:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf941c805 // ldr x5, [x0, #912]
-	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x8b040044 // add x4, x2, x4
 	WORD $0xbd080086 // str s6, [x4, #2048]
 	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0xf940a004 // ldr x4, [x0, #320]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
-	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf901d003 // str x3, [x0, #928]
-	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf901d803 // str x3, [x0, #944]
-	WORD $0xf9404803 // ldr x3, [x0, #144]
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf901e003 // str x3, [x0, #960]
-	WORD $0xd2800003 // movz x3, #0
+	RET
 
-channel8:
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12464 // lsr x4, x3, x1
-	WORD $0xf941d805 // ldr x5, [x0, #944]
-	WORD $0x9b057c84 // mul x4, x4, x5
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf941d005 // ldr x5, [x0, #928]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xd2800021 // movz x1, #1
-	WORD $0x9ac12465 // lsr x5, x3, x1
-	WORD $0x92800021 // movn x1, #1
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050065 // add x5, x3, x5
+// attend_q8_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048
+TEXT ·attend_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9401004 // ldr x4, [x0, #32]
+	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf9004804 // str x4, [x0, #144]
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0x91000884 // add x4, x4, #2
+	WORD $0xd2955565 // movz x5, #43691
+	WORD $0xf2b55545 // movk x5, #43690, lsl #16
+	WORD $0x9b047ca4 // mul x4, x5, x4
+	WORD $0xd2800421 // movz x1, #33
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9006805 // str x5, [x0, #208]
+
+page1:
+	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x4e040ca3 // dup v3.4s, w5
+	WORD $0x3dc04004 // ldr q4, [x0, #256]
+	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
+	WORD $0x3d805004 // str q4, [x0, #320]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4ea38483 // add v3.4s, v4.4s, v3.4s
+	WORD $0x3d805403 // str q3, [x0, #336]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
+	WORD $0x9b027ca5 // mul x5, x5, x2
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9008805 // str x5, [x0, #272]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9009005 // str x5, [x0, #288]
+
+key2:
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca3 // dup v3.4s, w5
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4ea38484 // add v4.4s, v4.4s, v3.4s
+	WORD $0x3dc05805 // ldr q5, [x0, #352]
+	WORD $0x4ea58485 // add v5.4s, v4.4s, v5.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4ea68486 // add v6.4s, v4.4s, v6.4s
+	WORD $0x4ea08487 // add v7.4s, v4.4s, v0.4s
+	WORD $0x3dc05408 // ldr q8, [x0, #336]
+	WORD $0x4ea38503 // add v3.4s, v8.4s, v3.4s
+	WORD $0x3dc05808 // ldr q8, [x0, #352]
+	WORD $0x4ea88468 // add v8.4s, v3.4s, v8.4s
+	WORD $0x3dc06009 // ldr q9, [x0, #384]
+	WORD $0x4ea98469 // add v9.4s, v3.4s, v9.4s
+	WORD $0x4ea0846a // add v10.4s, v3.4s, v0.4s
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xf9409007 // ldr x7, [x0, #288]
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c65 // mul x5, x3, x1
-	WORD $0xf941c808 // ldr x8, [x0, #912]
-	WORD $0x8b050105 // add x5, x8, x5
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
 
-query9:
-	WORD $0xd2833001 // movz x1, #6528
+query3:
+	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940b80a // ldr x10, [x0, #368]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0xd280000a // movz x10, #0
+
+part4:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cc // add x12, x6, x11
+	WORD $0xf9860180 // prfm pldl1keep, [x12, #3072]
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0xfd420197 // ldr d23, [x12, #1024]
+	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd420598 // ldr d24, [x12, #1032]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0xfd420999 // ldr d25, [x12, #1040]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd420d9a // ldr d26, [x12, #1048]
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth5:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001db // ldr s27, [x14, #0]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4005dc // ldr s28, [x14, #4]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4009dd // ldr s29, [x14, #8]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd400dde // ldr s30, [x14, #12]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd4021db // ldr s27, [x14, #32]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4025dc // ldr s28, [x14, #36]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4029dd // ldr s29, [x14, #40]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd402dde // ldr s30, [x14, #44]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4045dc // ldr s28, [x14, #68]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4049dd // ldr s29, [x14, #72]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd404dde // ldr s30, [x14, #76]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd4061db // ldr s27, [x14, #96]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4065dc // ldr s28, [x14, #100]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4069dd // ldr s29, [x14, #104]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd406dde // ldr s30, [x14, #108]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth5
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part4
+	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
+	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
+	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
+	WORD $0x6e21ddce // fmul v14.4s, v14.4s, v1.4s
+	WORD $0x6e21ddef // fmul v15.4s, v15.4s, v1.4s
+	WORD $0x6e21de10 // fmul v16.4s, v16.4s, v1.4s
+	WORD $0x6e21de31 // fmul v17.4s, v17.4s, v1.4s
+	WORD $0x6e21de52 // fmul v18.4s, v18.4s, v1.4s
+	WORD $0x6e21de73 // fmul v19.4s, v19.4s, v1.4s
+	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
+	WORD $0x6e21deb5 // fmul v21.4s, v21.4s, v1.4s
+	WORD $0x6e21ded6 // fmul v22.4s, v22.4s, v1.4s
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e6b1c58 // bsl v24.16b, v2.16b, v11.16b
+	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
+	WORD $0x4ea836f8 // cmgt v24.4s, v23.4s, v8.4s
+	WORD $0x6e6c1c58 // bsl v24.16b, v2.16b, v12.16b
+	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
+	WORD $0x4ea936f8 // cmgt v24.4s, v23.4s, v9.4s
+	WORD $0x6e6d1c58 // bsl v24.16b, v2.16b, v13.16b
+	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
+	WORD $0x4eaa36f8 // cmgt v24.4s, v23.4s, v10.4s
+	WORD $0x6e6e1c58 // bsl v24.16b, v2.16b, v14.16b
+	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e6f1c58 // bsl v24.16b, v2.16b, v15.16b
+	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
+	WORD $0x4ea836f8 // cmgt v24.4s, v23.4s, v8.4s
+	WORD $0x6e701c58 // bsl v24.16b, v2.16b, v16.16b
+	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
+	WORD $0x4ea936f8 // cmgt v24.4s, v23.4s, v9.4s
+	WORD $0x6e711c58 // bsl v24.16b, v2.16b, v17.16b
+	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
+	WORD $0x4eaa36f8 // cmgt v24.4s, v23.4s, v10.4s
+	WORD $0x6e721c58 // bsl v24.16b, v2.16b, v18.16b
+	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e731c58 // bsl v24.16b, v2.16b, v19.16b
+	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
+	WORD $0x4ea836f8 // cmgt v24.4s, v23.4s, v8.4s
+	WORD $0x6e741c58 // bsl v24.16b, v2.16b, v20.16b
+	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
+	WORD $0x4ea936f8 // cmgt v24.4s, v23.4s, v9.4s
+	WORD $0x6e751c58 // bsl v24.16b, v2.16b, v21.16b
+	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
+	WORD $0x4eaa36f8 // cmgt v24.4s, v23.4s, v10.4s
+	WORD $0x6e761c58 // bsl v24.16b, v2.16b, v22.16b
+	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
+	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e621d78 // bsl v24.16b, v11.16b, v2.16b
+	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e621d98 // bsl v24.16b, v12.16b, v2.16b
+	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e621db8 // bsl v24.16b, v13.16b, v2.16b
+	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
+	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
+	WORD $0x6e621dd8 // bsl v24.16b, v14.16b, v2.16b
+	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e621df8 // bsl v24.16b, v15.16b, v2.16b
+	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e621e18 // bsl v24.16b, v16.16b, v2.16b
+	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e621e38 // bsl v24.16b, v17.16b, v2.16b
+	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
+	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
+	WORD $0x6e621e58 // bsl v24.16b, v18.16b, v2.16b
+	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e621e78 // bsl v24.16b, v19.16b, v2.16b
+	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e621e98 // bsl v24.16b, v20.16b, v2.16b
+	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e621eb8 // bsl v24.16b, v21.16b, v2.16b
+	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
+	WORD $0x4ea736f8 // cmgt v24.4s, v23.4s, v7.4s
+	WORD $0x6e621ed8 // bsl v24.16b, v22.16b, v2.16b
+	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
+	WORD $0xd2819801 // movz x1, #3264
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d80012b // str q11, [x9, #0]
+	WORD $0x3d80052c // str q12, [x9, #16]
+	WORD $0x3d80092d // str q13, [x9, #32]
+	WORD $0x3d800d2e // str q14, [x9, #48]
+	WORD $0x3d81112f // str q15, [x9, #1088]
+	WORD $0x3d811530 // str q16, [x9, #1104]
+	WORD $0x3d811931 // str q17, [x9, #1120]
+	WORD $0x3d811d32 // str q18, [x9, #1136]
+	WORD $0x3d822133 // str q19, [x9, #2176]
+	WORD $0x3d822534 // str q20, [x9, #2192]
+	WORD $0x3d822935 // str q21, [x9, #2208]
+	WORD $0x3d822d36 // str q22, [x9, #2224]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
+	BLT query3
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9009005 // str x5, [x0, #288]
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT key2
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b801 // str q1, [x0, #736]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80c001 // str q1, [x0, #768]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80c401 // str q1, [x0, #784]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80c801 // str q1, [x0, #800]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea21c46 // orr v6.16b, v2.16b, v2.16b
+	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
+	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
+	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
+	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
+	WORD $0xd2800005 // movz x5, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk7
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc08c08 // ldr q8, [x0, #560]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0940a // ldr q10, [x0, #592]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc09c0c // ldr q12, [x0, #624]
+	WORD $0x3dc0a40d // ldr q13, [x0, #656]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0a00d // ldr q13, [x0, #640]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0ac10 // ldr q16, [x0, #688]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0ac14 // ldr q20, [x0, #688]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0ac15 // ldr q21, [x0, #688]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0ac16 // ldr q22, [x0, #688]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0b01f // ldr q31, [x0, #704]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x3dc0b818 // ldr q24, [x0, #736]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
+	WORD $0x3dc0b819 // ldr q25, [x0, #736]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
+	WORD $0x3dc0b81a // ldr q26, [x0, #736]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
+	WORD $0x3dc0b81b // ldr q27, [x0, #736]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x3dc0b81c // ldr q28, [x0, #736]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
+	WORD $0x3dc0b81d // ldr q29, [x0, #736]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
+	WORD $0x3dc0b81e // ldr q30, [x0, #736]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0c41c // ldr q28, [x0, #784]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0c81d // ldr q29, [x0, #800]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0680f // ldr q15, [x0, #416]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80680f // str q15, [x0, #416]
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc06407 // ldr q7, [x0, #400]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3dc07808 // ldr q8, [x0, #480]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc06c08 // ldr q8, [x0, #432]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc07009 // ldr q9, [x0, #448]
+	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax6
+	RET
+
+// attend_q8_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048
+TEXT ·attend_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805c00 // str q0, [x0, #368]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806000 // str q0, [x0, #384]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf900d803 // str x3, [x0, #432]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xf9401004 // ldr x4, [x0, #32]
+	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf9004804 // str x4, [x0, #144]
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0x91000c84 // add x4, x4, #3
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9007005 // str x5, [x0, #224]
+
+page1:
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca2 // dup v2.4s, w5
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3d804803 // str q3, [x0, #288]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4ea28462 // add v2.4s, v3.4s, v2.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
+	WORD $0x9b027ca5 // mul x5, x5, x2
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf900b005 // str x5, [x0, #352]
+
+key2:
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca2 // dup v2.4s, w5
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x4ea28463 // add v3.4s, v3.4s, v2.4s
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806404 // str q4, [x0, #400]
+	WORD $0x3dc05c04 // ldr q4, [x0, #368]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d806804 // str q4, [x0, #416]
+	WORD $0x3dc06004 // ldr q4, [x0, #384]
+	WORD $0x4ea48464 // add v4.4s, v3.4s, v4.4s
+	WORD $0x3d807004 // str q4, [x0, #448]
+	WORD $0x3dc04c04 // ldr q4, [x0, #304]
+	WORD $0x4ea28482 // add v2.4s, v4.4s, v2.4s
+	WORD $0x3dc05004 // ldr q4, [x0, #320]
+	WORD $0x4ea48444 // add v4.4s, v2.4s, v4.4s
+	WORD $0x3dc05c05 // ldr q5, [x0, #368]
+	WORD $0x4ea58445 // add v5.4s, v2.4s, v5.4s
+	WORD $0x3dc06006 // ldr q6, [x0, #384]
+	WORD $0x4ea68446 // add v6.4s, v2.4s, v6.4s
+	WORD $0xf940b006 // ldr x6, [x0, #352]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf940a807 // ldr x7, [x0, #336]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0xf940b007 // ldr x7, [x0, #352]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+
+query3:
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf940d80a // ldr x10, [x0, #432]
+	WORD $0x8b090149 // add x9, x10, x9
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0xd280000a // movz x10, #0
+
+part4:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00cc // add x12, x6, x11
+	WORD $0xf9860180 // prfm pldl1keep, [x12, #3072]
+	WORD $0x8b0b00ab // add x11, x5, x11
+	WORD $0xfd420197 // ldr d23, [x12, #1024]
+	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd420598 // ldr d24, [x12, #1032]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0xfd420999 // ldr d25, [x12, #1040]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd420d9a // ldr d26, [x12, #1048]
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth5:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001db // ldr s27, [x14, #0]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4005dc // ldr s28, [x14, #4]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4009dd // ldr s29, [x14, #8]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd400dde // ldr s30, [x14, #12]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd4021db // ldr s27, [x14, #32]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4025dc // ldr s28, [x14, #36]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4029dd // ldr s29, [x14, #40]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd402dde // ldr s30, [x14, #44]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2831881 // movz x1, #6340
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4045dc // ldr s28, [x14, #68]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4049dd // ldr s29, [x14, #72]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd404dde // ldr s30, [x14, #76]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2831901 // movz x1, #6344
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0xbd4061db // ldr s27, [x14, #96]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4065dc // ldr s28, [x14, #100]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4069dd // ldr s29, [x14, #104]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd406dde // ldr s30, [x14, #108]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x6e37df7b // fmul v27.4s, v27.4s, v23.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf67 // fmla v7.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf88 // fmla v8.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa9 // fmla v9.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfca // fmla v10.4s, v30.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6b // fmla v11.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8c // fmla v12.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfad // fmla v13.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfce // fmla v14.4s, v30.4s, v31.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6f // fmla v15.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf90 // fmla v16.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb1 // fmla v17.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd2 // fmla v18.4s, v30.4s, v31.4s
+	WORD $0xd2831981 // movz x1, #6348
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf73 // fmla v19.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf94 // fmla v20.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb5 // fmla v21.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd6 // fmla v22.4s, v30.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth5
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part4
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
+	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
+	WORD $0x6e20dd4a // fmul v10.4s, v10.4s, v0.4s
+	WORD $0x6e20dd6b // fmul v11.4s, v11.4s, v0.4s
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
+	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
+	WORD $0x6e20de31 // fmul v17.4s, v17.4s, v0.4s
+	WORD $0x6e20de52 // fmul v18.4s, v18.4s, v0.4s
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6e20deb5 // fmul v21.4s, v21.4s, v0.4s
+	WORD $0x6e20ded6 // fmul v22.4s, v22.4s, v0.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
+	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
+	WORD $0x6e671c38 // bsl v24.16b, v1.16b, v7.16b
+	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e681c38 // bsl v24.16b, v1.16b, v8.16b
+	WORD $0x4eb81f08 // orr v8.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e691c38 // bsl v24.16b, v1.16b, v9.16b
+	WORD $0x4eb81f09 // orr v9.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e6a1c38 // bsl v24.16b, v1.16b, v10.16b
+	WORD $0x4eb81f0a // orr v10.16b, v24.16b, v24.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
+	WORD $0x6e6b1c38 // bsl v24.16b, v1.16b, v11.16b
+	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e6c1c38 // bsl v24.16b, v1.16b, v12.16b
+	WORD $0x4eb81f0c // orr v12.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e6d1c38 // bsl v24.16b, v1.16b, v13.16b
+	WORD $0x4eb81f0d // orr v13.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e6e1c38 // bsl v24.16b, v1.16b, v14.16b
+	WORD $0x4eb81f0e // orr v14.16b, v24.16b, v24.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
+	WORD $0x6e6f1c38 // bsl v24.16b, v1.16b, v15.16b
+	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e701c38 // bsl v24.16b, v1.16b, v16.16b
+	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e711c38 // bsl v24.16b, v1.16b, v17.16b
+	WORD $0x4eb81f11 // orr v17.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e721c38 // bsl v24.16b, v1.16b, v18.16b
+	WORD $0x4eb81f12 // orr v18.16b, v24.16b, v24.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea236f8 // cmgt v24.4s, v23.4s, v2.4s
+	WORD $0x6e731c38 // bsl v24.16b, v1.16b, v19.16b
+	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
+	WORD $0x4ea436f8 // cmgt v24.4s, v23.4s, v4.4s
+	WORD $0x6e741c38 // bsl v24.16b, v1.16b, v20.16b
+	WORD $0x4eb81f14 // orr v20.16b, v24.16b, v24.16b
+	WORD $0x4ea536f8 // cmgt v24.4s, v23.4s, v5.4s
+	WORD $0x6e751c38 // bsl v24.16b, v1.16b, v21.16b
+	WORD $0x4eb81f15 // orr v21.16b, v24.16b, v24.16b
+	WORD $0x4ea636f8 // cmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e761c38 // bsl v24.16b, v1.16b, v22.16b
+	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
+	WORD $0x4d40c937 // ld1r {v23.4s}, [x9]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e611cf8 // bsl v24.16b, v7.16b, v1.16b
+	WORD $0x4eb81f07 // orr v7.16b, v24.16b, v24.16b
+	WORD $0x3dc06418 // ldr q24, [x0, #400]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d19 // bsl v25.16b, v8.16b, v1.16b
+	WORD $0x4eb91f28 // orr v8.16b, v25.16b, v25.16b
+	WORD $0x3dc06818 // ldr q24, [x0, #416]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d39 // bsl v25.16b, v9.16b, v1.16b
+	WORD $0x4eb91f29 // orr v9.16b, v25.16b, v25.16b
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d59 // bsl v25.16b, v10.16b, v1.16b
+	WORD $0x4eb91f2a // orr v10.16b, v25.16b, v25.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e611d78 // bsl v24.16b, v11.16b, v1.16b
+	WORD $0x4eb81f0b // orr v11.16b, v24.16b, v24.16b
+	WORD $0x3dc06418 // ldr q24, [x0, #400]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611d99 // bsl v25.16b, v12.16b, v1.16b
+	WORD $0x4eb91f2c // orr v12.16b, v25.16b, v25.16b
+	WORD $0x3dc06818 // ldr q24, [x0, #416]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611db9 // bsl v25.16b, v13.16b, v1.16b
+	WORD $0x4eb91f2d // orr v13.16b, v25.16b, v25.16b
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611dd9 // bsl v25.16b, v14.16b, v1.16b
+	WORD $0x4eb91f2e // orr v14.16b, v25.16b, v25.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e611df8 // bsl v24.16b, v15.16b, v1.16b
+	WORD $0x4eb81f0f // orr v15.16b, v24.16b, v24.16b
+	WORD $0x3dc06418 // ldr q24, [x0, #400]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e19 // bsl v25.16b, v16.16b, v1.16b
+	WORD $0x4eb91f30 // orr v16.16b, v25.16b, v25.16b
+	WORD $0x3dc06818 // ldr q24, [x0, #416]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e39 // bsl v25.16b, v17.16b, v1.16b
+	WORD $0x4eb91f31 // orr v17.16b, v25.16b, v25.16b
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e59 // bsl v25.16b, v18.16b, v1.16b
+	WORD $0x4eb91f32 // orr v18.16b, v25.16b, v25.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x4ea336f8 // cmgt v24.4s, v23.4s, v3.4s
+	WORD $0x6e611e78 // bsl v24.16b, v19.16b, v1.16b
+	WORD $0x4eb81f13 // orr v19.16b, v24.16b, v24.16b
+	WORD $0x3dc06418 // ldr q24, [x0, #400]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611e99 // bsl v25.16b, v20.16b, v1.16b
+	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
+	WORD $0x3dc06818 // ldr q24, [x0, #416]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611eb9 // bsl v25.16b, v21.16b, v1.16b
+	WORD $0x4eb91f35 // orr v21.16b, v25.16b, v25.16b
+	WORD $0x3dc07018 // ldr q24, [x0, #448]
+	WORD $0x4eb836f9 // cmgt v25.4s, v23.4s, v24.4s
+	WORD $0x6e611ed9 // bsl v25.16b, v22.16b, v1.16b
+	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3d800127 // str q7, [x9, #0]
+	WORD $0x3d800528 // str q8, [x9, #16]
+	WORD $0x3d800929 // str q9, [x9, #32]
+	WORD $0x3d800d2a // str q10, [x9, #48]
+	WORD $0x3d81112b // str q11, [x9, #1088]
+	WORD $0x3d81152c // str q12, [x9, #1104]
+	WORD $0x3d81192d // str q13, [x9, #1120]
+	WORD $0x3d811d2e // str q14, [x9, #1136]
+	WORD $0x3d82212f // str q15, [x9, #2176]
+	WORD $0x3d822530 // str q16, [x9, #2192]
+	WORD $0x3d822931 // str q17, [x9, #2208]
+	WORD $0x3d822d32 // str q18, [x9, #2224]
+	WORD $0x3d833133 // str q19, [x9, #3264]
+	WORD $0x3d833534 // str q20, [x9, #3280]
+	WORD $0x3d833935 // str q21, [x9, #3296]
+	WORD $0x3d833d36 // str q22, [x9, #3312]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb04011f // cmp x8, x4
+	BLT query3
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf900b005 // str x5, [x0, #352]
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT key2
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80b400 // str q0, [x0, #720]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80b800 // str q0, [x0, #736]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0xd2800005 // movz x5, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk7
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0b40c // ldr q12, [x0, #720]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x3dc0b40d // ldr q13, [x0, #720]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0b00d // ldr q13, [x0, #704]
+	WORD $0x3dc0b40e // ldr q14, [x0, #720]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0bc10 // ldr q16, [x0, #752]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0bc14 // ldr q20, [x0, #752]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0bc15 // ldr q21, [x0, #752]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0bc16 // ldr q22, [x0, #752]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
+	WORD $0x3dc0c81d // ldr q29, [x0, #800]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0d81e // ldr q30, [x0, #864]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80780f // str q15, [x0, #480]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax6
+	RET
+
+// attend_q8_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
+TEXT ·attend_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9011803 // str x3, [x0, #560]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
+	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0xf9401004 // ldr x4, [x0, #32]
+	WORD $0xf9006004 // str x4, [x0, #192]
+	WORD $0xf9402004 // ldr x4, [x0, #64]
+	WORD $0xf9004804 // str x4, [x0, #144]
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0x91001484 // add x4, x4, #5
+	WORD $0xd2955565 // movz x5, #43691
+	WORD $0xf2b55545 // movk x5, #43690, lsl #16
+	WORD $0x9b047ca4 // mul x4, x5, x4
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0xf9402405 // ldr x5, [x0, #72]
+	WORD $0xf900b805 // str x5, [x0, #368]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf900b005 // str x5, [x0, #352]
+
+page1:
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca0 // dup v0.4s, w5
+	WORD $0x3dc03401 // ldr q1, [x0, #208]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803c01 // str q1, [x0, #240]
+	WORD $0x3dc03801 // ldr q1, [x0, #224]
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
+	WORD $0x9b027ca5 // mul x5, x5, x2
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf900e805 // str x5, [x0, #464]
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf900c005 // str x5, [x0, #384]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf900f005 // str x5, [x0, #480]
+
+key2:
+	WORD $0xf940f005 // ldr x5, [x0, #480]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x4e040ca0 // dup v0.4s, w5
+	WORD $0x3dc03c01 // ldr q1, [x0, #240]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d805001 // str q1, [x0, #320]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d805401 // str q1, [x0, #336]
+	WORD $0x3dc07c01 // ldr q1, [x0, #496]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d806401 // str q1, [x0, #400]
+	WORD $0x3dc04001 // ldr q1, [x0, #256]
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d808000 // str q0, [x0, #512]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc04401 // ldr q1, [x0, #272]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc04801 // ldr q1, [x0, #288]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d806c00 // str q0, [x0, #432]
+	WORD $0x3dc08000 // ldr q0, [x0, #512]
+	WORD $0x3dc04c01 // ldr q1, [x0, #304]
+	WORD $0x4ea18400 // add v0.4s, v0.4s, v1.4s
+	WORD $0x3d807000 // str q0, [x0, #448]
+	WORD $0xf940e806 // ldr x6, [x0, #464]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf940f006 // ldr x6, [x0, #480]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf940e807 // ldr x7, [x0, #464]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0xd2800008 // movz x8, #0
+
+query3:
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0xf941180a // ldr x10, [x0, #560]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x6f00e401 // movi v1.2d, #0
@@ -5649,248 +9067,7136 @@ query9:
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0xd280000a // movz x10, #0
 
-past10:
-	WORD $0xd2800081 // movz x1, #4
+part4:
+	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b004b // add x11, x2, x11
-	WORD $0xb980016b // ldrsw x11, [x11, #0]
-	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d6b // mul x11, x11, x1
-	WORD $0x8b0b008b // add x11, x4, x11
+	WORD $0x8b0b00ac // add x12, x5, x11
+	WORD $0x8b0b00cb // add x11, x6, x11
+	WORD $0xfd420178 // ldr d24, [x11, #1024]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0x3d809018 // str q24, [x0, #576]
+	WORD $0xfd420578 // ldr d24, [x11, #1032]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0xfd420979 // ldr d25, [x11, #1040]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0xfd420d7a // ldr d26, [x11, #1048]
+	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b012b // add x11, x9, x11
 	WORD $0xd280000d // movz x13, #0
 
-offset11:
-	WORD $0xd2802001 // movz x1, #256
+depth5:
+	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0xfd4001d8 // ldr d24, [x14, #0]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0xbd4001db // ldr s27, [x14, #0]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4005dc // ldr s28, [x14, #4]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4009dd // ldr s29, [x14, #8]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd400dde // ldr s30, [x14, #12]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017daf // mul x15, x13, x1
-	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9f9 // ld1r {v25.4s}, [x15]
-	WORD $0x4e39cf00 // fmla v0.4s, v24.4s, v25.4s
-	WORD $0xfd4005da // ldr d26, [x14, #8]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0x4e39cf41 // fmla v1.4s, v26.4s, v25.4s
-	WORD $0xfd4009db // ldr d27, [x14, #16]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x4e39cf62 // fmla v2.4s, v27.4s, v25.4s
-	WORD $0xfd400ddc // ldr d28, [x14, #24]
-	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
-	WORD $0x4e39cf83 // fmla v3.4s, v28.4s, v25.4s
-	WORD $0x911101e1 // add x1, x15, #1088
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
-	WORD $0x4e39cf45 // fmla v5.4s, v26.4s, v25.4s
-	WORD $0x4e39cf66 // fmla v6.4s, v27.4s, v25.4s
-	WORD $0x4e39cf87 // fmla v7.4s, v28.4s, v25.4s
-	WORD $0x912201e1 // add x1, x15, #2176
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
-	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6a // fmla v10.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8b // fmla v11.4s, v28.4s, v25.4s
-	WORD $0x913301e1 // add x1, x15, #3264
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
-	WORD $0x4e39cf4d // fmla v13.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6e // fmla v14.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8f // fmla v15.4s, v28.4s, v25.4s
-	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x8b0f016f // add x15, x11, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcf60 // fmla v0.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf81 // fmla v1.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa2 // fmla v2.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc3 // fmla v3.4s, v30.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf64 // fmla v4.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf85 // fmla v5.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
-	WORD $0x4e39cf51 // fmla v17.4s, v26.4s, v25.4s
-	WORD $0x4e39cf72 // fmla v18.4s, v27.4s, v25.4s
-	WORD $0x4e39cf93 // fmla v19.4s, v28.4s, v25.4s
-	WORD $0xd282a801 // movz x1, #5440
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf68 // fmla v8.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf89 // fmla v9.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfaa // fmla v10.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcb // fmla v11.4s, v30.4s, v31.4s
+	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
-	WORD $0x4e39cf55 // fmla v21.4s, v26.4s, v25.4s
-	WORD $0x4e39cf76 // fmla v22.4s, v27.4s, v25.4s
-	WORD $0x4e39cf97 // fmla v23.4s, v28.4s, v25.4s
-	WORD $0xfd4021d8 // ldr d24, [x14, #64]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6c // fmla v12.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8d // fmla v13.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf70 // fmla v16.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf91 // fmla v17.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb2 // fmla v18.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd3 // fmla v19.4s, v30.4s, v31.4s
+	WORD $0xd2852801 // movz x1, #10560
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf74 // fmla v20.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf95 // fmla v21.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb6 // fmla v22.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd7 // fmla v23.4s, v30.4s, v31.4s
+	WORD $0xbd4021db // ldr s27, [x14, #32]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4025dc // ldr s28, [x14, #36]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4029dd // ldr s29, [x14, #40]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd402dde // ldr s30, [x14, #44]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf00 // fmla v0.4s, v24.4s, v25.4s
-	WORD $0xfd4025da // ldr d26, [x14, #72]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0x4e39cf41 // fmla v1.4s, v26.4s, v25.4s
-	WORD $0xfd4029db // ldr d27, [x14, #80]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x4e39cf62 // fmla v2.4s, v27.4s, v25.4s
-	WORD $0xfd402ddc // ldr d28, [x14, #88]
-	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
-	WORD $0x4e39cf83 // fmla v3.4s, v28.4s, v25.4s
-	WORD $0x911111e1 // add x1, x15, #1092
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
-	WORD $0x4e39cf45 // fmla v5.4s, v26.4s, v25.4s
-	WORD $0x4e39cf66 // fmla v6.4s, v27.4s, v25.4s
-	WORD $0x4e39cf87 // fmla v7.4s, v28.4s, v25.4s
-	WORD $0x912211e1 // add x1, x15, #2180
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
-	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6a // fmla v10.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8b // fmla v11.4s, v28.4s, v25.4s
-	WORD $0x913311e1 // add x1, x15, #3268
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
-	WORD $0x4e39cf4d // fmla v13.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6e // fmla v14.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8f // fmla v15.4s, v28.4s, v25.4s
-	WORD $0xd2822081 // movz x1, #4356
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf60 // fmla v0.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf81 // fmla v1.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa2 // fmla v2.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc3 // fmla v3.4s, v30.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf64 // fmla v4.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf85 // fmla v5.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0xd2821081 // movz x1, #4228
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
-	WORD $0x4e39cf51 // fmla v17.4s, v26.4s, v25.4s
-	WORD $0x4e39cf72 // fmla v18.4s, v27.4s, v25.4s
-	WORD $0x4e39cf93 // fmla v19.4s, v28.4s, v25.4s
-	WORD $0xd282a881 // movz x1, #5444
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf68 // fmla v8.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf89 // fmla v9.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfaa // fmla v10.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcb // fmla v11.4s, v30.4s, v31.4s
+	WORD $0xd2831881 // movz x1, #6340
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
-	WORD $0x4e39cf55 // fmla v21.4s, v26.4s, v25.4s
-	WORD $0x4e39cf76 // fmla v22.4s, v27.4s, v25.4s
-	WORD $0x4e39cf97 // fmla v23.4s, v28.4s, v25.4s
-	WORD $0xfd4041d8 // ldr d24, [x14, #128]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6c // fmla v12.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8d // fmla v13.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
+	WORD $0xd2842081 // movz x1, #8452
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf70 // fmla v16.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf91 // fmla v17.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb2 // fmla v18.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd3 // fmla v19.4s, v30.4s, v31.4s
+	WORD $0xd2852881 // movz x1, #10564
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf74 // fmla v20.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf95 // fmla v21.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb6 // fmla v22.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd7 // fmla v23.4s, v30.4s, v31.4s
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4045dc // ldr s28, [x14, #68]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4049dd // ldr s29, [x14, #72]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd404dde // ldr s30, [x14, #76]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf00 // fmla v0.4s, v24.4s, v25.4s
-	WORD $0xfd4045da // ldr d26, [x14, #136]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0x4e39cf41 // fmla v1.4s, v26.4s, v25.4s
-	WORD $0xfd4049db // ldr d27, [x14, #144]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x4e39cf62 // fmla v2.4s, v27.4s, v25.4s
-	WORD $0xfd404ddc // ldr d28, [x14, #152]
-	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
-	WORD $0x4e39cf83 // fmla v3.4s, v28.4s, v25.4s
-	WORD $0x911121e1 // add x1, x15, #1096
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
-	WORD $0x4e39cf45 // fmla v5.4s, v26.4s, v25.4s
-	WORD $0x4e39cf66 // fmla v6.4s, v27.4s, v25.4s
-	WORD $0x4e39cf87 // fmla v7.4s, v28.4s, v25.4s
-	WORD $0x912221e1 // add x1, x15, #2184
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
-	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6a // fmla v10.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8b // fmla v11.4s, v28.4s, v25.4s
-	WORD $0x913321e1 // add x1, x15, #3272
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
-	WORD $0x4e39cf4d // fmla v13.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6e // fmla v14.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8f // fmla v15.4s, v28.4s, v25.4s
-	WORD $0xd2822101 // movz x1, #4360
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf60 // fmla v0.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf81 // fmla v1.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa2 // fmla v2.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc3 // fmla v3.4s, v30.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf64 // fmla v4.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf85 // fmla v5.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0xd2821101 // movz x1, #4232
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
-	WORD $0x4e39cf51 // fmla v17.4s, v26.4s, v25.4s
-	WORD $0x4e39cf72 // fmla v18.4s, v27.4s, v25.4s
-	WORD $0x4e39cf93 // fmla v19.4s, v28.4s, v25.4s
-	WORD $0xd282a901 // movz x1, #5448
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf68 // fmla v8.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf89 // fmla v9.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfaa // fmla v10.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcb // fmla v11.4s, v30.4s, v31.4s
+	WORD $0xd2831901 // movz x1, #6344
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
-	WORD $0x4e39cf55 // fmla v21.4s, v26.4s, v25.4s
-	WORD $0x4e39cf76 // fmla v22.4s, v27.4s, v25.4s
-	WORD $0x4e39cf97 // fmla v23.4s, v28.4s, v25.4s
-	WORD $0xfd4061d8 // ldr d24, [x14, #192]
-	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6c // fmla v12.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8d // fmla v13.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
+	WORD $0xd2842101 // movz x1, #8456
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf70 // fmla v16.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf91 // fmla v17.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb2 // fmla v18.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd3 // fmla v19.4s, v30.4s, v31.4s
+	WORD $0xd2852901 // movz x1, #10568
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf74 // fmla v20.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf95 // fmla v21.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb6 // fmla v22.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd7 // fmla v23.4s, v30.4s, v31.4s
+	WORD $0xbd4061db // ldr s27, [x14, #96]
+	WORD $0x0f08a77b // sxtl v27.8h, v27.8b
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0xbd4065dc // ldr s28, [x14, #100]
+	WORD $0x0f08a79c // sxtl v28.8h, v28.8b
+	WORD $0x0f10a79c // sxtl v28.4s, v28.4h
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0xbd4069dd // ldr s29, [x14, #104]
+	WORD $0x0f08a7bd // sxtl v29.8h, v29.8b
+	WORD $0x0f10a7bd // sxtl v29.4s, v29.4h
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0xbd406dde // ldr s30, [x14, #108]
+	WORD $0x0f08a7de // sxtl v30.8h, v30.8b
+	WORD $0x0f10a7de // sxtl v30.4s, v30.4h
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x3dc0901f // ldr q31, [x0, #576]
+	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
+	WORD $0x6e38df9c // fmul v28.4s, v28.4s, v24.4s
+	WORD $0x6e39dfbd // fmul v29.4s, v29.4s, v25.4s
+	WORD $0x6e3adfde // fmul v30.4s, v30.4s, v26.4s
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf00 // fmla v0.4s, v24.4s, v25.4s
-	WORD $0xfd4065da // ldr d26, [x14, #200]
-	WORD $0x0e217b5a // fcvtl v26.4s, v26.4h
-	WORD $0x4e39cf41 // fmla v1.4s, v26.4s, v25.4s
-	WORD $0xfd4069db // ldr d27, [x14, #208]
-	WORD $0x0e217b7b // fcvtl v27.4s, v27.4h
-	WORD $0x4e39cf62 // fmla v2.4s, v27.4s, v25.4s
-	WORD $0xfd406ddc // ldr d28, [x14, #216]
-	WORD $0x0e217b9c // fcvtl v28.4s, v28.4h
-	WORD $0x4e39cf83 // fmla v3.4s, v28.4s, v25.4s
-	WORD $0x911131e1 // add x1, x15, #1100
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf04 // fmla v4.4s, v24.4s, v25.4s
-	WORD $0x4e39cf45 // fmla v5.4s, v26.4s, v25.4s
-	WORD $0x4e39cf66 // fmla v6.4s, v27.4s, v25.4s
-	WORD $0x4e39cf87 // fmla v7.4s, v28.4s, v25.4s
-	WORD $0x912231e1 // add x1, x15, #2188
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf08 // fmla v8.4s, v24.4s, v25.4s
-	WORD $0x4e39cf49 // fmla v9.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6a // fmla v10.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8b // fmla v11.4s, v28.4s, v25.4s
-	WORD $0x913331e1 // add x1, x15, #3276
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf0c // fmla v12.4s, v24.4s, v25.4s
-	WORD $0x4e39cf4d // fmla v13.4s, v26.4s, v25.4s
-	WORD $0x4e39cf6e // fmla v14.4s, v27.4s, v25.4s
-	WORD $0x4e39cf8f // fmla v15.4s, v28.4s, v25.4s
-	WORD $0xd2822181 // movz x1, #4364
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf60 // fmla v0.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf81 // fmla v1.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa2 // fmla v2.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc3 // fmla v3.4s, v30.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf64 // fmla v4.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf85 // fmla v5.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa6 // fmla v6.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfc7 // fmla v7.4s, v30.4s, v31.4s
+	WORD $0xd2821181 // movz x1, #4236
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf10 // fmla v16.4s, v24.4s, v25.4s
-	WORD $0x4e39cf51 // fmla v17.4s, v26.4s, v25.4s
-	WORD $0x4e39cf72 // fmla v18.4s, v27.4s, v25.4s
-	WORD $0x4e39cf93 // fmla v19.4s, v28.4s, v25.4s
-	WORD $0xd282a981 // movz x1, #5452
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf68 // fmla v8.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf89 // fmla v9.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfaa // fmla v10.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcb // fmla v11.4s, v30.4s, v31.4s
+	WORD $0xd2831981 // movz x1, #6348
 	WORD $0x8b0101e1 // add x1, x15, x1
-	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
-	WORD $0x4e39cf14 // fmla v20.4s, v24.4s, v25.4s
-	WORD $0x4e39cf55 // fmla v21.4s, v26.4s, v25.4s
-	WORD $0x4e39cf76 // fmla v22.4s, v27.4s, v25.4s
-	WORD $0x4e39cf97 // fmla v23.4s, v28.4s, v25.4s
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf6c // fmla v12.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8d // fmla v13.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfae // fmla v14.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfcf // fmla v15.4s, v30.4s, v31.4s
+	WORD $0xd2842181 // movz x1, #8460
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf70 // fmla v16.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf91 // fmla v17.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb2 // fmla v18.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd3 // fmla v19.4s, v30.4s, v31.4s
+	WORD $0xd2852981 // movz x1, #10572
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcf74 // fmla v20.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf95 // fmla v21.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb6 // fmla v22.4s, v29.4s, v31.4s
+	WORD $0x4e3fcfd7 // fmla v23.4s, v30.4s, v31.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
-	BLT offset11
+	BLT depth5
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb07015f // cmp x10, x7
-	BLT past10
-	WORD $0xd2863001 // movz x1, #12672
+	WORD $0xeb02015f // cmp x10, x2
+	BLT part4
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dc21 // fmul v1.4s, v1.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dc42 // fmul v2.4s, v2.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dc63 // fmul v3.4s, v3.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dc84 // fmul v4.4s, v4.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dca5 // fmul v5.4s, v5.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dcc6 // fmul v6.4s, v6.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dce7 // fmul v7.4s, v7.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dd08 // fmul v8.4s, v8.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dd29 // fmul v9.4s, v9.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dd4a // fmul v10.4s, v10.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dd6b // fmul v11.4s, v11.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38ddad // fmul v13.4s, v13.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38de31 // fmul v17.4s, v17.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38deb5 // fmul v21.4s, v21.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
+	WORD $0xd2800301 // movz x1, #24
 	WORD $0x9b017d09 // mul x9, x8, x1
-	WORD $0x8b0900a9 // add x9, x5, x9
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0x4d40c938 // ld1r {v24.4s}, [x9]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e601f5b // bsl v27.16b, v26.16b, v0.16b
+	WORD $0x4ebb1f60 // orr v0.16b, v27.16b, v27.16b
+	WORD $0x3dc06819 // ldr q25, [x0, #416]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e611f5b // bsl v27.16b, v26.16b, v1.16b
+	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
+	WORD $0x3dc06c19 // ldr q25, [x0, #432]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e621f5b // bsl v27.16b, v26.16b, v2.16b
+	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
+	WORD $0x3dc07019 // ldr q25, [x0, #448]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e631f5b // bsl v27.16b, v26.16b, v3.16b
+	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e641f5b // bsl v27.16b, v26.16b, v4.16b
+	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
+	WORD $0x3dc06819 // ldr q25, [x0, #416]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e651f5b // bsl v27.16b, v26.16b, v5.16b
+	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
+	WORD $0x3dc06c19 // ldr q25, [x0, #432]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e661f5b // bsl v27.16b, v26.16b, v6.16b
+	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
+	WORD $0x3dc07019 // ldr q25, [x0, #448]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e671f5b // bsl v27.16b, v26.16b, v7.16b
+	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e681f5b // bsl v27.16b, v26.16b, v8.16b
+	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
+	WORD $0x3dc06819 // ldr q25, [x0, #416]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e691f5b // bsl v27.16b, v26.16b, v9.16b
+	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
+	WORD $0x3dc06c19 // ldr q25, [x0, #432]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6a1f5b // bsl v27.16b, v26.16b, v10.16b
+	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
+	WORD $0x3dc07019 // ldr q25, [x0, #448]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6b1f5b // bsl v27.16b, v26.16b, v11.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6c1f5b // bsl v27.16b, v26.16b, v12.16b
+	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
+	WORD $0x3dc06819 // ldr q25, [x0, #416]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6d1f5b // bsl v27.16b, v26.16b, v13.16b
+	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
+	WORD $0x3dc06c19 // ldr q25, [x0, #432]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6e1f5b // bsl v27.16b, v26.16b, v14.16b
+	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
+	WORD $0x3dc07019 // ldr q25, [x0, #448]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e6f1f5b // bsl v27.16b, v26.16b, v15.16b
+	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
+	WORD $0x91004121 // add x1, x9, #16
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e701f5b // bsl v27.16b, v26.16b, v16.16b
+	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
+	WORD $0x3dc06819 // ldr q25, [x0, #416]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e711f5b // bsl v27.16b, v26.16b, v17.16b
+	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
+	WORD $0x3dc06c19 // ldr q25, [x0, #432]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e721f5b // bsl v27.16b, v26.16b, v18.16b
+	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
+	WORD $0x3dc07019 // ldr q25, [x0, #448]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e731f5b // bsl v27.16b, v26.16b, v19.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x91005121 // add x1, x9, #20
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc08019 // ldr q25, [x0, #512]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e741f5b // bsl v27.16b, v26.16b, v20.16b
+	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
+	WORD $0x3dc06819 // ldr q25, [x0, #416]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e751f5b // bsl v27.16b, v26.16b, v21.16b
+	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
+	WORD $0x3dc06c19 // ldr q25, [x0, #432]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e761f5b // bsl v27.16b, v26.16b, v22.16b
+	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
+	WORD $0x3dc07019 // ldr q25, [x0, #448]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e771f5b // bsl v27.16b, v26.16b, v23.16b
+	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
+	WORD $0x4d40c938 // ld1r {v24.4s}, [x9]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c1b // bsl v27.16b, v0.16b, v26.16b
+	WORD $0x4ebb1f60 // orr v0.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c3b // bsl v27.16b, v1.16b, v26.16b
+	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c5b // bsl v27.16b, v2.16b, v26.16b
+	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c7b // bsl v27.16b, v3.16b, v26.16b
+	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
+	WORD $0x91001121 // add x1, x9, #4
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1c9b // bsl v27.16b, v4.16b, v26.16b
+	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1cbb // bsl v27.16b, v5.16b, v26.16b
+	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1cdb // bsl v27.16b, v6.16b, v26.16b
+	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1cfb // bsl v27.16b, v7.16b, v26.16b
+	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
+	WORD $0x91002121 // add x1, x9, #8
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d1b // bsl v27.16b, v8.16b, v26.16b
+	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d3b // bsl v27.16b, v9.16b, v26.16b
+	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d5b // bsl v27.16b, v10.16b, v26.16b
+	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d7b // bsl v27.16b, v11.16b, v26.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x91003121 // add x1, x9, #12
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1d9b // bsl v27.16b, v12.16b, v26.16b
+	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1dbb // bsl v27.16b, v13.16b, v26.16b
+	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1ddb // bsl v27.16b, v14.16b, v26.16b
+	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1dfb // bsl v27.16b, v15.16b, v26.16b
+	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
+	WORD $0x91004121 // add x1, x9, #16
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e1b // bsl v27.16b, v16.16b, v26.16b
+	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e3b // bsl v27.16b, v17.16b, v26.16b
+	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e5b // bsl v27.16b, v18.16b, v26.16b
+	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e7b // bsl v27.16b, v19.16b, v26.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x91005121 // add x1, x9, #20
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1e9b // bsl v27.16b, v20.16b, v26.16b
+	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
+	WORD $0x3dc05019 // ldr q25, [x0, #320]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1ebb // bsl v27.16b, v21.16b, v26.16b
+	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
+	WORD $0x3dc05419 // ldr q25, [x0, #336]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1edb // bsl v27.16b, v22.16b, v26.16b
+	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
+	WORD $0x3dc06419 // ldr q25, [x0, #400]
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
+	WORD $0x6e7a1efb // bsl v27.16b, v23.16b, v26.16b
+	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
 	WORD $0x3d800120 // str q0, [x9, #0]
 	WORD $0x3d800521 // str q1, [x9, #16]
 	WORD $0x3d800922 // str q2, [x9, #32]
 	WORD $0x3d800d23 // str q3, [x9, #48]
-	WORD $0x3d821124 // str q4, [x9, #2112]
-	WORD $0x3d821525 // str q5, [x9, #2128]
-	WORD $0x3d821926 // str q6, [x9, #2144]
-	WORD $0x3d821d27 // str q7, [x9, #2160]
-	WORD $0x3d842128 // str q8, [x9, #4224]
-	WORD $0x3d842529 // str q9, [x9, #4240]
-	WORD $0x3d84292a // str q10, [x9, #4256]
-	WORD $0x3d842d2b // str q11, [x9, #4272]
-	WORD $0x3d86312c // str q12, [x9, #6336]
-	WORD $0x3d86352d // str q13, [x9, #6352]
-	WORD $0x3d86392e // str q14, [x9, #6368]
-	WORD $0x3d863d2f // str q15, [x9, #6384]
-	WORD $0x3d884130 // str q16, [x9, #8448]
-	WORD $0x3d884531 // str q17, [x9, #8464]
-	WORD $0x3d884932 // str q18, [x9, #8480]
-	WORD $0x3d884d33 // str q19, [x9, #8496]
-	WORD $0x3d8a5134 // str q20, [x9, #10560]
-	WORD $0x3d8a5535 // str q21, [x9, #10576]
-	WORD $0x3d8a5936 // str q22, [x9, #10592]
-	WORD $0x3d8a5d37 // str q23, [x9, #10608]
+	WORD $0x3d811124 // str q4, [x9, #1088]
+	WORD $0x3d811525 // str q5, [x9, #1104]
+	WORD $0x3d811926 // str q6, [x9, #1120]
+	WORD $0x3d811d27 // str q7, [x9, #1136]
+	WORD $0x3d822128 // str q8, [x9, #2176]
+	WORD $0x3d822529 // str q9, [x9, #2192]
+	WORD $0x3d82292a // str q10, [x9, #2208]
+	WORD $0x3d822d2b // str q11, [x9, #2224]
+	WORD $0x3d83312c // str q12, [x9, #3264]
+	WORD $0x3d83352d // str q13, [x9, #3280]
+	WORD $0x3d83392e // str q14, [x9, #3296]
+	WORD $0x3d833d2f // str q15, [x9, #3312]
+	WORD $0x3d844130 // str q16, [x9, #4352]
+	WORD $0x3d844531 // str q17, [x9, #4368]
+	WORD $0x3d844932 // str q18, [x9, #4384]
+	WORD $0x3d844d33 // str q19, [x9, #4400]
+	WORD $0x3d855134 // str q20, [x9, #5440]
+	WORD $0x3d855535 // str q21, [x9, #5456]
+	WORD $0x3d855936 // str q22, [x9, #5472]
+	WORD $0x3d855d37 // str q23, [x9, #5488]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xeb06011f // cmp x8, x6
-	BLT query9
+	WORD $0xeb04011f // cmp x8, x4
+	BLT query3
+	WORD $0xf940f005 // ldr x5, [x0, #480]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf900f005 // str x5, [x0, #480]
+	WORD $0xf940f005 // ldr x5, [x0, #480]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT key2
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf900b005 // str x5, [x0, #352]
+	WORD $0xf940b005 // ldr x5, [x0, #352]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80d400 // str q0, [x0, #848]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80d800 // str q0, [x0, #864]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80dc00 // str q0, [x0, #880]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80e001 // str q1, [x0, #896]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80e401 // str q1, [x0, #912]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80e801 // str q1, [x0, #928]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80ec01 // str q1, [x0, #944]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80f001 // str q1, [x0, #960]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80f401 // str q1, [x0, #976]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x3dc08806 // ldr q6, [x0, #544]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk7
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3dc0d408 // ldr q8, [x0, #848]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0d40a // ldr q10, [x0, #848]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x3dc0d40c // ldr q12, [x0, #848]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x3dc0d40d // ldr q13, [x0, #848]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x3dc0d40e // ldr q14, [x0, #848]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0dc11 // ldr q17, [x0, #880]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0dc12 // ldr q18, [x0, #880]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0dc14 // ldr q20, [x0, #880]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0dc15 // ldr q21, [x0, #880]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0dc16 // ldr q22, [x0, #880]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
+	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
+	WORD $0x3dc0e81e // ldr q30, [x0, #928]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0f01c // ldr q28, [x0, #960]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80980f // str q15, [x0, #608]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
+	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf941e004 // ldr x4, [x0, #960]
+	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
-	BLT channel8
+	BLT softmax6
+	RET
+
+// attend_q4_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch keys +2048
+TEXT ·attend_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xd2800281 // movz x1, #20
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xd2800301 // movz x1, #24
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xd2800381 // movz x1, #28
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b82001 // movk x1, #49408, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf900f003 // str x3, [x0, #480]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9014003 // str x3, [x0, #640]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e804 // str q4, [x0, #928]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf900c803 // str x3, [x0, #400]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf900e003 // str x3, [x0, #448]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf900e804 // str x4, [x0, #464]
+
+page1:
+	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x4e040c84 // dup v4.4s, w4
+	WORD $0x3dc02405 // ldr q5, [x0, #144]
+	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
+	WORD $0x3d809805 // str q5, [x0, #608]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc02c06 // ldr q6, [x0, #176]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d805005 // str q5, [x0, #320]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc03006 // ldr q6, [x0, #192]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d805405 // str q5, [x0, #336]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d805805 // str q5, [x0, #352]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d805c05 // str q5, [x0, #368]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d806005 // str q5, [x0, #384]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d806805 // str q5, [x0, #416]
+	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3dc04c06 // ldr q6, [x0, #304]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d806c05 // str q5, [x0, #432]
+	WORD $0x3dc02805 // ldr q5, [x0, #160]
+	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
+	WORD $0x3d809c04 // str q4, [x0, #624]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc02c05 // ldr q5, [x0, #176]
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x3d807c04 // str q4, [x0, #496]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc03005 // ldr q5, [x0, #192]
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x3d808004 // str q4, [x0, #512]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc03405 // ldr q5, [x0, #208]
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x3d808404 // str q4, [x0, #528]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc03805 // ldr q5, [x0, #224]
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x3d808804 // str q4, [x0, #544]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc04005 // ldr q5, [x0, #256]
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x3d808c04 // str q4, [x0, #560]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc04805 // ldr q5, [x0, #288]
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x3d809004 // str q4, [x0, #576]
+	WORD $0x3dc09c04 // ldr q4, [x0, #624]
+	WORD $0x3dc04c05 // ldr q5, [x0, #304]
+	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
+	WORD $0x3d809404 // str q4, [x0, #592]
+	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xb9800084 // ldrsw x4, [x4, #0]
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf940e805 // ldr x5, [x0, #464]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800006 // movz x6, #0
+
+query2:
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940f008 // ldr x8, [x0, #480]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0xd2800008 // movz x8, #0
+
+part3:
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0xf9850120 // prfm pldl1keep, [x9, #2560]
+	WORD $0xfd41012c // ldr d12, [x9, #512]
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0xfd41052d // ldr d13, [x9, #520]
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	WORD $0xfd41092e // ldr d14, [x9, #528]
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	WORD $0xfd410d2f // ldr d15, [x9, #536]
+	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
+	WORD $0xfd411130 // ldr d16, [x9, #544]
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	WORD $0xfd411531 // ldr d17, [x9, #552]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0xfd411932 // ldr d18, [x9, #560]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0xfd411d33 // ldr d19, [x9, #568]
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	WORD $0xd280000b // movz x11, #0
+
+half4:
+	WORD $0x4e040d74 // dup v20.4s, w11
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4ea11c35 // orr v21.16b, v1.16b, v1.16b
+	WORD $0x4e20ce95 // fmla v21.4s, v20.4s, v0.4s
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x91003d8c // add x12, x12, #15
+	WORD $0x4e040d94 // dup v20.4s, w12
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth5:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001d6 // ldr s22, [x14, #0]
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e341ed6 // and v22.16b, v22.16b, v20.16b
+	WORD $0xbd4005d7 // ldr s23, [x14, #4]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e341ef7 // and v23.16b, v23.16b, v20.16b
+	WORD $0xbd4009d8 // ldr s24, [x14, #8]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e341f18 // and v24.16b, v24.16b, v20.16b
+	WORD $0xbd400dd9 // ldr s25, [x14, #12]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e341f39 // and v25.16b, v25.16b, v20.16b
+	WORD $0xbd4011da // ldr s26, [x14, #16]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e341f5a // and v26.16b, v26.16b, v20.16b
+	WORD $0xbd4015db // ldr s27, [x14, #20]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e341f7b // and v27.16b, v27.16b, v20.16b
+	WORD $0xbd4019dc // ldr s28, [x14, #24]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e341f9c // and v28.16b, v28.16b, v20.16b
+	WORD $0xbd401ddd // ldr s29, [x14, #28]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e341fbd // and v29.16b, v29.16b, v20.16b
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e35cede // fmla v30.4s, v22.4s, v21.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
+	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e35cf59 // fmla v25.4s, v26.4s, v21.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x6e2cdfdd // fmul v29.4s, v30.4s, v12.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9fe // ld1r {v30.4s}, [x15]
+	WORD $0x4e3ecfa4 // fmla v4.4s, v29.4s, v30.4s
+	WORD $0x6e2dded6 // fmul v22.4s, v22.4s, v13.4s
+	WORD $0x4e3ecec5 // fmla v5.4s, v22.4s, v30.4s
+	WORD $0x6e2edef6 // fmul v22.4s, v23.4s, v14.4s
+	WORD $0x4e3ecec6 // fmla v6.4s, v22.4s, v30.4s
+	WORD $0x6e2fdf16 // fmul v22.4s, v24.4s, v15.4s
+	WORD $0x4e3ecec7 // fmla v7.4s, v22.4s, v30.4s
+	WORD $0x6e30df36 // fmul v22.4s, v25.4s, v16.4s
+	WORD $0x4e3ecec8 // fmla v8.4s, v22.4s, v30.4s
+	WORD $0x6e31df56 // fmul v22.4s, v26.4s, v17.4s
+	WORD $0x4e3ecec9 // fmla v9.4s, v22.4s, v30.4s
+	WORD $0x6e32df76 // fmul v22.4s, v27.4s, v18.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x6e33df96 // fmul v22.4s, v28.4s, v19.4s
+	WORD $0x4e3ececb // fmla v11.4s, v22.4s, v30.4s
+	WORD $0xbd4021d6 // ldr s22, [x14, #32]
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e341ed6 // and v22.16b, v22.16b, v20.16b
+	WORD $0xbd4025d7 // ldr s23, [x14, #36]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e341ef7 // and v23.16b, v23.16b, v20.16b
+	WORD $0xbd4029d8 // ldr s24, [x14, #40]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e341f18 // and v24.16b, v24.16b, v20.16b
+	WORD $0xbd402dd9 // ldr s25, [x14, #44]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e341f39 // and v25.16b, v25.16b, v20.16b
+	WORD $0xbd4031da // ldr s26, [x14, #48]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e341f5a // and v26.16b, v26.16b, v20.16b
+	WORD $0xbd4035db // ldr s27, [x14, #52]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e341f7b // and v27.16b, v27.16b, v20.16b
+	WORD $0xbd4039dc // ldr s28, [x14, #56]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e341f9c // and v28.16b, v28.16b, v20.16b
+	WORD $0xbd403ddd // ldr s29, [x14, #60]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e341fbd // and v29.16b, v29.16b, v20.16b
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e35cede // fmla v30.4s, v22.4s, v21.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
+	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e35cf59 // fmla v25.4s, v26.4s, v21.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x6e2cdfdd // fmul v29.4s, v30.4s, v12.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfa4 // fmla v4.4s, v29.4s, v30.4s
+	WORD $0x6e2dded6 // fmul v22.4s, v22.4s, v13.4s
+	WORD $0x4e3ecec5 // fmla v5.4s, v22.4s, v30.4s
+	WORD $0x6e2edef6 // fmul v22.4s, v23.4s, v14.4s
+	WORD $0x4e3ecec6 // fmla v6.4s, v22.4s, v30.4s
+	WORD $0x6e2fdf16 // fmul v22.4s, v24.4s, v15.4s
+	WORD $0x4e3ecec7 // fmla v7.4s, v22.4s, v30.4s
+	WORD $0x6e30df36 // fmul v22.4s, v25.4s, v16.4s
+	WORD $0x4e3ecec8 // fmla v8.4s, v22.4s, v30.4s
+	WORD $0x6e31df56 // fmul v22.4s, v26.4s, v17.4s
+	WORD $0x4e3ecec9 // fmla v9.4s, v22.4s, v30.4s
+	WORD $0x6e32df76 // fmul v22.4s, v27.4s, v18.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x6e33df96 // fmul v22.4s, v28.4s, v19.4s
+	WORD $0x4e3ececb // fmla v11.4s, v22.4s, v30.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d6 // ldr s22, [x14, #64]
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e341ed6 // and v22.16b, v22.16b, v20.16b
+	WORD $0xbd4045d7 // ldr s23, [x14, #68]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e341ef7 // and v23.16b, v23.16b, v20.16b
+	WORD $0xbd4049d8 // ldr s24, [x14, #72]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e341f18 // and v24.16b, v24.16b, v20.16b
+	WORD $0xbd404dd9 // ldr s25, [x14, #76]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e341f39 // and v25.16b, v25.16b, v20.16b
+	WORD $0xbd4051da // ldr s26, [x14, #80]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e341f5a // and v26.16b, v26.16b, v20.16b
+	WORD $0xbd4055db // ldr s27, [x14, #84]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e341f7b // and v27.16b, v27.16b, v20.16b
+	WORD $0xbd4059dc // ldr s28, [x14, #88]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e341f9c // and v28.16b, v28.16b, v20.16b
+	WORD $0xbd405ddd // ldr s29, [x14, #92]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e341fbd // and v29.16b, v29.16b, v20.16b
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e35cede // fmla v30.4s, v22.4s, v21.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
+	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e35cf59 // fmla v25.4s, v26.4s, v21.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x6e2cdfdd // fmul v29.4s, v30.4s, v12.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfa4 // fmla v4.4s, v29.4s, v30.4s
+	WORD $0x6e2dded6 // fmul v22.4s, v22.4s, v13.4s
+	WORD $0x4e3ecec5 // fmla v5.4s, v22.4s, v30.4s
+	WORD $0x6e2edef6 // fmul v22.4s, v23.4s, v14.4s
+	WORD $0x4e3ecec6 // fmla v6.4s, v22.4s, v30.4s
+	WORD $0x6e2fdf16 // fmul v22.4s, v24.4s, v15.4s
+	WORD $0x4e3ecec7 // fmla v7.4s, v22.4s, v30.4s
+	WORD $0x6e30df36 // fmul v22.4s, v25.4s, v16.4s
+	WORD $0x4e3ecec8 // fmla v8.4s, v22.4s, v30.4s
+	WORD $0x6e31df56 // fmul v22.4s, v26.4s, v17.4s
+	WORD $0x4e3ecec9 // fmla v9.4s, v22.4s, v30.4s
+	WORD $0x6e32df76 // fmul v22.4s, v27.4s, v18.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x6e33df96 // fmul v22.4s, v28.4s, v19.4s
+	WORD $0x4e3ececb // fmla v11.4s, v22.4s, v30.4s
+	WORD $0xbd4061d6 // ldr s22, [x14, #96]
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e341ed6 // and v22.16b, v22.16b, v20.16b
+	WORD $0xbd4065d7 // ldr s23, [x14, #100]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e341ef7 // and v23.16b, v23.16b, v20.16b
+	WORD $0xbd4069d8 // ldr s24, [x14, #104]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e341f18 // and v24.16b, v24.16b, v20.16b
+	WORD $0xbd406dd9 // ldr s25, [x14, #108]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e341f39 // and v25.16b, v25.16b, v20.16b
+	WORD $0xbd4071da // ldr s26, [x14, #112]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e341f5a // and v26.16b, v26.16b, v20.16b
+	WORD $0xbd4075db // ldr s27, [x14, #116]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e341f7b // and v27.16b, v27.16b, v20.16b
+	WORD $0xbd4079dc // ldr s28, [x14, #120]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e341f9c // and v28.16b, v28.16b, v20.16b
+	WORD $0xbd407ddd // ldr s29, [x14, #124]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e341fbd // and v29.16b, v29.16b, v20.16b
+	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e35cede // fmla v30.4s, v22.4s, v21.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
+	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e35cf59 // fmla v25.4s, v26.4s, v21.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
+	WORD $0x6e2cdfdd // fmul v29.4s, v30.4s, v12.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
+	WORD $0x4e3ecfa4 // fmla v4.4s, v29.4s, v30.4s
+	WORD $0x6e2dded6 // fmul v22.4s, v22.4s, v13.4s
+	WORD $0x4e3ecec5 // fmla v5.4s, v22.4s, v30.4s
+	WORD $0x6e2edef6 // fmul v22.4s, v23.4s, v14.4s
+	WORD $0x4e3ecec6 // fmla v6.4s, v22.4s, v30.4s
+	WORD $0x6e2fdf16 // fmul v22.4s, v24.4s, v15.4s
+	WORD $0x4e3ecec7 // fmla v7.4s, v22.4s, v30.4s
+	WORD $0x6e30df36 // fmul v22.4s, v25.4s, v16.4s
+	WORD $0x4e3ecec8 // fmla v8.4s, v22.4s, v30.4s
+	WORD $0x6e31df56 // fmul v22.4s, v26.4s, v17.4s
+	WORD $0x4e3ecec9 // fmla v9.4s, v22.4s, v30.4s
+	WORD $0x6e32df76 // fmul v22.4s, v27.4s, v18.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x6e33df96 // fmul v22.4s, v28.4s, v19.4s
+	WORD $0x4e3ececb // fmla v11.4s, v22.4s, v30.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth5
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01017f // cmp x11, x1
+	BLT half4
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT part3
+	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9414008 // ldr x8, [x0, #640]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x4d40c8ec // ld1r {v12.4s}, [x7]
+	WORD $0x3dc09c0d // ldr q13, [x0, #624]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e641dcf // bsl v15.16b, v14.16b, v4.16b
+	WORD $0x4eaf1de4 // orr v4.16b, v15.16b, v15.16b
+	WORD $0x3dc07c0d // ldr q13, [x0, #496]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e651dcf // bsl v15.16b, v14.16b, v5.16b
+	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
+	WORD $0x3dc0800d // ldr q13, [x0, #512]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x3dc0840d // ldr q13, [x0, #528]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc08c0d // ldr q13, [x0, #560]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0940d // ldr q13, [x0, #592]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc0980d // ldr q13, [x0, #608]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6e1c8f // bsl v15.16b, v4.16b, v14.16b
+	WORD $0x4eaf1de4 // orr v4.16b, v15.16b, v15.16b
+	WORD $0x3dc0500d // ldr q13, [x0, #320]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6e1caf // bsl v15.16b, v5.16b, v14.16b
+	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
+	WORD $0x3dc0540d // ldr q13, [x0, #336]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6e1ccf // bsl v15.16b, v6.16b, v14.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x3dc0580d // ldr q13, [x0, #352]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6e1cef // bsl v15.16b, v7.16b, v14.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x3dc05c0d // ldr q13, [x0, #368]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6e1d0f // bsl v15.16b, v8.16b, v14.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0600d // ldr q13, [x0, #384]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6e1d2f // bsl v15.16b, v9.16b, v14.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0680d // ldr q13, [x0, #416]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6e1d4f // bsl v15.16b, v10.16b, v14.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc06c0d // ldr q13, [x0, #432]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
+	WORD $0x6e6e1d6f // bsl v15.16b, v11.16b, v14.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3d8000e4 // str q4, [x7, #0]
+	WORD $0x3d8004e5 // str q5, [x7, #16]
+	WORD $0x3d8008e6 // str q6, [x7, #32]
+	WORD $0x3d800ce7 // str q7, [x7, #48]
+	WORD $0x3d8010e8 // str q8, [x7, #64]
+	WORD $0x3d8014e9 // str q9, [x7, #80]
+	WORD $0x3d8018ea // str q10, [x7, #96]
+	WORD $0x3d801ceb // str q11, [x7, #112]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT query2
+	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0xeb03009f // cmp x4, x3
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80e400 // str q0, [x0, #912]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80ec00 // str q0, [x0, #944]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80f000 // str q0, [x0, #960]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80f402 // str q2, [x0, #976]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80f802 // str q2, [x0, #992]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80fc02 // str q2, [x0, #1008]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d810002 // str q2, [x0, #1024]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d810402 // str q2, [x0, #1040]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d810802 // str q2, [x0, #1056]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800004 // movz x4, #0
+
+softmax6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x3dc0e806 // ldr q6, [x0, #928]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3dc0e808 // ldr q8, [x0, #928]
+	WORD $0x3dc0e809 // ldr q9, [x0, #928]
+	WORD $0x3dc0e80a // ldr q10, [x0, #928]
+	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x3dc0e80c // ldr q12, [x0, #928]
+	WORD $0x3dc0e80d // ldr q13, [x0, #928]
+	WORD $0xd2800006 // movz x6, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3dc000ee // ldr q14, [x7, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ee // ldr q14, [x7, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ee // ldr q14, [x7, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cee // ldr q14, [x7, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ee // ldr q14, [x7, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ee // ldr q14, [x7, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ee // ldr q14, [x7, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cee // ldr q14, [x7, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
+	BLT chunk7
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0xd2800006 // movz x6, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x3dc004e8 // ldr q8, [x7, #16]
+	WORD $0x3dc008e9 // ldr q9, [x7, #32]
+	WORD $0x3dc00cea // ldr q10, [x7, #48]
+	WORD $0x3dc010eb // ldr q11, [x7, #64]
+	WORD $0x3dc014ec // ldr q12, [x7, #80]
+	WORD $0x3dc018ed // ldr q13, [x7, #96]
+	WORD $0x3dc01cee // ldr q14, [x7, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x3dc0e408 // ldr q8, [x0, #912]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x3dc0e409 // ldr q9, [x0, #912]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x3dc0e40a // ldr q10, [x0, #912]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0d40a // ldr q10, [x0, #848]
+	WORD $0x3dc0e40b // ldr q11, [x0, #912]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x3dc0e40c // ldr q12, [x0, #912]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
+	WORD $0x3dc0e40d // ldr q13, [x0, #912]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0e00d // ldr q13, [x0, #896]
+	WORD $0x3dc0e40e // ldr q14, [x0, #912]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0c40e // ldr q14, [x0, #784]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0f011 // ldr q17, [x0, #960]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0f012 // ldr q18, [x0, #960]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0f013 // ldr q19, [x0, #960]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0f014 // ldr q20, [x0, #960]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
+	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1081e // ldr q30, [x0, #1056]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea31c7d // orr v29.16b, v3.16b, v3.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea31c7e // orr v30.16b, v3.16b, v3.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea31c7f // orr v31.16b, v3.16b, v3.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea31c77 // orr v23.16b, v3.16b, v3.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea31c78 // orr v24.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea31c7a // orr v26.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000e7 // str q7, [x7, #0]
+	WORD $0x3d8004ee // str q14, [x7, #16]
+	WORD $0x3d8008e8 // str q8, [x7, #32]
+	WORD $0x3d800ce9 // str q9, [x7, #48]
+	WORD $0x3d8010ea // str q10, [x7, #64]
+	WORD $0x3d8014eb // str q11, [x7, #80]
+	WORD $0x3d8018ec // str q12, [x7, #96]
+	WORD $0x3d801ced // str q13, [x7, #112]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80a80f // str q15, [x0, #672]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
+	BLT chunk8
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0xbd0800a6 // str s6, [x5, #2048]
+	WORD $0xbd0804a7 // str s7, [x5, #2052]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT softmax6
+	RET
+
+// attend_q4_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048
+TEXT ·attend_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d802401 // str q1, [x0, #144]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d802c00 // str q0, [x0, #176]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803000 // str q0, [x0, #192]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803400 // str q0, [x0, #208]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xd2800281 // movz x1, #20
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d803c00 // str q0, [x0, #240]
+	WORD $0xd2800301 // movz x1, #24
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804000 // str q0, [x0, #256]
+	WORD $0xd2800381 // movz x1, #28
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf900c002 // str x2, [x0, #384]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9010802 // str x2, [x0, #528]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80b000 // str q0, [x0, #704]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b82001 // movk x1, #49408, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9013003 // str x3, [x0, #608]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9013803 // str x3, [x0, #624]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9011003 // str x3, [x0, #544]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9018803 // str x3, [x0, #784]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9012804 // str x4, [x0, #592]
+
+page1:
+	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x4e040c81 // dup v1.4s, w4
+	WORD $0x3dc02402 // ldr q2, [x0, #144]
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	WORD $0x3d809002 // str q2, [x0, #576]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc02c03 // ldr q3, [x0, #176]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d804802 // str q2, [x0, #288]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc03003 // ldr q3, [x0, #192]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d804c02 // str q2, [x0, #304]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc03403 // ldr q3, [x0, #208]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc03803 // ldr q3, [x0, #224]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc03c03 // ldr q3, [x0, #240]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc04003 // ldr q3, [x0, #256]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d806402 // str q2, [x0, #400]
+	WORD $0x3dc09002 // ldr q2, [x0, #576]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d806802 // str q2, [x0, #416]
+	WORD $0x3dc02802 // ldr q2, [x0, #160]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc02c02 // ldr q2, [x0, #176]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d806c01 // str q1, [x0, #432]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc03002 // ldr q2, [x0, #192]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d807401 // str q1, [x0, #464]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d808001 // str q1, [x0, #512]
+	WORD $0x3dc0a001 // ldr q1, [x0, #640]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d808c01 // str q1, [x0, #560]
+	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9410805 // ldr x5, [x0, #528]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xb9800084 // ldrsw x4, [x4, #0]
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9412805 // ldr x5, [x0, #592]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800006 // movz x6, #0
+
+query2:
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9413008 // ldr x8, [x0, #608]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0xd2800008 // movz x8, #0
+
+part3:
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0xf9850120 // prfm pldl1keep, [x9, #2560]
+	WORD $0xfd410131 // ldr d17, [x9, #512]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x3d80b411 // str q17, [x0, #720]
+	WORD $0xfd410531 // ldr d17, [x9, #520]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x3d80b811 // str q17, [x0, #736]
+	WORD $0xfd410931 // ldr d17, [x9, #528]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x3d80bc11 // str q17, [x0, #752]
+	WORD $0xfd410d31 // ldr d17, [x9, #536]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0x3d80c011 // str q17, [x0, #768]
+	WORD $0xfd411131 // ldr d17, [x9, #544]
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	WORD $0xfd411532 // ldr d18, [x9, #552]
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	WORD $0xfd411933 // ldr d19, [x9, #560]
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	WORD $0xfd411d34 // ldr d20, [x9, #568]
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0xd280000b // movz x11, #0
+
+half4:
+	WORD $0x4e040d75 // dup v21.4s, w11
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x3dc0ac16 // ldr q22, [x0, #688]
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37ceb6 // fmla v22.4s, v21.4s, v23.4s
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x91003d8c // add x12, x12, #15
+	WORD $0x4e040d95 // dup v21.4s, w12
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth5:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001d7 // ldr s23, [x14, #0]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e351ef7 // and v23.16b, v23.16b, v21.16b
+	WORD $0xbd4005d8 // ldr s24, [x14, #4]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e351f18 // and v24.16b, v24.16b, v21.16b
+	WORD $0xbd4009d9 // ldr s25, [x14, #8]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e351f39 // and v25.16b, v25.16b, v21.16b
+	WORD $0xbd400dda // ldr s26, [x14, #12]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e351f5a // and v26.16b, v26.16b, v21.16b
+	WORD $0xbd4011db // ldr s27, [x14, #16]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e351f7b // and v27.16b, v27.16b, v21.16b
+	WORD $0xbd4015dc // ldr s28, [x14, #20]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
+	WORD $0xbd4019dd // ldr s29, [x14, #24]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e351fbd // and v29.16b, v29.16b, v21.16b
+	WORD $0xbd401dde // ldr s30, [x14, #28]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e351fde // and v30.16b, v30.16b, v21.16b
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x4e36ceff // fmla v31.4s, v23.4s, v22.4s
+	WORD $0x4ea01c17 // orr v23.16b, v0.16b, v0.16b
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
+	WORD $0x4ea01c18 // orr v24.16b, v0.16b, v0.16b
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
+	WORD $0x4ea01c19 // orr v25.16b, v0.16b, v0.16b
+	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
+	WORD $0x4ea01c1a // orr v26.16b, v0.16b, v0.16b
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
+	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
+	WORD $0x6e31df5a // fmul v26.4s, v26.4s, v17.4s
+	WORD $0x6e32df7b // fmul v27.4s, v27.4s, v18.4s
+	WORD $0x6e33df9c // fmul v28.4s, v28.4s, v19.4s
+	WORD $0x6e34dfbd // fmul v29.4s, v29.4s, v20.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
+	WORD $0x4e3fcee2 // fmla v2.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf03 // fmla v3.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf24 // fmla v4.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf45 // fmla v5.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf0b // fmla v11.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf2c // fmla v12.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf4d // fmla v13.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xbd4021d7 // ldr s23, [x14, #32]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e351ef7 // and v23.16b, v23.16b, v21.16b
+	WORD $0xbd4025d8 // ldr s24, [x14, #36]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e351f18 // and v24.16b, v24.16b, v21.16b
+	WORD $0xbd4029d9 // ldr s25, [x14, #40]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e351f39 // and v25.16b, v25.16b, v21.16b
+	WORD $0xbd402dda // ldr s26, [x14, #44]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e351f5a // and v26.16b, v26.16b, v21.16b
+	WORD $0xbd4031db // ldr s27, [x14, #48]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e351f7b // and v27.16b, v27.16b, v21.16b
+	WORD $0xbd4035dc // ldr s28, [x14, #52]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
+	WORD $0xbd4039dd // ldr s29, [x14, #56]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e351fbd // and v29.16b, v29.16b, v21.16b
+	WORD $0xbd403dde // ldr s30, [x14, #60]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e351fde // and v30.16b, v30.16b, v21.16b
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x4e36ceff // fmla v31.4s, v23.4s, v22.4s
+	WORD $0x4ea01c17 // orr v23.16b, v0.16b, v0.16b
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
+	WORD $0x4ea01c18 // orr v24.16b, v0.16b, v0.16b
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
+	WORD $0x4ea01c19 // orr v25.16b, v0.16b, v0.16b
+	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
+	WORD $0x4ea01c1a // orr v26.16b, v0.16b, v0.16b
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
+	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
+	WORD $0x6e31df5a // fmul v26.4s, v26.4s, v17.4s
+	WORD $0x6e32df7b // fmul v27.4s, v27.4s, v18.4s
+	WORD $0x6e33df9c // fmul v28.4s, v28.4s, v19.4s
+	WORD $0x6e34dfbd // fmul v29.4s, v29.4s, v20.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
+	WORD $0x4e3fcee2 // fmla v2.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf03 // fmla v3.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf24 // fmla v4.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf45 // fmla v5.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf0b // fmla v11.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf2c // fmla v12.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf4d // fmla v13.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041d7 // ldr s23, [x14, #64]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e351ef7 // and v23.16b, v23.16b, v21.16b
+	WORD $0xbd4045d8 // ldr s24, [x14, #68]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e351f18 // and v24.16b, v24.16b, v21.16b
+	WORD $0xbd4049d9 // ldr s25, [x14, #72]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e351f39 // and v25.16b, v25.16b, v21.16b
+	WORD $0xbd404dda // ldr s26, [x14, #76]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e351f5a // and v26.16b, v26.16b, v21.16b
+	WORD $0xbd4051db // ldr s27, [x14, #80]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e351f7b // and v27.16b, v27.16b, v21.16b
+	WORD $0xbd4055dc // ldr s28, [x14, #84]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
+	WORD $0xbd4059dd // ldr s29, [x14, #88]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e351fbd // and v29.16b, v29.16b, v21.16b
+	WORD $0xbd405dde // ldr s30, [x14, #92]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e351fde // and v30.16b, v30.16b, v21.16b
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x4e36ceff // fmla v31.4s, v23.4s, v22.4s
+	WORD $0x4ea01c17 // orr v23.16b, v0.16b, v0.16b
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
+	WORD $0x4ea01c18 // orr v24.16b, v0.16b, v0.16b
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
+	WORD $0x4ea01c19 // orr v25.16b, v0.16b, v0.16b
+	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
+	WORD $0x4ea01c1a // orr v26.16b, v0.16b, v0.16b
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
+	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
+	WORD $0x6e31df5a // fmul v26.4s, v26.4s, v17.4s
+	WORD $0x6e32df7b // fmul v27.4s, v27.4s, v18.4s
+	WORD $0x6e33df9c // fmul v28.4s, v28.4s, v19.4s
+	WORD $0x6e34dfbd // fmul v29.4s, v29.4s, v20.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
+	WORD $0x4e3fcee2 // fmla v2.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf03 // fmla v3.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf24 // fmla v4.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf45 // fmla v5.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf0b // fmla v11.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf2c // fmla v12.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf4d // fmla v13.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xbd4061d7 // ldr s23, [x14, #96]
+	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x4e351ef7 // and v23.16b, v23.16b, v21.16b
+	WORD $0xbd4065d8 // ldr s24, [x14, #100]
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x4e351f18 // and v24.16b, v24.16b, v21.16b
+	WORD $0xbd4069d9 // ldr s25, [x14, #104]
+	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
+	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
+	WORD $0x4e351f39 // and v25.16b, v25.16b, v21.16b
+	WORD $0xbd406dda // ldr s26, [x14, #108]
+	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
+	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
+	WORD $0x4e351f5a // and v26.16b, v26.16b, v21.16b
+	WORD $0xbd4071db // ldr s27, [x14, #112]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e351f7b // and v27.16b, v27.16b, v21.16b
+	WORD $0xbd4075dc // ldr s28, [x14, #116]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
+	WORD $0xbd4079dd // ldr s29, [x14, #120]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e351fbd // and v29.16b, v29.16b, v21.16b
+	WORD $0xbd407dde // ldr s30, [x14, #124]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e351fde // and v30.16b, v30.16b, v21.16b
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4e21db5a // scvtf v26.4s, v26.4s
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x4e36ceff // fmla v31.4s, v23.4s, v22.4s
+	WORD $0x4ea01c17 // orr v23.16b, v0.16b, v0.16b
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
+	WORD $0x4ea01c18 // orr v24.16b, v0.16b, v0.16b
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
+	WORD $0x4ea01c19 // orr v25.16b, v0.16b, v0.16b
+	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
+	WORD $0x4ea01c1a // orr v26.16b, v0.16b, v0.16b
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
+	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
+	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x3dc0b41e // ldr q30, [x0, #720]
+	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x6e3fdf18 // fmul v24.4s, v24.4s, v31.4s
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x6e3fdf39 // fmul v25.4s, v25.4s, v31.4s
+	WORD $0x6e31df5a // fmul v26.4s, v26.4s, v17.4s
+	WORD $0x6e32df7b // fmul v27.4s, v27.4s, v18.4s
+	WORD $0x6e33df9c // fmul v28.4s, v28.4s, v19.4s
+	WORD $0x6e34dfbd // fmul v29.4s, v29.4s, v20.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
+	WORD $0x4e3fcee2 // fmla v2.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf03 // fmla v3.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf24 // fmla v4.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf45 // fmla v5.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x4e3fcf0b // fmla v11.4s, v24.4s, v31.4s
+	WORD $0x4e3fcf2c // fmla v12.4s, v25.4s, v31.4s
+	WORD $0x4e3fcf4d // fmla v13.4s, v26.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth5
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01017f // cmp x11, x1
+	BLT half4
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT part3
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dc42 // fmul v2.4s, v2.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dc63 // fmul v3.4s, v3.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dc84 // fmul v4.4s, v4.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dcc6 // fmul v6.4s, v6.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dd08 // fmul v8.4s, v8.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31dd8c // fmul v12.4s, v12.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
+	WORD $0x3dc0a411 // ldr q17, [x0, #656]
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9413808 // ldr x8, [x0, #624]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e611e74 // bsl v20.16b, v19.16b, v1.16b
+	WORD $0x4eb41e81 // orr v1.16b, v20.16b, v20.16b
+	WORD $0x3dc06c12 // ldr q18, [x0, #432]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e621e74 // bsl v20.16b, v19.16b, v2.16b
+	WORD $0x4eb41e82 // orr v2.16b, v20.16b, v20.16b
+	WORD $0x3dc07012 // ldr q18, [x0, #448]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e631e74 // bsl v20.16b, v19.16b, v3.16b
+	WORD $0x4eb41e83 // orr v3.16b, v20.16b, v20.16b
+	WORD $0x3dc07412 // ldr q18, [x0, #464]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e641e74 // bsl v20.16b, v19.16b, v4.16b
+	WORD $0x4eb41e84 // orr v4.16b, v20.16b, v20.16b
+	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e651e74 // bsl v20.16b, v19.16b, v5.16b
+	WORD $0x4eb41e85 // orr v5.16b, v20.16b, v20.16b
+	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e661e74 // bsl v20.16b, v19.16b, v6.16b
+	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e671e74 // bsl v20.16b, v19.16b, v7.16b
+	WORD $0x4eb41e87 // orr v7.16b, v20.16b, v20.16b
+	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e681e74 // bsl v20.16b, v19.16b, v8.16b
+	WORD $0x4eb41e88 // orr v8.16b, v20.16b, v20.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e691e74 // bsl v20.16b, v19.16b, v9.16b
+	WORD $0x4eb41e89 // orr v9.16b, v20.16b, v20.16b
+	WORD $0x3dc06c12 // ldr q18, [x0, #432]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e6a1e74 // bsl v20.16b, v19.16b, v10.16b
+	WORD $0x4eb41e8a // orr v10.16b, v20.16b, v20.16b
+	WORD $0x3dc07012 // ldr q18, [x0, #448]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e6b1e74 // bsl v20.16b, v19.16b, v11.16b
+	WORD $0x4eb41e8b // orr v11.16b, v20.16b, v20.16b
+	WORD $0x3dc07412 // ldr q18, [x0, #464]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e6c1e74 // bsl v20.16b, v19.16b, v12.16b
+	WORD $0x4eb41e8c // orr v12.16b, v20.16b, v20.16b
+	WORD $0x3dc07812 // ldr q18, [x0, #480]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e6d1e74 // bsl v20.16b, v19.16b, v13.16b
+	WORD $0x4eb41e8d // orr v13.16b, v20.16b, v20.16b
+	WORD $0x3dc07c12 // ldr q18, [x0, #496]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e6e1e74 // bsl v20.16b, v19.16b, v14.16b
+	WORD $0x4eb41e8e // orr v14.16b, v20.16b, v20.16b
+	WORD $0x3dc08012 // ldr q18, [x0, #512]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e6f1e74 // bsl v20.16b, v19.16b, v15.16b
+	WORD $0x4eb41e8f // orr v15.16b, v20.16b, v20.16b
+	WORD $0x3dc08c12 // ldr q18, [x0, #560]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e701e74 // bsl v20.16b, v19.16b, v16.16b
+	WORD $0x4eb41e90 // orr v16.16b, v20.16b, v20.16b
+	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
+	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731c34 // bsl v20.16b, v1.16b, v19.16b
+	WORD $0x4eb41e81 // orr v1.16b, v20.16b, v20.16b
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731c54 // bsl v20.16b, v2.16b, v19.16b
+	WORD $0x4eb41e82 // orr v2.16b, v20.16b, v20.16b
+	WORD $0x3dc04c12 // ldr q18, [x0, #304]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731c74 // bsl v20.16b, v3.16b, v19.16b
+	WORD $0x4eb41e83 // orr v3.16b, v20.16b, v20.16b
+	WORD $0x3dc05012 // ldr q18, [x0, #320]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731c94 // bsl v20.16b, v4.16b, v19.16b
+	WORD $0x4eb41e84 // orr v4.16b, v20.16b, v20.16b
+	WORD $0x3dc05412 // ldr q18, [x0, #336]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731cb4 // bsl v20.16b, v5.16b, v19.16b
+	WORD $0x4eb41e85 // orr v5.16b, v20.16b, v20.16b
+	WORD $0x3dc05812 // ldr q18, [x0, #352]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731cd4 // bsl v20.16b, v6.16b, v19.16b
+	WORD $0x4eb41e86 // orr v6.16b, v20.16b, v20.16b
+	WORD $0x3dc06412 // ldr q18, [x0, #400]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731cf4 // bsl v20.16b, v7.16b, v19.16b
+	WORD $0x4eb41e87 // orr v7.16b, v20.16b, v20.16b
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731d14 // bsl v20.16b, v8.16b, v19.16b
+	WORD $0x4eb41e88 // orr v8.16b, v20.16b, v20.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c831 // ld1r {v17.4s}, [x1]
+	WORD $0x3dc09012 // ldr q18, [x0, #576]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731d34 // bsl v20.16b, v9.16b, v19.16b
+	WORD $0x4eb41e89 // orr v9.16b, v20.16b, v20.16b
+	WORD $0x3dc04812 // ldr q18, [x0, #288]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731d54 // bsl v20.16b, v10.16b, v19.16b
+	WORD $0x4eb41e8a // orr v10.16b, v20.16b, v20.16b
+	WORD $0x3dc04c12 // ldr q18, [x0, #304]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731d74 // bsl v20.16b, v11.16b, v19.16b
+	WORD $0x4eb41e8b // orr v11.16b, v20.16b, v20.16b
+	WORD $0x3dc05012 // ldr q18, [x0, #320]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731d94 // bsl v20.16b, v12.16b, v19.16b
+	WORD $0x4eb41e8c // orr v12.16b, v20.16b, v20.16b
+	WORD $0x3dc05412 // ldr q18, [x0, #336]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731db4 // bsl v20.16b, v13.16b, v19.16b
+	WORD $0x4eb41e8d // orr v13.16b, v20.16b, v20.16b
+	WORD $0x3dc05812 // ldr q18, [x0, #352]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731dd4 // bsl v20.16b, v14.16b, v19.16b
+	WORD $0x4eb41e8e // orr v14.16b, v20.16b, v20.16b
+	WORD $0x3dc06412 // ldr q18, [x0, #400]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731df4 // bsl v20.16b, v15.16b, v19.16b
+	WORD $0x4eb41e8f // orr v15.16b, v20.16b, v20.16b
+	WORD $0x3dc06812 // ldr q18, [x0, #416]
+	WORD $0x3dc0a813 // ldr q19, [x0, #672]
+	WORD $0x4eb23634 // cmgt v20.4s, v17.4s, v18.4s
+	WORD $0x6e731e14 // bsl v20.16b, v16.16b, v19.16b
+	WORD $0x4eb41e90 // orr v16.16b, v20.16b, v20.16b
+	WORD $0xd2811001 // movz x1, #2176
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3d8000e1 // str q1, [x7, #0]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
+	WORD $0x3d8008e3 // str q3, [x7, #32]
+	WORD $0x3d800ce4 // str q4, [x7, #48]
+	WORD $0x3d8010e5 // str q5, [x7, #64]
+	WORD $0x3d8014e6 // str q6, [x7, #80]
+	WORD $0x3d8018e7 // str q7, [x7, #96]
+	WORD $0x3d801ce8 // str q8, [x7, #112]
+	WORD $0x3d8110e9 // str q9, [x7, #1088]
+	WORD $0x3d8114ea // str q10, [x7, #1104]
+	WORD $0x3d8118eb // str q11, [x7, #1120]
+	WORD $0x3d811cec // str q12, [x7, #1136]
+	WORD $0x3d8120ed // str q13, [x7, #1152]
+	WORD $0x3d8124ee // str q14, [x7, #1168]
+	WORD $0x3d8128ef // str q15, [x7, #1184]
+	WORD $0x3d812cf0 // str q16, [x7, #1200]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9418807 // ldr x7, [x0, #784]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT query2
+	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9012804 // str x4, [x0, #592]
+	WORD $0xf9412804 // ldr x4, [x0, #592]
+	WORD $0xeb03009f // cmp x4, x3
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d810800 // str q0, [x0, #1056]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d810c00 // str q0, [x0, #1072]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d811000 // str q0, [x0, #1088]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d811401 // str q1, [x0, #1104]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d811801 // str q1, [x0, #1120]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d811c01 // str q1, [x0, #1136]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d812001 // str q1, [x0, #1152]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d812401 // str q1, [x0, #1168]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800004 // movz x4, #0
+
+softmax6:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf9411006 // ldr x6, [x0, #544]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0x3dc0a806 // ldr q6, [x0, #672]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0xd2800006 // movz x6, #0
+
+chunk7:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3dc000ee // ldr q14, [x7, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ee // ldr q14, [x7, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ee // ldr q14, [x7, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cee // ldr q14, [x7, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ee // ldr q14, [x7, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ee // ldr q14, [x7, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ee // ldr q14, [x7, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cee // ldr q14, [x7, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
+	BLT chunk7
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0xd2800006 // movz x6, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x3dc004e8 // ldr q8, [x7, #16]
+	WORD $0x3dc008e9 // ldr q9, [x7, #32]
+	WORD $0x3dc00cea // ldr q10, [x7, #48]
+	WORD $0x3dc010eb // ldr q11, [x7, #64]
+	WORD $0x3dc014ec // ldr q12, [x7, #80]
+	WORD $0x3dc018ed // ldr q13, [x7, #96]
+	WORD $0x3dc01cee // ldr q14, [x7, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d810007 // str q7, [x0, #1024]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d810407 // str q7, [x0, #1040]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3dc10808 // ldr q8, [x0, #1056]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
+	WORD $0x3dc10809 // ldr q9, [x0, #1056]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0f009 // ldr q9, [x0, #960]
+	WORD $0x3dc1080a // ldr q10, [x0, #1056]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0f40a // ldr q10, [x0, #976]
+	WORD $0x3dc1080b // ldr q11, [x0, #1056]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0f80b // ldr q11, [x0, #992]
+	WORD $0x3dc1080c // ldr q12, [x0, #1056]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0fc0c // ldr q12, [x0, #1008]
+	WORD $0x3dc1080d // ldr q13, [x0, #1056]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc1000d // ldr q13, [x0, #1024]
+	WORD $0x3dc1080e // ldr q14, [x0, #1056]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc1040e // ldr q14, [x0, #1040]
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc11011 // ldr q17, [x0, #1088]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc11012 // ldr q18, [x0, #1088]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc11013 // ldr q19, [x0, #1088]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc11014 // ldr q20, [x0, #1088]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc11015 // ldr q21, [x0, #1088]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc11016 // ldr q22, [x0, #1088]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc12019 // ldr q25, [x0, #1152]
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc1201a // ldr q26, [x0, #1152]
+	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1201b // ldr q27, [x0, #1152]
+	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1201c // ldr q28, [x0, #1152]
+	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1201d // ldr q29, [x0, #1152]
+	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1201e // ldr q30, [x0, #1152]
+	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1241f // ldr q31, [x0, #1168]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc12418 // ldr q24, [x0, #1168]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc12419 // ldr q25, [x0, #1168]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1241a // ldr q26, [x0, #1168]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1241b // ldr q27, [x0, #1168]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1241c // ldr q28, [x0, #1168]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1241d // ldr q29, [x0, #1168]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea31c7d // orr v29.16b, v3.16b, v3.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea31c7e // orr v30.16b, v3.16b, v3.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea31c7f // orr v31.16b, v3.16b, v3.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea31c77 // orr v23.16b, v3.16b, v3.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea31c78 // orr v24.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea31c7a // orr v26.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x3dc0ac0d // ldr q13, [x0, #688]
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000e7 // str q7, [x7, #0]
+	WORD $0x3d8004ee // str q14, [x7, #16]
+	WORD $0x3d8008e8 // str q8, [x7, #32]
+	WORD $0x3d800ce9 // str q9, [x7, #48]
+	WORD $0x3d8010ea // str q10, [x7, #64]
+	WORD $0x3d8014eb // str q11, [x7, #80]
+	WORD $0x3d8018ec // str q12, [x7, #96]
+	WORD $0x3d801ced // str q13, [x7, #112]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80cc0f // str q15, [x0, #816]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0300df // cmp x6, x3
+	BLT chunk8
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0d008 // ldr q8, [x0, #832]
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x3dc0e40a // ldr q10, [x0, #912]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc0c809 // ldr q9, [x0, #800]
+	WORD $0x3dc0d80a // ldr q10, [x0, #864]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0x8b050045 // add x5, x2, x5
+	WORD $0xbd0800a6 // str s6, [x5, #2048]
+	WORD $0xbd0804a7 // str s7, [x5, #2052]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xeb05009f // cmp x4, x5
+	BLT softmax6
+	RET
+
+// attend_q4_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048
+TEXT ·attend_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d806800 // str q0, [x0, #416]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b82001 // movk x1, #49408, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf900c803 // str x3, [x0, #400]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9005003 // str x3, [x0, #160]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9004803 // str x3, [x0, #144]
+	WORD $0xf9404803 // ldr x3, [x0, #144]
+	WORD $0x91000863 // add x3, x3, #2
+	WORD $0xd2955564 // movz x4, #43691
+	WORD $0xf2b55544 // movk x4, #43690, lsl #16
+	WORD $0x9b037c83 // mul x3, x4, x3
+	WORD $0xd2800421 // movz x1, #33
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf900f803 // str x3, [x0, #496]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9006803 // str x3, [x0, #208]
+
+page1:
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x4e040c65 // dup v5.4s, w3
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3d804806 // str q6, [x0, #288]
+	WORD $0x3dc04406 // ldr q6, [x0, #272]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d804c05 // str q5, [x0, #304]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xb9800063 // ldrsw x3, [x3, #0]
+	WORD $0x9b027c63 // mul x3, x3, x2
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf900a003 // str x3, [x0, #320]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf900b803 // str x3, [x0, #368]
+
+key2:
+	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x4e040c65 // dup v5.4s, w3
+	WORD $0x3dc04806 // ldr q6, [x0, #288]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
+	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x4ea784c7 // add v7.4s, v6.4s, v7.4s
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4ea584e5 // add v5.4s, v7.4s, v5.4s
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
+	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4ea784a7 // add v7.4s, v5.4s, v7.4s
+	WORD $0x3dc06808 // ldr q8, [x0, #416]
+	WORD $0x4ea884a8 // add v8.4s, v5.4s, v8.4s
+	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf940a005 // ldr x5, [x0, #320]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800006 // movz x6, #0
+
+query3:
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0xd2800008 // movz x8, #0
+
+part4:
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09008a // add x10, x4, x9
+	WORD $0xf9850140 // prfm pldl1keep, [x10, #2560]
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0xfd410155 // ldr d21, [x10, #512]
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	WORD $0xfd410556 // ldr d22, [x10, #520]
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	WORD $0xfd410957 // ldr d23, [x10, #528]
+	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd410d58 // ldr d24, [x10, #536]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0xd280000b // movz x11, #0
+
+half5:
+	WORD $0x4e040d79 // dup v25.4s, w11
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e20cf3a // fmla v26.4s, v25.4s, v0.4s
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x91003d8c // add x12, x12, #15
+	WORD $0x4e040d99 // dup v25.4s, w12
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth6:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001db // ldr s27, [x14, #0]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4005dc // ldr s28, [x14, #4]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4009dd // ldr s29, [x14, #8]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd400dde // ldr s30, [x14, #12]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xbd4021db // ldr s27, [x14, #32]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4025dc // ldr s28, [x14, #36]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4029dd // ldr s29, [x14, #40]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd402dde // ldr s30, [x14, #44]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4045dc // ldr s28, [x14, #68]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4049dd // ldr s29, [x14, #72]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd404dde // ldr s30, [x14, #76]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xbd4061db // ldr s27, [x14, #96]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4065dc // ldr s28, [x14, #100]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4069dd // ldr s29, [x14, #104]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd406dde // ldr s30, [x14, #108]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth6
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01017f // cmp x11, x1
+	BLT half5
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT part4
+	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
+	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
+	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940c808 // ldr x8, [x0, #400]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
+	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
+	WORD $0x6e691c96 // bsl v22.16b, v4.16b, v9.16b
+	WORD $0x4eb61ec9 // orr v9.16b, v22.16b, v22.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6a1c97 // bsl v23.16b, v4.16b, v10.16b
+	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
+	WORD $0x4ea736b6 // cmgt v22.4s, v21.4s, v7.4s
+	WORD $0x6e6b1c96 // bsl v22.16b, v4.16b, v11.16b
+	WORD $0x4eb61ecb // orr v11.16b, v22.16b, v22.16b
+	WORD $0x4ea836b6 // cmgt v22.4s, v21.4s, v8.4s
+	WORD $0x6e6c1c96 // bsl v22.16b, v4.16b, v12.16b
+	WORD $0x4eb61ecc // orr v12.16b, v22.16b, v22.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
+	WORD $0x6e6d1c96 // bsl v22.16b, v4.16b, v13.16b
+	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6e1c97 // bsl v23.16b, v4.16b, v14.16b
+	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
+	WORD $0x4ea736b6 // cmgt v22.4s, v21.4s, v7.4s
+	WORD $0x6e6f1c96 // bsl v22.16b, v4.16b, v15.16b
+	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
+	WORD $0x4ea836b6 // cmgt v22.4s, v21.4s, v8.4s
+	WORD $0x6e701c96 // bsl v22.16b, v4.16b, v16.16b
+	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
+	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4ea536b6 // cmgt v22.4s, v21.4s, v5.4s
+	WORD $0x6e711c96 // bsl v22.16b, v4.16b, v17.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e721c97 // bsl v23.16b, v4.16b, v18.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x4ea736b6 // cmgt v22.4s, v21.4s, v7.4s
+	WORD $0x6e731c96 // bsl v22.16b, v4.16b, v19.16b
+	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
+	WORD $0x4ea836b6 // cmgt v22.4s, v21.4s, v8.4s
+	WORD $0x6e741c96 // bsl v22.16b, v4.16b, v20.16b
+	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
+	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
+	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
+	WORD $0x6e641d36 // bsl v22.16b, v9.16b, v4.16b
+	WORD $0x4eb61ec9 // orr v9.16b, v22.16b, v22.16b
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d57 // bsl v23.16b, v10.16b, v4.16b
+	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
+	WORD $0x3dc07016 // ldr q22, [x0, #448]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d77 // bsl v23.16b, v11.16b, v4.16b
+	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
+	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d97 // bsl v23.16b, v12.16b, v4.16b
+	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
+	WORD $0x6e641db6 // bsl v22.16b, v13.16b, v4.16b
+	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641dd7 // bsl v23.16b, v14.16b, v4.16b
+	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
+	WORD $0x3dc07016 // ldr q22, [x0, #448]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641df7 // bsl v23.16b, v15.16b, v4.16b
+	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
+	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e17 // bsl v23.16b, v16.16b, v4.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x4ea636b6 // cmgt v22.4s, v21.4s, v6.4s
+	WORD $0x6e641e36 // bsl v22.16b, v17.16b, v4.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x3dc06c16 // ldr q22, [x0, #432]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e57 // bsl v23.16b, v18.16b, v4.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x3dc07016 // ldr q22, [x0, #448]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e77 // bsl v23.16b, v19.16b, v4.16b
+	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
+	WORD $0x3dc07416 // ldr q22, [x0, #464]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e97 // bsl v23.16b, v20.16b, v4.16b
+	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0xd2819801 // movz x1, #3264
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3d8000e9 // str q9, [x7, #0]
+	WORD $0x3d8004ea // str q10, [x7, #16]
+	WORD $0x3d8008eb // str q11, [x7, #32]
+	WORD $0x3d800cec // str q12, [x7, #48]
+	WORD $0x3d8110ed // str q13, [x7, #1088]
+	WORD $0x3d8114ee // str q14, [x7, #1104]
+	WORD $0x3d8118ef // str q15, [x7, #1120]
+	WORD $0x3d811cf0 // str q16, [x7, #1136]
+	WORD $0x3d8220f1 // str q17, [x7, #2176]
+	WORD $0x3d8224f2 // str q18, [x7, #2192]
+	WORD $0x3d8228f3 // str q19, [x7, #2208]
+	WORD $0x3d822cf4 // str q20, [x7, #2224]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf940f807 // ldr x7, [x0, #496]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT query3
+	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xf940b803 // ldr x3, [x0, #368]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01007f // cmp x3, x1
+	BLT key2
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e002 // str q2, [x0, #896]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e402 // str q2, [x0, #912]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax7:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0xd2800005 // movz x5, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk9:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x3dc0c00c // ldr q12, [x0, #768]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0b80c // ldr q12, [x0, #736]
+	WORD $0x3dc0c00d // ldr q13, [x0, #768]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0c811 // ldr q17, [x0, #800]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0c812 // ldr q18, [x0, #800]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0c814 // ldr q20, [x0, #800]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0c815 // ldr q21, [x0, #800]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0c816 // ldr q22, [x0, #800]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0d81e // ldr q30, [x0, #864]
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80840f // str q15, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk9
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax7
+	RET
+
+// attend_q4_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048
+TEXT ·attend_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805000 // str q0, [x0, #320]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805400 // str q0, [x0, #336]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d805800 // str q0, [x0, #352]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b82001 // movk x1, #49408, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf900e003 // str x3, [x0, #448]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c823 // ld1r {v3.4s}, [x1]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf900e803 // str x3, [x0, #464]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9004803 // str x3, [x0, #144]
+	WORD $0xf9404803 // ldr x3, [x0, #144]
+	WORD $0x91000c63 // add x3, x3, #3
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9011803 // str x3, [x0, #560]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9008803 // str x3, [x0, #272]
+
+page1:
+	WORD $0xf9408803 // ldr x3, [x0, #272]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x4e040c65 // dup v5.4s, w3
+	WORD $0x3dc03406 // ldr q6, [x0, #208]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3d803c06 // str q6, [x0, #240]
+	WORD $0x3dc03806 // ldr q6, [x0, #224]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d804005 // str q5, [x0, #256]
+	WORD $0xf9408803 // ldr x3, [x0, #272]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xb9800063 // ldrsw x3, [x3, #0]
+	WORD $0x9b027c63 // mul x3, x3, x2
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf900c003 // str x3, [x0, #384]
+	WORD $0xf9408803 // ldr x3, [x0, #272]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf9009803 // str x3, [x0, #304]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf900d803 // str x3, [x0, #432]
+
+key2:
+	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x4e040c65 // dup v5.4s, w3
+	WORD $0x3dc03c06 // ldr q6, [x0, #240]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3d808406 // str q6, [x0, #528]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x3dc05007 // ldr q7, [x0, #320]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d806406 // str q6, [x0, #400]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc04006 // ldr q6, [x0, #256]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d808805 // str q5, [x0, #544]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x3dc05006 // ldr q6, [x0, #320]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d807805 // str q5, [x0, #480]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x3dc05406 // ldr q6, [x0, #336]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d807c05 // str q5, [x0, #496]
+	WORD $0x3dc08805 // ldr q5, [x0, #544]
+	WORD $0x3dc05806 // ldr q6, [x0, #352]
+	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0x8b0300a3 // add x3, x5, x3
+	WORD $0xf940d805 // ldr x5, [x0, #432]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800006 // movz x6, #0
+
+query3:
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940e008 // ldr x8, [x0, #448]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0xd2800008 // movz x8, #0
+
+part4:
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09008a // add x10, x4, x9
+	WORD $0xf9850140 // prfm pldl1keep, [x10, #2560]
+	WORD $0x8b090069 // add x9, x3, x9
+	WORD $0xfd410155 // ldr d21, [x10, #512]
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	WORD $0xfd410556 // ldr d22, [x10, #520]
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	WORD $0xfd410957 // ldr d23, [x10, #528]
+	WORD $0x0e217af7 // fcvtl v23.4s, v23.4h
+	WORD $0xfd410d58 // ldr d24, [x10, #536]
+	WORD $0x0e217b18 // fcvtl v24.4s, v24.4h
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d0a // mul x10, x8, x1
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0xd280000b // movz x11, #0
+
+half5:
+	WORD $0x4e040d79 // dup v25.4s, w11
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e20cf3a // fmla v26.4s, v25.4s, v0.4s
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x91003d8c // add x12, x12, #15
+	WORD $0x4e040d99 // dup v25.4s, w12
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c014c // add x12, x10, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth6:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e012e // add x14, x9, x14
+	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
+	WORD $0xbd4001db // ldr s27, [x14, #0]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4005dc // ldr s28, [x14, #4]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4009dd // ldr s29, [x14, #8]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd400dde // ldr s30, [x14, #12]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xbd4021db // ldr s27, [x14, #32]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4025dc // ldr s28, [x14, #36]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4029dd // ldr s29, [x14, #40]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd402dde // ldr s30, [x14, #44]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2831881 // movz x1, #6340
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4045dc // ldr s28, [x14, #68]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4049dd // ldr s29, [x14, #72]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd404dde // ldr s30, [x14, #76]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2831901 // movz x1, #6344
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xbd4061db // ldr s27, [x14, #96]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4065dc // ldr s28, [x14, #100]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4069dd // ldr s29, [x14, #104]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd406dde // ldr s30, [x14, #108]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x6e35dffe // fmul v30.4s, v31.4s, v21.4s
+	WORD $0x6e36df7b // fmul v27.4s, v27.4s, v22.4s
+	WORD $0x6e37df9c // fmul v28.4s, v28.4s, v23.4s
+	WORD $0x6e38dfbd // fmul v29.4s, v29.4s, v24.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2831981 // movz x1, #6348
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth6
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01017f // cmp x11, x1
+	BLT half5
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT part4
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
+	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
+	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
+	WORD $0x6e23de73 // fmul v19.4s, v19.4s, v3.4s
+	WORD $0x6e23de94 // fmul v20.4s, v20.4s, v3.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf940e808 // ldr x8, [x0, #464]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
+	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e651c97 // bsl v23.16b, v4.16b, v5.16b
+	WORD $0x4eb71ee5 // orr v5.16b, v23.16b, v23.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e661c97 // bsl v23.16b, v4.16b, v6.16b
+	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
+	WORD $0x3dc07c16 // ldr q22, [x0, #496]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e671c97 // bsl v23.16b, v4.16b, v7.16b
+	WORD $0x4eb71ee7 // orr v7.16b, v23.16b, v23.16b
+	WORD $0x3dc08016 // ldr q22, [x0, #512]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e681c97 // bsl v23.16b, v4.16b, v8.16b
+	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e691c97 // bsl v23.16b, v4.16b, v9.16b
+	WORD $0x4eb71ee9 // orr v9.16b, v23.16b, v23.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6a1c97 // bsl v23.16b, v4.16b, v10.16b
+	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
+	WORD $0x3dc07c16 // ldr q22, [x0, #496]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6b1c97 // bsl v23.16b, v4.16b, v11.16b
+	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
+	WORD $0x3dc08016 // ldr q22, [x0, #512]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6c1c97 // bsl v23.16b, v4.16b, v12.16b
+	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
+	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6d1c97 // bsl v23.16b, v4.16b, v13.16b
+	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6e1c97 // bsl v23.16b, v4.16b, v14.16b
+	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
+	WORD $0x3dc07c16 // ldr q22, [x0, #496]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e6f1c97 // bsl v23.16b, v4.16b, v15.16b
+	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
+	WORD $0x3dc08016 // ldr q22, [x0, #512]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e701c97 // bsl v23.16b, v4.16b, v16.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x910030e1 // add x1, x7, #12
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc08816 // ldr q22, [x0, #544]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e711c97 // bsl v23.16b, v4.16b, v17.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x3dc07816 // ldr q22, [x0, #480]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e721c97 // bsl v23.16b, v4.16b, v18.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x3dc07c16 // ldr q22, [x0, #496]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e731c97 // bsl v23.16b, v4.16b, v19.16b
+	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
+	WORD $0x3dc08016 // ldr q22, [x0, #512]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e741c97 // bsl v23.16b, v4.16b, v20.16b
+	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
+	WORD $0x3dc08416 // ldr q22, [x0, #528]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641cb7 // bsl v23.16b, v5.16b, v4.16b
+	WORD $0x4eb71ee5 // orr v5.16b, v23.16b, v23.16b
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641cd7 // bsl v23.16b, v6.16b, v4.16b
+	WORD $0x4eb71ee6 // orr v6.16b, v23.16b, v23.16b
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641cf7 // bsl v23.16b, v7.16b, v4.16b
+	WORD $0x4eb71ee7 // orr v7.16b, v23.16b, v23.16b
+	WORD $0x3dc06816 // ldr q22, [x0, #416]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d17 // bsl v23.16b, v8.16b, v4.16b
+	WORD $0x4eb71ee8 // orr v8.16b, v23.16b, v23.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc08416 // ldr q22, [x0, #528]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d37 // bsl v23.16b, v9.16b, v4.16b
+	WORD $0x4eb71ee9 // orr v9.16b, v23.16b, v23.16b
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d57 // bsl v23.16b, v10.16b, v4.16b
+	WORD $0x4eb71eea // orr v10.16b, v23.16b, v23.16b
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d77 // bsl v23.16b, v11.16b, v4.16b
+	WORD $0x4eb71eeb // orr v11.16b, v23.16b, v23.16b
+	WORD $0x3dc06816 // ldr q22, [x0, #416]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641d97 // bsl v23.16b, v12.16b, v4.16b
+	WORD $0x4eb71eec // orr v12.16b, v23.16b, v23.16b
+	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc08416 // ldr q22, [x0, #528]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641db7 // bsl v23.16b, v13.16b, v4.16b
+	WORD $0x4eb71eed // orr v13.16b, v23.16b, v23.16b
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641dd7 // bsl v23.16b, v14.16b, v4.16b
+	WORD $0x4eb71eee // orr v14.16b, v23.16b, v23.16b
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641df7 // bsl v23.16b, v15.16b, v4.16b
+	WORD $0x4eb71eef // orr v15.16b, v23.16b, v23.16b
+	WORD $0x3dc06816 // ldr q22, [x0, #416]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e17 // bsl v23.16b, v16.16b, v4.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x910030e1 // add x1, x7, #12
+	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
+	WORD $0x3dc08416 // ldr q22, [x0, #528]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e37 // bsl v23.16b, v17.16b, v4.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x3dc05c16 // ldr q22, [x0, #368]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e57 // bsl v23.16b, v18.16b, v4.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x3dc06416 // ldr q22, [x0, #400]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e77 // bsl v23.16b, v19.16b, v4.16b
+	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
+	WORD $0x3dc06816 // ldr q22, [x0, #416]
+	WORD $0x4eb636b7 // cmgt v23.4s, v21.4s, v22.4s
+	WORD $0x6e641e97 // bsl v23.16b, v20.16b, v4.16b
+	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
+	WORD $0xd2822001 // movz x1, #4352
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3d8000e5 // str q5, [x7, #0]
+	WORD $0x3d8004e6 // str q6, [x7, #16]
+	WORD $0x3d8008e7 // str q7, [x7, #32]
+	WORD $0x3d800ce8 // str q8, [x7, #48]
+	WORD $0x3d8110e9 // str q9, [x7, #1088]
+	WORD $0x3d8114ea // str q10, [x7, #1104]
+	WORD $0x3d8118eb // str q11, [x7, #1120]
+	WORD $0x3d811cec // str q12, [x7, #1136]
+	WORD $0x3d8220ed // str q13, [x7, #2176]
+	WORD $0x3d8224ee // str q14, [x7, #2192]
+	WORD $0x3d8228ef // str q15, [x7, #2208]
+	WORD $0x3d822cf0 // str q16, [x7, #2224]
+	WORD $0x3d8330f1 // str q17, [x7, #3264]
+	WORD $0x3d8334f2 // str q18, [x7, #3280]
+	WORD $0x3d8338f3 // str q19, [x7, #3296]
+	WORD $0x3d833cf4 // str q20, [x7, #3312]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9411807 // ldr x7, [x0, #560]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT query3
+	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf900d803 // str x3, [x0, #432]
+	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01007f // cmp x3, x1
+	BLT key2
+	WORD $0xf9408803 // ldr x3, [x0, #272]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9408803 // ldr x3, [x0, #272]
+	WORD $0xf9409004 // ldr x4, [x0, #288]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80d000 // str q0, [x0, #832]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80d400 // str q0, [x0, #848]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80d800 // str q0, [x0, #864]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e002 // str q2, [x0, #896]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e402 // str q2, [x0, #912]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80e802 // str q2, [x0, #928]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80ec02 // str q2, [x0, #944]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80f002 // str q2, [x0, #960]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80f402 // str q2, [x0, #976]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax7:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0xd2800005 // movz x5, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk9:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3dc0d008 // ldr q8, [x0, #832]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0d00a // ldr q10, [x0, #832]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0d00b // ldr q11, [x0, #832]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0c40b // ldr q11, [x0, #784]
+	WORD $0x3dc0d00c // ldr q12, [x0, #832]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x3dc0d00d // ldr q13, [x0, #832]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0d811 // ldr q17, [x0, #864]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0d813 // ldr q19, [x0, #864]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0d814 // ldr q20, [x0, #864]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0d815 // ldr q21, [x0, #864]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0d816 // ldr q22, [x0, #864]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0e81e // ldr q30, [x0, #928]
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0f01c // ldr q28, [x0, #960]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80940f // str q15, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk9
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc09808 // ldr q8, [x0, #608]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax7
+	RET
+
+// attend_q4_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
+TEXT ·attend_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a00021 // movk x1, #1, lsl #16
+	WORD $0xf2c00041 // movk x1, #2, lsl #32
+	WORD $0xf2e00061 // movk x1, #3, lsl #48
+	WORD $0x9e670020 // fmov d0, x1
+	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x91018001 // add x1, x0, #96
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x4ea08421 // add v1.4s, v1.4s, v0.4s
+	WORD $0x3d803401 // str q1, [x0, #208]
+	WORD $0xf9403002 // ldr x2, [x0, #96]
+	WORD $0xf9403803 // ldr x3, [x0, #112]
+	WORD $0x8b030042 // add x2, x2, x3
+	WORD $0x4e040c41 // dup v1.4s, w2
+	WORD $0x4ea08420 // add v0.4s, v1.4s, v0.4s
+	WORD $0x3d803800 // str q0, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804400 // str q0, [x0, #272]
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804800 // str q0, [x0, #288]
+	WORD $0xd2800181 // movz x1, #12
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d804c00 // str q0, [x0, #304]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0xf9400c02 // ldr x2, [x0, #24]
+	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b82001 // movk x1, #49408, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xf9400003 // ldr x3, [x0, #0]
+	WORD $0xf9012003 // str x3, [x0, #576]
+	WORD $0x9101a001 // add x1, x0, #104
+	WORD $0x4d40c821 // ld1r {v1.4s}, [x1]
+	WORD $0x3d807c01 // str q1, [x0, #496]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9012803 // str x3, [x0, #592]
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d808401 // str q1, [x0, #528]
+	WORD $0xf9401003 // ldr x3, [x0, #32]
+	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9004803 // str x3, [x0, #144]
+	WORD $0xf9404803 // ldr x3, [x0, #144]
+	WORD $0x91001463 // add x3, x3, #5
+	WORD $0xd2955564 // movz x4, #43691
+	WORD $0xf2b55544 // movk x4, #43690, lsl #16
+	WORD $0x9b037c83 // mul x3, x4, x3
+	WORD $0xd2800441 // movz x1, #34
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9015803 // str x3, [x0, #688]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf900d803 // str x3, [x0, #432]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf900c803 // str x3, [x0, #400]
+
+page1:
+	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x4e040c61 // dup v1.4s, w3
+	WORD $0x3dc03402 // ldr q2, [x0, #208]
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	WORD $0x3d803c02 // str q2, [x0, #240]
+	WORD $0x3dc03802 // ldr q2, [x0, #224]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d804001 // str q1, [x0, #256]
+	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xb9800063 // ldrsw x3, [x3, #0]
+	WORD $0x9b027c63 // mul x3, x3, x2
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf9010003 // str x3, [x0, #512]
+	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf900d003 // str x3, [x0, #416]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9011803 // str x3, [x0, #560]
+
+key2:
+	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x4e040c61 // dup v1.4s, w3
+	WORD $0x3dc03c02 // ldr q2, [x0, #240]
+	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
+	WORD $0x3d807402 // str q2, [x0, #464]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc04403 // ldr q3, [x0, #272]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d805002 // str q2, [x0, #320]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc04803 // ldr q3, [x0, #288]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d805402 // str q2, [x0, #336]
+	WORD $0x3dc07402 // ldr q2, [x0, #464]
+	WORD $0x3dc04c03 // ldr q3, [x0, #304]
+	WORD $0x4ea38442 // add v2.4s, v2.4s, v3.4s
+	WORD $0x3d805802 // str q2, [x0, #352]
+	WORD $0x3dc04002 // ldr q2, [x0, #256]
+	WORD $0x4ea18441 // add v1.4s, v2.4s, v1.4s
+	WORD $0x3d807801 // str q1, [x0, #480]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc04402 // ldr q2, [x0, #272]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d805c01 // str q1, [x0, #368]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc04802 // ldr q2, [x0, #288]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d806001 // str q1, [x0, #384]
+	WORD $0x3dc07801 // ldr q1, [x0, #480]
+	WORD $0x3dc04c02 // ldr q2, [x0, #304]
+	WORD $0x4ea28421 // add v1.4s, v1.4s, v2.4s
+	WORD $0x3d807001 // str q1, [x0, #448]
+	WORD $0xf9410004 // ldr x4, [x0, #512]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf9411804 // ldr x4, [x0, #560]
+	WORD $0xd2800401 // movz x1, #32
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9410005 // ldr x5, [x0, #512]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf9411805 // ldr x5, [x0, #560]
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd2800006 // movz x6, #0
+
+query3:
+	WORD $0xd2863001 // movz x1, #12672
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9412008 // ldr x8, [x0, #576]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0xd2800008 // movz x8, #0
+
+part4:
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b09006a // add x10, x3, x9
+	WORD $0x8b090089 // add x9, x4, x9
+	WORD $0xfd410139 // ldr d25, [x9, #512]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0x3d809c19 // str q25, [x0, #624]
+	WORD $0xfd410539 // ldr d25, [x9, #520]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0x3d80a019 // str q25, [x0, #640]
+	WORD $0xfd410939 // ldr d25, [x9, #528]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0x3d80a419 // str q25, [x0, #656]
+	WORD $0xfd410d39 // ldr d25, [x9, #536]
+	WORD $0x0e217b39 // fcvtl v25.4s, v25.4h
+	WORD $0x3d80a819 // str q25, [x0, #672]
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0xd280000b // movz x11, #0
+
+half5:
+	WORD $0x4e040d79 // dup v25.4s, w11
+	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
+	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0981b // ldr q27, [x0, #608]
+	WORD $0x4e3bcf3a // fmla v26.4s, v25.4s, v27.4s
+	WORD $0xd2801c21 // movz x1, #225
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x91003d8c // add x12, x12, #15
+	WORD $0x4e040d99 // dup v25.4s, w12
+	WORD $0xd2800801 // movz x1, #64
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0xd280000d // movz x13, #0
+
+depth6:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e014e // add x14, x10, x14
+	WORD $0xbd4001db // ldr s27, [x14, #0]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4005dc // ldr s28, [x14, #4]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4009dd // ldr s29, [x14, #8]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd400dde // ldr s30, [x14, #12]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x3dc09c1e // ldr q30, [x0, #624]
+	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x6e3fdfbd // fmul v29.4s, v29.4s, v31.4s
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017daf // mul x15, x13, x1
+	WORD $0x8b0f018f // add x15, x12, x15
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf62 // fmla v2.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf83 // fmla v3.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa4 // fmla v4.4s, v29.4s, v31.4s
+	WORD $0x912101e1 // add x1, x15, #2112
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0xd2821001 // movz x1, #4224
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2831801 // movz x1, #6336
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2842001 // movz x1, #8448
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xd2852801 // movz x1, #10560
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd5 // fmla v21.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf76 // fmla v22.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf97 // fmla v23.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb8 // fmla v24.4s, v29.4s, v31.4s
+	WORD $0xbd4021db // ldr s27, [x14, #32]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4025dc // ldr s28, [x14, #36]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4029dd // ldr s29, [x14, #40]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd402dde // ldr s30, [x14, #44]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x3dc09c1e // ldr q30, [x0, #624]
+	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x6e3fdfbd // fmul v29.4s, v29.4s, v31.4s
+	WORD $0x910011e1 // add x1, x15, #4
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf62 // fmla v2.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf83 // fmla v3.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa4 // fmla v4.4s, v29.4s, v31.4s
+	WORD $0x912111e1 // add x1, x15, #2116
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0xd2821081 // movz x1, #4228
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2831881 // movz x1, #6340
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2842081 // movz x1, #8452
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xd2852881 // movz x1, #10564
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd5 // fmla v21.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf76 // fmla v22.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf97 // fmla v23.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb8 // fmla v24.4s, v29.4s, v31.4s
+	WORD $0xbd4041db // ldr s27, [x14, #64]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4045dc // ldr s28, [x14, #68]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4049dd // ldr s29, [x14, #72]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd404dde // ldr s30, [x14, #76]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x3dc09c1e // ldr q30, [x0, #624]
+	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x6e3fdfbd // fmul v29.4s, v29.4s, v31.4s
+	WORD $0x910021e1 // add x1, x15, #8
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf62 // fmla v2.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf83 // fmla v3.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa4 // fmla v4.4s, v29.4s, v31.4s
+	WORD $0x912121e1 // add x1, x15, #2120
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0xd2821101 // movz x1, #4232
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2831901 // movz x1, #6344
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2842101 // movz x1, #8456
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xd2852901 // movz x1, #10568
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd5 // fmla v21.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf76 // fmla v22.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf97 // fmla v23.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb8 // fmla v24.4s, v29.4s, v31.4s
+	WORD $0xbd4061db // ldr s27, [x14, #96]
+	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
+	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
+	WORD $0x4e391f7b // and v27.16b, v27.16b, v25.16b
+	WORD $0xbd4065dc // ldr s28, [x14, #100]
+	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
+	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
+	WORD $0x4e391f9c // and v28.16b, v28.16b, v25.16b
+	WORD $0xbd4069dd // ldr s29, [x14, #104]
+	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
+	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
+	WORD $0x4e391fbd // and v29.16b, v29.16b, v25.16b
+	WORD $0xbd406dde // ldr s30, [x14, #108]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e391fde // and v30.16b, v30.16b, v25.16b
+	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
+	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
+	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea01c1f // orr v31.16b, v0.16b, v0.16b
+	WORD $0x4e3acf7f // fmla v31.4s, v27.4s, v26.4s
+	WORD $0x4ea01c1b // orr v27.16b, v0.16b, v0.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ea01c1c // orr v28.16b, v0.16b, v0.16b
+	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x4ea01c1d // orr v29.16b, v0.16b, v0.16b
+	WORD $0x4e3acfdd // fmla v29.4s, v30.4s, v26.4s
+	WORD $0x3dc09c1e // ldr q30, [x0, #624]
+	WORD $0x6e3edffe // fmul v30.4s, v31.4s, v30.4s
+	WORD $0x3dc0a01f // ldr q31, [x0, #640]
+	WORD $0x6e3fdf7b // fmul v27.4s, v27.4s, v31.4s
+	WORD $0x3dc0a41f // ldr q31, [x0, #656]
+	WORD $0x6e3fdf9c // fmul v28.4s, v28.4s, v31.4s
+	WORD $0x3dc0a81f // ldr q31, [x0, #672]
+	WORD $0x6e3fdfbd // fmul v29.4s, v29.4s, v31.4s
+	WORD $0x910031e1 // add x1, x15, #12
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc1 // fmla v1.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf62 // fmla v2.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf83 // fmla v3.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa4 // fmla v4.4s, v29.4s, v31.4s
+	WORD $0x912131e1 // add x1, x15, #2124
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf66 // fmla v6.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf87 // fmla v7.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfa8 // fmla v8.4s, v29.4s, v31.4s
+	WORD $0xd2821181 // movz x1, #4236
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc9 // fmla v9.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6a // fmla v10.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8b // fmla v11.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfac // fmla v12.4s, v29.4s, v31.4s
+	WORD $0xd2831981 // movz x1, #6348
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfcd // fmla v13.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf6e // fmla v14.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf8f // fmla v15.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb0 // fmla v16.4s, v29.4s, v31.4s
+	WORD $0xd2842181 // movz x1, #8460
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd1 // fmla v17.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf72 // fmla v18.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf93 // fmla v19.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb4 // fmla v20.4s, v29.4s, v31.4s
+	WORD $0xd2852981 // movz x1, #10572
+	WORD $0x8b0101e1 // add x1, x15, x1
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfd5 // fmla v21.4s, v30.4s, v31.4s
+	WORD $0x4e3fcf76 // fmla v22.4s, v27.4s, v31.4s
+	WORD $0x4e3fcf97 // fmla v23.4s, v28.4s, v31.4s
+	WORD $0x4e3fcfb8 // fmla v24.4s, v29.4s, v31.4s
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT depth6
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01017f // cmp x11, x1
+	BLT half5
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb02011f // cmp x8, x2
+	BLT part4
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dc42 // fmul v2.4s, v2.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dc63 // fmul v3.4s, v3.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dc84 // fmul v4.4s, v4.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dcc6 // fmul v6.4s, v6.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd08 // fmul v8.4s, v8.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd4a // fmul v10.4s, v10.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39dd8c // fmul v12.4s, v12.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39ddce // fmul v14.4s, v14.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39ddef // fmul v15.4s, v15.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de10 // fmul v16.4s, v16.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de52 // fmul v18.4s, v18.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de73 // fmul v19.4s, v19.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39de94 // fmul v20.4s, v20.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39ded6 // fmul v22.4s, v22.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	WORD $0x3dc07c19 // ldr q25, [x0, #496]
+	WORD $0x6e39df18 // fmul v24.4s, v24.4s, v25.4s
+	WORD $0xd2800301 // movz x1, #24
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0xf9412808 // ldr x8, [x0, #592]
+	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
+	WORD $0x3dc0781a // ldr q26, [x0, #480]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e611f7c // bsl v28.16b, v27.16b, v1.16b
+	WORD $0x4ebc1f81 // orr v1.16b, v28.16b, v28.16b
+	WORD $0x3dc05c1a // ldr q26, [x0, #368]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e621f7c // bsl v28.16b, v27.16b, v2.16b
+	WORD $0x4ebc1f82 // orr v2.16b, v28.16b, v28.16b
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e631f7c // bsl v28.16b, v27.16b, v3.16b
+	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e641f7c // bsl v28.16b, v27.16b, v4.16b
+	WORD $0x4ebc1f84 // orr v4.16b, v28.16b, v28.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0781a // ldr q26, [x0, #480]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e651f7c // bsl v28.16b, v27.16b, v5.16b
+	WORD $0x4ebc1f85 // orr v5.16b, v28.16b, v28.16b
+	WORD $0x3dc05c1a // ldr q26, [x0, #368]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e661f7c // bsl v28.16b, v27.16b, v6.16b
+	WORD $0x4ebc1f86 // orr v6.16b, v28.16b, v28.16b
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e671f7c // bsl v28.16b, v27.16b, v7.16b
+	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e681f7c // bsl v28.16b, v27.16b, v8.16b
+	WORD $0x4ebc1f88 // orr v8.16b, v28.16b, v28.16b
+	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0781a // ldr q26, [x0, #480]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e691f7c // bsl v28.16b, v27.16b, v9.16b
+	WORD $0x4ebc1f89 // orr v9.16b, v28.16b, v28.16b
+	WORD $0x3dc05c1a // ldr q26, [x0, #368]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e6a1f7c // bsl v28.16b, v27.16b, v10.16b
+	WORD $0x4ebc1f8a // orr v10.16b, v28.16b, v28.16b
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e6b1f7c // bsl v28.16b, v27.16b, v11.16b
+	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e6c1f7c // bsl v28.16b, v27.16b, v12.16b
+	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
+	WORD $0x910030e1 // add x1, x7, #12
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0781a // ldr q26, [x0, #480]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e6d1f7c // bsl v28.16b, v27.16b, v13.16b
+	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
+	WORD $0x3dc05c1a // ldr q26, [x0, #368]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e6e1f7c // bsl v28.16b, v27.16b, v14.16b
+	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e6f1f7c // bsl v28.16b, v27.16b, v15.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e701f7c // bsl v28.16b, v27.16b, v16.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x910040e1 // add x1, x7, #16
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0781a // ldr q26, [x0, #480]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e711f7c // bsl v28.16b, v27.16b, v17.16b
+	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
+	WORD $0x3dc05c1a // ldr q26, [x0, #368]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e721f7c // bsl v28.16b, v27.16b, v18.16b
+	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e731f7c // bsl v28.16b, v27.16b, v19.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e741f7c // bsl v28.16b, v27.16b, v20.16b
+	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
+	WORD $0x910050e1 // add x1, x7, #20
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0781a // ldr q26, [x0, #480]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e751f7c // bsl v28.16b, v27.16b, v21.16b
+	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
+	WORD $0x3dc05c1a // ldr q26, [x0, #368]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e761f7c // bsl v28.16b, v27.16b, v22.16b
+	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
+	WORD $0x3dc0601a // ldr q26, [x0, #384]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e771f7c // bsl v28.16b, v27.16b, v23.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x3dc0701a // ldr q26, [x0, #448]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e781f7c // bsl v28.16b, v27.16b, v24.16b
+	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
+	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1c3c // bsl v28.16b, v1.16b, v27.16b
+	WORD $0x4ebc1f81 // orr v1.16b, v28.16b, v28.16b
+	WORD $0x3dc0501a // ldr q26, [x0, #320]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1c5c // bsl v28.16b, v2.16b, v27.16b
+	WORD $0x4ebc1f82 // orr v2.16b, v28.16b, v28.16b
+	WORD $0x3dc0541a // ldr q26, [x0, #336]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1c7c // bsl v28.16b, v3.16b, v27.16b
+	WORD $0x4ebc1f83 // orr v3.16b, v28.16b, v28.16b
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1c9c // bsl v28.16b, v4.16b, v27.16b
+	WORD $0x4ebc1f84 // orr v4.16b, v28.16b, v28.16b
+	WORD $0x910010e1 // add x1, x7, #4
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1cbc // bsl v28.16b, v5.16b, v27.16b
+	WORD $0x4ebc1f85 // orr v5.16b, v28.16b, v28.16b
+	WORD $0x3dc0501a // ldr q26, [x0, #320]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1cdc // bsl v28.16b, v6.16b, v27.16b
+	WORD $0x4ebc1f86 // orr v6.16b, v28.16b, v28.16b
+	WORD $0x3dc0541a // ldr q26, [x0, #336]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1cfc // bsl v28.16b, v7.16b, v27.16b
+	WORD $0x4ebc1f87 // orr v7.16b, v28.16b, v28.16b
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1d1c // bsl v28.16b, v8.16b, v27.16b
+	WORD $0x4ebc1f88 // orr v8.16b, v28.16b, v28.16b
+	WORD $0x910020e1 // add x1, x7, #8
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1d3c // bsl v28.16b, v9.16b, v27.16b
+	WORD $0x4ebc1f89 // orr v9.16b, v28.16b, v28.16b
+	WORD $0x3dc0501a // ldr q26, [x0, #320]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1d5c // bsl v28.16b, v10.16b, v27.16b
+	WORD $0x4ebc1f8a // orr v10.16b, v28.16b, v28.16b
+	WORD $0x3dc0541a // ldr q26, [x0, #336]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1d7c // bsl v28.16b, v11.16b, v27.16b
+	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1d9c // bsl v28.16b, v12.16b, v27.16b
+	WORD $0x4ebc1f8c // orr v12.16b, v28.16b, v28.16b
+	WORD $0x910030e1 // add x1, x7, #12
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1dbc // bsl v28.16b, v13.16b, v27.16b
+	WORD $0x4ebc1f8d // orr v13.16b, v28.16b, v28.16b
+	WORD $0x3dc0501a // ldr q26, [x0, #320]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1ddc // bsl v28.16b, v14.16b, v27.16b
+	WORD $0x4ebc1f8e // orr v14.16b, v28.16b, v28.16b
+	WORD $0x3dc0541a // ldr q26, [x0, #336]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1dfc // bsl v28.16b, v15.16b, v27.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1e1c // bsl v28.16b, v16.16b, v27.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x910040e1 // add x1, x7, #16
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1e3c // bsl v28.16b, v17.16b, v27.16b
+	WORD $0x4ebc1f91 // orr v17.16b, v28.16b, v28.16b
+	WORD $0x3dc0501a // ldr q26, [x0, #320]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1e5c // bsl v28.16b, v18.16b, v27.16b
+	WORD $0x4ebc1f92 // orr v18.16b, v28.16b, v28.16b
+	WORD $0x3dc0541a // ldr q26, [x0, #336]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1e7c // bsl v28.16b, v19.16b, v27.16b
+	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1e9c // bsl v28.16b, v20.16b, v27.16b
+	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
+	WORD $0x910050e1 // add x1, x7, #20
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x3dc0741a // ldr q26, [x0, #464]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1ebc // bsl v28.16b, v21.16b, v27.16b
+	WORD $0x4ebc1f95 // orr v21.16b, v28.16b, v28.16b
+	WORD $0x3dc0501a // ldr q26, [x0, #320]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1edc // bsl v28.16b, v22.16b, v27.16b
+	WORD $0x4ebc1f96 // orr v22.16b, v28.16b, v28.16b
+	WORD $0x3dc0541a // ldr q26, [x0, #336]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1efc // bsl v28.16b, v23.16b, v27.16b
+	WORD $0x4ebc1f97 // orr v23.16b, v28.16b, v28.16b
+	WORD $0x3dc0581a // ldr q26, [x0, #352]
+	WORD $0x3dc0841b // ldr q27, [x0, #528]
+	WORD $0x4eba373c // cmgt v28.4s, v25.4s, v26.4s
+	WORD $0x6e7b1f1c // bsl v28.16b, v24.16b, v27.16b
+	WORD $0x4ebc1f98 // orr v24.16b, v28.16b, v28.16b
+	WORD $0xd2833001 // movz x1, #6528
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b0700a7 // add x7, x5, x7
+	WORD $0x3d8000e1 // str q1, [x7, #0]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
+	WORD $0x3d8008e3 // str q3, [x7, #32]
+	WORD $0x3d800ce4 // str q4, [x7, #48]
+	WORD $0x3d8110e5 // str q5, [x7, #1088]
+	WORD $0x3d8114e6 // str q6, [x7, #1104]
+	WORD $0x3d8118e7 // str q7, [x7, #1120]
+	WORD $0x3d811ce8 // str q8, [x7, #1136]
+	WORD $0x3d8220e9 // str q9, [x7, #2176]
+	WORD $0x3d8224ea // str q10, [x7, #2192]
+	WORD $0x3d8228eb // str q11, [x7, #2208]
+	WORD $0x3d822cec // str q12, [x7, #2224]
+	WORD $0x3d8330ed // str q13, [x7, #3264]
+	WORD $0x3d8334ee // str q14, [x7, #3280]
+	WORD $0x3d8338ef // str q15, [x7, #3296]
+	WORD $0x3d833cf0 // str q16, [x7, #3312]
+	WORD $0x3d8440f1 // str q17, [x7, #4352]
+	WORD $0x3d8444f2 // str q18, [x7, #4368]
+	WORD $0x3d8448f3 // str q19, [x7, #4384]
+	WORD $0x3d844cf4 // str q20, [x7, #4400]
+	WORD $0x3d8550f5 // str q21, [x7, #5440]
+	WORD $0x3d8554f6 // str q22, [x7, #5456]
+	WORD $0x3d8558f7 // str q23, [x7, #5472]
+	WORD $0x3d855cf8 // str q24, [x7, #5488]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xf9415807 // ldr x7, [x0, #688]
+	WORD $0xeb0700df // cmp x6, x7
+	BLT query3
+	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9011803 // str x3, [x0, #560]
+	WORD $0xf9411803 // ldr x3, [x0, #560]
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0xeb01007f // cmp x3, x1
+	BLT key2
+	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf900c803 // str x3, [x0, #400]
+	WORD $0xf940c803 // ldr x3, [x0, #400]
+	WORD $0xf940d804 // ldr x4, [x0, #432]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT page1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b85581 // movk x1, #49836, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80f000 // str q0, [x0, #960]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85601 // movk x1, #17072, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80f400 // str q0, [x0, #976]
+	WORD $0xd2954761 // movz x1, #43579
+	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x3d80f800 // str q0, [x0, #992]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a96801 // movk x1, #19264, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9291bfe1 // movn x1, #36351
+	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80fc01 // str q1, [x0, #1008]
+	WORD $0x92882e21 // movn x1, #16753
+	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d810001 // str q1, [x0, #1024]
+	WORD $0xd281a021 // movz x1, #3329
+	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d810401 // str q1, [x0, #1040]
+	WORD $0xd2816c21 // movz x1, #2913
+	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d810801 // str q1, [x0, #1056]
+	WORD $0xd2911121 // movz x1, #34953
+	WORD $0xf2a78101 // movk x1, #15368, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d810c01 // str q1, [x0, #1072]
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2955561 // movz x1, #43691
+	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xf9401402 // ldr x2, [x0, #40]
+	WORD $0xd2800003 // movz x3, #0
+
+softmax7:
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x3dc0840d // ldr q13, [x0, #528]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk8:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000ce // ldr q14, [x6, #0]
+	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x3dc004ce // ldr q14, [x6, #16]
+	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x3dc008ce // ldr q14, [x6, #32]
+	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x3dc00cce // ldr q14, [x6, #48]
+	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x3dc010ce // ldr q14, [x6, #64]
+	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x3dc014ce // ldr q14, [x6, #80]
+	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x3dc018ce // ldr q14, [x6, #96]
+	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk8
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0xd2800005 // movz x5, #0
+
+chunk9:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0x8b060086 // add x6, x4, x6
+	WORD $0x3dc000c7 // ldr q7, [x6, #0]
+	WORD $0x3dc004c8 // ldr q8, [x6, #16]
+	WORD $0x3dc008c9 // ldr q9, [x6, #32]
+	WORD $0x3dc00cca // ldr q10, [x6, #48]
+	WORD $0x3dc010cb // ldr q11, [x6, #64]
+	WORD $0x3dc014cc // ldr q12, [x6, #80]
+	WORD $0x3dc018cd // ldr q13, [x6, #96]
+	WORD $0x3dc01cce // ldr q14, [x6, #112]
+	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x3dc0f008 // ldr q8, [x0, #960]
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0d408 // ldr q8, [x0, #848]
+	WORD $0x3dc0f009 // ldr q9, [x0, #960]
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0d809 // ldr q9, [x0, #864]
+	WORD $0x3dc0f00a // ldr q10, [x0, #960]
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
+	WORD $0x3dc0f00b // ldr q11, [x0, #960]
+	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
+	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x3dc0f00c // ldr q12, [x0, #960]
+	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
+	WORD $0x3dc0e40c // ldr q12, [x0, #912]
+	WORD $0x3dc0f00d // ldr q13, [x0, #960]
+	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
+	WORD $0x3dc0e80d // ldr q13, [x0, #928]
+	WORD $0x3dc0f00e // ldr q14, [x0, #960]
+	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
+	WORD $0x3dc0f810 // ldr q16, [x0, #992]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
+	WORD $0x3dc0f811 // ldr q17, [x0, #992]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
+	WORD $0x3dc0f812 // ldr q18, [x0, #992]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
+	WORD $0x3dc0f813 // ldr q19, [x0, #992]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
+	WORD $0x3dc0f814 // ldr q20, [x0, #992]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
+	WORD $0x3dc0f815 // ldr q21, [x0, #992]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
+	WORD $0x3dc0f816 // ldr q22, [x0, #992]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
+	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
+	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
+	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
+	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
+	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
+	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
+	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1081e // ldr q30, [x0, #1056]
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x4ea31c7d // orr v29.16b, v3.16b, v3.16b
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x4ea31c7e // orr v30.16b, v3.16b, v3.16b
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x4ea31c7f // orr v31.16b, v3.16b, v3.16b
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x4ea31c77 // orr v23.16b, v3.16b, v3.16b
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x4ea31c78 // orr v24.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x4ea31c7a // orr v26.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x3dc0881b // ldr q27, [x0, #544]
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x3dc0881c // ldr q28, [x0, #544]
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x3dc0881b // ldr q27, [x0, #544]
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
+	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
+	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
+	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
+	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
+	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
+	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
+	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
+	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
+	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
+	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
+	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3d8000c7 // str q7, [x6, #0]
+	WORD $0x3d8004ce // str q14, [x6, #16]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x3d8010ca // str q10, [x6, #64]
+	WORD $0x3d8014cb // str q11, [x6, #80]
+	WORD $0x3d8018cc // str q12, [x6, #96]
+	WORD $0x3d801ccd // str q13, [x6, #112]
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
+	WORD $0x3d80b40f // str q15, [x0, #720]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT chunk9
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x3dc0c809 // ldr q9, [x0, #800]
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0xd2810801 // movz x1, #2112
+	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0x8b040044 // add x4, x2, x4
+	WORD $0xbd080086 // str s6, [x4, #2048]
+	WORD $0xbd080487 // str s7, [x4, #2052]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT softmax7
 	RET

@@ -26,15 +26,44 @@ var native = []abi.Variant{
 	{Name: "angles_avx2", Kernel: "Angles", Format: "", ISA: "avx2", Hash: "55aff1fb46b425a6", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: angles_avx2},
 	{Name: "ropeadjacent_avx2", Kernel: "RopeAdjacent", Format: "", ISA: "avx2", Hash: "7f4e24abbbef3739", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: ropeadjacent_avx2},
 	{Name: "ropehalves_avx2", Kernel: "RopeHalves", Format: "", ISA: "avx2", Hash: "57567ac49e851e3f", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: ropehalves_avx2},
-	{Name: "storekeys_avx2", Kernel: "StoreKeys", Format: "", ISA: "avx2", Hash: "fb35a83d420eca19", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storekeys_avx2},
-	{Name: "storevalues_avx2", Kernel: "StoreValues", Format: "", ISA: "avx2", Hash: "f4cbc1d9e5095b63", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storevalues_avx2},
 	{Name: "merge_avx2", Kernel: "Merge", Format: "", ISA: "avx2", Hash: "407abc8f2fd1a0f6", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: merge_avx2},
 	{Name: "delta_avx2", Kernel: "Delta", Format: "", ISA: "avx2", Hash: "b91d5504765e1767", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx2},
-	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "093d081bb747bdbe", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_avx2_32x1p2},
-	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "827691c97b2a3860", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_avx2_32x2p2},
-	{Name: "attend_avx2_32x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "326fd6fbdf571919", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_avx2_32x3p2},
-	{Name: "attend_avx2_16x4p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "fd5081457c911594", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_avx2_16x4p2},
-	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "d92698627e6aec5a", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6},
+	{Name: "storekeys_avx2", Kernel: "StoreKeys", Format: "", ISA: "avx2", Hash: "d3d052572b65e76f", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storekeys_avx2},
+	{Name: "storevalues_avx2", Kernel: "StoreValues", Format: "", ISA: "avx2", Hash: "ab555eb1abac73bc", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storevalues_avx2},
+	{Name: "attend_avx2_32x1p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "36ee20a213fd37c9", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_avx2_32x1p2},
+	{Name: "weigh_avx2_32x1p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "db32cecc63ea50f3", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: weigh_avx2_32x1p2},
+	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "096732d7c73d6b6d", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_avx2_32x2p2},
+	{Name: "weigh_avx2_32x2p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "2895b1674d1ed508", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: weigh_avx2_32x2p2},
+	{Name: "attend_avx2_32x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "0f5835144a451b32", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_avx2_32x3p2},
+	{Name: "weigh_avx2_32x3p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "b854220933ddd33f", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: weigh_avx2_32x3p2},
+	{Name: "attend_avx2_16x4p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "4132ac8567c46437", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_avx2_16x4p2},
+	{Name: "weigh_avx2_16x4p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "d13b34380a092a11", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: weigh_avx2_16x4p2},
+	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "b2873fa2339381b8", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6},
+	{Name: "weigh_avx2_16x6", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "81ec3cbdf8a4477f", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: weigh_avx2_16x6},
+	{Name: "storekeys_q8_0_avx2", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx2", Hash: "0f1a93bb89eadd94", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storekeys_q8_0_avx2},
+	{Name: "storevalues_q8_0_avx2", Kernel: "StoreValues", Format: "q8_0", ISA: "avx2", Hash: "1fb88a6bc8f9bea0", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storevalues_q8_0_avx2},
+	{Name: "attend_q8_0_avx2_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "a1118eb3cf8b8969", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_q8_0_avx2_32x1p2},
+	{Name: "weigh_q8_0_avx2_32x1p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "8fde333f9e55a483", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: weigh_q8_0_avx2_32x1p2},
+	{Name: "attend_q8_0_avx2_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "c8ce875b6c3eb62f", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_avx2_32x2p2},
+	{Name: "weigh_q8_0_avx2_32x2p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "988a19a750763807", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: weigh_q8_0_avx2_32x2p2},
+	{Name: "attend_q8_0_avx2_32x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "f01b36f03e58dcdc", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q8_0_avx2_32x3p2},
+	{Name: "weigh_q8_0_avx2_32x3p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "6e9f8551a4e22f6e", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: weigh_q8_0_avx2_32x3p2},
+	{Name: "attend_q8_0_avx2_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "13003126af0e65fb", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_q8_0_avx2_16x4p2},
+	{Name: "weigh_q8_0_avx2_16x4p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "2b14f510fab99481", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: weigh_q8_0_avx2_16x4p2},
+	{Name: "attend_q8_0_avx2_16x6", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "b8f1c8107f1192f7", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_q8_0_avx2_16x6},
+	{Name: "weigh_q8_0_avx2_16x6", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "781a6b00c06bfea4", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: weigh_q8_0_avx2_16x6},
+	{Name: "storekeys_q4_0_avx2", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx2", Hash: "ef6b389f557c4fb9", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storekeys_q4_0_avx2},
+	{Name: "storevalues_q4_0_avx2", Kernel: "StoreValues", Format: "q4_0", ISA: "avx2", Hash: "8bf21008e3ff0846", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: storevalues_q4_0_avx2},
+	{Name: "attend_q4_0_avx2_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "57139105e5b2b463", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: attend_q4_0_avx2_32x1p2},
+	{Name: "weigh_q4_0_avx2_32x1p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "b62f3c2727a1ce65", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: weigh_q4_0_avx2_32x1p2},
+	{Name: "attend_q4_0_avx2_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "8c6a6d41cbde1153", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_avx2_32x2p2},
+	{Name: "weigh_q4_0_avx2_32x2p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "d329138a0603c3c8", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: weigh_q4_0_avx2_32x2p2},
+	{Name: "attend_q4_0_avx2_32x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "fb0d4be7af8f9713", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q4_0_avx2_32x3p2},
+	{Name: "weigh_q4_0_avx2_32x3p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "15a67a0143669dcb", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: weigh_q4_0_avx2_32x3p2},
+	{Name: "attend_q4_0_avx2_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "ea0cdd29b7271c58", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_q4_0_avx2_16x4p2},
+	{Name: "weigh_q4_0_avx2_16x4p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "90b2f011b028a1bc", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: weigh_q4_0_avx2_16x4p2},
+	{Name: "attend_q4_0_avx2_16x6", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "115a97dee0828eac", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_q4_0_avx2_16x6},
+	{Name: "weigh_q4_0_avx2_16x6", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "b40047f652de7161", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: weigh_q4_0_avx2_16x6},
 	{Name: "quantize_f32_avx2", Kernel: "Quantize", Format: "f32", ISA: "avx2", Hash: "5ff5f1869c4761d9", Steps: map[string]int{"lane": 8, "value": 8}, Races: 0, Default: 0, Run: quantize_f32_avx2},
 	{Name: "matmul_f32_avx2_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "28ecf6a14b522447", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_avx2_32x1p1},
 	{Name: "matmul_f32_avx2_32x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "633c96f3d5c35d3e", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_avx2_32x1p2},
@@ -405,16 +434,50 @@ var native = []abi.Variant{
 	{Name: "angles_avx512", Kernel: "Angles", Format: "", ISA: "avx512", Hash: "39dbe0349ee0cbbd", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: angles_avx512},
 	{Name: "ropeadjacent_avx512", Kernel: "RopeAdjacent", Format: "", ISA: "avx512", Hash: "4dd2e910cbe1c075", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: ropeadjacent_avx512},
 	{Name: "ropehalves_avx512", Kernel: "RopeHalves", Format: "", ISA: "avx512", Hash: "1e7f0ae274a028f7", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: ropehalves_avx512},
-	{Name: "storekeys_avx512", Kernel: "StoreKeys", Format: "", ISA: "avx512", Hash: "3e811ee1c46fbbb5", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storekeys_avx512},
-	{Name: "storevalues_avx512", Kernel: "StoreValues", Format: "", ISA: "avx512", Hash: "d128a37808fa52a2", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storevalues_avx512},
 	{Name: "merge_avx512", Kernel: "Merge", Format: "", ISA: "avx512", Hash: "0ad88087cb0f1363", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: merge_avx512},
 	{Name: "delta_avx512", Kernel: "Delta", Format: "", ISA: "avx512", Hash: "58994926eb76e80a", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_avx512},
-	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "5b7048db1a42a237", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_avx512_32x1p2},
-	{Name: "attend_avx512_32x2p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "def822e7d0f25003", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_avx512_32x2p2},
-	{Name: "attend_avx512_32x3p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "c7a36eaf683786ac", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_avx512_32x3p2},
-	{Name: "attend_avx512_32x4p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "78b3ec9afc0827b9", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_avx512_32x4p2},
-	{Name: "attend_avx512_32x8p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "c0023bd17f37ec20", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_avx512_32x8p2},
-	{Name: "attend_avx512_32x12", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "9068ef94d5d177c2", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_avx512_32x12},
+	{Name: "storekeys_avx512", Kernel: "StoreKeys", Format: "", ISA: "avx512", Hash: "df39d728024e0b57", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storekeys_avx512},
+	{Name: "storevalues_avx512", Kernel: "StoreValues", Format: "", ISA: "avx512", Hash: "3721ee9b1658e7e6", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storevalues_avx512},
+	{Name: "attend_avx512_32x1p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "6eb8aa8a053fbae1", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_avx512_32x1p2},
+	{Name: "weigh_avx512_32x1p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "b74b75f7cf74216d", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 0, Default: 0, Run: weigh_avx512_32x1p2},
+	{Name: "attend_avx512_32x2p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "562eea8b6f997e4a", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_avx512_32x2p2},
+	{Name: "weigh_avx512_32x2p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "692a6840ea07d047", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: weigh_avx512_32x2p2},
+	{Name: "attend_avx512_32x3p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "4e436eaedffb4072", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_avx512_32x3p2},
+	{Name: "weigh_avx512_32x3p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "74ef1d8360f51669", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: weigh_avx512_32x3p2},
+	{Name: "attend_avx512_32x4p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "34fbe64074f6eb0b", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_avx512_32x4p2},
+	{Name: "weigh_avx512_32x4p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "7ee4edc73f0abe0e", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: weigh_avx512_32x4p2},
+	{Name: "attend_avx512_32x8p2", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "178530d07f07d551", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_avx512_32x8p2},
+	{Name: "weigh_avx512_32x8p2", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "3a23913909709e1f", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: weigh_avx512_32x8p2},
+	{Name: "attend_avx512_32x12", Kernel: "Attend", Format: "", ISA: "avx512", Hash: "24162ab256fb9781", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_avx512_32x12},
+	{Name: "weigh_avx512_32x12", Kernel: "Weigh", Format: "", ISA: "avx512", Hash: "3a7f106df18adcf4", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: weigh_avx512_32x12},
+	{Name: "storekeys_q8_0_avx512", Kernel: "StoreKeys", Format: "q8_0", ISA: "avx512", Hash: "ab2013ca35f6968f", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storekeys_q8_0_avx512},
+	{Name: "storevalues_q8_0_avx512", Kernel: "StoreValues", Format: "q8_0", ISA: "avx512", Hash: "42ebe8c18989f9ae", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storevalues_q8_0_avx512},
+	{Name: "attend_q8_0_avx512_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "4749a5d2f237691d", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x1p2},
+	{Name: "weigh_q8_0_avx512_32x1p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "435de43e4e86e4a8", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 0, Default: 0, Run: weigh_q8_0_avx512_32x1p2},
+	{Name: "attend_q8_0_avx512_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "5d12bcd5111768ce", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x2p2},
+	{Name: "weigh_q8_0_avx512_32x2p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "79bd4df4d1cb491c", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: weigh_q8_0_avx512_32x2p2},
+	{Name: "attend_q8_0_avx512_32x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "a83df25397be1acd", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x3p2},
+	{Name: "weigh_q8_0_avx512_32x3p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "950dce380618bc55", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: weigh_q8_0_avx512_32x3p2},
+	{Name: "attend_q8_0_avx512_32x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "95c0be77dcc7eef6", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_q8_0_avx512_32x4p2},
+	{Name: "weigh_q8_0_avx512_32x4p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "c0c921df893e3ff0", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: weigh_q8_0_avx512_32x4p2},
+	{Name: "attend_q8_0_avx512_32x8p2", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "b4c93abd0bbb4743", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_q8_0_avx512_32x8p2},
+	{Name: "weigh_q8_0_avx512_32x8p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "fed8050a719e2cf7", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: weigh_q8_0_avx512_32x8p2},
+	{Name: "attend_q8_0_avx512_32x12", Kernel: "Attend", Format: "q8_0", ISA: "avx512", Hash: "aec99252cdb677b9", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q8_0_avx512_32x12},
+	{Name: "weigh_q8_0_avx512_32x12", Kernel: "Weigh", Format: "q8_0", ISA: "avx512", Hash: "0cfda020acc31c59", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: weigh_q8_0_avx512_32x12},
+	{Name: "storekeys_q4_0_avx512", Kernel: "StoreKeys", Format: "q4_0", ISA: "avx512", Hash: "456089f4fd4c96e1", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storekeys_q4_0_avx512},
+	{Name: "storevalues_q4_0_avx512", Kernel: "StoreValues", Format: "q4_0", ISA: "avx512", Hash: "55ded8a4633fbedb", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: storevalues_q4_0_avx512},
+	{Name: "attend_q4_0_avx512_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "8c35303372bb3161", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x1p2},
+	{Name: "weigh_q4_0_avx512_32x1p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "a5c942f8b8699a74", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16}, Races: 0, Default: 0, Run: weigh_q4_0_avx512_32x1p2},
+	{Name: "attend_q4_0_avx512_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "8a38e10ce807f6b8", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x2p2},
+	{Name: "weigh_q4_0_avx512_32x2p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "734ef8ee7e3eb135", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 2}, Races: 0, Default: 0, Run: weigh_q4_0_avx512_32x2p2},
+	{Name: "attend_q4_0_avx512_32x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "4555c14d7fd28c85", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x3p2},
+	{Name: "weigh_q4_0_avx512_32x3p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "74c0f9c7a0d68e12", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 3}, Races: 0, Default: 0, Run: weigh_q4_0_avx512_32x3p2},
+	{Name: "attend_q4_0_avx512_32x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "07a4d806204dfe77", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: attend_q4_0_avx512_32x4p2},
+	{Name: "weigh_q4_0_avx512_32x4p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "7f2d23911a65b560", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 4}, Races: 0, Default: 0, Run: weigh_q4_0_avx512_32x4p2},
+	{Name: "attend_q4_0_avx512_32x8p2", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "56277676806a9064", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: attend_q4_0_avx512_32x8p2},
+	{Name: "weigh_q4_0_avx512_32x8p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "94885ae95082dd8c", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 8}, Races: 4, Default: 0, Run: weigh_q4_0_avx512_32x8p2},
+	{Name: "attend_q4_0_avx512_32x12", Kernel: "Attend", Format: "q4_0", ISA: "avx512", Hash: "40a3a9cee8bb261a", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: attend_q4_0_avx512_32x12},
+	{Name: "weigh_q4_0_avx512_32x12", Kernel: "Weigh", Format: "q4_0", ISA: "avx512", Hash: "bd3933c20c7c4315", Steps: map[string]int{"channel": 32, "key": 32, "lane": 16, "query": 12}, Races: 4, Default: 4, Run: weigh_q4_0_avx512_32x12},
 	{Name: "quantize_f32_avx512", Kernel: "Quantize", Format: "f32", ISA: "avx512", Hash: "2531229409f7993a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_f32_avx512},
 	{Name: "matmul_f32_avx512_32x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "ae31ba500d2e3bf3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx512_32x1p2},
 	{Name: "matmul_f32_avx512_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "42db5eccf201269e", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f32_avx512_16x1p2},
@@ -775,31 +838,118 @@ func ropeadjacent_avx2(args *abi.Args)
 func ropehalves_avx2(args *abi.Args)
 
 //go:noescape
-func storekeys_avx2(args *abi.Args)
-
-//go:noescape
-func storevalues_avx2(args *abi.Args)
-
-//go:noescape
 func merge_avx2(args *abi.Args)
 
 //go:noescape
 func delta_avx2(args *abi.Args)
 
 //go:noescape
+func storekeys_avx2(args *abi.Args)
+
+//go:noescape
+func storevalues_avx2(args *abi.Args)
+
+//go:noescape
 func attend_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func weigh_avx2_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
+func weigh_avx2_32x2p2(args *abi.Args)
+
+//go:noescape
 func attend_avx2_32x3p2(args *abi.Args)
+
+//go:noescape
+func weigh_avx2_32x3p2(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x4p2(args *abi.Args)
 
 //go:noescape
+func weigh_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
 func attend_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func weigh_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func storekeys_q8_0_avx2(args *abi.Args)
+
+//go:noescape
+func storevalues_q8_0_avx2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx2_32x2p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx2_32x2p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx2_32x3p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx2_32x3p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func storekeys_q4_0_avx2(args *abi.Args)
+
+//go:noescape
+func storevalues_q4_0_avx2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx2_32x1p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx2_32x2p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx2_32x2p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx2_32x3p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx2_32x3p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx2_16x4p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx2_16x6(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx2_16x6(args *abi.Args)
 
 //go:noescape
 func quantize_f32_avx2(args *abi.Args)
@@ -1912,34 +2062,136 @@ func ropeadjacent_avx512(args *abi.Args)
 func ropehalves_avx512(args *abi.Args)
 
 //go:noescape
-func storekeys_avx512(args *abi.Args)
-
-//go:noescape
-func storevalues_avx512(args *abi.Args)
-
-//go:noescape
 func merge_avx512(args *abi.Args)
 
 //go:noescape
 func delta_avx512(args *abi.Args)
 
 //go:noescape
+func storekeys_avx512(args *abi.Args)
+
+//go:noescape
+func storevalues_avx512(args *abi.Args)
+
+//go:noescape
 func attend_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func weigh_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
+func weigh_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
 func attend_avx512_32x3p2(args *abi.Args)
+
+//go:noescape
+func weigh_avx512_32x3p2(args *abi.Args)
 
 //go:noescape
 func attend_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
+func weigh_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
 func attend_avx512_32x8p2(args *abi.Args)
 
 //go:noescape
+func weigh_avx512_32x8p2(args *abi.Args)
+
+//go:noescape
 func attend_avx512_32x12(args *abi.Args)
+
+//go:noescape
+func weigh_avx512_32x12(args *abi.Args)
+
+//go:noescape
+func storekeys_q8_0_avx512(args *abi.Args)
+
+//go:noescape
+func storevalues_q8_0_avx512(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512_32x3p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx512_32x3p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512_32x8p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx512_32x8p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_avx512_32x12(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_avx512_32x12(args *abi.Args)
+
+//go:noescape
+func storekeys_q4_0_avx512(args *abi.Args)
+
+//go:noescape
+func storevalues_q4_0_avx512(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx512_32x2p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx512_32x3p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx512_32x3p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx512_32x4p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx512_32x8p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx512_32x8p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_avx512_32x12(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_avx512_32x12(args *abi.Args)
 
 //go:noescape
 func quantize_f32_avx512(args *abi.Args)

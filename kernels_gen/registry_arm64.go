@@ -26,15 +26,44 @@ var native = []abi.Variant{
 	{Name: "angles_neon", Kernel: "Angles", Format: "", ISA: "neon", Hash: "dd1375e6c0ba60e9", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: angles_neon},
 	{Name: "ropeadjacent_neon", Kernel: "RopeAdjacent", Format: "", ISA: "neon", Hash: "035b5eca91ceee2b", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: ropeadjacent_neon},
 	{Name: "ropehalves_neon", Kernel: "RopeHalves", Format: "", ISA: "neon", Hash: "3f5e570e45fa3f1c", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: ropehalves_neon},
-	{Name: "storekeys_neon", Kernel: "StoreKeys", Format: "", ISA: "neon", Hash: "1c5a7229df9c0a96", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storekeys_neon},
-	{Name: "storevalues_neon", Kernel: "StoreValues", Format: "", ISA: "neon", Hash: "1c9d38ba4f21a056", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storevalues_neon},
 	{Name: "merge_neon", Kernel: "Merge", Format: "", ISA: "neon", Hash: "989d9099ebdbd543", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: merge_neon},
 	{Name: "delta_neon", Kernel: "Delta", Format: "", ISA: "neon", Hash: "a3afb4241d151c78", Steps: map[string]int{"column": 32}, Races: 0, Default: 0, Run: delta_neon},
-	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "a7a41d29c685c177", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_neon_32x1p2},
-	{Name: "attend_neon_32x2p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "11a51c9106d73cce", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_neon_32x2p2},
-	{Name: "attend_neon_16x3p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "813908c4402d95c6", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_neon_16x3p2},
-	{Name: "attend_neon_16x4p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "56016269194c5e48", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_neon_16x4p2},
-	{Name: "attend_neon_16x6", Kernel: "Attend", Format: "", ISA: "neon", Hash: "547166bf194b46ef", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_neon_16x6},
+	{Name: "storekeys_neon", Kernel: "StoreKeys", Format: "", ISA: "neon", Hash: "015a70469374ea84", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storekeys_neon},
+	{Name: "storevalues_neon", Kernel: "StoreValues", Format: "", ISA: "neon", Hash: "4b62253d39c6ba1c", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storevalues_neon},
+	{Name: "attend_neon_32x1p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "7bb99dd96a6b78c0", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_neon_32x1p2},
+	{Name: "weigh_neon_32x1p2", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "d81b5db13329a0c6", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 0, Default: 0, Run: weigh_neon_32x1p2},
+	{Name: "attend_neon_32x2p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "d833d70084053c9d", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_neon_32x2p2},
+	{Name: "weigh_neon_32x2p2", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "b5c7dedbb8fef820", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: weigh_neon_32x2p2},
+	{Name: "attend_neon_16x3p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "78607172ebe881bc", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_neon_16x3p2},
+	{Name: "weigh_neon_16x3p2", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "94ac0c9588afbb3a", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: weigh_neon_16x3p2},
+	{Name: "attend_neon_16x4p2", Kernel: "Attend", Format: "", ISA: "neon", Hash: "2a90762b1238083f", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_neon_16x4p2},
+	{Name: "weigh_neon_16x4p2", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "bb629397c4927ed3", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: weigh_neon_16x4p2},
+	{Name: "attend_neon_16x6", Kernel: "Attend", Format: "", ISA: "neon", Hash: "16c923d139b3f1fc", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_neon_16x6},
+	{Name: "weigh_neon_16x6", Kernel: "Weigh", Format: "", ISA: "neon", Hash: "058809a6df319ae8", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: weigh_neon_16x6},
+	{Name: "storekeys_q8_0_neon", Kernel: "StoreKeys", Format: "q8_0", ISA: "neon", Hash: "f2b1ebfaccd5df25", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storekeys_q8_0_neon},
+	{Name: "storevalues_q8_0_neon", Kernel: "StoreValues", Format: "q8_0", ISA: "neon", Hash: "02d8f490370f8c72", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storevalues_q8_0_neon},
+	{Name: "attend_q8_0_neon_32x1p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "fb897f2b009612c5", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_q8_0_neon_32x1p2},
+	{Name: "weigh_q8_0_neon_32x1p2", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "4bd7d169dd086a65", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 0, Default: 0, Run: weigh_q8_0_neon_32x1p2},
+	{Name: "attend_q8_0_neon_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "92aed4f24a533bf2", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_neon_32x2p2},
+	{Name: "weigh_q8_0_neon_32x2p2", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "5b382c34754f9d39", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: weigh_q8_0_neon_32x2p2},
+	{Name: "attend_q8_0_neon_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "df64c56fc788e4a9", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_q8_0_neon_16x3p2},
+	{Name: "weigh_q8_0_neon_16x3p2", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "0e3e0e22c841ee4d", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: weigh_q8_0_neon_16x3p2},
+	{Name: "attend_q8_0_neon_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "6d11db7937a583f5", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_q8_0_neon_16x4p2},
+	{Name: "weigh_q8_0_neon_16x4p2", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "15f48e6f673caa13", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: weigh_q8_0_neon_16x4p2},
+	{Name: "attend_q8_0_neon_16x6", Kernel: "Attend", Format: "q8_0", ISA: "neon", Hash: "b399c33ad4f8fce7", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_q8_0_neon_16x6},
+	{Name: "weigh_q8_0_neon_16x6", Kernel: "Weigh", Format: "q8_0", ISA: "neon", Hash: "05c8bd37ee591398", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: weigh_q8_0_neon_16x6},
+	{Name: "storekeys_q4_0_neon", Kernel: "StoreKeys", Format: "q4_0", ISA: "neon", Hash: "a7f4b6787f4be4ee", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storekeys_q4_0_neon},
+	{Name: "storevalues_q4_0_neon", Kernel: "StoreValues", Format: "q4_0", ISA: "neon", Hash: "fe0bc134938a3866", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: storevalues_q4_0_neon},
+	{Name: "attend_q4_0_neon_32x1p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "7c2f5380c14c6a2a", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 0, Default: 0, Run: attend_q4_0_neon_32x1p2},
+	{Name: "weigh_q4_0_neon_32x1p2", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "ea8c40f08ee107a4", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4}, Races: 0, Default: 0, Run: weigh_q4_0_neon_32x1p2},
+	{Name: "attend_q4_0_neon_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "52c9ce275ab58719", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_neon_32x2p2},
+	{Name: "weigh_q4_0_neon_32x2p2", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "6e6c6bbd7c0b7c94", Steps: map[string]int{"channel": 32, "key": 32, "lane": 4, "query": 2}, Races: 0, Default: 0, Run: weigh_q4_0_neon_32x2p2},
+	{Name: "attend_q4_0_neon_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "933fcb8293352b7f", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: attend_q4_0_neon_16x3p2},
+	{Name: "weigh_q4_0_neon_16x3p2", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "027244e1775fca53", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 3}, Races: 0, Default: 0, Run: weigh_q4_0_neon_16x3p2},
+	{Name: "attend_q4_0_neon_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "366e48395ade7375", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: attend_q4_0_neon_16x4p2},
+	{Name: "weigh_q4_0_neon_16x4p2", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "56fb1624d65f535d", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 4}, Races: 4, Default: 0, Run: weigh_q4_0_neon_16x4p2},
+	{Name: "attend_q4_0_neon_16x6", Kernel: "Attend", Format: "q4_0", ISA: "neon", Hash: "8114a938d5c0c88a", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: attend_q4_0_neon_16x6},
+	{Name: "weigh_q4_0_neon_16x6", Kernel: "Weigh", Format: "q4_0", ISA: "neon", Hash: "175e688a082ad414", Steps: map[string]int{"channel": 16, "key": 16, "lane": 4, "query": 6}, Races: 4, Default: 4, Run: weigh_q4_0_neon_16x6},
 	{Name: "quantize_f32_neon", Kernel: "Quantize", Format: "f32", ISA: "neon", Hash: "3939053e72d8b0ee", Steps: map[string]int{"lane": 4, "value": 4}, Races: 0, Default: 0, Run: quantize_f32_neon},
 	{Name: "matmul_f32_neon_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "76b06e4d653f6474", Steps: map[string]int{"row": 16}, Races: 1, Default: 1, Run: matmul_f32_neon_16x1p2},
 	{Name: "matmul_f32_neon_32x1p1", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "31e4f8eaed81fce0", Steps: map[string]int{"row": 32}, Races: 1, Default: 0, Run: matmul_f32_neon_32x1p1},
@@ -316,31 +345,118 @@ func ropeadjacent_neon(args *abi.Args)
 func ropehalves_neon(args *abi.Args)
 
 //go:noescape
-func storekeys_neon(args *abi.Args)
-
-//go:noescape
-func storevalues_neon(args *abi.Args)
-
-//go:noescape
 func merge_neon(args *abi.Args)
 
 //go:noescape
 func delta_neon(args *abi.Args)
 
 //go:noescape
+func storekeys_neon(args *abi.Args)
+
+//go:noescape
+func storevalues_neon(args *abi.Args)
+
+//go:noescape
 func attend_neon_32x1p2(args *abi.Args)
+
+//go:noescape
+func weigh_neon_32x1p2(args *abi.Args)
 
 //go:noescape
 func attend_neon_32x2p2(args *abi.Args)
 
 //go:noescape
+func weigh_neon_32x2p2(args *abi.Args)
+
+//go:noescape
 func attend_neon_16x3p2(args *abi.Args)
+
+//go:noescape
+func weigh_neon_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_neon_16x4p2(args *abi.Args)
 
 //go:noescape
+func weigh_neon_16x4p2(args *abi.Args)
+
+//go:noescape
 func attend_neon_16x6(args *abi.Args)
+
+//go:noescape
+func weigh_neon_16x6(args *abi.Args)
+
+//go:noescape
+func storekeys_q8_0_neon(args *abi.Args)
+
+//go:noescape
+func storevalues_q8_0_neon(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_neon_32x1p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_neon_32x1p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_neon_32x2p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_neon_32x2p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_neon_16x3p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_neon_16x3p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func attend_q8_0_neon_16x6(args *abi.Args)
+
+//go:noescape
+func weigh_q8_0_neon_16x6(args *abi.Args)
+
+//go:noescape
+func storekeys_q4_0_neon(args *abi.Args)
+
+//go:noescape
+func storevalues_q4_0_neon(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_neon_32x1p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_neon_32x1p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_neon_32x2p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_neon_32x2p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_neon_16x3p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_neon_16x3p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_neon_16x4p2(args *abi.Args)
+
+//go:noescape
+func attend_q4_0_neon_16x6(args *abi.Args)
+
+//go:noescape
+func weigh_q4_0_neon_16x6(args *abi.Args)
 
 //go:noescape
 func quantize_f32_neon(args *abi.Args)

@@ -12,64 +12,72 @@ TEXT ·storekeys_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	IMUL3Q       $+32, BX, CX
 	MOVL         $0x477fe000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0xc77fe000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         16(DI), DX
-	MOVQ         DX, 224(DI)
-	MOVQ         8(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         96(DI), SI
-	MOVQ         64(DI), R8
-	MOVQ         R8, 288(DI)
-	MOVQ         $+0, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 224(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         96(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 320(DI)
 
 token1:
-	MOVQ    320(DI), R8
-	MOVQ    192(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    160(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	MOVQ    320(DI), R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    256(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	MOVLQSX (R9), R9
-	MOVQ    R9, R10
-	SHRQ    $0x05, R10
-	IMUL3Q  $-32, R10, R10
-	LEAQ    (R9)(R10*1), R10
-	IMUL3Q  $+2, R10, R10
-	MOVQ    224(DI), R11
-	LEAQ    (R11)(R10*1), R10
-	SHRQ    $0x05, R9
-	IMULQ   CX, R9
-	IMUL3Q  $+64, R9, R9
-	LEAQ    (R10)(R9*1), R9
-	MOVQ    $+0, R10
+	MOVQ    320(DI), CX
+	MOVQ    192(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    160(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    320(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    256(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	MOVQ    DX, SI
+	SHRQ    $0x05, SI
+	IMUL3Q  $-32, SI, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+2, SI, SI
+	MOVQ    224(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	SHRQ    $0x05, DX
+	IMULQ   BX, DX
+	IMUL3Q  $+2048, DX, DX
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    $+0, SI
 
 head2:
-	MOVQ   352(DI), R11
-	ADDQ   R10, R11
-	IMULQ  CX, R11
-	IMUL3Q $+4, R11, R11
+	MOVQ   352(DI), R8
+	ADDQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+128, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   SI, R9
+	IMULQ  BX, R9
+	MOVQ   384(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+2048, R9, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R10
+
+block3:
+	IMUL3Q $+128, R10, R11
 	LEAQ   (R8)(R11*1), R11
-	MOVQ   R10, R12
-	IMULQ  CX, R12
-	IMULQ  DX, R12
-	IMUL3Q $+2, R12, R12
+	IMUL3Q $+2048, R10, R12
 	LEAQ   (R9)(R12*1), R12
 	MOVQ   $+0, R13
 
-channel3:
+channel4:
 	IMUL3Q    $+32, R13, R14
 	LEAQ      (R11)(R14*1), R14
 	VMOVUPS   (R14), Y2
@@ -95,17 +103,440 @@ channel3:
 	MOVWQZX   142(DI), R15
 	MOVW      R15, 448(R14)
 	ADDQ      $+1, R13
-	CMPQ      R13, BX
-	JLT       channel3
+	CMPQ      R13, $+4
+	JLT       channel4
 	ADDQ      $+1, R10
-	CMPQ      R10, SI
+	CMPQ      R10, BX
+	JLT       block3
+	ADDQ      $+1, SI
+	MOVQ      416(DI), R8
+	CMPQ      SI, R8
 	JLT       head2
-	MOVQ      320(DI), R8
-	ADDQ      $+1, R8
-	MOVQ      R8, 320(DI)
-	MOVQ      320(DI), R8
-	MOVQ      288(DI), R9
-	CMPQ      R8, R9
+	MOVQ      320(DI), CX
+	ADDQ      $+1, CX
+	MOVQ      CX, 320(DI)
+	MOVQ      320(DI), CX
+	MOVQ      288(DI), DX
+	CMPQ      CX, DX
 	JLT       token1
+	VZEROUPPER
+	RET
+
+// storekeys_q8_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+TEXT ·storekeys_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xc77fe000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         16(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 224(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	MOVQ         96(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 320(DI)
+
+token1:
+	MOVQ    320(DI), CX
+	MOVQ    192(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    160(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 448(DI)
+	MOVQ    320(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    224(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    CX, DX
+	SHRQ    $0x05, DX
+	IMUL3Q  $-32, DX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+2, DX, SI
+	MOVQ    288(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	SHRQ    $0x05, CX
+	IMULQ   BX, CX
+	IMUL3Q  $+1088, CX, CX
+	ADDQ    CX, SI
+	MOVQ    SI, 480(DI)
+	MOVQ    288(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    $+0, DX
+
+head2:
+	MOVQ   352(DI), SI
+	ADDQ   DX, SI
+	IMULQ  BX, SI
+	IMUL3Q $+128, SI, SI
+	MOVQ   448(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   DX, R8
+	IMULQ  BX, R8
+	MOVQ   384(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+1088, R8, R8
+	MOVQ   480(DI), R9
+	ADDQ   R8, R9
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
+
+block3:
+	IMUL3Q     $+128, R10, R11
+	LEAQ       (SI)(R11*1), R11
+	VMOVUPS    (R11), Y6
+	VMINPS     Y0, Y6, Y6
+	VMOVUPS    32(R11), Y7
+	VMINPS     Y0, Y7, Y7
+	VMOVUPS    64(R11), Y8
+	VMINPS     Y0, Y8, Y8
+	VMOVUPS    96(R11), Y9
+	VMINPS     Y0, Y9, Y9
+	VMAXPS     Y1, Y6, Y6
+	VMAXPS     Y1, Y7, Y7
+	VMAXPS     Y1, Y8, Y8
+	VMAXPS     Y1, Y9, Y9
+	VPAND      Y2, Y6, Y6
+	VPAND      Y2, Y7, Y7
+	VPAND      Y2, Y8, Y8
+	VPAND      Y2, Y9, Y9
+	VMAXPS     Y3, Y6, Y6
+	VMAXPS     Y3, Y7, Y7
+	VMAXPS     Y3, Y8, Y8
+	VMAXPS     Y8, Y6, Y6
+	VMAXPS     Y3, Y9, Y8
+	VMAXPS     Y8, Y7, Y7
+	VMAXPS     Y7, Y6, Y6
+	VPERM2I128 $0x01, Y6, Y6, Y7
+	VMAXPS     Y7, Y6, Y6
+	VPSHUFD    $0x4e, Y6, Y7
+	VMAXPS     Y7, Y6, Y6
+	VPSHUFD    $0xb1, Y6, Y7
+	VMAXPS     Y7, Y6, Y6
+	VMULPS     Y4, Y6, Y7
+	IMUL3Q     $+1088, R10, R12
+	LEAQ       (R9)(R12*1), R13
+	VCVTPS2PH  $0x00, Y7, 128(DI)
+	MOVWQZX    128(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    130(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    132(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    134(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    136(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    138(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    140(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    142(DI), R14
+	MOVW       R14, 1024(R13)
+	VDIVPS     Y6, Y5, Y6
+	LEAQ       (R8)(R12*1), R12
+	MOVQ       $+0, R13
+
+channel4:
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	VMOVUPS      (R14), Y7
+	VMINPS       Y0, Y7, Y7
+	VMAXPS       Y1, Y7, Y7
+	VMULPS       Y6, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	IMUL3Q       $+256, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X8
+	VPACKSSWB    X8, X8, X8
+	VMOVQ        X8, 128(DI)
+	MOVBQZX      128(DI), R15
+	MOVB         R15, (R14)
+	MOVBQZX      129(DI), R15
+	MOVB         R15, 32(R14)
+	MOVBQZX      130(DI), R15
+	MOVB         R15, 64(R14)
+	MOVBQZX      131(DI), R15
+	MOVB         R15, 96(R14)
+	MOVBQZX      132(DI), R15
+	MOVB         R15, 128(R14)
+	MOVBQZX      133(DI), R15
+	MOVB         R15, 160(R14)
+	MOVBQZX      134(DI), R15
+	MOVB         R15, 192(R14)
+	MOVBQZX      135(DI), R15
+	MOVB         R15, 224(R14)
+	ADDQ         $+1, R13
+	CMPQ         R13, $+4
+	JLT          channel4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          block3
+	ADDQ         $+1, DX
+	MOVQ         416(DI), SI
+	CMPQ         DX, SI
+	JLT          head2
+	MOVQ         320(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	MOVQ         256(DI), DX
+	CMPQ         CX, DX
+	JLT          token1
+	VZEROUPPER
+	RET
+
+// storekeys_q4_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+TEXT ·storekeys_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xc77fe000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0xbf800000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x3e000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         16(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 224(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVL         $0x3f800000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Y6
+	MOVL         $0x41700000, AX
+	VMOVD        AX, X7
+	VPBROADCASTD X7, Y7
+	MOVQ         96(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 320(DI)
+
+token1:
+	MOVQ    320(DI), CX
+	MOVQ    192(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    160(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 448(DI)
+	MOVQ    320(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    224(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    CX, DX
+	SHRQ    $0x05, DX
+	IMUL3Q  $-32, DX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+2, DX, SI
+	MOVQ    288(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	SHRQ    $0x05, CX
+	IMULQ   BX, CX
+	IMUL3Q  $+576, CX, CX
+	ADDQ    CX, SI
+	MOVQ    SI, 480(DI)
+	MOVQ    288(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    $+0, DX
+
+head2:
+	MOVQ   352(DI), SI
+	ADDQ   DX, SI
+	IMULQ  BX, SI
+	IMUL3Q $+128, SI, SI
+	MOVQ   448(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   DX, R8
+	IMULQ  BX, R8
+	MOVQ   384(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+576, R8, R8
+	MOVQ   480(DI), R9
+	ADDQ   R8, R9
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
+
+block3:
+	IMUL3Q     $+128, R10, R11
+	LEAQ       (SI)(R11*1), R11
+	VMOVUPS    (R11), Y8
+	VMINPS     Y0, Y8, Y8
+	VMOVUPS    32(R11), Y9
+	VMINPS     Y0, Y9, Y9
+	VMOVUPS    64(R11), Y10
+	VMINPS     Y0, Y10, Y10
+	VMOVUPS    96(R11), Y11
+	VMINPS     Y0, Y11, Y11
+	VMAXPS     Y1, Y8, Y8
+	VMAXPS     Y1, Y9, Y9
+	VMAXPS     Y1, Y10, Y10
+	VMAXPS     Y1, Y11, Y11
+	VMAXPS     Y2, Y8, Y12
+	VMAXPS     Y2, Y9, Y13
+	VMAXPS     Y2, Y10, Y14
+	VMAXPS     Y14, Y12, Y12
+	VMAXPS     Y2, Y11, Y14
+	VMAXPS     Y14, Y13, Y13
+	VMAXPS     Y13, Y12, Y12
+	VPERM2I128 $0x01, Y12, Y12, Y13
+	VMAXPS     Y13, Y12, Y12
+	VPSHUFD    $0x4e, Y12, Y13
+	VMAXPS     Y13, Y12, Y12
+	VPSHUFD    $0xb1, Y12, Y13
+	VMAXPS     Y13, Y12, Y12
+	VMULPS     Y3, Y8, Y8
+	VMULPS     Y3, Y9, Y9
+	VMULPS     Y3, Y10, Y10
+	VMULPS     Y3, Y11, Y11
+	VMAXPS     Y2, Y8, Y8
+	VMAXPS     Y2, Y9, Y9
+	VMAXPS     Y2, Y10, Y10
+	VMAXPS     Y10, Y8, Y8
+	VMAXPS     Y2, Y11, Y10
+	VMAXPS     Y10, Y9, Y9
+	VMAXPS     Y9, Y8, Y8
+	VPERM2I128 $0x01, Y8, Y8, Y9
+	VMAXPS     Y9, Y8, Y8
+	VPSHUFD    $0x4e, Y8, Y9
+	VMAXPS     Y9, Y8, Y8
+	VPSHUFD    $0xb1, Y8, Y9
+	VMAXPS     Y9, Y8, Y8
+	VMULPS     Y3, Y12, Y9
+	VCMPPS     $0x11, Y8, Y12, Y10
+	VBLENDVPS  Y10, Y8, Y9, Y8
+	VMULPS     Y4, Y8, Y8
+	IMUL3Q     $+576, R10, R12
+	LEAQ       (R9)(R12*1), R13
+	VCVTPS2PH  $0x00, Y8, 128(DI)
+	MOVWQZX    128(DI), R14
+	MOVW       R14, 512(R13)
+	MOVWQZX    130(DI), R14
+	MOVW       R14, 512(R13)
+	MOVWQZX    132(DI), R14
+	MOVW       R14, 512(R13)
+	MOVWQZX    134(DI), R14
+	MOVW       R14, 512(R13)
+	MOVWQZX    136(DI), R14
+	MOVW       R14, 512(R13)
+	MOVWQZX    138(DI), R14
+	MOVW       R14, 512(R13)
+	MOVWQZX    140(DI), R14
+	MOVW       R14, 512(R13)
+	MOVWQZX    142(DI), R14
+	MOVW       R14, 512(R13)
+	VDIVPS     Y8, Y5, Y8
+	LEAQ       (R8)(R12*1), R12
+	MOVQ       $+0, R13
+
+channel4:
+	IMUL3Q       $+32, R13, R14
+	LEAQ         (R11)(R14*1), R14
+	VMOVUPS      (R14), Y9
+	VMINPS       Y0, Y9, Y9
+	VMAXPS       Y1, Y9, Y9
+	VFMADD213PS  Y6, Y8, Y9
+	VMINPS       Y7, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VMOVUPS      64(R14), Y10
+	VMINPS       Y0, Y10, Y10
+	VMAXPS       Y1, Y10, Y10
+	VFMADD213PS  Y6, Y8, Y10
+	VMINPS       Y7, Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VPSLLD       $0x04, Y10, Y10
+	VPOR         Y10, Y9, Y9
+	IMUL3Q       $+256, R13, R14
+	LEAQ         (R12)(R14*1), R14
+	VEXTRACTI128 $0x01, Y9, X10
+	VPACKSSDW    X10, X9, X10
+	VPACKUSWB    X10, X10, X10
+	VMOVQ        X10, 128(DI)
+	MOVBQZX      128(DI), R15
+	MOVB         R15, (R14)
+	MOVBQZX      129(DI), R15
+	MOVB         R15, 32(R14)
+	MOVBQZX      130(DI), R15
+	MOVB         R15, 64(R14)
+	MOVBQZX      131(DI), R15
+	MOVB         R15, 96(R14)
+	MOVBQZX      132(DI), R15
+	MOVB         R15, 128(R14)
+	MOVBQZX      133(DI), R15
+	MOVB         R15, 160(R14)
+	MOVBQZX      134(DI), R15
+	MOVB         R15, 192(R14)
+	MOVBQZX      135(DI), R15
+	MOVB         R15, 224(R14)
+	ADDQ         $+1, R13
+	CMPQ         R13, $+2
+	JLT          channel4
+	ADDQ         $+1, R10
+	CMPQ         R10, BX
+	JLT          block3
+	ADDQ         $+1, DX
+	MOVQ         416(DI), SI
+	CMPQ         DX, SI
+	JLT          head2
+	MOVQ         320(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 320(DI)
+	MOVQ         320(DI), CX
+	MOVQ         256(DI), DX
+	CMPQ         CX, DX
+	JLT          token1
 	VZEROUPPER
 	RET

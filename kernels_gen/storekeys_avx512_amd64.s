@@ -12,62 +12,70 @@ TEXT ·storekeys_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	IMUL3Q       $+32, BX, CX
 	MOVL         $0x477fe000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0xc77fe000, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         8(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         88(DI), DX
-	IMUL3Q       $+2, BX, BX
-	MOVQ         96(DI), SI
-	MOVQ         64(DI), R8
-	MOVQ         R8, 448(DI)
-	MOVQ         $+0, R8
-	MOVQ         R8, 512(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         96(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
 
 token1:
-	MOVQ    512(DI), R8
-	MOVQ    256(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    192(DI), R9
-	LEAQ    (R9)(R8*1), R8
-	MOVQ    512(DI), R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    384(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	MOVLQSX (R9), R9
-	MOVQ    R9, R10
-	SHRQ    $0x05, R10
-	IMUL3Q  $-32, R10, R10
-	LEAQ    (R9)(R10*1), R10
-	IMUL3Q  $+2, R10, R10
-	MOVQ    320(DI), R11
-	LEAQ    (R11)(R10*1), R10
-	SHRQ    $0x05, R9
-	IMULQ   CX, R9
-	IMUL3Q  $+64, R9, R9
-	LEAQ    (R10)(R9*1), R9
-	MOVQ    $+0, R10
+	MOVQ    512(DI), CX
+	MOVQ    256(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    192(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    512(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    384(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	MOVQ    DX, SI
+	SHRQ    $0x05, SI
+	IMUL3Q  $-32, SI, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+2, SI, SI
+	MOVQ    320(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	SHRQ    $0x05, DX
+	IMULQ   BX, DX
+	IMUL3Q  $+2048, DX, DX
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    $+0, SI
 
 head2:
-	MOVQ   576(DI), R11
-	ADDQ   R10, R11
-	IMULQ  CX, R11
-	IMUL3Q $+4, R11, R11
+	MOVQ   576(DI), R8
+	ADDQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+128, R8, R8
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   SI, R9
+	IMULQ  BX, R9
+	MOVQ   640(DI), R10
+	IMULQ  R10, R9
+	IMUL3Q $+2048, R9, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R10
+
+block3:
+	IMUL3Q $+128, R10, R11
 	LEAQ   (R8)(R11*1), R11
-	MOVQ   R10, R12
-	IMULQ  CX, R12
-	IMULQ  DX, R12
-	IMUL3Q $+2, R12, R12
+	IMUL3Q $+2048, R10, R12
 	LEAQ   (R9)(R12*1), R12
 	MOVQ   $+0, R13
 
-channel3:
+channel4:
 	IMUL3Q    $+64, R13, R14
 	LEAQ      (R11)(R14*1), R14
 	VMOVUPS   (R14), Z2
@@ -109,17 +117,442 @@ channel3:
 	MOVWQZX   158(DI), R15
 	MOVW      R15, 960(R14)
 	ADDQ      $+1, R13
-	CMPQ      R13, BX
-	JLT       channel3
+	CMPQ      R13, $+2
+	JLT       channel4
 	ADDQ      $+1, R10
-	CMPQ      R10, SI
+	CMPQ      R10, BX
+	JLT       block3
+	ADDQ      $+1, SI
+	MOVQ      704(DI), R8
+	CMPQ      SI, R8
 	JLT       head2
-	MOVQ      512(DI), R8
-	ADDQ      $+1, R8
-	MOVQ      R8, 512(DI)
-	MOVQ      512(DI), R8
-	MOVQ      448(DI), R9
-	CMPQ      R8, R9
+	MOVQ      512(DI), CX
+	ADDQ      $+1, CX
+	MOVQ      CX, 512(DI)
+	MOVQ      512(DI), CX
+	MOVQ      448(DI), DX
+	CMPQ      CX, DX
 	JLT       token1
+	VZEROUPPER
+	RET
+
+// storekeys_q8_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+TEXT ·storekeys_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x477fe000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0xc77fe000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         16(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         96(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+
+token1:
+	MOVQ    512(DI), CX
+	MOVQ    256(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    192(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 768(DI)
+	MOVQ    512(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    320(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    CX, DX
+	SHRQ    $0x05, DX
+	IMUL3Q  $-32, DX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+2, DX, SI
+	MOVQ    448(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	SHRQ    $0x05, CX
+	IMULQ   BX, CX
+	IMUL3Q  $+1088, CX, CX
+	ADDQ    CX, SI
+	MOVQ    SI, 832(DI)
+	MOVQ    448(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    $+0, DX
+
+head2:
+	MOVQ   576(DI), SI
+	ADDQ   DX, SI
+	IMULQ  BX, SI
+	IMUL3Q $+128, SI, SI
+	MOVQ   768(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   DX, R8
+	IMULQ  BX, R8
+	MOVQ   640(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+1088, R8, R8
+	MOVQ   832(DI), R9
+	ADDQ   R8, R9
+	LEAQ   (CX)(R8*1), R8
+	MOVQ   $+0, R10
+
+block3:
+	IMUL3Q     $+128, R10, R11
+	LEAQ       (SI)(R11*1), R11
+	VMOVUPS    (R11), Z6
+	VMINPS     Z0, Z6, Z6
+	VMOVUPS    64(R11), Z7
+	VMINPS     Z0, Z7, Z7
+	VMAXPS     Z1, Z6, Z6
+	VMAXPS     Z1, Z7, Z7
+	VPANDD     Z2, Z6, Z6
+	VPANDD     Z2, Z7, Z7
+	VMAXPS     Z3, Z6, Z6
+	VMAXPS     Z3, Z7, Z7
+	VMAXPS     Z7, Z6, Z6
+	VSHUFI32X4 $0x4e, Z6, Z6, Z7
+	VMAXPS     Z7, Z6, Z6
+	VSHUFI32X4 $0xb1, Z6, Z6, Z7
+	VMAXPS     Z7, Z6, Z6
+	VPSHUFD    $0x4e, Z6, Z7
+	VMAXPS     Z7, Z6, Z6
+	VPSHUFD    $0xb1, Z6, Z7
+	VMAXPS     Z7, Z6, Z6
+	VMULPS     Z4, Z6, Z7
+	IMUL3Q     $+1088, R10, R12
+	LEAQ       (R9)(R12*1), R13
+	VCVTPS2PH  $0x00, Z7, 128(DI)
+	MOVWQZX    128(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    130(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    132(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    134(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    136(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    138(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    140(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    142(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    144(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    146(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    148(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    150(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    152(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    154(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    156(DI), R14
+	MOVW       R14, 1024(R13)
+	MOVWQZX    158(DI), R14
+	MOVW       R14, 1024(R13)
+	VDIVPS     Z6, Z5, Z6
+	LEAQ       (R8)(R12*1), R12
+	MOVQ       $+0, R13
+
+channel4:
+	IMUL3Q    $+64, R13, R14
+	LEAQ      (R11)(R14*1), R14
+	VMOVUPS   (R14), Z7
+	VMINPS    Z0, Z7, Z7
+	VMAXPS    Z1, Z7, Z7
+	VMULPS    Z6, Z7, Z7
+	VCVTPS2DQ Z7, Z7
+	IMUL3Q    $+512, R13, R14
+	LEAQ      (R12)(R14*1), R14
+	VPMOVDB   Z7, 128(DI)
+	MOVBQZX   128(DI), R15
+	MOVB      R15, (R14)
+	MOVBQZX   129(DI), R15
+	MOVB      R15, 32(R14)
+	MOVBQZX   130(DI), R15
+	MOVB      R15, 64(R14)
+	MOVBQZX   131(DI), R15
+	MOVB      R15, 96(R14)
+	MOVBQZX   132(DI), R15
+	MOVB      R15, 128(R14)
+	MOVBQZX   133(DI), R15
+	MOVB      R15, 160(R14)
+	MOVBQZX   134(DI), R15
+	MOVB      R15, 192(R14)
+	MOVBQZX   135(DI), R15
+	MOVB      R15, 224(R14)
+	MOVBQZX   136(DI), R15
+	MOVB      R15, 256(R14)
+	MOVBQZX   137(DI), R15
+	MOVB      R15, 288(R14)
+	MOVBQZX   138(DI), R15
+	MOVB      R15, 320(R14)
+	MOVBQZX   139(DI), R15
+	MOVB      R15, 352(R14)
+	MOVBQZX   140(DI), R15
+	MOVB      R15, 384(R14)
+	MOVBQZX   141(DI), R15
+	MOVB      R15, 416(R14)
+	MOVBQZX   142(DI), R15
+	MOVB      R15, 448(R14)
+	MOVBQZX   143(DI), R15
+	MOVB      R15, 480(R14)
+	ADDQ      $+1, R13
+	CMPQ      R13, $+2
+	JLT       channel4
+	ADDQ      $+1, R10
+	CMPQ      R10, BX
+	JLT       block3
+	ADDQ      $+1, DX
+	MOVQ      704(DI), SI
+	CMPQ      DX, SI
+	JLT       head2
+	MOVQ      512(DI), CX
+	ADDQ      $+1, CX
+	MOVQ      CX, 512(DI)
+	MOVQ      512(DI), CX
+	MOVQ      384(DI), DX
+	CMPQ      CX, DX
+	JLT       token1
+	VZEROUPPER
+	RET
+
+// storekeys_q4_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+TEXT ·storekeys_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x477fe000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0xc77fe000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0xbf800000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3e000000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         16(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x41000000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x41700000, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         96(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 512(DI)
+
+token1:
+	MOVQ    512(DI), CX
+	MOVQ    256(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    192(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    512(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    320(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	MOVQ    DX, SI
+	SHRQ    $0x05, SI
+	IMUL3Q  $-32, SI, SI
+	LEAQ    (DX)(SI*1), SI
+	IMUL3Q  $+2, SI, R8
+	MOVQ    448(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	SHRQ    $0x05, DX
+	IMULQ   BX, DX
+	IMUL3Q  $+576, DX, DX
+	ADDQ    DX, R8
+	MOVQ    448(DI), R9
+	LEAQ    (R9)(SI*1), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    $+0, SI
+
+head2:
+	MOVQ   576(DI), R9
+	ADDQ   SI, R9
+	IMULQ  BX, R9
+	IMUL3Q $+128, R9, R9
+	LEAQ   (CX)(R9*1), R9
+	MOVQ   SI, R10
+	IMULQ  BX, R10
+	MOVQ   640(DI), R11
+	IMULQ  R11, R10
+	IMUL3Q $+576, R10, R10
+	LEAQ   (R8)(R10*1), R11
+	LEAQ   (DX)(R10*1), R10
+	MOVQ   $+0, R12
+
+block3:
+	IMUL3Q      $+128, R12, R13
+	LEAQ        (R9)(R13*1), R13
+	VMOVUPS     (R13), Z8
+	VMINPS      Z0, Z8, Z8
+	VMOVUPS     64(R13), Z9
+	VMINPS      Z0, Z9, Z9
+	VMAXPS      Z1, Z8, Z8
+	VMAXPS      Z1, Z9, Z9
+	VMAXPS      Z2, Z8, Z10
+	VMAXPS      Z2, Z9, Z11
+	VMAXPS      Z11, Z10, Z10
+	VSHUFI32X4  $0x4e, Z10, Z10, Z11
+	VMAXPS      Z11, Z10, Z10
+	VSHUFI32X4  $0xb1, Z10, Z10, Z11
+	VMAXPS      Z11, Z10, Z10
+	VPSHUFD     $0x4e, Z10, Z11
+	VMAXPS      Z11, Z10, Z10
+	VPSHUFD     $0xb1, Z10, Z11
+	VMAXPS      Z11, Z10, Z10
+	VMULPS      Z3, Z8, Z11
+	VMULPS      Z3, Z9, Z12
+	VMAXPS      Z2, Z11, Z11
+	VMAXPS      Z2, Z12, Z12
+	VMAXPS      Z12, Z11, Z11
+	VSHUFI32X4  $0x4e, Z11, Z11, Z12
+	VMAXPS      Z12, Z11, Z11
+	VSHUFI32X4  $0xb1, Z11, Z11, Z12
+	VMAXPS      Z12, Z11, Z11
+	VPSHUFD     $0x4e, Z11, Z12
+	VMAXPS      Z12, Z11, Z11
+	VPSHUFD     $0xb1, Z11, Z12
+	VMAXPS      Z12, Z11, Z11
+	VMULPS      Z3, Z10, Z12
+	VCMPPS      $0x11, Z11, Z10, K1
+	VBLENDMPS   Z11, Z12, K1, Z10
+	VMULPS      Z4, Z10, Z10
+	IMUL3Q      $+576, R12, R13
+	LEAQ        (R11)(R13*1), R14
+	VCVTPS2PH   $0x00, Z10, 128(DI)
+	MOVWQZX     128(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     130(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     132(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     134(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     136(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     138(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     140(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     142(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     144(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     146(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     148(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     150(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     152(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     154(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     156(DI), R15
+	MOVW        R15, 512(R14)
+	MOVWQZX     158(DI), R15
+	MOVW        R15, 512(R14)
+	VDIVPS      Z10, Z5, Z10
+	VFMADD213PS Z6, Z10, Z8
+	VMINPS      Z7, Z8, Z8
+	VCVTPS2DQ   Z8, Z8
+	VFMADD213PS Z6, Z10, Z9
+	VMINPS      Z7, Z9, Z9
+	VCVTPS2DQ   Z9, Z9
+	VPSLLD      $0x04, Z9, Z9
+	VPORD       Z9, Z8, Z8
+	LEAQ        (R10)(R13*1), R13
+	VPMOVDB     Z8, 128(DI)
+	MOVBQZX     128(DI), R14
+	MOVB        R14, (R13)
+	MOVBQZX     129(DI), R14
+	MOVB        R14, 32(R13)
+	MOVBQZX     130(DI), R14
+	MOVB        R14, 64(R13)
+	MOVBQZX     131(DI), R14
+	MOVB        R14, 96(R13)
+	MOVBQZX     132(DI), R14
+	MOVB        R14, 128(R13)
+	MOVBQZX     133(DI), R14
+	MOVB        R14, 160(R13)
+	MOVBQZX     134(DI), R14
+	MOVB        R14, 192(R13)
+	MOVBQZX     135(DI), R14
+	MOVB        R14, 224(R13)
+	MOVBQZX     136(DI), R14
+	MOVB        R14, 256(R13)
+	MOVBQZX     137(DI), R14
+	MOVB        R14, 288(R13)
+	MOVBQZX     138(DI), R14
+	MOVB        R14, 320(R13)
+	MOVBQZX     139(DI), R14
+	MOVB        R14, 352(R13)
+	MOVBQZX     140(DI), R14
+	MOVB        R14, 384(R13)
+	MOVBQZX     141(DI), R14
+	MOVB        R14, 416(R13)
+	MOVBQZX     142(DI), R14
+	MOVB        R14, 448(R13)
+	MOVBQZX     143(DI), R14
+	MOVB        R14, 480(R13)
+	ADDQ        $+1, R12
+	CMPQ        R12, BX
+	JLT         block3
+	ADDQ        $+1, SI
+	MOVQ        704(DI), R9
+	CMPQ        SI, R9
+	JLT         head2
+	MOVQ        512(DI), CX
+	ADDQ        $+1, CX
+	MOVQ        CX, 512(DI)
+	MOVQ        512(DI), CX
+	MOVQ        384(DI), DX
+	CMPQ        CX, DX
+	JLT         token1
 	VZEROUPPER
 	RET

@@ -10,70 +10,80 @@ TEXT ·storekeys_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9402403 // ldr x3, [x0, #72]
-	WORD $0xd2800401 // movz x1, #32
-	WORD $0x9b017c64 // mul x4, x3, x1
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
 	WORD $0xd29c0001 // movz x1, #57344
 	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x9283ffe1 // movn x1, #8191
 	WORD $0xf2b8efe1 // movk x1, #51071, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400805 // ldr x5, [x0, #16]
-	WORD $0xf9005805 // str x5, [x0, #176]
-	WORD $0xf9400405 // ldr x5, [x0, #8]
-	WORD $0xf9006005 // str x5, [x0, #192]
-	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0xd2800101 // movz x1, #8
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9403006 // ldr x6, [x0, #96]
-	WORD $0xf9402007 // ldr x7, [x0, #64]
-	WORD $0xf9006807 // str x7, [x0, #208]
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9403004 // ldr x4, [x0, #96]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9007005 // str x5, [x0, #224]
 
 token1:
-	WORD $0xf9405008 // ldr x8, [x0, #160]
-	WORD $0x9b087ce8 // mul x8, x7, x8
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0xf9404809 // ldr x9, [x0, #144]
-	WORD $0x8b080128 // add x8, x9, x8
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9404806 // ldr x6, [x0, #144]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940600a // ldr x10, [x0, #192]
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xb9800129 // ldrsw x9, [x9, #0]
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9406007 // ldr x7, [x0, #192]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac1252a // lsr x10, x9, x1
+	WORD $0x9ac124c7 // lsr x7, x6, x1
 	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0x8b0a012a // add x10, x9, x10
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b0700c7 // add x7, x6, x7
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0xf940580b // ldr x11, [x0, #176]
-	WORD $0x8b0a016a // add x10, x11, x10
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12529 // lsr x9, x9, x1
-	WORD $0x9b047d29 // mul x9, x9, x4
-	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x9ac124c6 // lsr x6, x6, x1
+	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd2800007 // movz x7, #0
 
 head2:
-	WORD $0x8b0a004b // add x11, x2, x10
-	WORD $0x9b047d6b // mul x11, x11, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017d6b // mul x11, x11, x1
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x9b027d08 // mul x8, x8, x2
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800a8 // add x8, x5, x8
+	WORD $0x9b027ce9 // mul x9, x7, x2
+	WORD $0x9b037d29 // mul x9, x9, x3
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b0900c9 // add x9, x6, x9
+	WORD $0xd280000a // movz x10, #0
+
+block3:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b010b // add x11, x8, x11
-	WORD $0x9b047d4c // mul x12, x10, x4
-	WORD $0x9b057d8c // mul x12, x12, x5
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017d8c // mul x12, x12, x1
+	WORD $0xd2810001 // movz x1, #2048
+	WORD $0x9b017d4c // mul x12, x10, x1
 	WORD $0x8b0c012c // add x12, x9, x12
 	WORD $0xd280000d // movz x13, #0
 
-channel3:
+channel4:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016e // add x14, x11, x14
@@ -94,13 +104,474 @@ channel3:
 	WORD $0x79410c0f // ldrh w15, [x0, #134]
 	WORD $0x790181cf // strh w15, [x14, #192]
 	WORD $0x910005ad // add x13, x13, #1
-	WORD $0xeb0301bf // cmp x13, x3
-	BLT channel3
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT channel4
 	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb06015f // cmp x10, x6
-	BLT head2
+	WORD $0xeb02015f // cmp x10, x2
+	BLT block3
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9406808 // ldr x8, [x0, #208]
-	WORD $0xeb0800ff // cmp x7, x8
+	WORD $0xeb0400ff // cmp x7, x4
+	BLT head2
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xeb0600bf // cmp x5, x6
+	BLT token1
+	RET
+
+// storekeys_q8_0_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+TEXT ·storekeys_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9403402 // ldr x2, [x0, #104]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xd29c0001 // movz x1, #57344
+	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9283ffe1 // movn x1, #8191
+	WORD $0xf2b8efe1 // movk x1, #51071, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0xf9403003 // ldr x3, [x0, #96]
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9007003 // str x3, [x0, #224]
+
+token1:
+	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0x9b047c63 // mul x3, x3, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xb9800084 // ldrsw x4, [x4, #0]
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050085 // add x5, x4, x5
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800005 // movz x5, #0
+
+head2:
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0x8b0500e7 // add x7, x7, x5
+	WORD $0x9b027ce7 // mul x7, x7, x2
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070067 // add x7, x3, x7
+	WORD $0x9b027ca8 // mul x8, x5, x2
+	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800c9 // add x9, x6, x8
+	WORD $0x8b080088 // add x8, x4, x8
+	WORD $0xd280000a // movz x10, #0
+
+block3:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3dc00166 // ldr q6, [x11, #0]
+	WORD $0x4ea0c4c6 // fminnm v6.4s, v6.4s, v0.4s
+	WORD $0x3dc00567 // ldr q7, [x11, #16]
+	WORD $0x4ea0c4e7 // fminnm v7.4s, v7.4s, v0.4s
+	WORD $0x3dc00968 // ldr q8, [x11, #32]
+	WORD $0x4ea0c508 // fminnm v8.4s, v8.4s, v0.4s
+	WORD $0x3dc00d69 // ldr q9, [x11, #48]
+	WORD $0x4ea0c529 // fminnm v9.4s, v9.4s, v0.4s
+	WORD $0x3dc0116a // ldr q10, [x11, #64]
+	WORD $0x4ea0c54a // fminnm v10.4s, v10.4s, v0.4s
+	WORD $0x3dc0156b // ldr q11, [x11, #80]
+	WORD $0x4ea0c56b // fminnm v11.4s, v11.4s, v0.4s
+	WORD $0x3dc0196c // ldr q12, [x11, #96]
+	WORD $0x4ea0c58c // fminnm v12.4s, v12.4s, v0.4s
+	WORD $0x3dc01d6d // ldr q13, [x11, #112]
+	WORD $0x4ea0c5ad // fminnm v13.4s, v13.4s, v0.4s
+	WORD $0x4e21c4c6 // fmaxnm v6.4s, v6.4s, v1.4s
+	WORD $0x4e21c4e7 // fmaxnm v7.4s, v7.4s, v1.4s
+	WORD $0x4e21c508 // fmaxnm v8.4s, v8.4s, v1.4s
+	WORD $0x4e21c529 // fmaxnm v9.4s, v9.4s, v1.4s
+	WORD $0x4e21c54a // fmaxnm v10.4s, v10.4s, v1.4s
+	WORD $0x4e21c56b // fmaxnm v11.4s, v11.4s, v1.4s
+	WORD $0x4e21c58c // fmaxnm v12.4s, v12.4s, v1.4s
+	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
+	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x4e221d4a // and v10.16b, v10.16b, v2.16b
+	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
+	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x4e23c4c6 // fmaxnm v6.4s, v6.4s, v3.4s
+	WORD $0x4e23c4e7 // fmaxnm v7.4s, v7.4s, v3.4s
+	WORD $0x4e23c508 // fmaxnm v8.4s, v8.4s, v3.4s
+	WORD $0x4e23c529 // fmaxnm v9.4s, v9.4s, v3.4s
+	WORD $0x4e23c54a // fmaxnm v10.4s, v10.4s, v3.4s
+	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
+	WORD $0x4e23c56a // fmaxnm v10.4s, v11.4s, v3.4s
+	WORD $0x4e2ac4e7 // fmaxnm v7.4s, v7.4s, v10.4s
+	WORD $0x4e23c58a // fmaxnm v10.4s, v12.4s, v3.4s
+	WORD $0x4e2ac508 // fmaxnm v8.4s, v8.4s, v10.4s
+	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
+	WORD $0x4e23c5a8 // fmaxnm v8.4s, v13.4s, v3.4s
+	WORD $0x4e28c528 // fmaxnm v8.4s, v9.4s, v8.4s
+	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x6e24dcc7 // fmul v7.4s, v6.4s, v4.4s
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0x0e2168e8 // fcvtn v8.4h, v7.4s
+	WORD $0xfd004008 // str d8, [x0, #128]
+	WORD $0x7941000e // ldrh w14, [x0, #128]
+	WORD $0x790801ae // strh w14, [x13, #1024]
+	WORD $0x7941040e // ldrh w14, [x0, #130]
+	WORD $0x790801ae // strh w14, [x13, #1024]
+	WORD $0x7941080e // ldrh w14, [x0, #132]
+	WORD $0x790801ae // strh w14, [x13, #1024]
+	WORD $0x79410c0e // ldrh w14, [x0, #134]
+	WORD $0x790801ae // strh w14, [x13, #1024]
+	WORD $0x6e26fca6 // fdiv v6.4s, v5.4s, v6.4s
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xd280000d // movz x13, #0
+
+channel4:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3dc001c7 // ldr q7, [x14, #0]
+	WORD $0x4ea0c4e7 // fminnm v7.4s, v7.4s, v0.4s
+	WORD $0x4e21c4e7 // fmaxnm v7.4s, v7.4s, v1.4s
+	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
+	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x0e6128e8 // xtn v8.4h, v7.4s
+	WORD $0x0e212908 // xtn v8.8b, v8.8h
+	WORD $0xbd008008 // str s8, [x0, #128]
+	WORD $0x3942000f // ldrb w15, [x0, #128]
+	WORD $0x390001cf // strb w15, [x14, #0]
+	WORD $0x3942040f // ldrb w15, [x0, #129]
+	WORD $0x390081cf // strb w15, [x14, #32]
+	WORD $0x3942080f // ldrb w15, [x0, #130]
+	WORD $0x390101cf // strb w15, [x14, #64]
+	WORD $0x39420c0f // ldrb w15, [x0, #131]
+	WORD $0x390181cf // strb w15, [x14, #96]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800101 // movz x1, #8
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT channel4
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT block3
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xeb0700bf // cmp x5, x7
+	BLT head2
+	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xeb04007f // cmp x3, x4
+	BLT token1
+	RET
+
+// storekeys_q4_0_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
+TEXT ·storekeys_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9004802 // str x2, [x0, #144]
+	WORD $0xf9402802 // ldr x2, [x0, #80]
+	WORD $0xf9005002 // str x2, [x0, #160]
+	WORD $0xf9403402 // ldr x2, [x0, #104]
+	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xd29c0001 // movz x1, #57344
+	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x9283ffe1 // movn x1, #8191
+	WORD $0xf2b8efe1 // movk x1, #51071, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0xf9402c03 // ldr x3, [x0, #88]
+	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a82001 // movk x1, #16640, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a82e01 // movk x1, #16752, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xf9403003 // ldr x3, [x0, #96]
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9007003 // str x3, [x0, #224]
+
+token1:
+	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0x9b047c63 // mul x3, x3, x4
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xb9800084 // ldrsw x4, [x4, #0]
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050085 // add x5, x4, x5
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017ca6 // mul x6, x5, x1
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b0400c6 // add x6, x6, x4
+	WORD $0xf9406807 // ldr x7, [x0, #208]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800005 // movz x5, #0
+
+head2:
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0x8b0500e7 // add x7, x7, x5
+	WORD $0x9b027ce7 // mul x7, x7, x2
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070067 // add x7, x3, x7
+	WORD $0x9b027ca8 // mul x8, x5, x2
+	WORD $0xf9408009 // ldr x9, [x0, #256]
+	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b0800c9 // add x9, x6, x8
+	WORD $0x8b080088 // add x8, x4, x8
+	WORD $0xd280000a // movz x10, #0
+
+block3:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4b // mul x11, x10, x1
+	WORD $0x8b0b00eb // add x11, x7, x11
+	WORD $0x3dc00168 // ldr q8, [x11, #0]
+	WORD $0x4ea0c508 // fminnm v8.4s, v8.4s, v0.4s
+	WORD $0x3dc00569 // ldr q9, [x11, #16]
+	WORD $0x4ea0c529 // fminnm v9.4s, v9.4s, v0.4s
+	WORD $0x3dc0096a // ldr q10, [x11, #32]
+	WORD $0x4ea0c54a // fminnm v10.4s, v10.4s, v0.4s
+	WORD $0x3dc00d6b // ldr q11, [x11, #48]
+	WORD $0x4ea0c56b // fminnm v11.4s, v11.4s, v0.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4ea0c58c // fminnm v12.4s, v12.4s, v0.4s
+	WORD $0x3dc0156d // ldr q13, [x11, #80]
+	WORD $0x4ea0c5ad // fminnm v13.4s, v13.4s, v0.4s
+	WORD $0x3dc0196e // ldr q14, [x11, #96]
+	WORD $0x4ea0c5ce // fminnm v14.4s, v14.4s, v0.4s
+	WORD $0x3dc01d6f // ldr q15, [x11, #112]
+	WORD $0x4ea0c5ef // fminnm v15.4s, v15.4s, v0.4s
+	WORD $0x4e21c508 // fmaxnm v8.4s, v8.4s, v1.4s
+	WORD $0x4e21c529 // fmaxnm v9.4s, v9.4s, v1.4s
+	WORD $0x4e21c54a // fmaxnm v10.4s, v10.4s, v1.4s
+	WORD $0x4e21c56b // fmaxnm v11.4s, v11.4s, v1.4s
+	WORD $0x4e21c58c // fmaxnm v12.4s, v12.4s, v1.4s
+	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
+	WORD $0x4e21c5ce // fmaxnm v14.4s, v14.4s, v1.4s
+	WORD $0x4e21c5ef // fmaxnm v15.4s, v15.4s, v1.4s
+	WORD $0x4e22c510 // fmaxnm v16.4s, v8.4s, v2.4s
+	WORD $0x4e22c531 // fmaxnm v17.4s, v9.4s, v2.4s
+	WORD $0x4e22c552 // fmaxnm v18.4s, v10.4s, v2.4s
+	WORD $0x4e22c573 // fmaxnm v19.4s, v11.4s, v2.4s
+	WORD $0x4e22c594 // fmaxnm v20.4s, v12.4s, v2.4s
+	WORD $0x4e34c610 // fmaxnm v16.4s, v16.4s, v20.4s
+	WORD $0x4e22c5b4 // fmaxnm v20.4s, v13.4s, v2.4s
+	WORD $0x4e34c631 // fmaxnm v17.4s, v17.4s, v20.4s
+	WORD $0x4e22c5d4 // fmaxnm v20.4s, v14.4s, v2.4s
+	WORD $0x4e34c652 // fmaxnm v18.4s, v18.4s, v20.4s
+	WORD $0x4e32c610 // fmaxnm v16.4s, v16.4s, v18.4s
+	WORD $0x4e22c5f2 // fmaxnm v18.4s, v15.4s, v2.4s
+	WORD $0x4e32c672 // fmaxnm v18.4s, v19.4s, v18.4s
+	WORD $0x4e32c631 // fmaxnm v17.4s, v17.4s, v18.4s
+	WORD $0x4e31c610 // fmaxnm v16.4s, v16.4s, v17.4s
+	WORD $0x6e104211 // ext v17.16b, v16.16b, v16.16b, #8
+	WORD $0x4e31c610 // fmaxnm v16.4s, v16.4s, v17.4s
+	WORD $0x4ea00a11 // rev64 v17.4s, v16.4s
+	WORD $0x4e31c610 // fmaxnm v16.4s, v16.4s, v17.4s
+	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
+	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
+	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
+	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
+	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
+	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
+	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
+	WORD $0x4e22c508 // fmaxnm v8.4s, v8.4s, v2.4s
+	WORD $0x4e22c529 // fmaxnm v9.4s, v9.4s, v2.4s
+	WORD $0x4e22c54a // fmaxnm v10.4s, v10.4s, v2.4s
+	WORD $0x4e22c56b // fmaxnm v11.4s, v11.4s, v2.4s
+	WORD $0x4e22c58c // fmaxnm v12.4s, v12.4s, v2.4s
+	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
+	WORD $0x4e22c5ac // fmaxnm v12.4s, v13.4s, v2.4s
+	WORD $0x4e2cc529 // fmaxnm v9.4s, v9.4s, v12.4s
+	WORD $0x4e22c5cc // fmaxnm v12.4s, v14.4s, v2.4s
+	WORD $0x4e2cc54a // fmaxnm v10.4s, v10.4s, v12.4s
+	WORD $0x4e2ac508 // fmaxnm v8.4s, v8.4s, v10.4s
+	WORD $0x4e22c5ea // fmaxnm v10.4s, v15.4s, v2.4s
+	WORD $0x4e2ac56a // fmaxnm v10.4s, v11.4s, v10.4s
+	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x6e084109 // ext v9.16b, v8.16b, v8.16b, #8
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x4ea00909 // rev64 v9.4s, v8.4s
+	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
+	WORD $0x6e23de09 // fmul v9.4s, v16.4s, v3.4s
+	WORD $0x6eb0e50a // fcmgt v10.4s, v8.4s, v16.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017d4c // mul x12, x10, x1
+	WORD $0x8b0c012d // add x13, x9, x12
+	WORD $0x0e216909 // fcvtn v9.4h, v8.4s
+	WORD $0xfd004009 // str d9, [x0, #128]
+	WORD $0x7941000e // ldrh w14, [x0, #128]
+	WORD $0x790401ae // strh w14, [x13, #512]
+	WORD $0x7941040e // ldrh w14, [x0, #130]
+	WORD $0x790401ae // strh w14, [x13, #512]
+	WORD $0x7941080e // ldrh w14, [x0, #132]
+	WORD $0x790401ae // strh w14, [x13, #512]
+	WORD $0x79410c0e // ldrh w14, [x0, #134]
+	WORD $0x790401ae // strh w14, [x13, #512]
+	WORD $0x6e28fca8 // fdiv v8.4s, v5.4s, v8.4s
+	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0xd280000d // movz x13, #0
+
+channel4:
+	WORD $0xd2800201 // movz x1, #16
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e016e // add x14, x11, x14
+	WORD $0x3dc001c9 // ldr q9, [x14, #0]
+	WORD $0x4ea0c529 // fminnm v9.4s, v9.4s, v0.4s
+	WORD $0x4e21c529 // fmaxnm v9.4s, v9.4s, v1.4s
+	WORD $0x4ea61cca // orr v10.16b, v6.16b, v6.16b
+	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
+	WORD $0x4ea7c549 // fminnm v9.4s, v10.4s, v7.4s
+	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x3dc011ca // ldr q10, [x14, #64]
+	WORD $0x4ea0c54a // fminnm v10.4s, v10.4s, v0.4s
+	WORD $0x4e21c54a // fmaxnm v10.4s, v10.4s, v1.4s
+	WORD $0x4ea61ccb // orr v11.16b, v6.16b, v6.16b
+	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
+	WORD $0x4ea7c56a // fminnm v10.4s, v11.4s, v7.4s
+	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
+	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017dae // mul x14, x13, x1
+	WORD $0x8b0e018e // add x14, x12, x14
+	WORD $0x0e61292a // xtn v10.4h, v9.4s
+	WORD $0x0e21294a // xtn v10.8b, v10.8h
+	WORD $0xbd00800a // str s10, [x0, #128]
+	WORD $0x3942000f // ldrb w15, [x0, #128]
+	WORD $0x390001cf // strb w15, [x14, #0]
+	WORD $0x3942040f // ldrb w15, [x0, #129]
+	WORD $0x390081cf // strb w15, [x14, #32]
+	WORD $0x3942080f // ldrb w15, [x0, #130]
+	WORD $0x390101cf // strb w15, [x14, #64]
+	WORD $0x39420c0f // ldrb w15, [x0, #131]
+	WORD $0x390181cf // strb w15, [x14, #96]
+	WORD $0x910005ad // add x13, x13, #1
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0xeb0101bf // cmp x13, x1
+	BLT channel4
+	WORD $0x9100054a // add x10, x10, #1
+	WORD $0xeb02015f // cmp x10, x2
+	BLT block3
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0xeb0700bf // cmp x5, x7
+	BLT head2
+	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
 	RET

@@ -12,85 +12,449 @@ TEXT ·storevalues_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	IMUL3Q       $+32, BX, CX
 	MOVL         $0x477fe000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0xc77fe000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         16(DI), DX
-	MOVQ         DX, 224(DI)
-	MOVQ         8(DI), DX
-	MOVQ         DX, 256(DI)
-	MOVQ         88(DI), DX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         96(DI), SI
-	MOVQ         64(DI), R8
-	MOVQ         R8, 288(DI)
-	MOVQ         $+0, R8
-	MOVQ         R8, 320(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 224(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         96(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 320(DI)
 
 token1:
-	MOVQ    320(DI), R8
-	MOVQ    192(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    160(DI), R9
+	MOVQ    320(DI), DX
+	MOVQ    192(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    160(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    320(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    256(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVLQSX (SI), SI
+	MOVQ    SI, R8
+	SHRQ    $0x05, R8
+	IMUL3Q  $+2048, R8, R8
+	MOVQ    224(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	MOVQ    320(DI), R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    256(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	MOVLQSX (R9), R9
-	IMUL3Q  $+64, R9, R9
-	MOVQ    224(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	MOVQ    $+0, R10
+	MOVQ    SI, R9
+	SHRQ    $0x05, R9
+	IMUL3Q  $-32, R9, R9
+	ADDQ    R9, SI
+	IMUL3Q  $+64, SI, SI
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    $+0, R8
 
 head2:
-	MOVQ   352(DI), R11
-	ADDQ   R10, R11
-	IMULQ  CX, R11
-	IMUL3Q $+4, R11, R11
-	LEAQ   (R8)(R11*1), R11
-	MOVQ   R10, R12
-	IMULQ  CX, R12
-	IMULQ  DX, R12
-	IMUL3Q $+2, R12, R12
-	LEAQ   (R9)(R12*1), R12
-	MOVQ   $+0, R13
+	MOVQ   352(DI), R9
+	ADDQ   R8, R9
+	IMULQ  BX, R9
+	IMUL3Q $+128, R9, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R10
+	IMULQ  BX, R10
+	IMULQ  CX, R10
+	IMUL3Q $+2048, R10, R10
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   $+0, R11
 
-channel3:
-	IMUL3Q    $+32, R13, R14
-	LEAQ      (R11)(R14*1), R14
-	VMOVUPS   (R14), Y2
+block3:
+	IMUL3Q $+128, R11, R12
+	LEAQ   (R9)(R12*1), R12
+	MOVQ   R11, R13
+	IMULQ  CX, R13
+	IMUL3Q $+2048, R13, R13
+	LEAQ   (R10)(R13*1), R13
+	MOVQ   $+0, R14
+
+channel4:
+	IMUL3Q    $+32, R14, R15
+	LEAQ      (R12)(R15*1), R15
+	VMOVUPS   (R15), Y2
 	VMINPS    Y0, Y2, Y2
 	VMAXPS    Y1, Y2, Y2
-	MOVQ      R13, R14
-	SHRQ      $0x02, R14
-	IMULQ     DX, R14
-	IMUL3Q    $+64, R14, R14
-	LEAQ      (R12)(R14*1), R14
-	MOVQ      R13, R15
-	SHRQ      $0x02, R15
-	IMUL3Q    $-4, R15, R15
+	IMUL3Q    $+16, R14, R15
 	LEAQ      (R13)(R15*1), R15
-	IMUL3Q    $+16, R15, R15
-	ADDQ      R15, R14
-	VCVTPS2PH $0x00, Y2, (R14)
-	ADDQ      $+1, R13
-	CMPQ      R13, BX
-	JLT       channel3
-	ADDQ      $+1, R10
-	CMPQ      R10, SI
-	JLT       head2
-	MOVQ      320(DI), R8
+	VCVTPS2PH $0x00, Y2, (R15)
+	ADDQ      $+1, R14
+	CMPQ      R14, $+4
+	JLT       channel4
+	ADDQ      $+1, R11
+	CMPQ      R11, BX
+	JLT       block3
 	ADDQ      $+1, R8
-	MOVQ      R8, 320(DI)
-	MOVQ      320(DI), R8
-	MOVQ      288(DI), R9
+	MOVQ      384(DI), R9
 	CMPQ      R8, R9
+	JLT       head2
+	MOVQ      320(DI), DX
+	ADDQ      $+1, DX
+	MOVQ      DX, 320(DI)
+	MOVQ      320(DI), DX
+	MOVQ      288(DI), SI
+	CMPQ      DX, SI
 	JLT       token1
+	VZEROUPPER
+	RET
+
+// storevalues_q8_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+TEXT ·storevalues_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xc77fe000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         16(DI), CX
+	MOVQ         CX, 224(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	MOVQ         96(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 320(DI)
+
+token1:
+	MOVQ    320(DI), DX
+	MOVQ    192(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    160(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 416(DI)
+	MOVQ    320(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    256(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	MOVQ    DX, SI
+	SHRQ    $0x05, SI
+	IMUL3Q  $+1152, SI, SI
+	MOVQ    224(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    DX, R8
+	SHRQ    $0x05, R8
+	IMUL3Q  $-32, R8, R8
+	ADDQ    R8, DX
+	IMUL3Q  $+4, DX, R8
+	LEAQ    (SI)(R8*1), R8
+	MOVQ    R8, 448(DI)
+	IMUL3Q  $+32, DX, DX
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    $+0, SI
+
+head2:
+	MOVQ   352(DI), R8
+	ADDQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+128, R8, R8
+	MOVQ   416(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   SI, R9
+	IMULQ  BX, R9
+	IMULQ  CX, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   448(DI), R10
+	ADDQ   R9, R10
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R11
+
+block3:
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R8)(R12*1), R12
+	VMOVUPS    (R12), Y6
+	VMINPS     Y0, Y6, Y6
+	VMOVUPS    32(R12), Y7
+	VMINPS     Y0, Y7, Y7
+	VMOVUPS    64(R12), Y8
+	VMINPS     Y0, Y8, Y8
+	VMOVUPS    96(R12), Y9
+	VMINPS     Y0, Y9, Y9
+	VMAXPS     Y1, Y6, Y6
+	VMAXPS     Y1, Y7, Y7
+	VMAXPS     Y1, Y8, Y8
+	VMAXPS     Y1, Y9, Y9
+	VPAND      Y2, Y6, Y6
+	VPAND      Y2, Y7, Y7
+	VPAND      Y2, Y8, Y8
+	VPAND      Y2, Y9, Y9
+	VMAXPS     Y3, Y6, Y6
+	VMAXPS     Y3, Y7, Y7
+	VMAXPS     Y3, Y8, Y8
+	VMAXPS     Y8, Y6, Y6
+	VMAXPS     Y3, Y9, Y8
+	VMAXPS     Y8, Y7, Y7
+	VMAXPS     Y7, Y6, Y6
+	VPERM2I128 $0x01, Y6, Y6, Y7
+	VMAXPS     Y7, Y6, Y6
+	VPSHUFD    $0x4e, Y6, Y7
+	VMAXPS     Y7, Y6, Y6
+	VPSHUFD    $0xb1, Y6, Y7
+	VMAXPS     Y7, Y6, Y6
+	VMULPS     Y4, Y6, Y7
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+1152, R13, R13
+	LEAQ       (R10)(R13*1), R14
+	VMOVSS     X7, 1024(R14)
+	VDIVPS     Y6, Y5, Y6
+	LEAQ       (R9)(R13*1), R13
+	MOVQ       $+0, R14
+
+channel4:
+	IMUL3Q       $+32, R14, R15
+	LEAQ         (R12)(R15*1), R15
+	VMOVUPS      (R15), Y7
+	VMINPS       Y0, Y7, Y7
+	VMAXPS       Y1, Y7, Y7
+	VMULPS       Y6, Y7, Y7
+	VCVTPS2DQ    Y7, Y7
+	IMUL3Q       $+8, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VEXTRACTI128 $0x01, Y7, X8
+	VPACKSSDW    X8, X7, X8
+	VPACKSSWB    X8, X8, X8
+	VMOVQ        X8, (R15)
+	ADDQ         $+1, R14
+	CMPQ         R14, $+4
+	JLT          channel4
+	ADDQ         $+1, R11
+	CMPQ         R11, BX
+	JLT          block3
+	ADDQ         $+1, SI
+	MOVQ         384(DI), R8
+	CMPQ         SI, R8
+	JLT          head2
+	MOVQ         320(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         320(DI), DX
+	MOVQ         288(DI), SI
+	CMPQ         DX, SI
+	JLT          token1
+	VZEROUPPER
+	RET
+
+// storevalues_q4_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
+TEXT ·storevalues_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 160(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 352(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0xc77fe000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0xbf800000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x3e000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         16(DI), CX
+	MOVQ         CX, 224(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVL         $0x3f800000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X6
+	VPBROADCASTD X6, Y6
+	MOVL         $0x41700000, AX
+	VMOVD        AX, X7
+	VPBROADCASTD X7, Y7
+	MOVQ         96(DI), DX
+	MOVQ         DX, 384(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 288(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 320(DI)
+
+token1:
+	MOVQ    320(DI), DX
+	MOVQ    192(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    160(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 416(DI)
+	MOVQ    320(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    256(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	MOVQ    DX, SI
+	SHRQ    $0x05, SI
+	IMUL3Q  $+640, SI, SI
+	MOVQ    224(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    DX, R8
+	SHRQ    $0x05, R8
+	IMUL3Q  $-32, R8, R8
+	ADDQ    R8, DX
+	IMUL3Q  $+4, DX, R8
+	LEAQ    (SI)(R8*1), R8
+	MOVQ    R8, 448(DI)
+	IMUL3Q  $+16, DX, DX
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    $+0, SI
+
+head2:
+	MOVQ   352(DI), R8
+	ADDQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+128, R8, R8
+	MOVQ   416(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   SI, R9
+	IMULQ  BX, R9
+	IMULQ  CX, R9
+	IMUL3Q $+640, R9, R9
+	MOVQ   448(DI), R10
+	ADDQ   R9, R10
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R11
+
+block3:
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R8)(R12*1), R12
+	VMOVUPS    (R12), Y8
+	VMINPS     Y0, Y8, Y8
+	VMOVUPS    32(R12), Y9
+	VMINPS     Y0, Y9, Y9
+	VMOVUPS    64(R12), Y10
+	VMINPS     Y0, Y10, Y10
+	VMOVUPS    96(R12), Y11
+	VMINPS     Y0, Y11, Y11
+	VMAXPS     Y1, Y8, Y8
+	VMAXPS     Y1, Y9, Y9
+	VMAXPS     Y1, Y10, Y10
+	VMAXPS     Y1, Y11, Y11
+	VMAXPS     Y2, Y8, Y12
+	VMAXPS     Y2, Y9, Y13
+	VMAXPS     Y2, Y10, Y14
+	VMAXPS     Y14, Y12, Y12
+	VMAXPS     Y2, Y11, Y14
+	VMAXPS     Y14, Y13, Y13
+	VMAXPS     Y13, Y12, Y12
+	VPERM2I128 $0x01, Y12, Y12, Y13
+	VMAXPS     Y13, Y12, Y12
+	VPSHUFD    $0x4e, Y12, Y13
+	VMAXPS     Y13, Y12, Y12
+	VPSHUFD    $0xb1, Y12, Y13
+	VMAXPS     Y13, Y12, Y12
+	VMULPS     Y3, Y8, Y8
+	VMULPS     Y3, Y9, Y9
+	VMULPS     Y3, Y10, Y10
+	VMULPS     Y3, Y11, Y11
+	VMAXPS     Y2, Y8, Y8
+	VMAXPS     Y2, Y9, Y9
+	VMAXPS     Y2, Y10, Y10
+	VMAXPS     Y10, Y8, Y8
+	VMAXPS     Y2, Y11, Y10
+	VMAXPS     Y10, Y9, Y9
+	VMAXPS     Y9, Y8, Y8
+	VPERM2I128 $0x01, Y8, Y8, Y9
+	VMAXPS     Y9, Y8, Y8
+	VPSHUFD    $0x4e, Y8, Y9
+	VMAXPS     Y9, Y8, Y8
+	VPSHUFD    $0xb1, Y8, Y9
+	VMAXPS     Y9, Y8, Y8
+	VMULPS     Y3, Y12, Y9
+	VCMPPS     $0x11, Y8, Y12, Y10
+	VBLENDVPS  Y10, Y8, Y9, Y8
+	VMULPS     Y4, Y8, Y8
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+640, R13, R13
+	LEAQ       (R10)(R13*1), R14
+	VMOVSS     X8, 512(R14)
+	VDIVPS     Y8, Y5, Y8
+	LEAQ       (R9)(R13*1), R13
+	MOVQ       $+0, R14
+
+channel4:
+	IMUL3Q       $+32, R14, R15
+	LEAQ         (R12)(R15*1), R15
+	VMOVUPS      (R15), Y9
+	VMINPS       Y0, Y9, Y9
+	VMAXPS       Y1, Y9, Y9
+	VFMADD213PS  Y6, Y8, Y9
+	VMINPS       Y7, Y9, Y9
+	VCVTPS2DQ    Y9, Y9
+	VMOVUPS      64(R15), Y10
+	VMINPS       Y0, Y10, Y10
+	VMAXPS       Y1, Y10, Y10
+	VFMADD213PS  Y6, Y8, Y10
+	VMINPS       Y7, Y10, Y10
+	VCVTPS2DQ    Y10, Y10
+	VPSLLD       $0x04, Y10, Y10
+	VPOR         Y10, Y9, Y9
+	IMUL3Q       $+8, R14, R15
+	LEAQ         (R13)(R15*1), R15
+	VEXTRACTI128 $0x01, Y9, X10
+	VPACKSSDW    X10, X9, X10
+	VPACKUSWB    X10, X10, X10
+	VMOVQ        X10, (R15)
+	ADDQ         $+1, R14
+	CMPQ         R14, $+2
+	JLT          channel4
+	ADDQ         $+1, R11
+	CMPQ         R11, BX
+	JLT          block3
+	ADDQ         $+1, SI
+	MOVQ         384(DI), R8
+	CMPQ         SI, R8
+	JLT          head2
+	MOVQ         320(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         320(DI), DX
+	MOVQ         288(DI), SI
+	CMPQ         DX, SI
+	JLT          token1
 	VZEROUPPER
 	RET

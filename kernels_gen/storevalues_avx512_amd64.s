@@ -12,83 +12,385 @@ TEXT ·storevalues_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	IMUL3Q       $+32, BX, CX
 	MOVL         $0x477fe000, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0xc77fe000, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
-	MOVQ         8(DI), DX
-	MOVQ         DX, 384(DI)
-	MOVQ         88(DI), DX
-	IMUL3Q       $+2, BX, BX
-	MOVQ         96(DI), SI
-	MOVQ         64(DI), R8
-	MOVQ         R8, 448(DI)
-	MOVQ         $+0, R8
-	MOVQ         R8, 512(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         88(DI), CX
+	MOVQ         96(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
 
 token1:
-	MOVQ    512(DI), R8
-	MOVQ    256(DI), R9
-	IMULQ   R9, R8
-	IMUL3Q  $+4, R8, R8
-	MOVQ    192(DI), R9
+	MOVQ    512(DI), DX
+	MOVQ    256(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    192(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    512(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVLQSX (SI), SI
+	MOVQ    SI, R8
+	SHRQ    $0x05, R8
+	IMUL3Q  $+2048, R8, R8
+	MOVQ    320(DI), R9
 	LEAQ    (R9)(R8*1), R8
-	MOVQ    512(DI), R9
-	IMUL3Q  $+4, R9, R9
-	MOVQ    384(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	MOVLQSX (R9), R9
-	IMUL3Q  $+64, R9, R9
-	MOVQ    320(DI), R10
-	LEAQ    (R10)(R9*1), R9
-	MOVQ    $+0, R10
+	MOVQ    SI, R9
+	SHRQ    $0x05, R9
+	IMUL3Q  $-32, R9, R9
+	ADDQ    R9, SI
+	IMUL3Q  $+64, SI, SI
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    $+0, R8
 
 head2:
-	MOVQ   576(DI), R11
-	ADDQ   R10, R11
-	IMULQ  CX, R11
-	IMUL3Q $+4, R11, R11
-	LEAQ   (R8)(R11*1), R11
-	MOVQ   R10, R12
-	IMULQ  CX, R12
-	IMULQ  DX, R12
-	IMUL3Q $+2, R12, R12
-	LEAQ   (R9)(R12*1), R12
-	MOVQ   $+0, R13
+	MOVQ   576(DI), R9
+	ADDQ   R8, R9
+	IMULQ  BX, R9
+	IMUL3Q $+128, R9, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R10
+	IMULQ  BX, R10
+	IMULQ  CX, R10
+	IMUL3Q $+2048, R10, R10
+	LEAQ   (SI)(R10*1), R10
+	MOVQ   $+0, R11
 
-channel3:
-	IMUL3Q    $+64, R13, R14
-	LEAQ      (R11)(R14*1), R14
-	VMOVUPS   (R14), Z2
+block3:
+	IMUL3Q $+128, R11, R12
+	LEAQ   (R9)(R12*1), R12
+	MOVQ   R11, R13
+	IMULQ  CX, R13
+	IMUL3Q $+2048, R13, R13
+	LEAQ   (R10)(R13*1), R13
+	MOVQ   $+0, R14
+
+channel4:
+	IMUL3Q    $+64, R14, R15
+	LEAQ      (R12)(R15*1), R15
+	VMOVUPS   (R15), Z2
 	VMINPS    Z0, Z2, Z2
 	VMAXPS    Z1, Z2, Z2
-	MOVQ      R13, R14
-	SHRQ      $0x01, R14
-	IMULQ     DX, R14
-	IMUL3Q    $+64, R14, R14
-	LEAQ      (R12)(R14*1), R14
-	MOVQ      R13, R15
-	SHRQ      $0x01, R15
-	IMUL3Q    $-2, R15, R15
+	IMUL3Q    $+32, R14, R15
 	LEAQ      (R13)(R15*1), R15
-	IMUL3Q    $+32, R15, R15
-	ADDQ      R15, R14
-	VCVTPS2PH $0x00, Z2, (R14)
-	ADDQ      $+1, R13
-	CMPQ      R13, BX
-	JLT       channel3
-	ADDQ      $+1, R10
-	CMPQ      R10, SI
-	JLT       head2
-	MOVQ      512(DI), R8
+	VCVTPS2PH $0x00, Z2, (R15)
+	ADDQ      $+1, R14
+	CMPQ      R14, $+2
+	JLT       channel4
+	ADDQ      $+1, R11
+	CMPQ      R11, BX
+	JLT       block3
 	ADDQ      $+1, R8
-	MOVQ      R8, 512(DI)
-	MOVQ      512(DI), R8
-	MOVQ      448(DI), R9
+	MOVQ      640(DI), R9
 	CMPQ      R8, R9
+	JLT       head2
+	MOVQ      512(DI), DX
+	ADDQ      $+1, DX
+	MOVQ      DX, 512(DI)
+	MOVQ      512(DI), DX
+	MOVQ      448(DI), SI
+	CMPQ      DX, SI
 	JLT       token1
+	VZEROUPPER
+	RET
+
+// storevalues_q8_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+TEXT ·storevalues_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x477fe000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0xc77fe000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         88(DI), CX
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z5
+	MOVQ         96(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+
+token1:
+	MOVQ    512(DI), DX
+	MOVQ    256(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    192(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    DX, 704(DI)
+	MOVQ    512(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    384(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVLQSX (DX), DX
+	MOVQ    DX, SI
+	SHRQ    $0x05, SI
+	IMUL3Q  $+1152, SI, SI
+	MOVQ    320(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    DX, R8
+	SHRQ    $0x05, R8
+	IMUL3Q  $-32, R8, R8
+	ADDQ    R8, DX
+	IMUL3Q  $+4, DX, R8
+	LEAQ    (SI)(R8*1), R8
+	MOVQ    R8, 768(DI)
+	IMUL3Q  $+32, DX, DX
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    $+0, SI
+
+head2:
+	MOVQ   576(DI), R8
+	ADDQ   SI, R8
+	IMULQ  BX, R8
+	IMUL3Q $+128, R8, R8
+	MOVQ   704(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   SI, R9
+	IMULQ  BX, R9
+	IMULQ  CX, R9
+	IMUL3Q $+1152, R9, R9
+	MOVQ   768(DI), R10
+	ADDQ   R9, R10
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   $+0, R11
+
+block3:
+	IMUL3Q     $+128, R11, R12
+	LEAQ       (R8)(R12*1), R12
+	VMOVUPS    (R12), Z6
+	VMINPS     Z0, Z6, Z6
+	VMOVUPS    64(R12), Z7
+	VMINPS     Z0, Z7, Z7
+	VMAXPS     Z1, Z6, Z6
+	VMAXPS     Z1, Z7, Z7
+	VPANDD     Z2, Z6, Z6
+	VPANDD     Z2, Z7, Z7
+	VMAXPS     Z3, Z6, Z6
+	VMAXPS     Z3, Z7, Z7
+	VMAXPS     Z7, Z6, Z6
+	VSHUFI32X4 $0x4e, Z6, Z6, Z7
+	VMAXPS     Z7, Z6, Z6
+	VSHUFI32X4 $0xb1, Z6, Z6, Z7
+	VMAXPS     Z7, Z6, Z6
+	VPSHUFD    $0x4e, Z6, Z7
+	VMAXPS     Z7, Z6, Z6
+	VPSHUFD    $0xb1, Z6, Z7
+	VMAXPS     Z7, Z6, Z6
+	VMULPS     Z4, Z6, Z7
+	MOVQ       R11, R13
+	IMULQ      CX, R13
+	IMUL3Q     $+1152, R13, R13
+	LEAQ       (R10)(R13*1), R14
+	VMOVSS     X7, 1024(R14)
+	VDIVPS     Z6, Z5, Z6
+	LEAQ       (R9)(R13*1), R13
+	MOVQ       $+0, R14
+
+channel4:
+	IMUL3Q    $+64, R14, R15
+	LEAQ      (R12)(R15*1), R15
+	VMOVUPS   (R15), Z7
+	VMINPS    Z0, Z7, Z7
+	VMAXPS    Z1, Z7, Z7
+	VMULPS    Z6, Z7, Z7
+	VCVTPS2DQ Z7, Z7
+	IMUL3Q    $+16, R14, R15
+	LEAQ      (R13)(R15*1), R15
+	VPMOVDB   Z7, (R15)
+	ADDQ      $+1, R14
+	CMPQ      R14, $+2
+	JLT       channel4
+	ADDQ      $+1, R11
+	CMPQ      R11, BX
+	JLT       block3
+	ADDQ      $+1, SI
+	MOVQ      640(DI), R8
+	CMPQ      SI, R8
+	JLT       head2
+	MOVQ      512(DI), DX
+	ADDQ      $+1, DX
+	MOVQ      DX, 512(DI)
+	MOVQ      512(DI), DX
+	MOVQ      448(DI), SI
+	CMPQ      DX, SI
+	JLT       token1
+	VZEROUPPER
+	RET
+
+// storevalues_q4_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
+TEXT ·storevalues_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVQ         BX, 256(DI)
+	MOVQ         104(DI), BX
+	MOVQ         BX, 576(DI)
+	MOVQ         72(DI), BX
+	MOVL         $0x477fe000, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0xc77fe000, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0xbf800000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3e000000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         16(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         88(DI), CX
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x41000000, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x41700000, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         96(DI), DX
+	MOVQ         DX, 640(DI)
+	MOVQ         64(DI), DX
+	MOVQ         DX, 448(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 512(DI)
+
+token1:
+	MOVQ    512(DI), DX
+	MOVQ    256(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    192(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	MOVQ    512(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	MOVLQSX (SI), SI
+	MOVQ    SI, R8
+	SHRQ    $0x05, R8
+	IMUL3Q  $+640, R8, R8
+	MOVQ    320(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	MOVQ    SI, R9
+	SHRQ    $0x05, R9
+	IMUL3Q  $-32, R9, R9
+	ADDQ    R9, SI
+	IMUL3Q  $+4, SI, R9
+	LEAQ    (R8)(R9*1), R9
+	IMUL3Q  $+16, SI, SI
+	LEAQ    (R8)(SI*1), SI
+	MOVQ    $+0, R8
+
+head2:
+	MOVQ   576(DI), R10
+	ADDQ   R8, R10
+	IMULQ  BX, R10
+	IMUL3Q $+128, R10, R10
+	LEAQ   (DX)(R10*1), R10
+	MOVQ   R8, R11
+	IMULQ  BX, R11
+	IMULQ  CX, R11
+	IMUL3Q $+640, R11, R11
+	LEAQ   (R9)(R11*1), R12
+	LEAQ   (SI)(R11*1), R11
+	MOVQ   $+0, R13
+
+block3:
+	IMUL3Q      $+128, R13, R14
+	LEAQ        (R10)(R14*1), R14
+	VMOVUPS     (R14), Z8
+	VMINPS      Z0, Z8, Z8
+	VMOVUPS     64(R14), Z9
+	VMINPS      Z0, Z9, Z9
+	VMAXPS      Z1, Z8, Z8
+	VMAXPS      Z1, Z9, Z9
+	VMAXPS      Z2, Z8, Z10
+	VMAXPS      Z2, Z9, Z11
+	VMAXPS      Z11, Z10, Z10
+	VSHUFI32X4  $0x4e, Z10, Z10, Z11
+	VMAXPS      Z11, Z10, Z10
+	VSHUFI32X4  $0xb1, Z10, Z10, Z11
+	VMAXPS      Z11, Z10, Z10
+	VPSHUFD     $0x4e, Z10, Z11
+	VMAXPS      Z11, Z10, Z10
+	VPSHUFD     $0xb1, Z10, Z11
+	VMAXPS      Z11, Z10, Z10
+	VMULPS      Z3, Z8, Z11
+	VMULPS      Z3, Z9, Z12
+	VMAXPS      Z2, Z11, Z11
+	VMAXPS      Z2, Z12, Z12
+	VMAXPS      Z12, Z11, Z11
+	VSHUFI32X4  $0x4e, Z11, Z11, Z12
+	VMAXPS      Z12, Z11, Z11
+	VSHUFI32X4  $0xb1, Z11, Z11, Z12
+	VMAXPS      Z12, Z11, Z11
+	VPSHUFD     $0x4e, Z11, Z12
+	VMAXPS      Z12, Z11, Z11
+	VPSHUFD     $0xb1, Z11, Z12
+	VMAXPS      Z12, Z11, Z11
+	VMULPS      Z3, Z10, Z12
+	VCMPPS      $0x11, Z11, Z10, K1
+	VBLENDMPS   Z11, Z12, K1, Z10
+	VMULPS      Z4, Z10, Z10
+	MOVQ        R13, R14
+	IMULQ       CX, R14
+	IMUL3Q      $+640, R14, R14
+	LEAQ        (R12)(R14*1), R15
+	VMOVSS      X10, 512(R15)
+	VDIVPS      Z10, Z5, Z10
+	VFMADD213PS Z6, Z10, Z8
+	VMINPS      Z7, Z8, Z8
+	VCVTPS2DQ   Z8, Z8
+	VFMADD213PS Z6, Z10, Z9
+	VMINPS      Z7, Z9, Z9
+	VCVTPS2DQ   Z9, Z9
+	VPSLLD      $0x04, Z9, Z9
+	VPORD       Z9, Z8, Z8
+	LEAQ        (R11)(R14*1), R14
+	VPMOVDB     Z8, (R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, BX
+	JLT         block3
+	ADDQ        $+1, R8
+	MOVQ        640(DI), R10
+	CMPQ        R8, R10
+	JLT         head2
+	MOVQ        512(DI), DX
+	ADDQ        $+1, DX
+	MOVQ        DX, 512(DI)
+	MOVQ        512(DI), DX
+	MOVQ        448(DI), SI
+	CMPQ        DX, SI
+	JLT         token1
 	VZEROUPPER
 	RET

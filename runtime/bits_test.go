@@ -192,6 +192,22 @@ func TestSameBitsInSharedBatchesAndAfterTruncation(t *testing.T) {
 	})
 }
 
+func TestSameBitsInEachCodec(t *testing.T) {
+	path, tokens := writeModel(t, synth.Tiny("gemma3"), "Q8_0"), randomTokens(1, kernels.Segment+40)
+	exact := allLogits(t, openModel(t, path, runtime.Options{}), tokens, long)
+	for _, types := range [][2]string{{"q8_0", "f16"}, {"q8_0", "q8_0"}, {"f16", "q4_0"}, {"q4_0", "q4_0"}} {
+		o := runtime.Options{KeyType: types[0], ValueType: types[1], Threads: 1, MicroBatch: 1}
+		s := specimen{path, tokens, allLogits(t, openModel(t, path, o), tokens, 1)}
+		if d := distance(s.want, exact); !(d > 0 && d < 0.2) {
+			t.Errorf("%v: the logits, of size 1, are %.3g from those with f16", types, d)
+		}
+		for i, set := range isa.Usable() {
+			o.ISA, o.Threads, o.MicroBatch = set, 3, 50
+			s.check(t, openModel(t, path, o), min(len(tokens), 60+i*long), 45, o)
+		}
+	}
+}
+
 func TestADecodeStepAllocatesNothing(t *testing.T) {
 	for _, arch := range append([]string{"qwen35moe", "gemma4", "gpt-oss"}, architectures...) {
 		shape := synth.Tiny(arch)

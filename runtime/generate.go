@@ -1,16 +1,16 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
 
 	"github.com/crown/crown/runtime/internal/chat"
-	"github.com/crown/crown/runtime/internal/kv"
+	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/internal/sample"
-	"github.com/crown/crown/runtime/internal/stream"
 	"github.com/crown/crown/runtime/internal/turn"
 	"github.com/crown/crown/runtime/tokenizer"
 )
@@ -61,8 +61,8 @@ var (
 // A model's reasoning comes first, between <think> and </think>, whatever markers the model itself has for it. Such
 // a reply may be sent back as it is.
 //
-// A reply takes one of the model's sequences, and waits for one if need be. It reads again only what differs from
-// that sequence's last text, which changes no result.
+// A reply takes one of the model's sequences, and waits for one if need be. It reads again little of what that sequence's
+// earlier replies have read, and verifies guessed tokens several at a time. On the CPU neither changes a result.
 func (m *Model) Chat(ctx context.Context, messages []Message, p Params) iter.Seq2[string, error] {
 	return m.reply(ctx, p, func() (*turn.Plain, error) {
 		template, err := m.template()
@@ -95,74 +95,45 @@ func (m *Model) reply(ctx context.Context, p Params, begin func() (*turn.Plain, 
 			yield("", err)
 			return
 		}
-		text, piece, listening := stream.New(p.Stop), []byte(nil), true
-		send := func(chunk string) { listening = listening && (chunk == "" || yield(chunk, nil)) }
-		err = m.generate(ctx, t.Prompt, p, func(token int32) bool {
-			if t.IsMark(token) {
-				send(t.Push(text.Flush(), token))
-				return listening && text.Matched() == ""
+		for e, err := range m.generate(ctx, t, p) {
+			if err != nil {
+				e.End = &engine.End{} // what was held back is not lost
 			}
-			piece = m.tokenizer.AppendPiece(piece[:0], token)
-			chunk, stopped := text.Push(piece)
-			send(t.Push(chunk, token))
-			return listening && !stopped
-		})
-		if send(t.End(text.Flush())); listening && err != nil {
-			yield("", err)
+			if text := t.Take(e); text != "" && !yield(text, nil) {
+				return
+			}
+			if err == nil && e.End != nil && e.End.Reason == engine.Length && e.End.Generated != p.MaxTokens {
+				err = fmt.Errorf("%w: it holds %d tokens", ErrContextFull, m.Context())
+			}
+			if err != nil {
+				yield("", err)
+				return
+			}
 		}
 	}
 }
 
-// generate calls emit with each new token until that returns false or the reply ends.
-func (m *Model) generate(ctx context.Context, prompt []int32, p Params, emit func(token int32) bool) error {
-	settings := p.sampler()
-	if err := settings.Validate(); err != nil {
-		return err
-	}
-	if p.MaxTokens < 0 {
-		return fmt.Errorf("MaxTokens is %d, want 0 for no limit or more", p.MaxTokens)
-	}
-	s := &Sequence{model: m}
-	select {
-	case s.cache = <-m.idle:
-		defer s.Close()
-	case <-m.closed:
-		return errClosed
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	known := 0 // the prompt's last token is always read, for its logits
-	for known < min(s.Len(), len(prompt)-1) && s.cache.Tokens[known] == prompt[known] {
-		known++
-	}
-	s.Truncate(known)
-	if turn := len(prompt) - kv.Opening; m.placement.Seats > 0 && turn > known && len(prompt) <= m.Context() { // the next turn resumes here
-		if err := m.feed(ctx, []Input{{Sequence: s, Tokens: prompt[known:turn]}}, false, nil); err != nil {
-			return err
+// generate waits for a share of the cache, and has that share's engine make the reply.
+func (m *Model) generate(ctx context.Context, t *turn.Plain, p Params) iter.Seq2[engine.Event, error] {
+	return func(yield func(engine.Event, error) bool) {
+		fail := func(err error) { yield(engine.Event{Token: engine.NoToken}, err) }
+		if p.MaxTokens < 0 {
+			fail(fmt.Errorf("MaxTokens is %d, want 0 for no limit or more", p.MaxTokens))
+			return
 		}
-		known = turn
-		s.Truncate(known)
-	}
-
-	var next [1]int32
-	sampler, inputs := sample.New(settings, m.vocab), []Input{{Sequence: s, Tokens: prompt[known:]}}
-	choose := func(_ place, row int) {
-		if settings.Greedy() {
-			next[0] = m.device.Best(row)
-		} else {
-			next[0] = sampler.Sample(m.device.Logits(row), s.cache.Tokens, 0, s.Len())
+		select {
+		case s := <-m.idle:
+			defer func() { m.idle <- s }()
+			if s.engine == nil {
+				s.sequence, s.engine = nil, engine.NewLone(m.forEngine(s.layout))
+			}
+			s.engine.Events(ctx, engine.Request{
+				Prompt: t.Prompt, Sampling: p.sampler(), MaxTokens: cmp.Or(p.MaxTokens, engine.Unlimited), Stop: p.Stop, Marks: t.Marks(),
+			})(yield)
+		case <-m.closed:
+			fail(errClosed)
+		case <-ctx.Done():
+			fail(ctx.Err())
 		}
-	}
-	for n := 1; ; n++ {
-		if err := m.feed(ctx, inputs, settings.Greedy(), choose); err != nil {
-			return err
-		}
-		if m.tokenizer.IsEnd(next[0]) || !emit(next[0]) || n == p.MaxTokens {
-			return nil
-		}
-		if s.Len() == m.Context() {
-			return fmt.Errorf("%w: it holds %d tokens", ErrContextFull, m.Context())
-		}
-		inputs[0].Tokens = next[:]
 	}
 }

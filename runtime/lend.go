@@ -15,21 +15,31 @@ func init() {
 // lend holds all the sequences, emptied, so that the borrower has every page.
 func (m *Model) lend() (engine.Model, error) {
 	var held []*Sequence
-	giveBack := func() {
+	lent := m.forEngine(m.placement.Layout)
+	lent.Return = func() {
 		for _, s := range held {
 			s.Close()
 		}
 	}
-	for len(held) < cap(m.idle) && m.pooling == model.NoPooling {
+	if m.pooling != model.NoPooling {
+		lent.Embed = m.embed
+		return lent, nil
+	}
+	for range cap(m.idle) {
 		s, err := m.NewSequence()
 		if err != nil {
-			if giveBack(); !errors.Is(err, errClosed) {
+			if lent.Return(); !errors.Is(err, errClosed) {
 				err = errors.New("the model is in use: close its sequences first")
 			}
 			return engine.Model{}, err
 		}
 		held = append(held, s)
 	}
+	return lent, nil
+}
+
+// forEngine is the model with some of its cache.
+func (m *Model) forEngine(l graph.Layout) engine.Model {
 	pass := func(b *graph.Batch, read func(engine.Results)) error {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -47,12 +57,9 @@ func (m *Model) lend() (engine.Model, error) {
 		defer m.mu.Unlock()
 		m.copySeat(from, to)
 	}
-	lent := engine.Model{
+	return engine.Model{
 		Name: m.name, Alias: m.alias, Meta: m.meta, Tokenizer: m.tokenizer, Template: m.template, Vocab: m.vocab, Context: m.Context(),
-		Layout: m.placement.Layout, Tokens: m.microBatch, Rows: m.placement.Selected, Pass: pass, CopySeat: copySeat, Return: giveBack,
+		Layout: l, Tokens: m.microBatch, Rows: m.placement.Selected, Pass: pass, CopySeat: copySeat,
+		Drafter: m.drafter(), MaxDraft: m.options.DraftMax,
 	}
-	if m.pooling != model.NoPooling {
-		lent.Embed = m.embed
-	}
-	return lent, nil
 }

@@ -33,6 +33,14 @@ type Options struct {
 	Parallel   int // how many replies a server may generate at once, if more; it matters to models with windows or states
 	MicroBatch int // the most tokens in one forward pass
 
+	// KeyType and ValueType are how the KV cache is kept: "f16", "q8_0" or "q4_0". Unlike all else here, they change logits.
+	KeyType, ValueType string
+
+	// A reply guesses up to DraftMax tokens ahead, or none if that is negative, and verifies them in one pass. The guesses
+	// are DraftModel's, or without one come from the text so far.
+	DraftModel string
+	DraftMax   int
+
 	// Tune is "use", "off" or "require": what to do about the crowns in TuneFile. Open never runs a race, so it takes
 	// "auto" as "use"; package tune does the rest.
 	Tune     string
@@ -65,7 +73,9 @@ func (o *Options) complete() error {
 	err := cmp.Or(fill(&o.Device, settings.Device), fill(&o.GPULayers, settings.GPULayers),
 		fill(&o.ISA, settings.ISA), fill(&o.Tune, settings.Tune), fill(&o.Override, settings.Override), fill(&o.Pin, settings.Pin),
 		fill(&o.Threads, settings.Threads), fill(&o.BatchThreads, settings.BatchThreads),
-		fill(&o.Context, settings.Context), fill(&o.MicroBatch, settings.MicroBatch))
+		fill(&o.Context, settings.Context), fill(&o.MicroBatch, settings.MicroBatch),
+		fill(&o.KeyType, settings.KeyType), fill(&o.ValueType, settings.ValueType),
+		fill(&o.DraftModel, settings.DraftModel), fill(&o.DraftMax, settings.DraftMax))
 	if err != nil {
 		return err
 	}

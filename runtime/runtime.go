@@ -1,7 +1,8 @@
 // Package runtime loads a language model and runs it on generated kernels.
 //
 // [Open] a model, range over [Model.Chat] or [Model.Complete], and [Model.Close] it. For logits, and for several
-// sequences in one batch, use [Model.Feed]. On the CPU, logits are the same bits under every setting in [Options].
+// sequences in one batch, use [Model.Feed]. On the CPU, logits are the same bits under every setting in [Options]
+// but the cache's types.
 package runtime
 
 import (
@@ -15,12 +16,12 @@ import (
 	"sync"
 
 	"github.com/crown/crown/internal/track"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/kv"
 	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/tokenizer"
 	"github.com/crown/crown/tune/sidecar"
@@ -40,9 +41,10 @@ type Model struct {
 	box       sidecar.Box // of the device that makes the logits
 	tokenizer *tokenizer.Tokenizer
 	template  func() (*chat.Template, error)
-	idle      chan *kv.Sequence // each keeps its last text, so that a conversation's next turn need not repeat it
-	embedding chan struct{}     // is full while texts are being embedded
-	closed    chan struct{}     // ends the waits for those two
+	draft     *Model // if it has one
+	idle      chan *share
+	embedding chan struct{} // is full while texts are being embedded
+	closed    chan struct{} // ends the waits for those two
 
 	mu     sync.Mutex
 	device device.Device // nil once closed
@@ -62,6 +64,18 @@ func Open(ctx context.Context, name string, options Options) (*Model, error) {
 	if err := options.complete(); err != nil {
 		return nil, err
 	}
+	m, err := open(ctx, name, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.openDraft(ctx); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+// open takes options that are complete.
+func open(ctx context.Context, name string, options Options) (*Model, error) {
 	file, err := openFile(ctx, name, options.Log)
 	if err != nil {
 		return nil, err
@@ -93,6 +107,9 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if err != nil {
 		return nil, err
 	}
+	keys, _ := kernels.CodecNamed(options.KeyType) // the settings take no other names
+	values, _ := kernels.CodecNamed(options.ValueType)
+	arch.SetCodecs(keys, values)
 	m, meta := &Model{name: file.Path, meta: file.Meta, vocab: arch.Vocab, options: options, closed: make(chan struct{})}, file.Meta
 	m.pooling, m.encoder, m.embedding = arch.Pooling, arch.Encoder, make(chan struct{}, 1)
 	if m.tokenizer, err = tokenizer.New(meta); err != nil {
@@ -120,10 +137,9 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	pool := kv.NewPool(m.placement.Layout, m.copySeat)
-	m.idle = make(chan *kv.Sequence, options.Sequences)
-	for range options.Sequences {
-		m.idle <- pool.NewSequence(m.placement.Context)
+	m.idle = make(chan *share, options.Sequences)
+	for i := range options.Sequences {
+		m.idle <- &share{layout: m.placement.Share(i, options.Sequences)}
 	}
 	return m, nil
 }
@@ -154,6 +170,9 @@ func (m *Model) Close() error {
 	err := d.Close()
 	if m.driver != nil {
 		err = errors.Join(err, m.driver.Close())
+	}
+	if m.draft != nil {
+		err = errors.Join(err, m.draft.Close())
 	}
 	return err
 }

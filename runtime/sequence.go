@@ -6,13 +6,31 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/kv"
 	"github.com/crown/crown/runtime/internal/model"
 )
 
+// A share is the part of the KV cache for one sequence. It holds a [Sequence]'s text, or else replies'.
+type share struct {
+	layout   graph.Layout
+	sequence *kv.Sequence
+	engine   *engine.Lone
+}
+
+// resume returns a share's sequence, with whatever text it was left with.
+func (m *Model) resume(s *share) *Sequence {
+	if s.sequence == nil {
+		s.sequence, s.engine = kv.NewPool(s.layout, m.copySeat).NewSequence(m.Context()), nil
+	}
+	return &Sequence{model: m, share: s, cache: s.sequence}
+}
+
 // Sequence is one text's tokens in the model's KV cache. It is not safe for concurrent use.
 type Sequence struct {
 	model *Model
+	share *share
 	cache *kv.Sequence // nil once closed
 	lost  []int32      // its last tokens, if the cache could not be cut back to them and must read them again
 }
@@ -28,8 +46,8 @@ func (m *Model) NewSequence() (*Sequence, error) {
 		return nil, errEmbeds
 	}
 	select {
-	case cache := <-m.idle:
-		s := &Sequence{model: m, cache: cache}
+	case share := <-m.idle:
+		s := m.resume(share)
 		s.Truncate(0)
 		return s, nil
 	default:
@@ -69,7 +87,7 @@ func (s *Sequence) Truncate(n int) {
 // Close gives the sequence back to its model. A second call does nothing.
 func (s *Sequence) Close() {
 	if s.cache != nil {
-		s.model.idle <- s.cache
+		s.model.idle <- s.share
 		s.cache = nil
 	}
 }

@@ -50,7 +50,8 @@ func modelFlags(more ...cli.Flag) []cli.Flag {
 // computeFlags are those of every command that runs a model.
 func computeFlags(more ...cli.Flag) []cli.Flag {
 	return slices.Concat(modelFlags(more...), flagsOf(settings.Device, settings.GPULayers, settings.ISA, settings.Tune, settings.TuneFile,
-		settings.Override, settings.Pin, settings.Threads, settings.BatchThreads, settings.Context, settings.Batch, settings.MicroBatch))
+		settings.Override, settings.Pin, settings.Threads, settings.BatchThreads, settings.Context, settings.Batch, settings.MicroBatch,
+		settings.KeyType, settings.ValueType))
 }
 
 // modelName is the model that the call names in any way, or else the fallback.
@@ -71,6 +72,10 @@ func options(c *cli.Command) (runtime.Options, error) {
 		Context: value(c, settings.Context, &err), MicroBatch: value(c, settings.MicroBatch, &err),
 		Tune: value(c, settings.Tune, &err), TuneFile: c.String(settings.TuneFile.Flag), Log: stderr(c),
 		Override: value(c, settings.Override, &err), Pin: value(c, settings.Pin, &err),
+		KeyType: value(c, settings.KeyType, &err), ValueType: value(c, settings.ValueType, &err), DraftMax: -1,
+	}
+	if c.Name == "run" || c.Name == "serve" { // no other has a use for a draft model
+		o.DraftModel, o.DraftMax = value(c, settings.DraftModel, &err), value(c, settings.DraftMax, &err)
 	}
 	if batch := value(c, settings.Batch, &err); batch < cmp.Or(o.MicroBatch, settings.UsualMicroBatch) {
 		o.MicroBatch = batch

@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/textfile"
 	"github.com/crown/crown/runtime"
 )
@@ -19,7 +20,7 @@ import (
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "answer a prompt, or chat if there is none", Action: run,
-		Flags: computeFlags(
+		Flags: computeFlags(append(flagsOf(settings.DraftModel, settings.DraftMax),
 			&cli.StringFlag{Name: "prompt", Aliases: []string{"p"}, Usage: "the prompt"},
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "a text file that holds the prompt; CRLF is read as LF, and a final line end is dropped"},
 			&cli.StringFlag{Name: "system-prompt", Aliases: []string{"sys"}, Usage: "the system message"},
@@ -35,7 +36,7 @@ func runCommand() *cli.Command {
 			&cli.FloatFlag{Name: "frequency-penalty", Usage: "is taken from a logit for each recent use", Validator: within(-1e6, 1e6)},
 			&cli.FloatFlag{Name: "presence-penalty", Usage: "is taken from a logit for any recent use", Validator: within(-1e6, 1e6)},
 			&cli.Int64Flag{Name: "seed", Aliases: []string{"s"}, Value: -1, Usage: "decides the random draws; -1 for a random seed"},
-		),
+		)...),
 	}
 }
 

@@ -65,13 +65,21 @@ func plainEntries(isa ISA) (all []Entry) {
 		{"Scale", kernels.Scale}, {"SoftCap", kernels.SoftCap}, {"Slice", kernels.Slice}, {"Argmax", kernels.Argmax},
 		{"Route", kernels.Route}, {"AddChosen", kernels.AddChosen}, {"Blend", kernels.Blend}, {"Convolve", kernels.Convolve},
 		{"Angles", kernels.Angles}, {"RopeAdjacent", kernels.RopeAdjacent}, {"RopeHalves", kernels.RopeHalves},
-		{"StoreKeys", kernels.StoreKeys}, {"StoreValues", kernels.StoreValues}, {"Merge", kernels.Merge},
+		{"Merge", kernels.Merge},
 	} {
 		all = append(all, Entry{Kernel: k.name, ISA: isa, Schedule: rowwise(isa), Describe: k.describe})
 	}
 	all = append(all, Entry{Kernel: "Delta", ISA: isa, Schedule: delta(isa), Describe: kernels.Delta})
-	for _, t := range attendTiles(isa) {
-		all = append(all, Entry{Kernel: "Attend", ISA: isa, Schedule: attend(isa, t), Describe: kernels.Attend, tile: t})
+	for _, c := range kernels.Codecs() {
+		add := func(kernel string, t tile, s codegen.Schedule, describe func(*ir.Builder, kernels.Codec)) {
+			all = append(all, Entry{kernel, c.Tag(), isa, s, func(b *ir.Builder) { describe(b, c) }, t})
+		}
+		add("StoreKeys", tile{}, rowwise(isa), kernels.StoreKeys)
+		add("StoreValues", tile{}, rowwise(isa), kernels.StoreValues)
+		for _, t := range attendTiles(isa) {
+			add("Attend", t, attend(isa, t, "keys"), kernels.Attend)
+			add("Weigh", t, attend(isa, t, "values"), kernels.Weigh)
+		}
 	}
 	return all
 }

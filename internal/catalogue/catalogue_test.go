@@ -37,7 +37,7 @@ func TestANameStandsForOneRecipe(t *testing.T) {
 }
 
 func TestEachFamilyHasOneDefaultForEachClass(t *testing.T) {
-	needs := map[string]abi.Classes{"MatMul": one | few | many, "Attend": many}
+	needs := map[string]abi.Classes{"MatMul": one | few | many, "Attend": many, "Weigh": many}
 	led, kernelOf := map[string]abi.Classes{}, map[string]string{}
 	for _, e := range Entries(quant.All()) {
 		e.Kernel = strings.TrimSuffix(e.Kernel, "Unpacked")

@@ -61,14 +61,14 @@ func unpack(isa ISA) codegen.Schedule {
 	}
 }
 
-func attend(isa ISA, t tile) codegen.Schedule {
+func attend(isa ISA, t tile, pool string) codegen.Schedule {
 	across := codegen.Split{Tile: t.vectors, Lanes: isa.Target.Lanes}
 	s := codegen.Schedule{Axes: axes{
 		"key": across, "channel": across, "query": {Tile: t.tokens}, "lane": {Lanes: isa.Target.Lanes},
 		"depth": {Unroll: 4}, "offset": {Unroll: 4},
 	}}
 	if t.prefetch > 0 {
-		s.Prefetch = map[string]int{"keys": t.prefetch, "values": t.prefetch}
+		s.Prefetch = map[string]int{pool: t.prefetch}
 	}
 	return s
 }

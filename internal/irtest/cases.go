@@ -1,7 +1,6 @@
 package irtest
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -42,11 +41,11 @@ func Cases() []Case {
 		{"Angles", kernels.Angles, drawAngles},
 		{"RopeAdjacent", kernels.RopeAdjacent, drawRope(0)},
 		{"RopeHalves", kernels.RopeHalves, drawRope(0, 3, 32)},
-		{"StoreKeys", kernels.StoreKeys, drawStore},
-		{"StoreValues", kernels.StoreValues, drawStore},
-		{"Attend", kernels.Attend, drawAttend},
 		{"Merge", kernels.Merge, drawMerge},
 		{"Gather", kernels.Gather, drawGather},
+	}
+	for _, c := range kernels.Codecs() {
+		cases = append(cases, codecCases(c)...)
 	}
 	for _, f := range Formats() {
 		cases = append(cases, f.Cases()...)
@@ -56,8 +55,7 @@ func Cases() []Case {
 
 // Find returns the case of a kernel and its format, activation form or shape of heads.
 func Find(kernel, format string) (Case, bool) {
-	var h kernels.Heads
-	if _, err := fmt.Sscanf(format, "%dx%dx%d", &h.Span, &h.Group, &h.Dim); err == nil && kernel == "AttendBatch" {
+	if h, ok := kernels.ParseHeads(format); ok && kernel == "AttendBatch" {
 		return AttendBatch(h), true
 	}
 	for _, f := range Formats() {

@@ -1,7 +1,6 @@
 package override
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,17 +18,12 @@ var gpuEntries = sync.OnceValue(func() (all []gpu.Entry) {
 	return all
 })
 
-// findEntry looks for a GPU's variant among some entries, and among attention's, whose names hold a model's shape.
+// findEntry looks for a GPU's variant among some entries, and among those that only a model asks for.
 func findEntry(entries []gpu.Entry, name string) (gpu.Entry, bool) {
-	var span, group, dim uint16
-	if n, _ := fmt.Sscanf(name, "attendbatch_%dx%dx%d_gpu", &span, &group, &dim); n == 3 && group > 0 && dim > 0 {
-		e, _ := gpu.Attention(int(dim), int(group), span > 1)
-		return e, e.Name() == name
-	}
 	if i := slices.IndexFunc(entries, func(e gpu.Entry) bool { return e.Name() == name }); i >= 0 {
 		return entries[i], true
 	}
-	return gpu.Entry{}, false
+	return gpu.ForModel(name)
 }
 
 // matrixShape ends the name of a variant for a matrix unit. Devices differ in it.

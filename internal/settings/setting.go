@@ -5,6 +5,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -134,6 +135,14 @@ func threadCount(info Info) *Setting[int] {
 			return 0, nil
 		}
 		return parseInt(text, 0, 4096)
+	})
+}
+
+// limit declares a bound that may be 0. It gives that as -1, since a field of 0 takes its setting's value.
+func limit(info Info, most int) *Setting[int] {
+	return declare(info, "integer", func(text string) (int, error) {
+		n, err := parseInt(text, -1, most)
+		return cmp.Or(n, -1), err
 	})
 }
 

@@ -37,6 +37,14 @@ var (
 		Help: "most tokens submitted at once"}, 1)
 	MicroBatch = integer(Info{Flag: "ubatch-size", Short: "ub", Env: "CROWN_UBATCH_SIZE", Default: "0",
 		Help: "most tokens in one forward pass; 0 takes the tuned number, or else 512"}, 0)
+	KeyType = choice(Info{Flag: "cache-type-k", Short: "ctk", Env: "CROWN_CACHE_TYPE_K", Default: "f16",
+		Help: "how the KV cache keeps keys"}, "f16", "q8_0", "q4_0")
+	ValueType = choice(Info{Flag: "cache-type-v", Short: "ctv", Env: "CROWN_CACHE_TYPE_V", Default: "f16",
+		Help: "how it keeps values"}, "f16", "q8_0", "q4_0")
+	DraftModel = path(Info{Flag: "model-draft", Short: "md", Env: "CROWN_MODEL_DRAFT",
+		Help: "a smaller model with the same vocabulary, to guess tokens; unset, guesses come from the text so far"}, nil)
+	DraftMax = limit(Info{Flag: "draft-max", Env: "CROWN_DRAFT_MAX", Default: "15",
+		Help: "most guessed tokens to verify in one pass; 0 guesses none"}, 63)
 	Memory = integer(Info{Env: "CROWN_MEMORY", Default: "0",
 		Help: "MiB of memory that a model's weights must fit in; 0 takes the machine's, or its container's limit"}, 0)
 	ImageCache = integer(Info{Env: "CROWN_IMAGE_CACHE", Default: "16384",

@@ -1,14 +1,14 @@
 package kernels
 
-import "github.com/crown/crown/ir"
+import (
+	"fmt"
+	"strings"
 
-// Attention works on one KV head at a time, whose cache is a pool of f16 pages. A slot is page*Page + offset.
-//
-//	keys    [page][channel][offset]                          lanes run over positions
-//	values  [channel/Chunk][page][offset][channel%Chunk]     lanes run over channels
-//
-// Neither product needs a sum across lanes. A sequence is cut into segments at fixed positions. [Attend] makes a
-// partial result of each, and [Merge] folds those in order, so the bits depend neither on how the segments are shared
+	"github.com/crown/crown/ir"
+)
+
+// Attention works on one KV head at a time. A sequence is cut into segments at fixed positions. [Attend] and [Weigh] make
+// a partial result of each, and [Merge] folds those in order, so the bits depend neither on how the segments are shared
 // out nor on which queries go together.
 const (
 	Page       = Chunk    // positions in a page
@@ -25,57 +25,36 @@ const (
 	// NoSink is the sink of a head that has none.
 	NoSink = lowest
 
-	scorePitch = Segment + 16
+	// WeightPitch is the distance between queries' weights for a segment.
+	WeightPitch = Segment + 16
 
 	peakAt = MaxDim     // where a partial result keeps its greatest score
 	massAt = MaxDim + 1 // and the sum of its weights
 )
 
-func keyAt(dim, page, offset, c ir.Value) ir.Value { return page.Mul(dim).Add(c).Mul(Page).Add(offset) }
-
-func valueAt(slots, slot, c ir.Value) ir.Value {
-	return c.Div(Chunk).Mul(slots).Add(slot).Mul(Chunk).Add(c.Rem(Chunk))
-}
-
-// StoreKeys writes each token's heads to its int32 slot in their pools of keys, which lie one after another.
-func StoreKeys(b *ir.Builder) {
-	storeHead(b, func(dim, _, slot, c ir.Value) ir.Value { return keyAt(dim, slot.Div(Page), slot.Rem(Page), c) })
-}
-
-// StoreValues is [StoreKeys] for the pool of values.
-func StoreValues(b *ir.Builder) {
-	storeHead(b, func(_, slots, slot, c ir.Value) ir.Value { return valueAt(slots, slot, c) })
-}
-
-// storeHead keeps the cache finite, because a masked position still meets its weight of zero.
-func storeHead(b *ir.Builder, place func(dim, slots, slot, c ir.Value) ir.Value) {
-	const maxHalf = 65504
-	x, slotOf, pool := b.Input("x").Array(ir.F32), b.Input("slots").Array(ir.I32), b.Output("pool").Array(ir.F16)
-	tokens, dim, stride, slots := b.Size("tokens"), b.Size("chunks").Mul(Chunk), b.Size("stride"), b.Size("pool_slots")
-	heads, firstHead := b.Size("heads"), b.Size("first_head") // of x's heads, those that pool is for
-	b.For("token", tokens, func(token ir.Value) {
-		b.For("head", heads, func(head ir.Value) {
-			b.For("channel", dim, func(c ir.Value) {
-				v := x.At(token.Mul(stride).Add(firstHead.Add(head).Mul(dim)).Add(c))
-				pool.Set(head.Mul(dim).Mul(slots).Add(place(dim, slots, slotOf.At(token), c)), v.Min(maxHalf).Max(-maxHalf))
-			})
-		})
-	})
-}
-
-// Attend writes each query's attention over one segment, not yet normalized, with its peak and mass.
+// Attend writes each query's weights for the positions of one segment, not yet normalized, and to its partial result their
+// peak and mass.
+//
 // table lists the segment's pages from the position start on, and a query sees the last window positions below its length;
 // table and lengths are int32. Pages that no query sees may be left out at either end, which changes no result.
-func Attend(b *ir.Builder) {
-	q, lengths, table := b.Input("q").Array(ir.F32), b.Input("lengths").Array(ir.I32), b.Input("table").Array(ir.I32)
-	s := segment{keys: b.Input("keys").Array(ir.F16), values: b.Input("values").Array(ir.F16), partial: b.Output("partial").Array(ir.F32)}
-	s.queries, s.pages, s.start = b.Size("queries"), b.Size("pages"), b.Size("start")
-	s.dim, s.slots, s.scale = b.Size("chunks").Mul(Chunk), b.Size("pool_slots"), b.Scalar("scale")
-	s.window = b.Size("window")
-	s.scores, s.pool, s.length, s.page = b.Scratch("scores", 4*MaxQueries*scorePitch).Array(ir.F32), b.Int(0), lengths.At, table.At
-	s.q = func(query, c ir.Value) ir.Value { return q.At(query.Mul(Pitch).Add(c)) }
-	s.result = func(query ir.Value) ir.Value { return query.Mul(Pitch) }
-	s.attend(b)
+func Attend(b *ir.Builder, c Codec) {
+	q, lengths := b.Input("q").Array(ir.F32), b.Input("lengths").Array(ir.I32)
+	s := oneSegment(b, c, "keys", b.Output)
+	s.start, s.scale, s.window = b.Size("start"), b.Scalar("scale"), b.Size("window")
+	s.q, s.length = func(query, c ir.Value) ir.Value { return q.At(query.Mul(Pitch).Add(c)) }, lengths.At
+	s.score(b)
+}
+
+// Weigh completes the partial results with the sum of the segment's values under the weights that [Attend] wrote.
+func Weigh(b *ir.Builder, c Codec) { oneSegment(b, c, "values", b.Input).weigh(b) }
+
+func oneSegment(b *ir.Builder, c Codec, side string, weights func(name string) ir.Memory) (s segment) {
+	table, memory := b.Input("table").Array(ir.I32), b.Input(side)
+	s.scores, s.partial, s.page = weights("weights").Array(ir.F32), b.Output("partial").Array(ir.F32), table.At
+	s.queries, s.pages = b.Size("queries"), b.Size("pages")
+	s.keys = pool{memory, b, c, side == "values", b.Size("chunks"), b.Size("pool_pages"), b.Int(0)}
+	s.values, s.result = s.keys, func(query ir.Value) ir.Value { return query.Mul(Pitch) }
+	return s
 }
 
 // Heads is the shape that an [AttendBatch] is made for.
@@ -83,13 +62,34 @@ type Heads struct {
 	Dim   int // channels in a head
 	Group int // query heads to a KV head
 	Span  int // the most tokens that go through a KV head together
+
+	Keys, Values Codec
+}
+
+// String is the shape's part in a variant's name.
+func (h Heads) String() string {
+	name := fmt.Sprintf("%dx%dx%d", h.Span, h.Group, h.Dim)
+	if h.Keys == F16 && h.Values == F16 {
+		return name
+	}
+	return fmt.Sprintf("%s_k%v_v%v", name, h.Keys, h.Values)
+}
+
+// ParseHeads is the inverse of [Heads.String].
+func ParseHeads(name string) (h Heads, ok bool) {
+	shape, codecs, _ := strings.Cut(name, "_k")
+	keys, values, _ := strings.Cut(codecs, "_v")
+	h.Keys, _ = CodecNamed(keys)
+	h.Values, _ = CodecNamed(values)
+	_, err := fmt.Sscanf(shape, "%dx%dx%d", &h.Span, &h.Group, &h.Dim)
+	return h, err == nil && h.String() == name
 }
 
 // SpanWords is the size of a span in int32s: its first token, its number of tokens, and where its sequence's pages
 // start in the tables.
 const SpanWords = 3
 
-// AttendBatch is [Attend] for every span, KV head and segment, for a device that wants them all in one call.
+// AttendBatch is [Attend] and [Weigh] for every span, KV head and segment, for a device that wants them all in one call.
 //
 // q is [token, head, channel], and a token sees the window that ends at its position. partial is [segment, token, head]
 // for the tokens from first_token on, and a span's segments count from the first that it sees. The pools are those of the
@@ -97,11 +97,12 @@ const SpanWords = 3
 func AttendBatch(b *ir.Builder, h Heads) {
 	q, positions := b.Input("q").Array(ir.F32), b.Input("positions").Array(ir.I32)
 	spans, tables := b.Input("spans").Array(ir.I32), b.Input("tables").Array(ir.I32)
-	s := segment{keys: b.Input("keys").Array(ir.F16), values: b.Input("values").Array(ir.F16), partial: b.Output("partial").Array(ir.F32)}
+	keys, values, s := b.Input("keys"), b.Input("values"), segment{partial: b.Output("partial").Array(ir.F32)}
 	firstSpan, spanCount, firstHead, heads := b.Size("first_span"), b.Size("span_count"), b.Size("first_head"), b.Size("heads")
 	firstToken, tokens, queryHeads, segments := b.Size("first_token"), b.Size("tokens"), b.Size("query_heads"), b.Size("segments")
-	s.dim, s.slots, s.scale = b.Int(h.Dim), b.Size("pool_slots"), b.Scalar("scale")
-	s.window, s.scores = b.Size("window"), b.Scratch("scores", 4*h.Span*h.Group*scorePitch).Array(ir.F32)
+	chunks, poolPages := b.Int(h.Dim/Chunk), b.Size("pool_pages")
+	s.scale = b.Scalar("scale")
+	s.window, s.scores = b.Size("window"), b.Scratch("scores", 4*h.Span*h.Group*WeightPitch).Array(ir.F32)
 
 	b.For("span", spanCount, func(span ir.Value) {
 		field := func(i int) ir.Value { return spans.At(firstSpan.Add(span).Mul(SpanWords).Add(i)) }
@@ -120,7 +121,8 @@ func AttendBatch(b *ir.Builder, h Heads) {
 				edge := oldest.Div(Segment).Add(segment).Mul(Segment / Page)
 				seen := edge.Max(oldest.Div(Page))
 				firstPage := seen.Min(lastPage)
-				s.queries, s.start, s.pool = count.Mul(h.Group), seen.Mul(Page), head.Mul(h.Dim).Mul(s.slots)
+				s.keys, s.values = pool{keys, b, h.Keys, false, chunks, poolPages, head}, pool{values, b, h.Values, true, chunks, poolPages, head}
+				s.queries, s.start = count.Mul(h.Group), seen.Mul(Page)
 				s.pages = edge.Add(Segment/Page - 1).Min(lastPage).Sub(firstPage).Add(1).Min(Segment / Page)
 				s.q = func(query, c ir.Value) ir.Value { return q.At(row(query).Mul(h.Dim).Add(c)) }
 				s.length = func(query ir.Value) ir.Value { return positions.At(token(query)).Add(1) }
@@ -128,7 +130,8 @@ func AttendBatch(b *ir.Builder, h Heads) {
 				s.result = func(query ir.Value) ir.Value {
 					return segment.Mul(tokens).Sub(firstToken).Mul(queryHeads).Add(row(query)).Mul(Pitch)
 				}
-				s.attend(b)
+				s.score(b)
+				s.weigh(b)
 			})
 		})
 	})
@@ -136,33 +139,45 @@ func AttendBatch(b *ir.Builder, h Heads) {
 
 // segment is some queries, and one segment of one KV head.
 type segment struct {
-	keys, values, scores, partial ir.Array
+	keys, values    pool
+	scores, partial ir.Array
 
-	queries, pages, start, dim, slots, scale ir.Value
-	window                                   ir.Value
-	pool                                     ir.Value // where the head starts in keys and in values
+	queries, pages, start, scale, window ir.Value
 
 	q              func(query, c ir.Value) ir.Value
 	length, result func(query ir.Value) ir.Value // result is where in partial
 	page           func(i ir.Value) ir.Value
 }
 
-func (s segment) attend(b *ir.Builder) {
+// dot adds up a key's products in the order of its channels.
+func (s segment) dot(b *ir.Builder, page, offset, query ir.Value) ir.Value {
+	halves := 1 // only where they differ do they need a loop
+	if s.keys.codec == Q4 {
+		halves = 2
+	}
+	return b.Accumulate("part", s.keys.chunks, b.Float(0), func(chunk, sum ir.Value) ir.Value {
+		return b.Accumulate("half", halves, sum, func(half, sum ir.Value) ir.Value {
+			return b.Accumulate("depth", Chunk/halves, sum, func(i, sum ir.Value) ir.Value {
+				return s.keys.block(s.page(page), offset, chunk).get(half, i).FMA(s.q(query, chunk.Mul(Chunk).Add(half.Mul(Chunk/2)).Add(i)), sum)
+			})
+		})
+	})
+}
+
+func (s segment) score(b *ir.Builder) {
 	b.For("page", s.pages, func(page ir.Value) {
 		b.For("key", Page, func(offset ir.Value) {
 			b.For("query", s.queries, func(query ir.Value) {
-				dot := b.OrderedDot("depth", s.dim, func(c ir.Value) (_, _ ir.Value) {
-					return s.keys.At(s.pool.Add(keyAt(s.dim, s.page(page), offset, c))), s.q(query, c)
-				})
+				dot := s.dot(b, page, offset, query)
 				key := page.Mul(Page).Add(offset)
 				position, masked := s.start.Add(key), b.Float(lowest)
 				score := position.Add(s.window).IfLess(s.length(query), masked, dot.Mul(s.scale))
-				s.scores.Set(query.Mul(scorePitch).Add(key), position.IfLess(s.length(query), score, masked))
+				s.scores.Set(query.Mul(WeightPitch).Add(key), position.IfLess(s.length(query), score, masked))
 			})
 		})
 	})
 	b.For("softmax", s.queries, func(query ir.Value) {
-		row := query.Mul(scorePitch)
+		row := query.Mul(WeightPitch)
 		peak := rowMax(b, s.pages, lowest, func(key ir.Value) ir.Value { return s.scores.At(row.Add(key)) })
 		mass := rowSum(b, s.pages, func(key ir.Value) ir.Value {
 			w := weight(b, s.scores.At(row.Add(key)), peak)
@@ -172,12 +187,19 @@ func (s segment) attend(b *ir.Builder) {
 		s.partial.Set(s.result(query).Add(peakAt), peak)
 		s.partial.Set(s.result(query).Add(massAt), mass)
 	})
-	b.For("channel", s.dim, func(c ir.Value) {
+}
+
+func (s segment) weigh(b *ir.Builder) {
+	b.For("channel", s.values.chunks.Mul(Chunk), func(c ir.Value) {
+		half, i := b.Int(0), c.Rem(Chunk)
+		if s.values.codec == Q4 {
+			half, i = c.Div(Chunk/2).Rem(2), c.Rem(Chunk/2)
+		}
 		b.For("query", s.queries, func(query ir.Value) {
 			sum := b.Accumulate("past", s.pages, b.Float(0), func(page, sum ir.Value) ir.Value {
 				return b.Accumulate("offset", Page, sum, func(offset, sum ir.Value) ir.Value {
-					v := s.values.At(s.pool.Add(valueAt(s.slots, s.page(page).Mul(Page).Add(offset), c)))
-					return v.FMA(s.scores.At(query.Mul(scorePitch).Add(page.Mul(Page)).Add(offset)), sum)
+					v := s.values.block(s.page(page), offset, c.Div(Chunk)).get(half, i)
+					return v.FMA(s.scores.At(query.Mul(WeightPitch).Add(page.Mul(Page)).Add(offset)), sum)
 				})
 			})
 			s.partial.Set(s.result(query).Add(c), sum)

@@ -1,6 +1,7 @@
 package kernels_test
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -22,42 +23,73 @@ type sequence struct {
 
 func store(t *testing.T, s *irtest.Source, dim int, keys, values []float64) sequence {
 	t.Helper()
+	return storeAs(t, s, dim, keys, values, kernels.F16, kernels.F16)
+}
+
+func storeAs(t *testing.T, s *irtest.Source, dim int, keys, values []float64, keyCodec, valueCodec kernels.Codec) sequence {
+	t.Helper()
 	slots := make([]int, len(keys)/dim)
 	count := irtest.RoundUp(len(slots), kernels.Page) / kernels.Page
-	c := s.Cache(dim, count+2)
+	c := s.Cache(dim, count+2, keyCodec, valueCodec)
 	pages := s.Perm(c.Pages)[:count]
 	for position := range slots {
 		slots[position] = pages[position/kernels.Page]*kernels.Page + position%kernels.Page
 	}
-	c.Keys = irtest.Run(t, irtest.Build(t, kernels.StoreKeys), c.Store(c.Keys, keys, slots, s.Stride(dim))).Bytes("pool")
-	c.Values = irtest.Run(t, irtest.Build(t, kernels.StoreValues), c.Store(c.Values, values, slots, s.Stride(dim))).Bytes("pool")
-	return sequence{keys, values, c, pages, kernels.NoWindow, kernels.NoSink}
+	c.Keys = irtest.Run(t, irtest.Build(t, irtest.Coded(kernels.StoreKeys, keyCodec)), c.Store(c.Keys, keys, slots, s.Stride(dim))).Bytes("pool")
+	c.Values = irtest.Run(t, irtest.Build(t, irtest.Coded(kernels.StoreValues, valueCodec)), c.Store(c.Values, values, slots, s.Stride(dim))).Bytes("pool")
+	return sequence{cached(keys, keyCodec, inHalf), cached(values, valueCodec, func(d float64) float64 { return d }), c, pages, kernels.NoWindow, kernels.NoSink}
+}
+
+func inHalf(v float64) float64 {
+	return float64(half.ToFloat32(half.FromFloat32(float32(max(-65504, min(v, 65504))))))
+}
+
+// cached is what a codec keeps of some values, by GGUF's rules.
+func cached(values []float64, c kernels.Codec, scale func(float64) float64) (kept []float64) {
+	for block := range slices.Chunk(values, kernels.Chunk) {
+		largest := slices.MaxFunc(block, func(a, b float64) int { return cmp.Compare(math.Abs(a), math.Abs(b)) })
+		for _, v := range block {
+			switch c {
+			case kernels.F16:
+				v = inHalf(v)
+			case kernels.Q8:
+				v = math.Round(v*127/math.Abs(largest)) * scale(math.Abs(largest)/127)
+			case kernels.Q4:
+				v = min(math.Round(v*-8/largest), 7) * scale(largest/-8)
+			}
+			kept = append(kept, v)
+		}
+	}
+	return kept
+}
+
+func partialOf(t *testing.T, c irtest.Cache, args irtest.Args) []byte {
+	t.Helper()
+	args = irtest.Run(t, irtest.Build(t, irtest.Coded(kernels.Attend, c.KeyCodec)), args)
+	return irtest.Run(t, irtest.Build(t, irtest.Coded(kernels.Weigh, c.ValueCodec)), args).Bytes("partial")
 }
 
 // attend runs the queries over the pages that the longest one needs.
 func (seq sequence) attend(t *testing.T, q []float64, lengths []int, scale float64) []float64 {
 	t.Helper()
-	k, needed := irtest.Build(t, kernels.Attend), irtest.RoundUp(slices.Max(lengths), kernels.Page)/kernels.Page
+	needed := irtest.RoundUp(slices.Max(lengths), kernels.Page) / kernels.Page
 	var partials [][]byte
 	for pages := range slices.Chunk(seq.pages[:needed], kernels.Segment/kernels.Page) {
 		args := seq.cache.Attend(q, lengths, pages, len(partials)*kernels.Segment, scale)
 		args["window"] = seq.window
-		partials = append(partials, irtest.Run(t, k, args).Bytes("partial"))
+		partials = append(partials, partialOf(t, seq.cache, args))
 	}
 	args := irtest.Merge(partials, seq.cache.Dim)
 	args["sinks"] = irtest.Floats(slices.Repeat([]float64{seq.sink}, len(lengths))...)
 	return irtest.Run(t, irtest.Build(t, kernels.Merge), args).Floats("out")
 }
 
-// plain is softmax(scale × K q) V over the first positions, with K and V as f16 holds them.
+// plain is softmax(scale × K q) V over the first positions.
 func (seq sequence) plain(q []float64, length int, scale float64) []float64 {
-	cached := func(v float64) float64 {
-		return float64(half.ToFloat32(half.FromFloat32(float32(max(-65504, min(v, 65504))))))
-	}
 	scores, out, mass := make([]float64, length), make([]float64, len(q)), 0.
 	for position := range scores {
 		for c, v := range q {
-			scores[position] += scale * v * cached(seq.keys[position*len(q)+c])
+			scores[position] += scale * v * seq.keys[position*len(q)+c]
 		}
 	}
 	for position := range length - seq.window {
@@ -70,7 +102,7 @@ func (seq sequence) plain(q []float64, length int, scale float64) []float64 {
 	}
 	for position, score := range scores {
 		for c := range out {
-			out[c] += math.Exp(score-peak) / mass * cached(seq.values[position*len(q)+c])
+			out[c] += math.Exp(score-peak) / mass * seq.values[position*len(q)+c]
 		}
 	}
 	return out
@@ -103,6 +135,18 @@ func TestAttention(t *testing.T) {
 				return want[query][i], (1 + c.spread) * 16 * ulp // a score's absolute error is a weight's relative one
 			})
 		})
+	}
+}
+
+func TestAttentionInEachCodec(t *testing.T) {
+	const dim, length = 64, kernels.Page + 9
+	for _, keys := range kernels.Codecs() {
+		for _, values := range kernels.Codecs() {
+			s := irtest.NewSource(1)
+			seq, q := storeAs(t, s, dim, s.Normal(length*dim, 1), s.Normal(length*dim, 1), keys, values), s.Normal(dim, 1)
+			want := seq.plain(q, length, 0.2)
+			checkRows(t, seq.attend(t, q, []int{length}, 0.2), dim, dim, func(_, c int) (_, _ float64) { return want[c], 32 * ulp })
+		}
 	}
 }
 

@@ -58,6 +58,8 @@ func (m *metrics) watch(b *api.Backend) {
 	counter("prompt_tokens_read", "Tokens of prompts that went through the model.", func(s engine.Stats) int64 { return s.Read })
 	counter("prompt_tokens_cached", "Tokens of prompts that the cache had.", func(s engine.Stats) int64 { return s.Cached })
 	counter("generated_tokens", "Tokens of replies.", func(s engine.Stats) int64 { return s.Generated })
+	counter("draft_tokens", "Guessed tokens that went through the model.", func(s engine.Stats) int64 { return s.Drafted })
+	counter("draft_tokens_accepted", "Guessed tokens that were right.", func(s engine.Stats) int64 { return s.Accepted })
 	counter("passes", "Forward passes.", func(s engine.Stats) int64 { return s.Passes })
 	counter("preemptions", "Times that a reply gave up its pages.", func(s engine.Stats) int64 { return s.Preemptions })
 }

@@ -3,7 +3,6 @@
 package gpu
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -63,13 +62,17 @@ func (t Target) Entries(formats ...quant.Format) []Entry {
 		plain("Angles", "", angles(), kernels.Angles),
 		plain("RopeAdjacent", "", headwise(), kernels.RopeAdjacent),
 		plain("RopeHalves", "", headwise(), kernels.RopeHalves),
-		plain("StoreKeys", "", headwise(), kernels.StoreKeys),
-		plain("StoreValues", "", headwise(), kernels.StoreValues),
-		plain("Attend", "", attend(), kernels.Attend),
 		plain("Merge", "", headwise(), kernels.Merge),
 	}
+	for _, c := range kernels.Codecs() {
+		coded := func(kernel string, s codegen.Schedule, describe func(*ir.Builder, kernels.Codec)) Entry {
+			return plain(kernel, c.Tag(), s, func(b *ir.Builder) { describe(b, c) })
+		}
+		all = append(all, coded("StoreKeys", store(), kernels.StoreKeys), coded("StoreValues", store(), kernels.StoreValues),
+			coded("Attend", attend(), kernels.Attend), coded("Weigh", attend(), kernels.Weigh))
+	}
 	for _, prompt := range []bool{false, true} { // a device asks for its model's shape, and this one stands for them all
-		e, _ := Attention(64, 4, prompt)
+		e, _ := Attention(kernels.Heads{Dim: 64, Group: 4}, prompt)
 		f, _ := quant.Lookup("Q4_K") // likewise for the format of its experts
 		all = append(all, e, Experts(f, prompt))
 	}
@@ -104,14 +107,12 @@ func (t Target) formatEntries(f quant.Format) []Entry {
 
 // Attention returns the variant for a shape of heads, and the most tokens that its spans may have. For a prompt,
 // that is as many as keep their scores within the least shared memory that a device may have.
-func Attention(dim, group int, prompt bool) (e Entry, span int) {
+func Attention(h kernels.Heads, prompt bool) (e Entry, span int) {
 	const queries = 12
-	h := kernels.Heads{Dim: dim, Group: group, Span: 1}
-	if prompt {
-		h.Span = max(queries/group, 1)
+	if h.Span = 1; prompt {
+		h.Span = max(queries/h.Group, 1)
 	}
-	shape := fmt.Sprintf("%dx%dx%d", h.Span, h.Group, h.Dim)
-	return plain("AttendBatch", shape, attendBatch(h), func(b *ir.Builder) { kernels.AttendBatch(b, h) }), h.Span
+	return plain("AttendBatch", h.String(), attendBatch(h), func(b *ir.Builder) { kernels.AttendBatch(b, h) }), h.Span
 }
 
 // Experts returns the variant that multiplies pairs with their experts' matrices, one by one or grouped.
@@ -121,6 +122,17 @@ func Experts(f quant.Format, grouped bool) Entry {
 		name = "MatMulGrouped"
 	}
 	return plain(name, f.Name, chosen(f), func(b *ir.Builder) { kernels.MatMulChosen(b, f, grouped) })
+}
+
+// ForModel finds by its name a variant that only a model asks for: attention's, or its experts'.
+func ForModel(name string) (e Entry, ok bool) {
+	kernel, format, _ := strings.Cut(strings.TrimSuffix(name, "_gpu"), "_")
+	if h, ok := kernels.ParseHeads(format); ok && h.Group > 0 && h.Group <= kernels.MaxQueries && h.Dim > 0 && h.Dim <= kernels.MaxDim {
+		e, _ = Attention(h, h.Span > 1)
+	} else if f, ok := quant.Lookup(format); ok {
+		e = Experts(f, kernel == "matmulgrouped")
+	}
+	return e, e.Describe != nil && e.Name() == name
 }
 
 // Lower returns the lane program for a device. If trace is not nil it is shown the description, then the result of

@@ -59,7 +59,12 @@ func angles() codegen.Schedule {
 	return s
 }
 
-// attend runs in one workgroup, as no axis encloses all three of its phases.
+func store() codegen.Schedule {
+	across := codegen.Split{Lanes: kernels.Chunk}
+	return codegen.Schedule{Axes: axes{"token": {Grid: true}, "head": {Grid: true}, "block": {Grid: true}, "lane": across, "channel": across}}
+}
+
+// attend runs in one workgroup, as no axis encloses both of its phases.
 func attend() codegen.Schedule {
 	const queries = threads / kernels.Chunk
 	return codegen.Schedule{Axes: axes{

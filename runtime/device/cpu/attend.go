@@ -13,7 +13,6 @@ import (
 // attention is what all layers' attention shares.
 type attention struct {
 	d        *cpu
-	family   *family
 	merge    *abi.Variant
 	pools    map[*graph.Cache]pools
 	partials []float32 // a bay for each worker, or for each unit that is split by segment
@@ -23,14 +22,16 @@ type attention struct {
 
 // pools holds a layer's keys and values, head after head.
 type pools struct {
-	keys, values []byte
-	slots, head  int // in one head's, and its size
-	ring         bool
+	keys, values         []byte
+	pages                int
+	keyBytes, valueBytes int // of a head
+	ring                 bool
 }
 
 // heads is a worker's copy of the queries that it is working on.
 type heads struct {
 	q       [kernels.MaxQueries * kernels.Pitch]float32
+	weights [kernels.MaxQueries * kernels.WeightPitch]float32
 	lengths [kernels.MaxQueries]int32
 }
 
@@ -53,7 +54,7 @@ const (
 
 func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
 	a := &attention{
-		d: d, family: d.family("Attend", "", "query"), merge: d.variants.best("Merge", ""),
+		d: d, merge: d.variants.best("Merge", ""),
 		pools: map[*graph.Cache]pools{}, bay: ceilDiv(d.Context, kernels.Segment) * partialSize, spans: make([]span, 0, d.Tokens),
 	}
 	bytes, alloc, slots := 0, mmap.Alloc, d.Pages*kernels.Page
@@ -61,8 +62,8 @@ func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
 		if op.Kind != graph.Store {
 			continue
 		}
-		head := op.Cache.HeadBytes(d.PoolPages(op.Cache))
-		if bytes += 2 * op.Cache.Heads * head; head > math.MaxInt32 {
+		pages := d.PoolPages(op.Cache)
+		if bytes += op.Cache.Bytes(pages); op.Cache.Bytes(pages)/op.Cache.Heads > math.MaxInt32 {
 			return nil, fmt.Errorf("a KV cache for %d tokens is more than the kernels can address: use a shorter context", slots)
 		}
 	}
@@ -85,8 +86,8 @@ func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
 // place gives a cache the start of some memory, and returns the rest.
 func (a *attention) place(c *graph.Cache, memory []byte) []byte {
 	d, pages := a.d, a.d.PoolPages(c)
-	n := c.Heads * c.HeadBytes(pages)
-	p := pools{memory[:n], memory[n : 2*n], pages * kernels.Page, c.HeadBytes(pages), d.InRing(c)}
+	keys, values := c.HeadBytes(pages)
+	p := pools{memory[:c.Heads*keys], memory[c.Heads*keys:][:c.Heads*values], pages, keys, values, d.InRing(c)}
 	if a.pools[c] = p; p.ring {
 		for e := range c.Extents(c.Heads, pages) {
 			pool := p.keys
@@ -96,12 +97,12 @@ func (a *attention) place(c *graph.Cache, memory []byte) []byte {
 			d.seats = append(d.seats, seatPart{data: pool[e.Offset:], size: d.RingPages * e.PageBytes})
 		}
 	}
-	return memory[2*n:]
+	return memory[c.Bytes(pages):]
 }
 
 func (a *attention) store(op graph.Op) stage {
 	d, dim, p := a.d, op.Cache.Dim, a.pools[op.Cache]
-	storeKeys, storeValues := d.variants.best("StoreKeys", ""), d.variants.best("StoreValues", "")
+	storeKeys, storeValues := d.variants.best("StoreKeys", op.Cache.Keys.Tag()), d.variants.best("StoreValues", op.Cache.Values.Tag())
 	k, v := d.tensors[op.In[0]], d.tensors[op.In[1]]
 	return func(w *worker, token int) {
 		slot := at(d.batch.Slots, token)
@@ -109,9 +110,9 @@ func (a *attention) store(op graph.Op) stage {
 			slot = at(d.batch.RingSlots, token)
 		}
 		for head := range op.Cache.Heads { // one by one, as the pools together can outgrow a 32-bit offset
-			channel, pool := head*dim, head*p.head
-			w.call(storeKeys, buffers{at(k.data, token*k.stride+channel), slot, at(p.keys, pool)}, 1, dim/kernels.Chunk, 0, p.slots, 1, 0)
-			w.call(storeValues, buffers{at(v.data, token*v.stride+channel), slot, at(p.values, pool)}, 1, dim/kernels.Chunk, 0, p.slots, 1, 0)
+			channel := head * dim
+			w.call(storeKeys, buffers{at(k.data, token*k.stride+channel), slot, at(p.keys, head*p.keyBytes)}, 1, dim/kernels.Chunk, 0, p.pages, 1, 0)
+			w.call(storeValues, buffers{at(v.data, token*v.stride+channel), slot, at(p.values, head*p.valueBytes)}, 1, dim/kernels.Chunk, 0, p.pages, 1, 0)
 		}
 	}
 }
@@ -127,12 +128,15 @@ type layer struct {
 	scale  float32
 	sinks  []float32
 
+	scorers, weighers *family
+
 	whole, split, join task
 	segments           int // the most that a span sees
 }
 
 func (a *attention) layer(op graph.Op) *layer {
 	l := &layer{attention: a, Cache: *op.Cache, pools: a.pools[op.Cache], q: a.d.tensors[op.In[0]], out: a.d.tensors[op.Out[0]]}
+	l.scorers, l.weighers = a.d.family("Attend", l.Keys.Tag(), "query"), a.d.family("Weigh", l.Values.Tag(), "query")
 	l.scale, l.sinks, l.group = op.Scalars[0], op.Vector, l.q.Width/l.Dim/l.Heads
 	l.whole = func(w *worker, unit, _ int) {
 		l.attend(w, unit, 0, l.segments, w.id)
@@ -206,15 +210,16 @@ func (l *layer) attend(w *worker, unit, from, to, bay int) {
 			queries++
 		}
 	}
-	t, pages, pool := l.family.fit(queries), ceilDiv(l.length(s, s.to-1), kernels.Page), head*l.pools.head
+	scorer, weigher, pages := l.scorers.fit(queries), l.weighers.fit(queries), ceilDiv(l.length(s, s.to-1), kernels.Page)
 	oldest, segments := l.seen(s, s.to-1)
 	for segment := from; segment < min(to, segments); segment++ {
 		edge := (oldest/kernels.Segment + segment) * segmentPages
 		first, end := max(edge, oldest/kernels.Page), min(edge+segmentPages, pages)
-		w.call(t.Variant, buffers{
-			at(w.heads.q[:], 0), at(w.heads.lengths[:], 0), at(s.pages, first),
-			at(l.pools.keys, pool), at(l.pools.values, pool), at(l.partials, bay*l.bay+segment*partialSize),
-		}, roundUp(queries, t.size), end-first, first*kernels.Page, l.Dim/kernels.Chunk, l.pools.slots, graph.Bits(l.scale), l.Window)
+		table, weights, partial := at(s.pages, first), at(w.heads.weights[:], 0), at(l.partials, bay*l.bay+segment*partialSize)
+		w.call(scorer.Variant, buffers{at(w.heads.q[:], 0), at(w.heads.lengths[:], 0), table, at(l.pools.keys, head*l.pools.keyBytes), weights, partial},
+			roundUp(queries, scorer.size), end-first, l.Dim/kernels.Chunk, l.pools.pages, first*kernels.Page, graph.Bits(l.scale), l.Window)
+		w.call(weigher.Variant, buffers{table, at(l.pools.values, head*l.pools.valueBytes), weights, partial},
+			roundUp(queries, weigher.size), end-first, l.Dim/kernels.Chunk, l.pools.pages)
 	}
 }
 
@@ -233,7 +238,7 @@ func (l *layer) work() (name string, bytes, macs int64) {
 	for _, r := range l.d.batch.Runs {
 		all := span{end: r.To}
 		shortest, longest := int64(min(l.length(all, r.From), l.Window)), int64(min(l.length(all, r.To-1), l.Window))
-		bytes += longest * int64(2*l.Heads*l.HeadBytes(1)/kernels.Page)
+		bytes += longest * int64(l.Bytes(1)/kernels.Page)
 		macs += (shortest + longest) * int64(r.To-r.From) * int64(l.q.Width)
 	}
 	return "Attend", bytes, macs

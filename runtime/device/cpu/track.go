@@ -40,7 +40,7 @@ func (d *cpu) needs(s track.Slot) bool {
 		if m, mixes := job.(*mixture); mixes {
 			p, ok = m.projection, true
 		}
-		return s.Kernel == "Attend" || ok && p.has(s.Format) && (s.Class != abi.Many || !p.x.Selected)
+		return attends(s.Kernel) || ok && p.has(s.Format) && (s.Class != abi.Many || !p.x.Selected)
 	})
 }
 
@@ -57,7 +57,7 @@ func (d *cpu) uses(job dispatch, s track.Slot) bool {
 	case *mixture:
 		return d.uses(job.projection, s)
 	case *layer:
-		return s.Kernel == "Attend" && track.ClassOf(len(d.batch.Tokens)) == abi.Many
+		return attends(s.Kernel) && track.ClassOf(len(d.batch.Tokens)) == abi.Many
 	}
 	return false
 }

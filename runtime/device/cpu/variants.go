@@ -37,7 +37,10 @@ func (s shelf) usedBy(g *graph.Graph) shelf {
 	for _, op := range g.Ops {
 		used[familyKey{string(op.Kind), ""}] = true
 		if op.Kind == graph.Attend {
-			used[familyKey{"StoreKeys", ""}], used[familyKey{"StoreValues", ""}], used[familyKey{"Merge", ""}] = true, true, true
+			keys, values := op.Cache.Keys.Tag(), op.Cache.Values.Tag()
+			used[familyKey{"Attend", ""}], used[familyKey{"Merge", ""}] = false, true
+			used[familyKey{"StoreKeys", keys}], used[familyKey{"Attend", keys}] = true, true
+			used[familyKey{"StoreValues", values}], used[familyKey{"Weigh", values}] = true, true
 		}
 		for _, m := range op.Matrices {
 			if f := m.Format.Name; op.Kind == graph.Project || op.Kind == graph.ProjectChosen {
@@ -47,10 +50,13 @@ func (s shelf) usedBy(g *graph.Graph) shelf {
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(s), func(v *abi.Variant) bool {
-		tiled := v.Kernel == "Attend" || strings.HasPrefix(v.Kernel, "MatMul")
+		tiled := attends(v.Kernel) || strings.HasPrefix(v.Kernel, "MatMul")
 		return !used[familyKey{v.Kernel, v.Format}] || !tiled && v != s.best(v.Kernel, v.Format)
 	})
 }
+
+// attends reports whether a kernel is one of attention's two.
+func attends(kernel string) bool { return kernel == "Attend" || kernel == "Weigh" }
 
 func (s shelf) of(kernel, format string) shelf {
 	return slices.DeleteFunc(slices.Clone(s), func(v *abi.Variant) bool { return v.Kernel != kernel || v.Format != format })

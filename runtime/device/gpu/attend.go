@@ -11,11 +11,14 @@ import (
 )
 
 // heads is the shape of a layer's attention.
-type heads struct{ dim, group, queries, window int }
+type heads struct {
+	dim, group, queries, window int
+	keys, values                kernels.Codec
+}
 
 func (d *gpu) headsOf(op graph.Op) heads {
 	queries := d.graph.Shapes[op.In[0]].Width / op.Cache.Dim
-	return heads{op.Cache.Dim, queries / op.Cache.Heads, queries, op.Cache.Window}
+	return heads{op.Cache.Dim, queries / op.Cache.Heads, queries, op.Cache.Window, op.Cache.Keys, op.Cache.Values}
 }
 
 // A spanning is how a batch is cut up for the layers of one shape.
@@ -38,8 +41,9 @@ func (d *gpu) planAttention() {
 	for _, op := range d.graph.Ops {
 		if op.Kind == graph.Attend && d.spanningOf(op) == nil {
 			s := &spanning{heads: d.headsOf(op)}
-			s.variants[0], _ = catalogue.Attention(s.dim, s.group, false)
-			s.variants[1], s.longest = catalogue.Attention(s.dim, s.group, true)
+			shape := kernels.Heads{Dim: s.dim, Group: s.group, Keys: s.keys, Values: s.values}
+			s.variants[0], _ = catalogue.Attention(shape, false)
+			s.variants[1], s.longest = catalogue.Attention(shape, true)
 			d.spans = append(d.spans, s)
 		}
 	}
@@ -121,7 +125,7 @@ func (s *script) attend(op graph.Op, q, out Range) {
 		for _, p := range s.caches[op.Cache] {
 			step := s.add(h.variants[h.prompt], []Range{q, positions, h.list, tables, p.keys, p.values, s.partials},
 				part.firstSpan, part.spans, p.first, p.heads, part.firstToken, part.tokens, h.queries, h.segments,
-				s.PoolPages(op.Cache)*kernels.Page, graph.Bits(op.Scalars[0]), h.window)
+				s.PoolPages(op.Cache), graph.Bits(op.Scalars[0]), h.window)
 			for _, position := range s.batch.Positions[part.firstToken:][:part.tokens] {
 				step.macs += int64(min(int(position)+1, h.window)) * int64(2*p.heads*h.group*h.dim)
 			}

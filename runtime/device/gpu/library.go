@@ -55,10 +55,13 @@ func Variants(t catalogue.Target, file *gguf.File) ([]catalogue.Entry, error) {
 // usable returns the entries that some batch, crown or pin may run.
 func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
 	type key struct{ kernel, format string }
-	used := map[key]bool{{"Argmax", ""}: true, {"Gather", ""}: true, {"StoreKeys", ""}: true, {"StoreValues", ""}: true, {"Merge", ""}: true}
+	used := map[key]bool{{"Argmax", ""}: true, {"Gather", ""}: true, {"Merge", ""}: true}
 	raced := map[string]abi.Classes{} // by format; see [gpu.slotsUsed]
 	for _, op := range d.graph.Ops {
 		used[key{string(op.Kind), ""}] = op.Kind != graph.Attend // which has variants for each shape of heads
+		if c := op.Cache; c != nil {
+			used[key{"StoreKeys", c.Keys.Tag()}], used[key{"StoreValues", c.Values.Tag()}] = true, true
+		}
 		for _, m := range op.Matrices {
 			f := m.Format.Name
 			if op.Kind == graph.ProjectChosen {

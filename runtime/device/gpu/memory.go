@@ -169,13 +169,14 @@ func (d *gpu) planMatrix(m *graph.Matrix, limit int, alloc allocator) error {
 // planCache zeroes the pools, because a masked position still meets its weight of zero.
 func (d *gpu) planCache(c *graph.Cache, limit int, alloc allocator) error {
 	pages := d.PoolPages(c)
-	head := c.HeadBytes(pages)
+	keys, values := c.HeadBytes(pages)
+	head := max(keys, values)
 	if head > limit {
 		return fmt.Errorf("the keys of %d tokens are more than the %d bytes that the device can bind: use a shorter context", pages*kernels.Page, limit)
 	}
 	for first := 0; first < c.Heads; first += limit / head {
 		heads := min(limit/head, c.Heads-first)
-		p := pools{alloc(heads*head, OnDevice), alloc(heads*head, OnDevice), first, heads}
+		p := pools{alloc(heads*keys, OnDevice), alloc(heads*values, OnDevice), first, heads}
 		d.caches[c], d.zeroed = append(d.caches[c], p), append(d.zeroed, p.keys, p.values)
 		for e := range c.Extents(heads, pages) {
 			if pool := map[bool]Range{false: p.keys, true: p.values}[e.Values]; d.InRing(c) {

@@ -15,6 +15,7 @@ import (
 	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/internal/vk/vktest"
 	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/device/cpu"
@@ -172,6 +173,8 @@ func matchTheCPU(t *testing.T, driver gpu.Driver, target catalogue.Target, cases
 			shape := synth.Tiny(c[0])
 			shape.Vocab = 1201 // so that the embedding needs several bindings
 			g := must(model.Load(must(synth.Build(shape, c[1], 1)), 0)).Graph
+			codec, _ := kernels.CodecNamed(map[string]string{"gpt-oss": "q8_0", "mixtral": "q4_0"}[c[0]])
+			g.SetCodecs(codec, min(codec, kernels.Q8))
 			p := graph.Placement{
 				Tokens: 40, Selected: 2, Context: 288, Layout: g.Layout(2, 2, 288, 40), ISAs: isa.Usable(), Threads: 1, BatchThreads: 2, Release: func([]byte) {},
 			}

@@ -140,8 +140,8 @@ func (s *script) store(c *graph.Cache, k, v Range, tokens int) {
 		slots = s.ringSlots
 	}
 	for _, p := range s.caches[c] {
-		params := []int{tokens, c.Dim / kernels.Chunk, c.Heads * c.Dim, s.PoolPages(c) * kernels.Page, p.heads, p.first}
-		s.call("StoreKeys", "", []Range{k, slots, p.keys}, params...)
-		s.call("StoreValues", "", []Range{v, slots, p.values}, params...)
+		params := []int{tokens, c.Dim / kernels.Chunk, c.Heads * c.Dim, s.PoolPages(c), p.heads, p.first}
+		s.call("StoreKeys", c.Keys.Tag(), []Range{k, slots, p.keys}, params...)
+		s.call("StoreValues", c.Values.Tag(), []Range{v, slots, p.values}, params...)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/draft"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/kv"
 	"github.com/crown/crown/runtime/tokenizer"
@@ -35,6 +36,9 @@ type Model struct {
 	CopySeat func(from, to int32)
 	// Embed is set for a model that makes embeddings, which has no use for an engine.
 	Embed func(ctx context.Context, texts [][]int32) ([][]float32, error)
+	// Drafter makes a choice's, which guesses up to MaxDraft tokens ahead. It is nil for no guessing.
+	Drafter  func() draft.Drafter
+	MaxDraft int
 	// Return gives the cache back.
 	Return func()
 }
@@ -64,6 +68,7 @@ type Stats struct {
 	Kept             int // pages that nobody holds, with a prefix in them
 
 	Read, Cached, Generated int64 // tokens: of prompts that went through a pass, that did not need to, and of replies
+	Drafted, Accepted       int64 // tokens: that were guessed, and rightly
 	Passes, Preemptions     int64
 }
 
@@ -84,6 +89,12 @@ type Engine struct {
 
 // New starts an engine.
 func New(m Model, o Options) *Engine {
+	e := build(m, o)
+	go e.run()
+	return e
+}
+
+func build(m Model, o Options) *Engine {
 	if o.Parallel = min(max(o.Parallel, 1), m.Rows); m.Seats > 0 {
 		o.Parallel = min(o.Parallel, m.Seats/2)
 	}
@@ -94,7 +105,6 @@ func New(m Model, o Options) *Engine {
 			e.ends = append(e.ends, token)
 		}
 	}
-	go e.run()
 	return e
 }
 
@@ -154,26 +164,38 @@ func (e *Engine) Close() {
 func (e *Engine) run() {
 	defer close(e.done)
 	defer e.Return()
-	for {
-		failure := e.exchange()
-		for _, j := range slices.Concat(e.running, e.waiting) {
-			if failure != nil {
-				j.reply.cancel(failure)
-			}
-			if j.reply.ctx.Err() != nil {
-				e.retire(j)
-			}
-		}
-		e.admit()
-		if e.report(); failure != nil {
-			return
-		}
-		if len(e.running) == 0 {
+	for e.tidy() {
+		if !e.work() {
 			<-e.wake
-		} else if err := e.step(); err != nil {
-			e.fail(err)
 		}
 	}
+}
+
+// tidy takes choices in and out, and reports whether the engine goes on.
+func (e *Engine) tidy() bool {
+	failure := e.exchange()
+	for _, j := range slices.Concat(e.running, e.waiting) {
+		if failure != nil {
+			j.reply.cancel(failure)
+		}
+		if j.reply.ctx.Err() != nil {
+			e.retire(j)
+		}
+	}
+	e.admit()
+	e.report()
+	return failure == nil
+}
+
+// work makes a pass, and reports whether there was one to make.
+func (e *Engine) work() bool {
+	if len(e.running) == 0 {
+		return false
+	}
+	if err := e.step(); err != nil {
+		e.fail(err)
+	}
+	return true
 }
 
 // exchange takes the arrivals. After an error there are no more.
@@ -195,6 +217,9 @@ func (e *Engine) report() {
 func (e *Engine) retire(j *job) {
 	if j.text != nil {
 		j.text.Release()
+	}
+	if j.pacer != nil {
+		j.pacer.Close()
 	}
 	is := func(other *job) bool { return other == j }
 	e.running, e.waiting = slices.DeleteFunc(e.running, is), slices.DeleteFunc(e.waiting, is)

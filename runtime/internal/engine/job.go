@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crown/crown/runtime/internal/draft"
 	"github.com/crown/crown/runtime/internal/kv"
 	"github.com/crown/crown/runtime/internal/sample"
 	"github.com/crown/crown/runtime/internal/stream"
@@ -16,13 +17,16 @@ type job struct {
 	reply  *Reply
 	choice int
 
-	tokens     []int32  // the prompt and the reply so far
-	text       *kv.Text // as many of those as the cache has
-	sampler    *sample.Sampler
-	constraint Constraint
-	buffer     *stream.Buffer
-	scores     []sample.Score // of the prompt's tokens after the first, so far
-	last       *Event         // once it has ended
+	tokens            []int32  // the prompt and the reply so far
+	text              *kv.Text // as many of those as the cache has
+	sampler           *sample.Sampler
+	constraint        Constraint
+	buffer            *stream.Buffer
+	scores            []sample.Score // of the prompt's tokens after the first, so far
+	last              *Event         // once it has ended
+	pacer             *draft.Pacer   // once it has guessed
+	sound             int            // how much of the text is known to hold no wrong guess
+	drafted, accepted int
 
 	reached, cached, generated    int
 	arrived, began, first, latest time.Time
@@ -62,6 +66,9 @@ func (e *Engine) read(w wanted, results Results, row int) {
 	j := w.job
 	if w.length < len(j.tokens) {
 		j.scores = append(j.scores, sample.ScoreOf(results.Logits(row), j.tokens[w.length], j.TopScores))
+		return
+	}
+	if !e.bears(w) {
 		return
 	}
 	event := Event{Choice: j.choice, Token: NoToken, PromptScores: j.scores}
@@ -150,6 +157,7 @@ func (j *job) end(event Event, reason Reason) {
 	}
 	event.End = &End{
 		Reason: reason, Stop: j.buffer.Matched(), Prompt: len(j.Prompt), Cached: j.cached, Generated: j.generated,
+		Drafted: j.drafted, Accepted: j.accepted,
 		Queued: j.began.Sub(j.arrived), Reading: j.first.Sub(j.began), Writing: j.latest.Sub(j.first),
 	}
 	j.last = &event

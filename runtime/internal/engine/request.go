@@ -70,6 +70,7 @@ type End struct {
 	Stop   string // the string, if Stopped
 
 	Prompt, Cached, Generated int           // tokens; the cached are among the prompt's, and an ending token among the generated
+	Drafted, Accepted         int           // tokens that were guessed, and of those the ones that were right
 	Queued, Reading, Writing  time.Duration // before its first pass, from there to its first token, and from there on
 }
 

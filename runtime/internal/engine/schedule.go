@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crown/crown/runtime/internal/draft"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/kv"
 )
@@ -18,12 +19,16 @@ type scheduler struct {
 	members []*job    // of the batch
 	wanted  []wanted  // for each of its rows of logits
 	row     []float32 // logits that are being changed
+	chunk   []int32   // a choice's tokens and guesses
+	guesses int       // in the batch
+	costs   draft.Costs
 }
 
 // wanted is the logits after so many of a choice's tokens.
 type wanted struct {
 	*job
-	length int
+	length  int
+	guessed bool // the last of those is
 }
 
 // courtesy is the most tokens of prompts in a pass that others' next tokens wait for. A matmul is near its best by then.
@@ -75,7 +80,7 @@ func (e *Engine) plan() {
 	b.Reset()
 	clear(e.members) // which would keep ended choices alive
 	clear(e.wanted)
-	e.members, e.wanted, b.Greedy = e.members[:0], e.wanted[:0], true
+	e.members, e.wanted, e.guesses, b.Greedy = e.members[:0], e.wanted[:0], 0, true
 	generating := 0
 	for _, j := range e.running {
 		if e.credit(j, j.skip()); j.unread() == 1 {
@@ -102,17 +107,20 @@ func (e *Engine) plan() {
 				return
 			}
 		}
+		if e.chunk, j.sound = append(e.chunk[:0], j.tokens[from:from+n]...), from+n; generating == len(e.running) && j.unread() == 1 {
+			e.chunk = append(e.chunk, e.guess(j, min(e.Tokens, e.Rows)-generating-e.guesses)...)
+		}
 		before := len(b.Selected)
-		for length := from + 1; length <= from+n; length++ {
-			if length == len(j.tokens) || j.scoring() && length > len(j.scores) {
-				b.Selected, e.wanted = append(b.Selected, int32(len(b.Tokens)+length-from-1)), append(e.wanted, wanted{j, length})
+		for length := from + 1; length <= from+len(e.chunk); length++ {
+			if length >= len(j.tokens) || j.scoring() && length > len(j.scores) {
+				b.Selected, e.wanted = append(b.Selected, int32(len(b.Tokens)+length-from-1)), append(e.wanted, wanted{j, length, length > len(j.tokens)})
 				b.Greedy = b.Greedy && j.greedy()
 			}
 		}
 		if j.unread() > 1 {
 			tokens, rows = tokens-n, rows-max(len(b.Selected)-before, 1)
 		}
-		j.text.Append(b, j.tokens[from:from+n])
+		j.text.Append(b, e.chunk)
 		e.members, e.counts.Read = append(e.members, j), e.counts.Read+int64(max(min(from+n, len(j.Prompt))-from, 0))
 		j.reached = max(j.reached, from+n)
 	}
@@ -120,7 +128,11 @@ func (e *Engine) plan() {
 
 func (e *Engine) step() error {
 	e.plan()
+	start := time.Now()
 	err := e.Pass(&e.batch, func(results Results) {
+		if width := len(e.batch.Tokens); width == len(e.wanted) {
+			e.costs.Note(width, e.guesses, time.Since(start))
+		}
 		for row, w := range e.wanted {
 			e.read(w, results, row)
 		}
@@ -130,6 +142,9 @@ func (e *Engine) step() error {
 	}
 	e.counts.Passes++
 	for _, j := range e.members {
+		if j.sound < len(j.text.Tokens) {
+			j.text.Truncate(j.sound)
+		}
 		if j.text.Publish(); j.last != nil { // a client that has its answer finds its place free
 			e.retire(j)
 			e.report()

@@ -15,6 +15,8 @@ type Layout struct {
 	Pages int
 	Seats int // 0 if no layer needs one
 
+	FirstPage, FirstSeat int // of a share
+
 	Recurrent bool
 	RingPages int // in a seat; 0 if a ring would hold the whole context anyway
 	Slack     int // how many of its last tokens a ring can forget, and still have the window before them
@@ -42,12 +44,19 @@ func (g *Graph) Layout(contexts, sequences, context, tokens int) Layout {
 		if op.State != nil {
 			l.Recurrent, seatBytes = true, seatBytes+4*op.State.Floats
 		} else if op.Kind == Store && l.InRing(op.Cache) {
-			seatBytes += 2 * op.Cache.Heads * op.Cache.HeadBytes(l.RingPages)
+			seatBytes += op.Cache.Bytes(l.RingPages)
 		}
 	}
 	if seatBytes > 0 {
 		l.Seats = sequences + min(max(checkpointBytes/seatBytes, sequences), 2*sequences+4)
 	}
+	return l
+}
+
+// Share is one of n equal parts of the pages and seats.
+func (l Layout) Share(i, n int) Layout {
+	l.Pages, l.Seats = l.Pages/n, l.Seats/n
+	l.FirstPage, l.FirstSeat = i*l.Pages, i*l.Seats
 	return l
 }
 
@@ -62,11 +71,17 @@ func (l Layout) PoolPages(c *Cache) int {
 	return l.Pages
 }
 
-// tileBytes is the size of one chunk of channels for one page.
-const tileBytes = 2 * kernels.Chunk * kernels.Page
+// HeadBytes is the size of one head's keys, and of its values, in so many pages.
+func (c *Cache) HeadBytes(pages int) (keys, values int) {
+	tiles := pages * c.Dim / kernels.Chunk
+	return tiles * c.Keys.TileBytes(false), tiles * c.Values.TileBytes(true)
+}
 
-// HeadBytes is the size of one head's keys, or values, in so many pages.
-func (c *Cache) HeadBytes(pages int) int { return pages * c.Dim / kernels.Chunk * tileBytes }
+// Bytes is the size of so many whole pages.
+func (c *Cache) Bytes(pages int) int {
+	keys, values := c.HeadBytes(pages)
+	return c.Heads * (keys + values)
+}
 
 // An Extent is where some pages lie in a pool of keys or of values: page p is at Offset + p × PageBytes.
 type Extent struct {
@@ -77,13 +92,14 @@ type Extent struct {
 // Extents lists the parts of the pools of so many heads, in each of which the pages follow one another.
 func (c *Cache) Extents(heads, pages int) iter.Seq[Extent] {
 	return func(yield func(Extent) bool) {
+		page, _ := c.HeadBytes(1)
 		for head := range heads {
-			if !yield(Extent{false, head * c.HeadBytes(pages), c.HeadBytes(1)}) {
+			if !yield(Extent{false, head * pages * page, page}) {
 				return
 			}
 		}
 		for chunk := range heads * c.Dim / kernels.Chunk {
-			if !yield(Extent{true, chunk * pages * tileBytes, tileBytes}) {
+			if !yield(Extent{true, chunk * pages * c.Values.TileBytes(true), c.Values.TileBytes(true)}) {
 				return
 			}
 		}

@@ -39,6 +39,17 @@ type Cache struct {
 	Heads, Dim int
 	Window     int  // how many positions a query sees, its own included, or kernels.NoWindow
 	Ahead      bool // it sees the rest of its run too
+
+	Keys, Values kernels.Codec
+}
+
+// SetCodecs says how every cache is kept.
+func (g *Graph) SetCodecs(keys, values kernels.Codec) {
+	for _, op := range g.Ops {
+		if op.Cache != nil {
+			op.Cache.Keys, op.Cache.Values = keys, values
+		}
+	}
 }
 
 // Attention is one layer's.

@@ -16,16 +16,16 @@ type Pool struct {
 	saved       list.List // of the checkpoints that may be dropped for their seats, the oldest first
 }
 
-// NewPool returns a pool of pages and seats numbered from 0. copySeat is the device's, and is called between passes.
+// NewPool returns a pool of a layout's pages and seats. copySeat is the device's, and is called between passes.
 func NewPool(l graph.Layout, copySeat func(from, to int32)) *Pool {
-	downFrom := func(n int) []int32 {
+	downTo := func(first, n int) []int32 {
 		all := make([]int32, n)
 		for i := range all {
-			all[i] = int32(n - 1 - i)
+			all[i] = int32(first + n - 1 - i)
 		}
 		return all
 	}
-	return &Pool{Layout: l, copySeat: copySeat, free: downFrom(l.Pages), seats: downFrom(l.Seats)}
+	return &Pool{Layout: l, copySeat: copySeat, free: downTo(l.FirstPage, l.Pages), seats: downTo(l.FirstSeat, l.Seats)}
 }
 
 func pop(list *[]int32) (last int32) {

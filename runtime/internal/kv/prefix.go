@@ -56,12 +56,12 @@ type Text struct {
 	latest     *node // with the one that moves along
 }
 
-// Opening is the most tokens with which a template opens a reply. The next turn's prompt may have others in their place.
-const Opening = 8
+// opening is the most tokens with which a template opens a reply. The next turn's prompt may have others in their place.
+const opening = 8
 
 // NewText returns an empty text, for a prompt of the given length. It shares pages only with those of the same salt.
 func (c *Cache) NewText(salt string, prompt int) *Text {
-	return &Text{Sequence: Sequence{pool: c.pool}, cache: c, salt: sha256.Sum256([]byte(salt)), turn: (prompt - Opening) / kernels.Page * kernels.Page}
+	return &Text{Sequence: Sequence{pool: c.pool}, cache: c, salt: sha256.Sum256([]byte(salt)), turn: (prompt - opening) / kernels.Page * kernels.Page}
 }
 
 func (t *Text) key(parent *node, tokens []int32) key {

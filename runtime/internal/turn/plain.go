@@ -39,20 +39,16 @@ func NewPlain(t *chat.Template, messages []chat.Message) (*Plain, error) {
 	return p, nil
 }
 
-// IsMark reports whether a token is like one of [engine.Request]'s Marks.
-func (p *Plain) IsMark(token int32) bool { return p.parser != nil && p.parser.marks.of(token) != "" }
-
-// Push takes a token with the text that it made certain, and returns what can be shown.
-func (p *Plain) Push(text string, token int32) string {
-	return p.take(engine.Event{Text: text, Token: token})
+// Marks is for the [engine.Request].
+func (p *Plain) Marks() []int32 {
+	if p.parser == nil {
+		return nil
+	}
+	return p.parser.marks.ids()
 }
 
-// End takes the last of the text, and returns the rest.
-func (p *Plain) End(text string) string {
-	return p.take(engine.Event{Text: text, Token: engine.NoToken, End: &engine.End{}})
-}
-
-func (p *Plain) take(e engine.Event) string {
+// Take returns what an event lets be shown.
+func (p *Plain) Take(e engine.Event) string {
 	if p.parser == nil {
 		return e.Text
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/engine"
 )
 
 func TestFamiliesPrompts(t *testing.T) {
@@ -101,13 +102,13 @@ func TestPlain(t *testing.T) {
 		must(t, err)
 		got := ""
 		for _, id := range tokensOf(m, c.script) {
-			if p.IsMark(id) {
-				got += p.Push("", id)
+			if slices.Contains(p.Marks(), id) {
+				got += p.Take(engine.Event{Token: id})
 			} else {
-				got += p.Push(string(tok.AppendPiece(nil, id)), id)
+				got += p.Take(engine.Event{Text: string(tok.AppendPiece(nil, id)), Token: id})
 			}
 		}
-		if got += p.End(""); got != c.want {
+		if got += p.Take(engine.Event{Token: engine.NoToken, End: &engine.End{}}); got != c.want {
 			t.Errorf("%s: %q gives %q, want %q", c.name, c.script, got, c.want)
 		}
 		h, _ := m.habits()

@@ -23,12 +23,10 @@ type gpuPair struct {
 	trials map[course]verify.Trial
 }
 
-// emit makes a target's variant of that name. Attention's holds a model's shape.
+// emit makes a target's variant of that name.
 func emit(t catalogue.Target, name string) (*gpu.Kernel, error) {
 	entries := t.Entries()
-	var span, group, dim int
-	if _, err := fmt.Sscanf(name, "attendbatch_%dx%dx%d_gpu", &span, &group, &dim); err == nil && group > 0 && dim > 0 {
-		e, _ := catalogue.Attention(dim, group, span > 1)
+	if e, ok := catalogue.ForModel(name); ok {
 		entries = append(entries, e)
 	}
 	i := slices.IndexFunc(entries, func(e catalogue.Entry) bool { return e.Name() == name })

@@ -86,14 +86,14 @@ func (w *worker) explain(base, other track.Paddock, used map[string]bool, log *t
 	}
 	for _, name := range w.Edited {
 		runs, mayFillIn := false, false
-		isTile := strings.HasPrefix(name, "matmul") || strings.HasPrefix(name, "attend_") // those have slots
+		isTile := strings.HasPrefix(name, "matmul") || strings.HasPrefix(name, "attend_") || strings.HasPrefix(name, "weigh_") // those have slots
 		v, onCPU := linked(name)
 		for _, c := range after {
 			inUse := used[c.Device+c.String()]
 			runs = runs || inUse && c.Holder.Name == name
 			// A CPU gives a batch's last tokens, and a few queries, to a narrower tile of the holder's family.
 			mayFillIn = mayFillIn || onCPU && c.Kernel == v.Kernel && c.Format == v.Format && c.Holder.ISA == v.ISA &&
-				(c.Kernel == "Attend" || inUse && v.Steps["token"] < c.Holder.Steps["token"])
+				(c.Kernel != "MatMul" || inUse && v.Steps["token"] < c.Holder.Steps["token"])
 		}
 		switch {
 		case runs || !isTile && log.took(name):

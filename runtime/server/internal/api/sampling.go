@@ -81,6 +81,8 @@ type Timings struct {
 	PredictedMs         float64 `json:"predicted_ms"`
 	PredictedPerTokenMs float64 `json:"predicted_per_token_ms"`
 	PredictedPerSecond  float64 `json:"predicted_per_second"`
+	DraftN              int     `json:"draft_n"`
+	DraftNAccepted      int     `json:"draft_n_accepted"`
 }
 
 // TimingsOf counts the first token as the prompt's work, so its rates are of the tokens after that.
@@ -91,7 +93,7 @@ func TimingsOf(end engine.End) Timings {
 		}
 		return ms, each, perSecond
 	}
-	t := Timings{CacheN: end.Cached, PromptN: end.Prompt - end.Cached, PredictedN: end.Generated}
+	t := Timings{CacheN: end.Cached, PromptN: end.Prompt - end.Cached, PredictedN: end.Generated, DraftN: end.Drafted, DraftNAccepted: end.Accepted}
 	t.PromptMs, t.PromptPerTokenMs, t.PromptPerSecond = rates(t.PromptN, end.Reading)
 	t.PredictedMs, t.PredictedPerTokenMs, t.PredictedPerSecond = rates(end.Generated-1, end.Writing)
 	return t

@@ -105,7 +105,7 @@ func (r *reply) tell(c choice, e engine.Event) error {
 		if r.ended++; e.Choice == 0 {
 			total.Prompt, total.Cached = total.Prompt+end.Prompt, total.Cached+end.Cached
 		}
-		total.Generated += end.Generated
+		total.Generated, total.Drafted, total.Accepted = total.Generated+end.Generated, total.Drafted+end.Drafted, total.Accepted+end.Accepted
 		total.Reading, total.Writing = max(total.Reading, end.Reading), max(total.Writing, end.Writing)
 	}
 	piece := c.take(e)

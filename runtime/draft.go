@@ -1,0 +1,103 @@
+package runtime
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/crown/crown/runtime/internal/draft"
+	"github.com/crown/crown/runtime/internal/model"
+)
+
+// openDraft opens the draft model where the model itself runs, with a sequence for each reply.
+func (m *Model) openDraft(ctx context.Context) (err error) {
+	o := m.options
+	if o.DraftModel == "" || o.DraftMax < 0 || m.pooling != model.NoPooling {
+		return nil
+	}
+	m.draft, err = open(ctx, o.DraftModel, Options{
+		Device: o.Device, GPULayers: -1, ISA: o.ISA, Threads: o.Threads, BatchThreads: o.BatchThreads, MicroBatch: o.MicroBatch,
+		MaxContext: m.Context(), Sequences: max(o.Sequences, min(o.Parallel, maxSelected)), KeyType: o.KeyType, ValueType: o.ValueType,
+		Tune: map[bool]string{true: "off", false: "use"}[o.Tune == "off"], TuneFile: o.TuneFile, Log: o.Log,
+	})
+	if err != nil {
+		return fmt.Errorf("the draft model: %w", err)
+	}
+	if m.draft.pooling != model.NoPooling {
+		return fmt.Errorf("the draft model: %w", errEmbeds)
+	}
+	// Models of one family may differ in a few special tokens, and in their padding.
+	ours, theirs, differing := m.tokenizer, m.draft.tokenizer, 0
+	for id := range int32(max(ours.Len(), theirs.Len())) {
+		if !bytes.Equal(ours.AppendPiece(nil, id), theirs.AppendPiece(nil, id)) {
+			differing++
+		}
+	}
+	if differing > ours.Len()/100 {
+		return fmt.Errorf("the draft model %s has another vocabulary: %d of %d tokens differ", m.draft.name, differing, ours.Len())
+	}
+	return nil
+}
+
+func (m *Model) drafter() func() draft.Drafter {
+	switch {
+	case m.options.DraftMax < 0:
+		return nil
+	case m.draft == nil:
+		return func() draft.Drafter { return new(draft.Lookup) }
+	}
+	return func() draft.Drafter { return &modelDrafter{model: m.draft, vocab: min(m.vocab, m.draft.vocab)} }
+}
+
+// A modelDrafter guesses what a smaller model finds likeliest. Whatever goes wrong with that model only ends the guessing.
+type modelDrafter struct {
+	model    *Model
+	vocab    int
+	sequence *Sequence
+	agreed   int // tokens that the sequence is known to share with the text
+}
+
+// leads are the least by which a guess of each grade is ahead of the next likeliest token.
+var leads = [draft.Grades]float32{0, 0.5, 1, 2, 3, 5}
+
+func (d *modelDrafter) Guess(text []int32, known int) (token int32, grade int, ok bool) {
+	if d.sequence == nil {
+		select {
+		case share := <-d.model.idle:
+			d.sequence = d.model.resume(share)
+		default:
+			return 0, 0, false
+		}
+	}
+	s := d.sequence
+	same := min(d.agreed, len(s.cache.Tokens))
+	for same < min(len(s.cache.Tokens), len(text)-1) && s.cache.Tokens[same] == text[same] {
+		same++
+	}
+	if d.agreed = min(same, known-1); same < s.Len() {
+		s.Truncate(same)
+	}
+	err := d.model.Feed(context.Background(), []Input{{Sequence: s, Tokens: text[same:]}}, func(_, _ int, row []float32) {
+		best, next := float32(math.Inf(-1)), float32(math.Inf(-1))
+		for id, x := range row[:d.vocab] {
+			if x > best {
+				token, best, next = int32(id), x, best
+			} else if x > next {
+				next = x
+			}
+		}
+		grade, _ = slices.BinarySearch(leads[1:], best-next)
+	})
+	if len(text) == known { // so that a model with a state can come back here
+		s.Truncate(known)
+	}
+	return token, grade, err == nil
+}
+
+func (d *modelDrafter) Close() {
+	if d.sequence != nil {
+		d.sequence.Close()
+	}
+}

@@ -1,0 +1,114 @@
+package runtime_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/runtime"
+	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/graph"
+	"github.com/crown/crown/runtime/internal/sample"
+	"github.com/crown/crown/runtime/internal/synth"
+	"github.com/crown/crown/runtime/tokenizer"
+)
+
+// replyTokens holds each pass up, so that guesses pay on any box.
+func replyTokens(t *testing.T, m *runtime.Model, prompt string, p sample.Params, delay time.Duration) (tokens []int32, end engine.End) {
+	t.Helper()
+	lent, err := engine.Borrow(m)
+	must(t, err)
+	defer lent.Return()
+	pass := lent.Pass
+	lent.Pass = func(b *graph.Batch, read func(engine.Results)) error {
+		time.Sleep(delay)
+		return pass(b, read)
+	}
+	request := engine.Request{Prompt: m.Tokenizer().Encode(prompt, tokenizer.Options{BOS: true}), Sampling: p, MaxTokens: 60, IgnoreEnd: true}
+	for e, err := range engine.NewLone(lent).Events(t.Context(), request) {
+		if must(t, err); e.End != nil {
+			end = *e.End
+		}
+		tokens = append(tokens, e.Token)
+	}
+	return tokens, end
+}
+
+func TestEveryDrafterGivesThePlainReply(t *testing.T) {
+	sampled := sample.Defaults()
+	sampled.Seed, sampled.Temperature = 5, 0.3
+	check := func(t *testing.T, path, draft, prompt string) {
+		plain := openModel(t, path, runtime.Options{DraftMax: -1, Context: 512, MicroBatch: 20})
+		guessing := openModel(t, path, runtime.Options{DraftModel: draft, Context: 512, MicroBatch: 20})
+		accepted := 0
+		for _, p := range []sample.Params{{}, sampled} {
+			want, none := replyTokens(t, plain, prompt, p, 0)
+			got, end := replyTokens(t, guessing, prompt, p, 5*time.Millisecond)
+			if accepted += end.Accepted; !slices.Equal(got, want) || none.Drafted > 0 {
+				t.Errorf("at temperature %v got %v, want %v", p.Temperature, got, want)
+			}
+		}
+		if accepted == 0 {
+			t.Error("no guess was right")
+		}
+	}
+	for _, arch := range []string{"llama", "gemma3", "qwen35"} {
+		path := writeModel(t, synth.Tiny(arch), "F16")
+		t.Run(arch, func(t *testing.T) { check(t, path, writeModel(t, synth.Tiny(arch), "BF16"), passage[:60]) })
+	}
+	t.Run("lookup", func(t *testing.T) {
+		check(t, trained(t, smolLM, "Q8_0"), "", "one two three four, one two three four, one two three four, one")
+	})
+}
+
+func TestAWrongDraftModelIsRefused(t *testing.T) {
+	for draft, want := range map[string]string{"random:tiny-bert": "makes embeddings", "random:gpt2:Q4_0": "another vocabulary", "none.gguf": "the draft model"} {
+		_, err := runtime.Open(t.Context(), "random:tiny-llama", runtime.Options{DraftModel: draft})
+		wantError(t, err, want)
+	}
+}
+
+// BenchmarkLookup alternates replies with and without guesses, and times them from their first tokens.
+func BenchmarkLookup(b *testing.B) {
+	path := testenv.Model(b, smolLM)
+	models := []*runtime.Model{openModel(b, path, runtime.Options{DraftMax: -1}), openModel(b, path, runtime.Options{})}
+	for _, task := range [][2]string{
+		{"rewrite", "Rewrite the following text exactly, but write \"she\" for \"he\".\n\n" + passage},
+		{"edit", "Rename the variable total to result in this function, and show all of it.\n\n" + function},
+		{"prose", "Write a short story about a fox who learns to sail."},
+	} {
+		b.Run(task[0], func(b *testing.B) {
+			var times [2]time.Duration
+			var replies [2]string
+			for round := 0; b.Loop(); round++ {
+				for turn := range 2 {
+					i, start := (round+turn)%2, time.Time{}
+					replies[i] = ""
+					for piece, err := range models[i].Chat(b.Context(), ask(task[1]), runtime.Params{MaxTokens: 128}) {
+						if must(b, err); start.IsZero() {
+							start = time.Now()
+						}
+						replies[i] += piece
+					}
+					times[i] += time.Since(start)
+				}
+			}
+			if b.Logf("%q", replies[0]); replies[0] != replies[1] {
+				b.Errorf("with guesses the reply is %q", replies[1])
+			}
+			b.ReportMetric(float64(times[0])/float64(times[1]), "gain")
+		})
+	}
+}
+
+const function = `def invoice(items, discount, tax_rate):
+    """Return the amount that a customer owes for the given items."""
+    total = 0
+    for name, price, quantity in items:
+        if quantity < 0:
+            raise ValueError(f"the quantity of {name} is negative")
+        total += price * quantity
+    if discount > 0:
+        total -= total * discount
+    return round(total * (1 + tax_rate), 2)`
