@@ -60,6 +60,6 @@ func (m *Model) forEngine(l graph.Layout) engine.Model {
 	return engine.Model{
 		Name: m.name, Alias: m.alias, Meta: m.meta, Tokenizer: m.tokenizer, Template: m.template, Vocab: m.vocab, Context: m.Context(),
 		Layout: l, Tokens: m.microBatch, Rows: m.placement.Selected, Pass: pass, CopySeat: copySeat,
-		Drafter: m.drafter(), MaxDraft: m.options.DraftMax,
+		Drafter: m.drafter(), MaxDraft: m.options.DraftMax, Traffic: m.traffic(),
 	}
 }

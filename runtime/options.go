@@ -53,6 +53,11 @@ type Options struct {
 	// between. A shorter key, such as "MatMul", means each slot that starts so and that the variant can hold.
 	Pin string
 
+	// MoEStream is "on" or "off": whether a model's experts stay on disk, and are read as they are needed into a cache of
+	// MoEStreamCache bytes. That runs on the CPU. To give only the size means "on".
+	MoEStream      string
+	MoEStreamCache int
+
 	Log io.Writer // gets progress and warnings; nil for none
 }
 
@@ -80,6 +85,12 @@ func (o *Options) complete() error {
 		return err
 	}
 	if err := fill(&o.TuneFile, settings.TuneFile); err != nil && o.Tune == "require" { // a run can do without a home
+		return err
+	}
+	if o.MoEStreamCache != 0 {
+		o.MoEStream = cmp.Or(o.MoEStream, "on")
+	}
+	if err := cmp.Or(fill(&o.MoEStream, settings.MoEStream), fill(&o.MoEStreamCache, settings.MoEStreamCache)); err != nil {
 		return err
 	}
 	if o.Log == nil {

@@ -16,7 +16,7 @@ func (m *Model) Paddock() track.Paddock {
 		Track: m.track(), Box: m.box, Where: m.where, Name: m.name, TuneFile: m.options.TuneFile,
 		Crowned: &m.crowned, Pinned: m.pinned, Edited: m.placement.Overrides != nil,
 		Threads: m.placement.Threads, BatchThreads: m.placement.BatchThreads, MicroBatch: m.placement.Tokens, Vocab: m.vocab,
-		Embeds: m.pooling != model.NoPooling,
+		Embeds: m.pooling != model.NoPooling, Traffic: m.traffic(),
 	}
 	if p.Track == nil {
 		return p

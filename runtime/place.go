@@ -20,7 +20,7 @@ import (
 // name or the fault is an override's.
 func (m *Model) place(ctx context.Context, g *graph.Graph) (err error) {
 	o := m.options
-	if o.Device != "cpu" && o.GPULayers != 0 {
+	if o.Device != "cpu" && o.GPULayers != 0 && m.placement.Stream == nil {
 		switch err := m.placeOnGPU(ctx, g); {
 		case err == nil || o.Device != "auto" || errors.As(err, new(override.Error)):
 			return err

@@ -185,16 +185,16 @@ func writeRandom(name string) (string, error) {
 	return path, atomicfile.Write(path, func(w io.Writer) error { return synth.Write(w, shape, types, randomSeed) })
 }
 
-// openFile makes a random model in memory, so that a benchmark leaves nothing behind.
-func openFile(ctx context.Context, name string, log io.Writer) (*gguf.File, error) {
-	if name = orDefault(name); strings.HasPrefix(name, randomPrefix) {
+// openFile makes a random model in memory, so that a benchmark leaves nothing behind, unless it is to be streamed.
+func openFile(ctx context.Context, name string, o Options) (*gguf.File, error) {
+	if name = orDefault(name); strings.HasPrefix(name, randomPrefix) && o.MoEStream != "on" {
 		shape, types, err := parseRandom(name)
 		if err != nil {
 			return nil, err
 		}
 		return synth.Build(shape, types, randomSeed)
 	}
-	path, err := Pull(ctx, name, log)
+	path, err := Pull(ctx, name, o.Log)
 	if err != nil {
 		return nil, err
 	}

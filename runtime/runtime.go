@@ -76,7 +76,7 @@ func Open(ctx context.Context, name string, options Options) (*Model, error) {
 
 // open takes options that are complete.
 func open(ctx context.Context, name string, options Options) (*Model, error) {
-	file, err := openFile(ctx, name, options.Log)
+	file, err := openFile(ctx, name, options)
 	if err != nil {
 		return nil, err
 	}
@@ -124,6 +124,9 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	}
 	m.placement.Release = file.Release
 	if m.placement.Images, err = images(file.Paths(), options.Log); err != nil {
+		return nil, err
+	}
+	if err = m.planStream(file, arch.Graph); err != nil {
 		return nil, err
 	}
 	if err = m.place(ctx, arch.Graph); err != nil {

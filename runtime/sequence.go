@@ -71,9 +71,13 @@ func (s *Sequence) Len() int {
 func (s *Sequence) Truncate(n int) {
 	s.model.mu.Lock()
 	defer s.model.mu.Unlock()
-	if s.cache == nil {
-		return
+	if s.cache != nil {
+		s.truncate(n)
 	}
+}
+
+// truncate is called with the lock held.
+func (s *Sequence) truncate(n int) {
 	n = min(max(n, 0), s.Len())
 	if tokens := s.cache.Tokens; n < len(tokens) {
 		s.cache.Truncate(n)
@@ -103,7 +107,7 @@ type Input struct {
 //
 // It calls logits with the scores of what may follow inputs[input].Tokens[token], in order. The row is valid only
 // during that call, which must not use the model. With a nil logits, none are computed.
-// If the context ends first, each sequence keeps the tokens that it got.
+// If the context ends first or a pass fails, each sequence keeps the tokens of the passes before, as [Sequence.Len] tells.
 func (m *Model) Feed(ctx context.Context, inputs []Input, logits func(input, token int, row []float32)) error {
 	if logits == nil {
 		return m.feed(ctx, inputs, false, nil)
@@ -144,7 +148,7 @@ func (s *Sequence) recover(ctx context.Context) error {
 	lost, length := s.lost, s.Len()
 	s.lost = nil
 	err := s.model.feed(ctx, []Input{{Sequence: s, Tokens: lost}}, false, nil)
-	s.lost = lost[len(lost)-(length-s.Len()):]
+	s.lost = append(s.lost, lost[len(lost)-(length-s.Len()):]...) // a failed pass may have lost some again
 	s.Truncate(length)
 	return err
 }
@@ -185,7 +189,7 @@ func (m *Model) pass(inputs []Input, next *place, greedy bool, selected func(at 
 	if m.device == nil {
 		return errClosed
 	}
-	b := &m.batch
+	b, members := &m.batch, inputs[next.input:]
 	b.Reset()
 	b.Greedy, m.wanted = greedy, m.wanted[:0]
 	for next.input < len(inputs) && len(b.Tokens) < m.microBatch && len(b.Selected) < m.placement.Selected {
@@ -202,6 +206,10 @@ func (m *Model) pass(inputs []Input, next *place, greedy bool, selected func(at 
 		}
 	}
 	if err := m.device.Forward(b); err != nil {
+		for i, run := range b.Runs {
+			s := members[i].Sequence
+			s.truncate(s.Len() - (run.To - run.From))
+		}
 		return err
 	}
 	for row, at := range m.wanted {

@@ -76,6 +76,7 @@ func runBench(ctx context.Context, c *cli.Command) (err error) {
 		return err
 	}
 	defer closing(m, &err)
+	defer reportTraffic(c, m)
 	var results []bench.Result
 	for _, t := range tests {
 		fmt.Fprintln(stderr(c), "timing", t)

@@ -19,6 +19,10 @@ import (
 func flagsOf(list ...settings.Any) (flags []cli.Flag) {
 	for _, s := range list {
 		info := s.Describe()
+		if info.Type == settings.Switch {
+			flags = append(flags, &cli.BoolFlag{Name: info.Flag, Usage: fmt.Sprintf("%s [$%s]", info.Help, info.Env)})
+			continue
+		}
 		flag := &cli.StringFlag{Name: info.Flag, Usage: fmt.Sprintf("%s [$%s]", info.Help, info.Env), DefaultText: info.Default}
 		if info.Short != "" {
 			flag.Aliases = []string{info.Short}
@@ -32,7 +36,7 @@ func flagsOf(list ...settings.Any) (flags []cli.Flag) {
 func value[T any](c *cli.Command, s *settings.Setting[T], failure *error) (v T) {
 	var err error
 	if c.IsSet(s.Flag) {
-		v, err = s.Parse(c.String(s.Flag))
+		v, err = s.Parse(fmt.Sprint(c.Value(s.Flag)))
 	} else {
 		v, err = s.Value()
 	}
@@ -51,7 +55,7 @@ func modelFlags(more ...cli.Flag) []cli.Flag {
 func computeFlags(more ...cli.Flag) []cli.Flag {
 	return slices.Concat(modelFlags(more...), flagsOf(settings.Device, settings.GPULayers, settings.ISA, settings.Tune, settings.TuneFile,
 		settings.Override, settings.Pin, settings.Threads, settings.BatchThreads, settings.Context, settings.Batch, settings.MicroBatch,
-		settings.KeyType, settings.ValueType))
+		settings.KeyType, settings.ValueType, settings.MoEStream, settings.MoEStreamCache))
 }
 
 // modelName is the model that the call names in any way, or else the fallback.
@@ -82,6 +86,10 @@ func options(c *cli.Command) (runtime.Options, error) {
 	}
 	if o.GPULayers = value(c, settings.GPULayers, &err); o.GPULayers == 0 {
 		o.Device = "cpu"
+	}
+	o.MoEStream, o.MoEStreamCache = value(c, settings.MoEStream, &err), value(c, settings.MoEStreamCache, &err)
+	if c.IsSet(settings.MoEStreamCache.Flag) && !c.IsSet(settings.MoEStream.Flag) {
+		o.MoEStream = "on"
 	}
 	if err == nil {
 		_, err = instructionSets(c)
@@ -120,6 +128,13 @@ func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*run
 	p := m.Paddock()
 	fmt.Fprintf(o.Log, "%s on %s, %d of %d kernel slots crowned\n", name, p.Where, len(*p.Crowned), len(p.Contests()))
 	return m, nil
+}
+
+// reportTraffic says what streaming the experts has taken, if they are streamed.
+func reportTraffic(c *cli.Command, m *runtime.Model) {
+	if traffic := m.Paddock().Traffic; traffic != nil {
+		fmt.Fprintln(stderr(c), traffic)
+	}
 }
 
 // closing closes c, and keeps the first error.

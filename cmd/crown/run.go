@@ -94,6 +94,7 @@ func run(ctx context.Context, c *cli.Command) (err error) {
 		return err
 	}
 	defer closing(m, &err)
+	defer reportTraffic(c, m)
 	if c.Int("n-predict") == 0 {
 		return nil
 	}

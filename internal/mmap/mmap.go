@@ -57,14 +57,23 @@ func (f *File) Close() error {
 	return unmapFile(data)
 }
 
+// Offset returns where part starts in Data, or false if it is empty or other memory.
+func (f *File) Offset(part []byte) (int, bool) {
+	base, start := address(f.Data), address(part)
+	if len(part) == 0 || start < base || start-base+uintptr(len(part)) > uintptr(len(f.Data)) {
+		return 0, false
+	}
+	return int(start - base), true
+}
+
 // Release drops the resident pages that lie wholly inside part; they are read again on demand.
 // It ignores memory that is not part of Data, where dropping pages would lose their contents.
 func (f *File) Release(part []byte) {
-	base, start := address(f.Data), address(part)
-	if len(part) == 0 || start < base || start-base+uintptr(len(part)) > uintptr(len(f.Data)) {
+	offset, ok := f.Offset(part)
+	if !ok {
 		return
 	}
-	page, offset := os.Getpagesize(), int(start-base)
+	page := os.Getpagesize()
 	from, to := (offset+page-1)/page*page, (offset+len(part))/page*page
 	if from < to {
 		release(f.Data[from:to])

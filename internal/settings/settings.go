@@ -49,6 +49,10 @@ var (
 		Help: "MiB of memory that a model's weights must fit in; 0 takes the machine's, or its container's limit"}, 0)
 	ImageCache = integer(Info{Env: "CROWN_IMAGE_CACHE", Default: "16384",
 		Help: "most MiB of repacked weights kept in CROWN_HOME to speed up loading; 0 keeps none"}, 0)
+	MoEStream = toggle(Info{Flag: "moe-stream", Env: "CROWN_MOE_STREAM", Default: "off",
+		Help: "leave a model's experts on disk and read them as they are needed, on the CPU"})
+	MoEStreamCache = size(Info{Flag: "moe-stream-cache", Env: "CROWN_MOE_STREAM_CACHE", Default: "0",
+		Help: "memory for those, such as 1500M or 2G; 0 takes half of what the other weights leave; the flag implies --moe-stream"})
 )
 
 // The server's.

@@ -113,10 +113,11 @@ type Track interface {
 type Paddock struct {
 	Track   // nil if the model is closed
 	Box     sidecar.Box
-	Crowned *[]Slot // those that a race has decided
-	Pinned  []Slot  // those that the user has
-	Edited  bool    // some kernels are overridden
-	Embeds  bool    // the model makes no text, which a race needs
+	Crowned *[]Slot  // those that a race has decided
+	Pinned  []Slot   // those that the user has
+	Edited  bool     // some kernels are overridden
+	Embeds  bool     // the model makes no text, which a race needs
+	Traffic *Traffic // if its experts are streamed
 
 	Where                                    string // the device and its share, in words
 	Name, TuneFile                           string

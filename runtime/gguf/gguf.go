@@ -87,6 +87,17 @@ func (f *File) Release(data []byte) {
 	}
 }
 
+// Locate returns the file that holds part of a tensor's Data, and where. It reports false for memory that is not mapped
+// from one of [File.Paths].
+func (f *File) Locate(data []byte) (path string, offset int64, ok bool) {
+	for i, m := range f.mappings {
+		if at, ok := m.Offset(data); ok {
+			return f.paths[i], int64(at), true
+		}
+	}
+	return "", 0, false
+}
+
 // Close unmaps the file, after which no copy of a tensor's Data may be read. A second call does nothing,
 // and neither does closing a File held in memory.
 func (f *File) Close() (err error) {

@@ -62,6 +62,12 @@ func (m *metrics) watch(b *api.Backend) {
 	counter("draft_tokens_accepted", "Guessed tokens that were right.", func(s engine.Stats) int64 { return s.Accepted })
 	counter("passes", "Forward passes.", func(s engine.Stats) int64 { return s.Passes })
 	counter("preemptions", "Times that a reply gave up its pages.", func(s engine.Stats) int64 { return s.Preemptions })
+	if t := b.Engine.Traffic; t != nil {
+		counter("experts_demanded", "Times that an op needed a streamed expert.", func(engine.Stats) int64 { return t.Demands.Load() })
+		counter("experts_hit", "Those at which it was in the cache.", func(engine.Stats) int64 { return t.Hits.Load() })
+		counter("experts_read_ahead", "Others, at which a guess had begun its read.", func(engine.Stats) int64 { return t.Early.Load() })
+		counter("experts_read_bytes", "Bytes of experts that were read from disk.", func(engine.Stats) int64 { return t.Bytes.Load() })
+	}
 }
 
 func (m *metrics) serve(c *api.Call) error {

@@ -67,7 +67,7 @@ func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
 			return nil, fmt.Errorf("a KV cache for %d tokens is more than the kernels can address: use a shorter context", slots)
 		}
 	}
-	if bytes > maxHugeCache {
+	if bytes > maxHugeCache || d.Stream != nil { // whoever streams experts is short of memory
 		alloc = mmap.AllocSparse
 	}
 	cache := allocate[byte](d, alloc, bytes)

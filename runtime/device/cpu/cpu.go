@@ -31,6 +31,7 @@ type cpu struct {
 	image      *mmap.File // if the weights are mapped
 	packed     []byte     // all of them
 	weights    map[*graph.Matrix][]byte
+	store      *store // of the experts, if they are streamed
 	tensors    []tensor
 	dispatches []dispatch
 	seats      []seatPart
@@ -55,7 +56,7 @@ type dispatch interface {
 	work() (name string, bytes, macs int64)
 }
 
-// Open repacks the graph's weights and allocates its buffers. The device then has no need of the model's file.
+// Open repacks the graph's weights and allocates its buffers. The device then has no need of the model's mapped file.
 func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (device.Device, error) {
 	variants, err := newShelf(ctx, g, p)
 	if err != nil {
@@ -65,13 +66,21 @@ func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (device.Device
 		Placement: p, team: newTeam(max(p.Threads, p.BatchThreads)), variants: variants,
 		families: map[familyKey]*family{}, best: make([]int32, 1), usualThreads: p.Threads, cached: cachedBytes, streamed: streamedBytes,
 	}
-	err = d.loadWeights(ctx, g.Matrices())
+	if p.Stream == nil {
+		err = d.loadWeights(ctx, g)
+	} else {
+		err = d.streamWeights(ctx, g)
+		g = g.WithForesight()
+	}
 	if err == nil {
 		d.allocateTensors(g)
 		err = d.compile(g)
 	}
 	if err != nil {
 		return nil, errors.Join(err, d.Close())
+	}
+	if d.store != nil {
+		d.page(g)
 	}
 	return d, nil
 }
@@ -134,11 +143,17 @@ func (d *cpu) Forward(b *graph.Batch) error {
 	if d.batch, d.threads = b, d.Threads; len(b.Tokens) > 1 {
 		d.threads = d.BatchThreads
 	}
+	if d.store != nil {
+		defer d.store.EndPass(len(b.Tokens))
+	}
 	for _, job := range d.dispatches[:len(d.dispatches)-d.skipped] {
 		if d.costs == nil {
 			job.run()
 		} else {
 			d.costs.Add(timed(job))
+		}
+		if err := d.failure(); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -152,7 +167,9 @@ func (d *cpu) Best(i int) int32 {
 }
 
 func (d *cpu) Close() (err error) {
-	d.team.close()
+	if d.team.close(); d.store != nil {
+		err = d.store.close()
+	}
 	for _, data := range d.memory {
 		err = errors.Join(err, mmap.Free(data))
 	}

@@ -14,6 +14,7 @@ type mixture struct {
 	*groups
 	choices        tensor
 	fill, multiply task
+	paging         *paging // if the experts are streamed
 }
 
 // groups is a batch's pairs by expert. All mixtures share it.
@@ -82,6 +83,9 @@ func (m *mixture) run() {
 	if m.sort(tokens); tokens == 0 {
 		return
 	}
+	if m.paging != nil {
+		m.demand()
+	}
 	bytes := d.streamed
 	for i, all := range m.operands {
 		panels := all.panels
@@ -99,7 +103,12 @@ func (m *mixture) run() {
 	} else {
 		d.team.run(d.threads, len(m.active), 1, m.fill)
 	}
-	d.team.run(d.threads, len(m.active)*m.units, bytes/(unitRows*m.products[0].rowBytes), m.multiply)
+	if longest := bytes / (unitRows * m.products[0].rowBytes); m.paging == nil {
+		d.team.run(d.threads, len(m.active)*m.units, longest, m.multiply)
+	} else {
+		m.paging.longest = longest
+		d.store.err = d.store.Use(m.paging.use)
+	}
 }
 
 func (m *mixture) quantize(w *worker, from, to int) {
@@ -118,12 +127,18 @@ func (m *mixture) quantize(w *worker, from, to int) {
 func (m *mixture) multiplyUnits(w *worker, from, to int) {
 	for from < to {
 		g, unit := &m.active[from/m.units], from%m.units
-		p := *m.productOf(unit)
-		n := min(to-from, p.last-unit)
-		p.weights, p.x, p.pairs = p.weights[g.expert*p.size():], &g.operands[slices.Index(m.operands, p.x)], g.pairs
-		p.multiply(w, (unit-p.first)*unitRows, n*unitRows, 0, 1)
-		from += n
+		p := m.productOf(unit)
+		from += m.multiplyGroup(w, g, p.weights[g.expert*p.size():], unit, to-from)
 	}
+}
+
+// multiplyGroup does up to n units of one matrix, whose weights it is given, and returns how many.
+func (m *mixture) multiplyGroup(w *worker, g *group, weights []byte, unit, n int) int {
+	p := *m.productOf(unit)
+	n = min(n, p.last-unit)
+	p.weights, p.x, p.pairs = weights, &g.operands[slices.Index(m.operands, p.x)], g.pairs
+	p.multiply(w, (unit-p.first)*unitRows, n*unitRows, 0, 1)
+	return n
 }
 
 // size is the distance between experts' weights.

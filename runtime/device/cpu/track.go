@@ -86,6 +86,9 @@ func (d *cpu) Repeat(s track.Slot, n int) (total track.Cost, _ error) {
 			}
 		}
 		total, n = total.Plus(timed(job)), n-1
+		if err := d.failure(); err != nil {
+			return total, err
+		}
 	}
 	return total, nil
 }

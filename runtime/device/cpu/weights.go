@@ -19,19 +19,39 @@ func rowBytes(m *graph.Matrix) int { return m.Blocks() * m.Format.PackedBytes() 
 // packedBytes is the size of a matrix, or of one expert's.
 func packedBytes(m *graph.Matrix) int { return roundUp(m.Rows, unitRows) * rowBytes(m) }
 
-// loadWeights maps the matrices' prepared image, or else makes it: the repacked matrices, one after another.
-func (d *cpu) loadWeights(ctx context.Context, matrices []*graph.Matrix) error {
-	size, layout := 0, fmt.Appendln(nil, unitRows)
+func totalBytes(matrices []*graph.Matrix) (size int) {
 	for _, m := range matrices {
-		if size += m.Count() * packedBytes(m); unitRows*rowBytes(m) > math.MaxInt32/maxTile {
-			return fmt.Errorf("tensor %s has %d columns, which is more than the kernels can address", m.Name, m.Columns)
+		size += m.Count() * packedBytes(m)
+	}
+	return size
+}
+
+// describe returns the layout and size of the matrices' prepared image: the repacked matrices, one after another.
+func (d *cpu) describe(matrices []*graph.Matrix) (layout string, size int, _ error) {
+	text := fmt.Appendln(nil, unitRows)
+	for _, m := range matrices {
+		if unitRows*rowBytes(m) > math.MaxInt32/maxTile {
+			return "", 0, fmt.Errorf("tensor %s has %d columns, which is more than the kernels can address", m.Name, m.Columns)
 		}
-		layout = fmt.Appendln(layout, m.Name, m.Count(), m.Rows, m.Columns, d.variants.best("Repack", m.Format.Name).Hash)
+		text = fmt.Appendln(text, m.Name, m.Count(), m.Rows, m.Columns, d.variants.best("Repack", m.Format.Name).Hash)
 	}
-	if d.Memory > 0 && size > d.Memory {
-		return fmt.Errorf("the weights need %d MiB of memory, and there are %d MiB: use a smaller model or quantization", ceilDiv(size, 1<<20), d.Memory>>20)
+	return string(text), totalBytes(matrices), nil
+}
+
+// loadWeights maps the graph's prepared image, or else makes it.
+func (d *cpu) loadWeights(ctx context.Context, g *graph.Graph) error {
+	matrices := g.Matrices()
+	layout, size, err := d.describe(matrices)
+	if err != nil {
+		return err
 	}
-	if d.image = d.Images.Open(ctx, string(layout), size); d.image != nil {
+	if advice := "use a smaller model or quantization"; d.Memory > 0 && size > d.Memory {
+		if g.HasExperts() {
+			advice = "leave the experts on disk with --moe-stream, or " + advice
+		}
+		return fmt.Errorf("the weights need %d MiB of memory, and there are %d MiB: %s", ceilDiv(size, 1<<20), d.Memory>>20, advice)
+	}
+	if d.image = d.Images.Open(ctx, layout, size); d.image != nil {
 		d.image.Preload()
 		d.place(matrices, d.image.Data)
 		return nil
@@ -41,14 +61,10 @@ func (d *cpu) loadWeights(ctx context.Context, matrices []*graph.Matrix) error {
 		return fmt.Errorf("the weights need %d MiB: %w", size>>20, d.err)
 	}
 	d.place(matrices, image)
-	for _, m := range matrices {
-		for expert := range m.Count() {
-			if d.repack(ctx, m, expert); ctx.Err() != nil {
-				return ctx.Err()
-			}
-		}
+	if err := d.repackAll(ctx, matrices); err != nil {
+		return err
 	}
-	d.Images.Save(ctx, string(layout), image)
+	d.Images.Save(ctx, layout, image)
 	return nil
 }
 
@@ -60,17 +76,33 @@ func (d *cpu) place(matrices []*graph.Matrix, image []byte) {
 	}
 }
 
-// repack lets go of the file's pages as it goes, so that the weights are never resident twice.
-func (d *cpu) repack(ctx context.Context, m *graph.Matrix, expert int) {
-	const stepBytes = 8 << 20
-	kernel, from, to := d.variants.best("Repack", m.Format.Name), m.Blocks()*m.Format.Bytes, rowBytes(m)
-	data, packed := m.Part(expert, 0, m.Rows), d.weights[m][expert*packedBytes(m):]
-	for first, step := 0, roundUp(ceilDiv(stepBytes, from), unitRows); first < m.Rows && ctx.Err() == nil; first += step {
-		end := min(first+step, m.Rows)
-		d.team.run(d.BatchThreads, ceilDiv(end-first, unitRows), 1, func(w *worker, unit, _ int) {
-			row := first + unit*unitRows
-			w.call(kernel, buffers{at(data, row*from), at(packed, row*to)}, min(unitRows, end-row), m.Blocks())
-		})
-		d.Release(data[first*from : end*from])
+// repackAll fills the matrices' places.
+func (d *cpu) repackAll(ctx context.Context, matrices []*graph.Matrix) error {
+	for _, m := range matrices {
+		for expert := range m.Count() {
+			for first := 0; first < m.Rows && ctx.Err() == nil; first += stepRows(m) {
+				d.repack(m, expert, first, d.weights[m][expert*packedBytes(m)+first*rowBytes(m):])
+			}
+		}
 	}
+	return ctx.Err()
+}
+
+// stepRows is how many rows are repacked at a time.
+func stepRows(m *graph.Matrix) int {
+	const stepBytes = 8 << 20
+	return roundUp(ceilDiv(stepBytes, m.Blocks()*m.Format.Bytes), unitRows)
+}
+
+// repack does one step, and lets go of the file's pages, so that the weights are never resident twice. That includes
+// earlier pages, which the system maps again as the neighbours of later ones.
+func (d *cpu) repack(m *graph.Matrix, expert, first int, packed []byte) {
+	kernel, from, to := d.variants.best("Repack", m.Format.Name), m.Blocks()*m.Format.Bytes, rowBytes(m)
+	rows := min(stepRows(m), m.Rows-first)
+	data := m.Part(expert, first, rows)
+	d.team.run(d.BatchThreads, ceilDiv(rows, unitRows), 1, func(w *worker, unit, _ int) {
+		row := unit * unitRows
+		w.call(kernel, buffers{at(data, row*from), at(packed, row*to)}, min(unitRows, rows-row), m.Blocks())
+	})
+	d.Release(m.Data[:expert*m.Pitch+(first+rows)*from])
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -137,7 +138,14 @@ func (e *Engine) step() error {
 			e.read(w, results, row)
 		}
 	})
-	if err != nil {
+	if errors.As(err, new(graph.PassError)) {
+		for _, j := range e.members { // what the pass has written is not published, so it goes with their texts
+			e.retire(j)
+			e.report()
+			j.reply.cancel(err)
+		}
+		return nil
+	} else if err != nil {
 		return err
 	}
 	e.counts.Passes++

@@ -58,4 +58,5 @@ type Placement struct {
 	Images  *image.Store      // may be nil
 
 	Overrides *override.Set // likewise
+	Stream    *Stream       // likewise
 }

@@ -104,6 +104,38 @@ func (s *Store) Save(ctx context.Context, layout string, data []byte) {
 	}
 }
 
+// Prepare returns the path of the image with this layout and size, which it has fill write if there is none. It is for weights
+// that are never all in memory. The path is empty if there can be no image, and then the error says why, unless it is too small.
+func (s *Store) Prepare(ctx context.Context, layout string, size int, fill func(io.Writer) error) (string, error) {
+	switch {
+	case size < MinSize:
+		return "", nil
+	case s == nil:
+		return "", errors.New("there is no folder for a prepared image: set CROWN_HOME")
+	case !s.takes(size):
+		return "", fmt.Errorf("a prepared image takes %d MiB, and CROWN_IMAGE_CACHE allows %d", (size-1)>>20+1, s.Budget>>20)
+	}
+	path, err := s.path(ctx, layout)
+	if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(path); err == nil && info.Size() == int64(size) {
+		_ = os.Chtimes(path, time.Time{}, time.Now()) // as in Open
+		return path, nil
+	}
+	s.makeRoom(int64(size))
+	err = atomicfile.Write(path, func(w io.Writer) error {
+		if err := fill(w); err != nil {
+			return err
+		}
+		return s.checkUnchanged()
+	})
+	if err != nil {
+		return "", err
+	}
+	return path, nil
+}
+
 const imageSuffix, memoSuffix = ".image", ".source"
 
 func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
