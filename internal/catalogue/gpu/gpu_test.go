@@ -11,6 +11,7 @@ import (
 	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/internal/vk/vktest"
 	"github.com/crown/crown/ir"
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
 
@@ -124,12 +125,26 @@ func share(bed int) (chosen []gpu.Entry) {
 	return chosen
 }
 
+// forModels are variants that only a model asks for, beyond those that stand for them among the entries.
+func forModels(bed testbed) (all []gpu.Entry) {
+	if !testenv.Full() || !slices.Contains([]string{"lavapipe8", "sm_80", "apple7"}, bed.name) {
+		return nil
+	}
+	for i, f := range quant.All() {
+		if f.Name != "Q4_K" {
+			all = append(all, gpu.Experts(f, i%2 == 0))
+		}
+	}
+	e, _ := gpu.Attention(kernels.Heads{Dim: 64, Group: 2, Keys: kernels.Q4, Values: kernels.Q4}, false)
+	return append(all, e)
+}
+
 func TestVariants(t *testing.T) {
 	for i, bed := range testbeds {
 		t.Run(bed.name, func(t *testing.T) {
 			t.Parallel()
 			var all []candidate
-			for _, e := range share(i) {
+			for _, e := range append(share(i), forModels(bed)...) {
 				c := newCandidate(t, e, bed.device)
 				for n := range trials(bed, e) {
 					c.trials = append(c.trials, draw(t, e, n))

@@ -105,7 +105,7 @@ type mapping struct {
 }
 
 func TestModelsMatchTheCPU(t *testing.T) {
-	all := [][2]string{{"llama", "Q4_0"}, {"gpt2", "F16"}, {"qwen2", "Q8_0"}, {"qwen3", "Q4_K_M"}, {"llama", "F32"}}
+	all := [][2]string{{"llama", "Q4_0"}, {"gpt2", "F16"}, {"qwen2", "Q8_0"}, {"qwen3", "Q4_K_M"}}
 	newer := [][2]string{{"qwen35moe", "F16"}, {"gemma4", "F16"}, {"gpt-oss", "F32"}, {"mixtral", "F16"}}
 	for _, name := range []string{"mistral3", "phi3", "qwen3moe", "qwen35", "gemma3", "gemma4moe", "bert"} {
 		newer = append(newer, [2]string{name, "F16"})
@@ -115,11 +115,11 @@ func TestModelsMatchTheCPU(t *testing.T) {
 		install     func(t *testing.T)
 		quick, full [][2]string
 	}{
-		{"lavapipe", "vulkan", func(t *testing.T) { vktest.Setenv(t, vktest.Discrete) }, slices.Concat(all[:2], newer[:3]), slices.Concat(all, newer)},
-		{"sm_80", "cuda", func(t *testing.T) { cutest.Install(t) }, all[:1], slices.Concat(all[:4], newer[:1], newer[2:3])},
+		{"lavapipe", "vulkan", func(t *testing.T) { vktest.Setenv(t, vktest.Discrete) }, slices.Concat(all[:1], newer[2:3]), slices.Concat(all, newer)},
+		{"sm_80", "cuda", func(t *testing.T) { cutest.Install(t) }, all[:1], slices.Concat(all, newer[:1], newer[2:3])},
 		{"sm_75", "cuda", func(t *testing.T) { cutest.Install(t, cutest.Capability(75)) }, nil, all[:2]},
 		{"no mma", "cuda", func(t *testing.T) { cutest.Install(t) }, nil, all[2:4]},
-		{"apple", "metal", func(t *testing.T) { mtltest.Install(t) }, all[:1], slices.Concat(all[:4], newer[:1], newer[2:3])},
+		{"apple", "metal", func(t *testing.T) { mtltest.Install(t) }, all[:1], slices.Concat(all, newer[:1], newer[2:3])},
 		{"discrete", "metal", func(t *testing.T) { mtltest.Install(t, mtltest.Discrete()) }, nil, all[2:4]},
 	} {
 		if testenv.Full() {

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/synth"
 )
 
@@ -199,5 +201,12 @@ func TestAWindowBoundsItsCache(t *testing.T) {
 	}
 	if l := m.Layout(1, 1, 128, 64); l.Seats != 0 {
 		t.Errorf("a context that is no longer than a ring has %+v", l)
+	}
+}
+
+func TestAQuantizedCacheIsSmaller(t *testing.T) {
+	size := func(c kernels.Codec) int { return (&graph.Cache{Heads: 3, Dim: 64, Keys: c, Values: c}).Bytes(100) }
+	if whole := size(kernels.F16); whole != 2*2*3*64*100*kernels.Page || 100*size(kernels.Q8) > 55*whole || 100*size(kernels.Q4) > 30*whole {
+		t.Errorf("f16 takes %d bytes, q8_0 %d and q4_0 %d", whole, size(kernels.Q8), size(kernels.Q4))
 	}
 }
