@@ -17,6 +17,8 @@ func (m *Model) lend() (engine.Model, error) {
 	var held []*Sequence
 	lent := m.forEngine(m.placement.Layout)
 	lent.Return = func() {
+		m.disk.Flush()
+		m.disk.LogTo(nil)
 		for _, s := range held {
 			s.Close()
 		}
@@ -60,6 +62,6 @@ func (m *Model) forEngine(l graph.Layout) engine.Model {
 	return engine.Model{
 		Name: m.name, Alias: m.alias, Meta: m.meta, Tokenizer: m.tokenizer, Template: m.template, Vocab: m.vocab, Context: m.Context(),
 		Layout: l, Tokens: m.microBatch, Rows: m.placement.Selected, Pass: pass, CopySeat: copySeat,
-		Drafter: m.drafter(), MaxDraft: m.options.DraftMax, Traffic: m.traffic(),
+		Drafter: m.drafter(), MaxDraft: m.options.DraftMax, Traffic: m.traffic(), Disk: m.disk,
 	}
 }

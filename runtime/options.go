@@ -41,6 +41,11 @@ type Options struct {
 	DraftModel string
 	DraftMax   int
 
+	// CacheDir is a folder in which replies keep their texts' KV cache for later runs, with their tokens, unencrypted.
+	// CacheSize is the most MiB that it may hold.
+	CacheDir  string
+	CacheSize int
+
 	// Tune is "use", "off" or "require": what to do about the crowns in TuneFile. Open never runs a race, so it takes
 	// "auto" as "use"; package tune does the rest.
 	Tune     string
@@ -77,6 +82,7 @@ const maxSequences = 1 << 10
 func (o *Options) complete() error {
 	err := cmp.Or(fill(&o.Device, settings.Device), fill(&o.GPULayers, settings.GPULayers),
 		fill(&o.ISA, settings.ISA), fill(&o.Tune, settings.Tune), fill(&o.Override, settings.Override), fill(&o.Pin, settings.Pin),
+		fill(&o.CacheDir, settings.CacheDir), fill(&o.CacheSize, settings.CacheSize),
 		fill(&o.Threads, settings.Threads), fill(&o.BatchThreads, settings.BatchThreads),
 		fill(&o.Context, settings.Context), fill(&o.MicroBatch, settings.MicroBatch),
 		fill(&o.KeyType, settings.KeyType), fill(&o.ValueType, settings.ValueType),

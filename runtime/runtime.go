@@ -21,6 +21,7 @@ import (
 	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/disk"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/model"
 	"github.com/crown/crown/runtime/tokenizer"
@@ -41,7 +42,8 @@ type Model struct {
 	box       sidecar.Box // of the device that makes the logits
 	tokenizer *tokenizer.Tokenizer
 	template  func() (*chat.Template, error)
-	draft     *Model // if it has one
+	disk      *disk.Store // nil without a cache folder
+	draft     *Model      // if it has one
 	idle      chan *share
 	embedding chan struct{} // is full while texts are being embedded
 	closed    chan struct{} // ends the waits for those two
@@ -137,6 +139,9 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if err == nil && m.placement.Overrides != nil { // which edits will run depends on the pins and crowns
 		err = m.placement.Overrides.Review(cmp.Or(m.where, m.placement.ISAs[len(m.placement.ISAs)-1]), m.device.Contests())
 	}
+	if err == nil {
+		err = m.openDisk(ctx, arch.Graph)
+	}
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
@@ -161,8 +166,9 @@ func (m *Model) Tokenizer() *tokenizer.Tokenizer { return m.tokenizer }
 func (m *Model) Context() int { return m.placement.Context }
 
 // Close frees the model's memory and threads, after the pass that is running. A reply in progress ends with an error.
-// A second call does nothing.
+// It first finishes writing to [Options.CacheDir]. A second call does nothing.
 func (m *Model) Close() error {
+	m.disk.Close()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	d := m.device

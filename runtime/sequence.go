@@ -22,6 +22,7 @@ type share struct {
 // resume returns a share's sequence, with whatever text it was left with.
 func (m *Model) resume(s *share) *Sequence {
 	if s.sequence == nil {
+		m.disk.Flush() // of the pages that the share's engine has had
 		s.sequence, s.engine = kv.NewPool(s.layout, m.copySeat).NewSequence(m.Context()), nil
 	}
 	return &Sequence{model: m, share: s, cache: s.sequence}

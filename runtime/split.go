@@ -29,6 +29,20 @@ func (s split) CopySeat(from, to int32) {
 	s.Device.CopySeat(from, to)
 }
 
+func (s split) ElementBytes(a graph.Area) int {
+	return s.first.ElementBytes(a) + s.Device.ElementBytes(a)
+}
+func (s split) Arithmetic() string { return s.first.Arithmetic() + s.Device.Arithmetic() }
+
+func (s split) Transfer(t graph.Transfer) error {
+	rest, n := t, s.first.ElementBytes(t.Area)
+	rest.Data = nil
+	for _, data := range t.Data {
+		rest.Data = append(rest.Data, data[n:])
+	}
+	return errors.Join(s.first.Transfer(t), s.Device.Transfer(rest))
+}
+
 func (s split) Close() error { return errors.Join(s.first.Close(), s.Device.Close()) }
 
 func (s split) of(slot track.Slot) device.Device {

@@ -78,7 +78,8 @@ func options(c *cli.Command) (runtime.Options, error) {
 		Override: value(c, settings.Override, &err), Pin: value(c, settings.Pin, &err),
 		KeyType: value(c, settings.KeyType, &err), ValueType: value(c, settings.ValueType, &err), DraftMax: -1,
 	}
-	if c.Name == "run" || c.Name == "serve" { // no other has a use for a draft model
+	if c.Name == "run" || c.Name == "serve" { // no other makes replies
+		o.CacheDir, o.CacheSize = value(c, settings.CacheDir, &err), value(c, settings.CacheSize, &err)
 		o.DraftModel, o.DraftMax = value(c, settings.DraftModel, &err), value(c, settings.DraftMax, &err)
 	}
 	if batch := value(c, settings.Batch, &err); batch < cmp.Or(o.MicroBatch, settings.UsualMicroBatch) {

@@ -20,7 +20,7 @@ import (
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "answer a prompt, or chat if there is none", Action: run,
-		Flags: computeFlags(append(flagsOf(settings.DraftModel, settings.DraftMax),
+		Flags: computeFlags(append(flagsOf(settings.DraftModel, settings.DraftMax, settings.CacheDir, settings.CacheSize),
 			&cli.StringFlag{Name: "prompt", Aliases: []string{"p"}, Usage: "the prompt"},
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "a text file that holds the prompt; CRLF is read as LF, and a final line end is dropped"},
 			&cli.StringFlag{Name: "system-prompt", Aliases: []string{"sys"}, Usage: "the system message"},

@@ -21,7 +21,8 @@ func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name: "serve", Usage: "answer OpenAI's, Anthropic's and llama.cpp's HTTP APIs", Action: serve,
 		Flags: computeFlags(flagsOf(settings.Host, settings.Port, settings.Alias, settings.Parallel, settings.Queue,
-			settings.APIKey, settings.AllowOrigin, settings.AllowHost, settings.Grace, settings.LogFormat, settings.DraftModel, settings.DraftMax)...),
+			settings.APIKey, settings.AllowOrigin, settings.AllowHost, settings.Grace, settings.LogFormat, settings.DraftModel, settings.DraftMax,
+			settings.CacheDir, settings.CacheSize)...),
 	}
 }
 

@@ -45,6 +45,10 @@ var (
 		Help: "a smaller model with the same vocabulary, to guess tokens; unset, guesses come from the text so far"}, nil)
 	DraftMax = limit(Info{Flag: "draft-max", Env: "CROWN_DRAFT_MAX", Default: "15",
 		Help: "most guessed tokens to verify in one pass; 0 guesses none"}, 63)
+	CacheDir = path(Info{Flag: "cache-dir", Env: "CROWN_CACHE_DIR",
+		Help: "folder that keeps the KV cache's prefixes across restarts, with their tokens, unencrypted; unset, none are kept"}, nil)
+	CacheSize = integer(Info{Flag: "cache-size", Env: "CROWN_CACHE_SIZE", Default: "16384",
+		Help: "most MiB in that folder; the least recently used prefixes go first"}, 1)
 	Memory = integer(Info{Env: "CROWN_MEMORY", Default: "0",
 		Help: "MiB of memory that a model's weights must fit in; 0 takes the machine's, or its container's limit"}, 0)
 	ImageCache = integer(Info{Env: "CROWN_IMAGE_CACHE", Default: "16384",

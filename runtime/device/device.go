@@ -19,6 +19,12 @@ type Device interface {
 	Forward(b *graph.Batch) error
 	// CopySeat copies one seat to another, or from [graph.NoSeat] empties it. The next pass reports a failure.
 	CopySeat(from, to int32)
+	// ElementBytes is the size of an area's elements.
+	ElementBytes(a graph.Area) int
+	// Transfer copies some of those to or from the host's memory.
+	Transfer(t graph.Transfer) error
+	// Arithmetic identifies the device's kind and its kernels' descriptions, on which the elements' contents depend.
+	Arithmetic() string
 	// Logits returns the last pass's logits for its selected token number i, unless its batch was greedy.
 	// They are valid until the next pass.
 	Logits(i int) []float32

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -25,12 +27,14 @@ var (
 )
 
 type usage struct {
-	Usage struct {
+	Choices json.RawMessage
+	Usage   struct {
 		Completion int `json:"completion_tokens"`
 	}
 	Timings struct {
-		N  int     `json:"predicted_n"`
-		Ms float64 `json:"predicted_ms"`
+		N      int     `json:"predicted_n"`
+		Ms     float64 `json:"predicted_ms"`
+		Cached int     `json:"cache_n"`
 	}
 }
 
@@ -106,6 +110,46 @@ func BenchmarkPrefix(b *testing.B) {
 	}
 	b.ReportMetric(times[0].Seconds(), "cold-s")
 	b.ReportMetric(times[1].Seconds(), "cached-s")
+}
+
+// BenchmarkRestart times the first token after 4,000, cold and then in a new server that has only the first one's folder. It
+// does that with the files in the system's memory, and with them dropped from there. All must then give the same 16 tokens.
+func BenchmarkRestart(b *testing.B) {
+	path, err := runtime.Pull(b.Context(), *benchFile, nil)
+	must(b, err)
+	config := servertest.Config{Model: path, Runtime: runtime.Options{Context: 4096, CacheDir: b.TempDir()}}
+	body := object{"prompt": randomIDs(rand.New(rand.NewPCG(1, 1)), 4000), "seed": 1, "logprobs": 1, "ignore_eos": true}
+	var first usage
+	var cold time.Duration
+	for _, name := range []string{"cold", "restored", "dropped"} {
+		if name == "dropped" && !dropFromMemory(b, config.Runtime.CacheDir) {
+			break
+		}
+		s := servertest.Start(b, config)
+		body["max_tokens"] = 1
+		u, took := ask(b, s.URL+"/v1/completions", body)
+		body["max_tokens"] = 16
+		longer, _ := ask(b, s.URL+"/v1/completions", body)
+		fmt.Printf("%s: %.3f s, with %d tokens cached and %d MiB read\n", name, took.Seconds(), u.Timings.Cached, metric(b, s, "disk_read_bytes_total")>>20)
+		s.Close()
+		must(b, s.Model.Close())
+		if b.ReportMetric(took.Seconds(), name+"-s"); name == "cold" {
+			first, cold = longer, took
+		} else if b.ReportMetric(cold.Seconds()/took.Seconds(), name+"-times-sooner"); !bytes.Equal(longer.Choices, first.Choices) {
+			b.Errorf("the %s reply is %s, and the cold one %s", name, longer.Choices, first.Choices)
+		}
+	}
+}
+
+// dropFromMemory has the next read of a cache folder go to the disk, if there is GNU's dd to do that.
+func dropFromMemory(b *testing.B, dir string) bool {
+	paths, _ := filepath.Glob(filepath.Join(dir, "*", "*"))
+	for _, path := range paths {
+		if exec.CommandContext(b.Context(), "dd", "of="+path, "oflag=nocache", "conv=notrunc,fdatasync", "count=0").Run() != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // BenchmarkConstraint alternates replies under each schema, at its first use, with free replies of the same length.

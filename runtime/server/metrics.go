@@ -68,6 +68,14 @@ func (m *metrics) watch(b *api.Backend) {
 		counter("experts_read_ahead", "Others, at which a guess had begun its read.", func(engine.Stats) int64 { return t.Early.Load() })
 		counter("experts_read_bytes", "Bytes of experts that were read from disk.", func(engine.Stats) int64 { return t.Bytes.Load() })
 	}
+	if store := b.Engine.Disk; store != nil {
+		counter("disk_hits", "Prompts of which the disk had more than the cache.", func(engine.Stats) int64 { return store.Stats().Hits })
+		counter("disk_tokens_restored", "Tokens that the disk spared them.", func(engine.Stats) int64 { return store.Stats().Tokens })
+		counter("disk_read_bytes", "Bytes of entries that were restored.", func(engine.Stats) int64 { return store.Stats().Read })
+		counter("disk_written_bytes", "Bytes of entries that were saved.", func(engine.Stats) int64 { return store.Stats().Written })
+		counter("disk_failures", "Times that entries could not be used or saved.", func(engine.Stats) int64 { return store.Stats().Failures })
+		gauge("disk_bytes", "Size of the cache folder's entries, as of the last write.", func(engine.Stats) int { return int(store.Stats().Size) })
+	}
 }
 
 func (m *metrics) serve(c *api.Call) error {

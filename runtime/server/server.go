@@ -69,6 +69,7 @@ func New(m *runtime.Model, o Options) (*Server, error) {
 	}
 	s := &Server{guard: guard, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), mux: http.NewServeMux(), metrics: newMetrics()}
 	paddock := m.Paddock()
+	model.Disk.LogTo(o.Log)
 	s.backend = &api.Backend{
 		Turns: turn.NewMaker(model), Alias: cmp.Or(o.Alias, model.Alias),
 		Started: time.Now(), Kernels: api.KernelsOf(paddock), Where: paddock.Where,

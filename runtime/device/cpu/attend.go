@@ -88,6 +88,7 @@ func (a *attention) place(c *graph.Cache, memory []byte) []byte {
 	d, pages := a.d, a.d.PoolPages(c)
 	keys, values := c.HeadBytes(pages)
 	p := pools{memory[:c.Heads*keys], memory[c.Heads*keys:][:c.Heads*values], pages, keys, values, d.InRing(c)}
+	d.addStrips(c, p.keys, p.values)
 	if a.pools[c] = p; p.ring {
 		for e := range c.Extents(c.Heads, pages) {
 			pool := p.keys

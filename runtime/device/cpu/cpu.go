@@ -35,6 +35,7 @@ type cpu struct {
 	tensors    []tensor
 	dispatches []dispatch
 	seats      []seatPart
+	strips     [graph.Areas][]strip
 	logits     tensor
 	argmax     *abi.Variant
 	best       []int32

@@ -28,6 +28,7 @@ func (d *cpu) newRecurrence(op graph.Op) *recurrence {
 	}
 	r.states, r.units, r.task = allocate[float32](d, mmap.Alloc, d.Seats*op.State.Floats), ceilDiv(r.out.Width, r.channels), r.advance
 	d.seats = append(d.seats, seatPart{reinterpret[byte](r.states), 4 * op.State.Floats, true})
+	d.strips[graph.States] = append(d.strips[graph.States], strip{reinterpret[byte](r.states), 4 * op.State.Floats})
 	return r
 }
 

@@ -20,6 +20,7 @@ type memory struct {
 	caches  map[*graph.Cache][]pools
 	states  map[*graph.State]Range
 	seats   []seatPart
+	staging Range // for transfers, once there has been one
 	tensors []Range
 
 	panel, partials, spare Range // working memory: a projection's input, attention's segments, part of a lookup

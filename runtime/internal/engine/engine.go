@@ -14,6 +14,7 @@ import (
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/chat"
+	"github.com/crown/crown/runtime/internal/disk"
 	"github.com/crown/crown/runtime/internal/draft"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/kv"
@@ -42,6 +43,8 @@ type Model struct {
 	// Drafter makes a choice's, which guesses up to MaxDraft tokens ahead. It is nil for no guessing.
 	Drafter  func() draft.Drafter
 	MaxDraft int
+	// Disk keeps prefixes beyond the cache, unless it is nil.
+	Disk *disk.Store
 	// Return gives the cache back.
 	Return func()
 }
@@ -103,6 +106,7 @@ func build(m Model, o Options) *Engine {
 	}
 	e := &Engine{Model: m, Options: o, wake: make(chan struct{}, 1), done: make(chan struct{}), stats: Stats{Pages: m.Pages}}
 	e.cache, e.row = kv.NewCache(kv.NewPool(m.Layout, m.CopySeat)), make([]float32, m.Vocab)
+	e.cache.Persist(m.Disk)
 	for token := range int32(m.Tokenizer.Len()) {
 		if m.Tokenizer.IsEnd(token) {
 			e.ends = append(e.ends, token)
@@ -219,6 +223,7 @@ func (e *Engine) report() {
 // retire frees a choice's place, and its pages.
 func (e *Engine) retire(j *job) {
 	if j.text != nil {
+		j.text.Keep(true)
 		j.text.Release()
 	}
 	if j.pacer != nil {

@@ -82,8 +82,9 @@ func (e *Engine) plan() {
 	clear(e.members) // which would keep ended choices alive
 	clear(e.wanted)
 	e.members, e.wanted, e.guesses, b.Greedy = e.members[:0], e.wanted[:0], 0, true
-	generating := 0
+	generating, until := 0, e.restoreUntil()
 	for _, j := range e.running {
+		j.restore(until)
 		if e.credit(j, j.skip()); j.unread() == 1 {
 			generating++
 		}
@@ -128,7 +129,9 @@ func (e *Engine) plan() {
 }
 
 func (e *Engine) step() error {
-	e.plan()
+	if e.plan(); len(e.members) == 0 { // all are being restored
+		return nil
+	}
 	start := time.Now()
 	err := e.Pass(&e.batch, func(results Results) {
 		if width := len(e.batch.Tokens); width == len(e.wanted) {
@@ -153,7 +156,8 @@ func (e *Engine) step() error {
 		if j.sound < len(j.text.Tokens) {
 			j.text.Truncate(j.sound)
 		}
-		if j.text.Publish(); j.last != nil { // a client that has its answer finds its place free
+		j.text.Publish()
+		if j.text.Keep(false); j.last != nil { // a client that has its answer finds its place free
 			e.retire(j)
 			e.report()
 			j.reply.tell(*j.last)

@@ -5,6 +5,7 @@ import (
 	"container/list"
 
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/disk"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -12,8 +13,9 @@ import (
 type Pool struct {
 	graph.Layout
 	copySeat    func(from, to int32)
-	free, seats []int32   // the next to go is last
-	saved       list.List // of the checkpoints that may be dropped for their seats, the oldest first
+	free, seats []int32     // the next to go is last
+	saved       list.List   // of the checkpoints that may be dropped for their seats, the oldest first
+	disk        *disk.Store // may be nil
 }
 
 // NewPool returns a pool of a layout's pages and seats. copySeat is the device's, and is called between passes.

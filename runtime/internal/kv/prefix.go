@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/disk"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -33,7 +34,8 @@ type node struct {
 	page    int32
 	holders int
 	idle    *list.Element
-	saved   seat // as it was at the page's end
+	saved   seat        // as it was at the page's end
+	entry   *disk.Entry // if it has been given to the disk
 }
 
 // NewCache returns a cache of all that a pool has.
@@ -54,6 +56,7 @@ type Text struct {
 
 	fork, turn int   // the lengths at which it leaves checkpoints that last
 	latest     *node // with the one that moves along
+	disk       lasting
 }
 
 // opening is the most tokens with which a template opens a reply. The next turn's prompt may have others in their place.
@@ -93,7 +96,7 @@ func (t *Text) Skip(tokens []int32) int {
 		if n = t.cache.nodes[t.key(n, tokens[at:])]; n == nil {
 			break
 		}
-		if path, t.fork = append(path, n), at+kernels.Page; n.saved.held || t.pool.Seats == 0 {
+		if path, t.fork = append(path, n), max(t.fork, at+kernels.Page); n.saved.held || t.pool.Seats == 0 {
 			usable = len(path)
 		}
 	}
@@ -114,6 +117,9 @@ func (t *Text) Skip(tokens []int32) int {
 
 // Reach is how many of n more tokens a pass may take, so that it ends where the text is to leave a checkpoint.
 func (t *Text) Reach(n int) int {
+	if t.restoring() {
+		return 0
+	}
 	for _, stop := range []int{t.fork, t.turn} {
 		if ahead := stop - len(t.Tokens); ahead > 0 && t.pool.Seats > 0 {
 			n = min(n, ahead)
@@ -134,6 +140,7 @@ func (t *Text) MakeRoom(length int) bool {
 	for len(c.pool.free) < t.Lacks(length) {
 		oldest := c.idle.Remove(c.idle.Front()).(*node)
 		delete(c.nodes, oldest.key)
+		c.pool.disk.Leave(oldest.entry)
 		c.pool.drop(&oldest.saved)
 		c.pool.free = append(c.pool.free, oldest.page)
 	}
@@ -176,4 +183,5 @@ func (t *Text) Release() {
 		}
 	}
 	t.Tokens, t.pages, t.ring, t.shared, t.latest = t.Tokens[:0], t.pages[:0], t.ring[:0], nil, nil
+	t.disk = lasting{}
 }

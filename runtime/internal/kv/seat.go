@@ -4,6 +4,7 @@ import (
 	"container/list"
 
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/runtime/internal/disk"
 )
 
 // A seat holds a text's recurrent states and rings, or is a checkpoint of them. Its zero value is none.
@@ -14,6 +15,7 @@ type seat struct {
 	reach  int // the greatest length that it has had, which tells what its rings have lost
 
 	saved *list.Element // if it may be dropped
+	entry *disk.Entry   // if it has been given to the disk
 }
 
 // take never fails, as there are two seats for each sequence: its own and its mark.
@@ -25,6 +27,7 @@ func (p *Pool) take(s *seat) {
 }
 
 func (p *Pool) drop(s *seat) {
+	p.disk.Leave(s.entry)
 	if s.saved != nil {
 		p.saved.Remove(s.saved)
 	}

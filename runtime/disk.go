@@ -1,0 +1,66 @@
+package runtime
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/crown/crown/runtime/internal/disk"
+	"github.com/crown/crown/runtime/internal/graph"
+	"github.com/crown/crown/runtime/internal/model"
+)
+
+// openDisk opens the folder of prefixes, if there is to be one. The model is on its device, and its file is still open.
+func (m *Model) openDisk(ctx context.Context, g *graph.Graph) (err error) {
+	o := m.options
+	if o.CacheDir == "" || m.pooling != model.NoPooling {
+		return nil
+	}
+	c := disk.Config{Dir: o.CacheDir, Budget: int64(o.CacheSize) << 20, Log: o.Log, Layout: m.placement.Layout, Transfer: m.transfer}
+	for a := range graph.Areas {
+		c.Bytes[a] = m.device.ElementBytes(a)
+	}
+	if c.Key, err = m.diskKey(ctx, g); err == nil {
+		m.disk, err = disk.Open(c)
+	}
+	return err
+}
+
+// diskKey hashes what keys, values and states depend on. The graph has the codecs and RoPE's settings.
+func (m *Model) diskKey(ctx context.Context, g *graph.Graph) ([]byte, error) {
+	sum, p := sha256.New(), m.placement
+	content := p.Images.Content(ctx)
+	fmt.Fprintln(sum, content, g.Hash(), m.where, m.device.Arithmetic())
+	if content == "" { // as of a random model, or with no home in which to remember it
+		for _, matrix := range g.Matrices() {
+			for expert := 0; expert < matrix.Count() && ctx.Err() == nil; expert++ {
+				data := matrix.Part(expert, 0, matrix.Rows)
+				sum.Write(data)
+				p.Release(data)
+			}
+		}
+	}
+	edited := false
+	for _, f := range p.Overrides.Files() {
+		if t := p.Overrides.Taken(f.Language, f.Variant); t != nil && t.Edited {
+			edited = true
+			fmt.Fprintf(sum, "%s %x\n", t.Variant, t.Code)
+		}
+	}
+	if edited { // an edit need not give its rivals' bits, so now it matters which variants run
+		fmt.Fprintln(sum, p.ISAs)
+		for _, c := range m.device.Contests() {
+			fmt.Fprintln(sum, c.Holder.Name)
+		}
+	}
+	return sum.Sum(nil), ctx.Err()
+}
+
+func (m *Model) transfer(t graph.Transfer) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.device == nil {
+		return errClosed
+	}
+	return m.device.Transfer(t)
+}
