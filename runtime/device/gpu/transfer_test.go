@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/crown/crown/internal/cu/cutest"
 	"github.com/crown/crown/internal/gpus"
 	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/vk/vktest"
 	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/device/cpu"
 	"github.com/crown/crown/runtime/device/gpu"
@@ -19,8 +19,8 @@ import (
 )
 
 func TestPagesHaveTheCPUsLayoutThoughHeadsAreSplit(t *testing.T) {
-	vktest.Setenv(t, vktest.Discrete)
-	driver := must(gpus.Open("vulkan", ""))
+	cutest.Install(t)
+	driver := must(gpus.Open("cuda", ""))
 	defer func() { _ = driver.Close() }()
 	g := must(model.Load(must(synth.Build(synth.Tiny("llama"), "F16", 1)), 0)).Graph
 	const pages = 400 // which is more than the staging buffer holds

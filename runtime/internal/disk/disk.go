@@ -22,6 +22,7 @@ type Config struct {
 	Budget int64  // bytes for all models' entries together
 	Key    []byte // all that the cache's contents depend on, but for the tokens, the salt and the layout
 	Log    io.Writer
+	Step   int // the most bytes for which the device is held at a time; 32 MiB by default
 
 	graph.Layout
 	Bytes    [graph.Areas]int           // of an element
@@ -58,6 +59,7 @@ type Store struct {
 
 // Open makes the folder if need be.
 func Open(c Config) (*Store, error) {
+	c.Step = cmp.Or(c.Step, 32<<20)
 	s := &Store{config: c}
 	s.progress.L = &s.mu
 	if err := s.folder.open(c.Dir, c.Budget); err != nil {

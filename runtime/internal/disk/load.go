@@ -9,10 +9,8 @@ import (
 	"sync"
 )
 
-const (
-	batchBytes = 32 << 20 // for which the device is held at a time
-	readers    = 4        // one alone leaves a solid-state disk mostly idle
-)
+// readers work at once, since one alone leaves a solid-state disk mostly idle.
+const readers = 4
 
 // Has reports whether an entry has a file, sound or not.
 func (s *Store) Has(e *Entry) bool {
@@ -21,10 +19,10 @@ func (s *Store) Has(e *Entry) bool {
 }
 
 // Batch is how many of some entries to move at once, which is at least the first.
-func Batch(entries []*Entry) int {
+func (s *Store) Batch(entries []*Entry) int {
 	bytes := 0
 	for i, e := range entries {
-		if bytes += e.size(); bytes > batchBytes {
+		if bytes += e.size(); bytes > s.config.Step {
 			return max(i, 1)
 		}
 	}

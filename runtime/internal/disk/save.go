@@ -53,7 +53,7 @@ func (s *Store) write() {
 	defer s.mu.Unlock()
 	for len(s.queue) > 0 {
 		n := 1
-		for bytes := s.queue[0].size(); n < len(s.queue) && bytes+s.queue[n].size() <= batchBytes; n++ {
+		for bytes := s.queue[0].size(); n < len(s.queue) && bytes+s.queue[n].size() <= s.config.Step; n++ {
 			bytes += s.queue[n].size()
 		}
 		batch := slices.Clone(s.queue[:n])

@@ -19,6 +19,6 @@ func (e *Engine) restoreUntil() time.Time {
 // restore takes from the disk what [job.skip] could then take from the cache.
 func (j *job) restore(until time.Time) {
 	if !j.scoring() {
-		j.text.Restore(j.tokens[:len(j.tokens)-1], until)
+		j.text.Restore(j.tokens[:len(j.tokens)-1], func() bool { return time.Now().Before(until) })
 	}
 }

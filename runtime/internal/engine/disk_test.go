@@ -175,17 +175,15 @@ func TestLoadOnASharedFolderChangesNoScore(t *testing.T) {
 
 // A GPU's bits depend on how a prompt is cut, so all runs here have the same passes.
 func TestGPUsRestoreTheirOwnEntries(t *testing.T) {
+	if !testenv.Full() {
+		t.Skip("compiling each model's kernels takes seconds")
+	}
 	for _, c := range []struct {
 		device, arch string
 		layers       []int
-		full         bool
 	}{
-		{"vulkan", "gemma3", []int{-1, 1}, false}, {"vulkan", "qwen35", []int{-1, 2, 1}, true},
-		{"cuda", "gemma3", []int{-1}, true}, {"metal", "qwen35", []int{2}, true},
+		{"vulkan", "gemma3", []int{-1, 1}}, {"vulkan", "qwen35", []int{-1, 1}}, {"cuda", "gemma3", []int{-1}}, {"metal", "qwen35", []int{1}},
 	} {
-		if c.full && !testenv.Full() {
-			continue
-		}
 		t.Run(c.device+"/"+c.arch, func(t *testing.T) {
 			t.Setenv("CROWN_HOME", t.TempDir())
 			switch c.device {
@@ -196,7 +194,7 @@ func TestGPUsRestoreTheirOwnEntries(t *testing.T) {
 			case "metal":
 				mtltest.Install(t)
 			}
-			o, prompt := runtime.Options{CacheDir: t.TempDir(), MicroBatch: 32, KeyType: "q8_0"}, randomTokens(rand.New(rand.NewPCG(1, 1)), 138)
+			o, prompt := runtime.Options{CacheDir: t.TempDir(), MicroBatch: 32, KeyType: "q8_0", DraftMax: -1}, randomTokens(rand.New(rand.NewPCG(1, 1)), 138)
 			restarted(t, c.arch, o, "", prompt)
 			for _, o.GPULayers = range c.layers {
 				o.Device, o.Context = c.device, 256

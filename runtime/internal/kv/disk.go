@@ -24,16 +24,16 @@ type lasting struct {
 	kept  int // pages
 }
 
-// Restore brings into the cache what the disk has of tokens, for [Text.Skip] to find. It takes steps until that is done or
-// the deadline has passed, and until it is done the text has no [Text.Reach]. Only its first call looks for entries.
-func (t *Text) Restore(tokens []int32, deadline time.Time) {
+// Restore brings into the cache what the disk has of tokens, for [Text.Skip] to find. It takes steps for as long as it has
+// time, and until it is done the text has no [Text.Reach]. Only its first call looks for entries.
+func (t *Text) Restore(tokens []int32, hasTime func() bool) {
 	if t.pool.disk == nil {
 		return
 	}
 	if !t.disk.looked {
 		t.look(tokens)
 	}
-	for t.restoring() && time.Now().Before(deadline) {
+	for t.restoring() && hasTime() {
 		if t.load(tokens) {
 			continue
 		}
@@ -104,7 +104,7 @@ func (t *Text) load(tokens []int32) (more bool) {
 		}
 		return false
 	}
-	batch, from := rest[:disk.Batch(rest)], len(loader.Tokens)
+	batch, from := rest[:p.disk.Batch(rest)], len(loader.Tokens)
 	if len(loader.pages) < d.loaded || !loader.MakeRoom(from+len(batch)*kernels.Page) { // others need the room
 		return false
 	}
