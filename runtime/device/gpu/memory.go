@@ -136,7 +136,7 @@ func (d *gpu) plan(info Info, alloc allocator) error {
 			}
 		}
 	}
-	d.panel, d.spare, d.partials = alloc(panel, OnDevice), alloc(spare, OnDevice), alloc(d.partialBytes(limit), OnDevice)
+	d.panel, d.spare, d.partials = alloc(panel, OnDevice), alloc(spare, OnDevice), alloc(max(d.partialBytes(limit), 4), OnDevice)
 	d.positions, d.slots, d.selected = alloc(4*d.Tokens, ToDevice), alloc(4*d.Tokens, ToDevice), alloc(4*d.Selected, ToDevice)
 	d.tables = alloc(4*max(d.Pages, d.Selected*ceilDiv(d.Context, kernels.Page)), ToDevice) // runs may share pages
 	d.ringSlots, d.ringTables = alloc(d.slots.Size, ToDevice), alloc(d.tables.Size, ToDevice)
