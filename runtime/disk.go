@@ -30,7 +30,7 @@ func (m *Model) openDisk(ctx context.Context, g *graph.Graph) (err error) {
 func (m *Model) diskKey(ctx context.Context, g *graph.Graph) ([]byte, error) {
 	sum, p := sha256.New(), m.placement
 	content := p.Images.Content(ctx)
-	fmt.Fprintln(sum, content, g.Hash(), m.where, m.device.Arithmetic())
+	fmt.Fprintf(sum, "%s\n%x\n%s\n%s", content, g.Hash(), m.where, m.device.Arithmetic())
 	if content == "" { // as of a random model, or with no home in which to remember it
 		for _, matrix := range g.Matrices() {
 			for expert := 0; expert < matrix.Count() && ctx.Err() == nil; expert++ {

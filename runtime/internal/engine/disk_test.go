@@ -182,7 +182,7 @@ func TestGPUsRestoreTheirOwnEntries(t *testing.T) {
 		device, arch string
 		layers       []int
 	}{
-		{"vulkan", "gemma3", []int{-1, 1}}, {"vulkan", "qwen35", []int{-1, 1}}, {"cuda", "gemma3", []int{-1}}, {"metal", "qwen35", []int{1}},
+		{"vulkan", "gemma3", []int{-1, 1}}, {"vulkan", "qwen35", []int{-1, 1}}, {"cuda", "gemma3", []int{-1}}, {"metal", "qwen35", []int{2}},
 	} {
 		t.Run(c.device+"/"+c.arch, func(t *testing.T) {
 			t.Setenv("CROWN_HOME", t.TempDir())

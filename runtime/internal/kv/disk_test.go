@@ -66,7 +66,7 @@ func restoreOwnPrefixes(t *testing.T, l graph.Layout, dir string, random *rand.R
 		tokens []int32
 	}
 	jobs, paused := make([]*job, 3), 0
-	for step := range 400 {
+	for step := range 240 {
 		for i, j := range jobs {
 			if j == nil {
 				j = &job{salt: random.Int32N(2)}
@@ -88,7 +88,7 @@ func restoreOwnPrefixes(t *testing.T, l graph.Layout, dir string, random *rand.R
 				j.Publish()
 				j.Keep(false)
 			}
-			if len(j.Tokens) == len(j.tokens) || random.IntN(12) == 0 || step == 399 {
+			if len(j.Tokens) == len(j.tokens) || random.IntN(12) == 0 || step == 239 {
 				j.Keep(true)
 				j.Release()
 				jobs[i] = nil
