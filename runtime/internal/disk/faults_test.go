@@ -11,9 +11,25 @@ import (
 	"time"
 )
 
-// A limit on a file's size fails a write part of the way through, as a full disk does.
+const childsFolder = "CROWN_TEST_WRITE_TO"
+
+// again is a process that runs the same test, with a folder.
+func again(t *testing.T, dir string) *exec.Cmd {
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), childsFolder+"="+dir)
+	return child
+}
+
+// A limit on a file's size fails a write part of the way through, as a full disk does. It binds a whole process.
 func TestAFullDiskIsAMissAndOneLogLine(t *testing.T) {
-	r := newRig(t, t.TempDir(), 2<<20, 10)
+	if os.Getenv(childsFolder) == "" {
+		dir := t.TempDir()
+		if out, err := again(t, dir).CombinedOutput(); err != nil || len(newRig(t, dir, 1, 1).files("*")) != 3 {
+			t.Errorf("%v: %s", err, out)
+		}
+		return
+	}
+	r := newRig(t, os.Getenv(childsFolder), 2<<20, 10)
 	text := r.text(1, 3)
 	var usual syscall.Rlimit
 	must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
@@ -29,16 +45,15 @@ func TestAFullDiskIsAMissAndOneLogLine(t *testing.T) {
 }
 
 func TestAKilledWriterLeavesNoWrongEntry(t *testing.T) {
-	const variable, pageBytes, pages = "CROWN_TEST_WRITE_TO", 4 << 20, 6
-	if dir := os.Getenv(variable); dir != "" {
+	const pageBytes, pages = 4 << 20, 6
+	if dir := os.Getenv(childsFolder); dir != "" {
 		r := newRig(t, dir, pageBytes, 2*pages)
 		r.save(r.text(1, pages))
 		return
 	}
 	for range 50 { // until a kill lands within a write
 		dir := t.TempDir()
-		r, child := newRig(t, dir, pageBytes, 2*pages), exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		child.Env = append(os.Environ(), variable+"="+dir)
+		r, child := newRig(t, dir, pageBytes, 2*pages), again(t, dir)
 		must(t, child.Start())
 		text := r.text(1, pages)
 		for !r.Has(text[1]) || len(r.files(tempPrefix+"*")) == 0 && !r.Has(text[pages-1]) {

@@ -96,7 +96,7 @@ func (f *folder) write(name string, data []byte, used time.Time) (written int, e
 	return len(data), nil
 }
 
-// scan also deletes what a killed writer has left.
+// scan also deletes what a killed writer has left. A younger temporary file may be a living one's.
 func (f *folder) scan() {
 	entries, _ := os.ReadDir(f.dir) // what cannot be listed cannot be deleted
 	f.size, f.oldest, f.scanned, f.written, f.touched = 0, nil, true, 0, false
@@ -105,10 +105,12 @@ func (f *folder) scan() {
 		if err != nil || !ours.MatchString(entry.Name()) {
 			continue
 		}
-		if filepath.Ext(entry.Name()) != suffix && time.Since(lastUse(info)) > 10*time.Minute && os.Remove(f.path(entry.Name())) == nil {
+		if filepath.Ext(entry.Name()) == suffix {
+			f.oldest = append(f.oldest, info)
+		} else if time.Since(lastUse(info)) > 10*time.Minute && os.Remove(f.path(entry.Name())) == nil {
 			continue
 		}
-		f.size, f.oldest = f.size+info.Size(), append(f.oldest, info)
+		f.size += info.Size()
 	}
 	slices.SortFunc(f.oldest, func(a, b fs.FileInfo) int { return lastUse(a).Compare(lastUse(b)) })
 }
