@@ -34,8 +34,8 @@ var native = []abi.Variant{
 	{Name: "weigh_avx2_32x1p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "db32cecc63ea50f3", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: weigh_avx2_32x1p2},
 	{Name: "attend_avx2_32x2p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "096732d7c73d6b6d", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_avx2_32x2p2},
 	{Name: "weigh_avx2_32x2p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "2895b1674d1ed508", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: weigh_avx2_32x2p2},
-	{Name: "attend_avx2_32x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "0f5835144a451b32", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_avx2_32x3p2},
-	{Name: "weigh_avx2_32x3p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "b854220933ddd33f", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: weigh_avx2_32x3p2},
+	{Name: "attend_avx2_16x3p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "4f45b449fbe52c48", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_avx2_16x3p2},
+	{Name: "weigh_avx2_16x3p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "6e0486305887c6cb", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: weigh_avx2_16x3p2},
 	{Name: "attend_avx2_16x4p2", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "4132ac8567c46437", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_avx2_16x4p2},
 	{Name: "weigh_avx2_16x4p2", Kernel: "Weigh", Format: "", ISA: "avx2", Hash: "d13b34380a092a11", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: weigh_avx2_16x4p2},
 	{Name: "attend_avx2_16x6", Kernel: "Attend", Format: "", ISA: "avx2", Hash: "b2873fa2339381b8", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_avx2_16x6},
@@ -46,8 +46,8 @@ var native = []abi.Variant{
 	{Name: "weigh_q8_0_avx2_32x1p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "8fde333f9e55a483", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: weigh_q8_0_avx2_32x1p2},
 	{Name: "attend_q8_0_avx2_32x2p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "c8ce875b6c3eb62f", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_q8_0_avx2_32x2p2},
 	{Name: "weigh_q8_0_avx2_32x2p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "988a19a750763807", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: weigh_q8_0_avx2_32x2p2},
-	{Name: "attend_q8_0_avx2_32x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "f01b36f03e58dcdc", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q8_0_avx2_32x3p2},
-	{Name: "weigh_q8_0_avx2_32x3p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "6e9f8551a4e22f6e", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: weigh_q8_0_avx2_32x3p2},
+	{Name: "attend_q8_0_avx2_16x3p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "a34d6ef44911fda3", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q8_0_avx2_16x3p2},
+	{Name: "weigh_q8_0_avx2_16x3p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "af12cb2a2d01df9d", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: weigh_q8_0_avx2_16x3p2},
 	{Name: "attend_q8_0_avx2_16x4p2", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "13003126af0e65fb", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_q8_0_avx2_16x4p2},
 	{Name: "weigh_q8_0_avx2_16x4p2", Kernel: "Weigh", Format: "q8_0", ISA: "avx2", Hash: "2b14f510fab99481", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: weigh_q8_0_avx2_16x4p2},
 	{Name: "attend_q8_0_avx2_16x6", Kernel: "Attend", Format: "q8_0", ISA: "avx2", Hash: "b8f1c8107f1192f7", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_q8_0_avx2_16x6},
@@ -58,8 +58,8 @@ var native = []abi.Variant{
 	{Name: "weigh_q4_0_avx2_32x1p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "b62f3c2727a1ce65", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8}, Races: 0, Default: 0, Run: weigh_q4_0_avx2_32x1p2},
 	{Name: "attend_q4_0_avx2_32x2p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "8c6a6d41cbde1153", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: attend_q4_0_avx2_32x2p2},
 	{Name: "weigh_q4_0_avx2_32x2p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "d329138a0603c3c8", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 2}, Races: 0, Default: 0, Run: weigh_q4_0_avx2_32x2p2},
-	{Name: "attend_q4_0_avx2_32x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "fb0d4be7af8f9713", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q4_0_avx2_32x3p2},
-	{Name: "weigh_q4_0_avx2_32x3p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "15a67a0143669dcb", Steps: map[string]int{"channel": 32, "key": 32, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: weigh_q4_0_avx2_32x3p2},
+	{Name: "attend_q4_0_avx2_16x3p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "43bbaa0dc9d2aebc", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: attend_q4_0_avx2_16x3p2},
+	{Name: "weigh_q4_0_avx2_16x3p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "9e8653dc8217d50c", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 3}, Races: 4, Default: 0, Run: weigh_q4_0_avx2_16x3p2},
 	{Name: "attend_q4_0_avx2_16x4p2", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "ea0cdd29b7271c58", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: attend_q4_0_avx2_16x4p2},
 	{Name: "weigh_q4_0_avx2_16x4p2", Kernel: "Weigh", Format: "q4_0", ISA: "avx2", Hash: "90b2f011b028a1bc", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 4}, Races: 4, Default: 0, Run: weigh_q4_0_avx2_16x4p2},
 	{Name: "attend_q4_0_avx2_16x6", Kernel: "Attend", Format: "q4_0", ISA: "avx2", Hash: "115a97dee0828eac", Steps: map[string]int{"channel": 16, "key": 16, "lane": 8, "query": 6}, Races: 4, Default: 4, Run: attend_q4_0_avx2_16x6},
@@ -862,10 +862,10 @@ func attend_avx2_32x2p2(args *abi.Args)
 func weigh_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
-func attend_avx2_32x3p2(args *abi.Args)
+func attend_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_avx2_32x3p2(args *abi.Args)
+func weigh_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_avx2_16x4p2(args *abi.Args)
@@ -898,10 +898,10 @@ func attend_q8_0_avx2_32x2p2(args *abi.Args)
 func weigh_q8_0_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
-func attend_q8_0_avx2_32x3p2(args *abi.Args)
+func attend_q8_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_q8_0_avx2_32x3p2(args *abi.Args)
+func weigh_q8_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_q8_0_avx2_16x4p2(args *abi.Args)
@@ -934,10 +934,10 @@ func attend_q4_0_avx2_32x2p2(args *abi.Args)
 func weigh_q4_0_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
-func attend_q4_0_avx2_32x3p2(args *abi.Args)
+func attend_q4_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
-func weigh_q4_0_avx2_32x3p2(args *abi.Args)
+func weigh_q4_0_avx2_16x3p2(args *abi.Args)
 
 //go:noescape
 func attend_q4_0_avx2_16x4p2(args *abi.Args)

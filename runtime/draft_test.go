@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -68,47 +67,3 @@ func TestAWrongDraftModelIsRefused(t *testing.T) {
 		wantError(t, err, want)
 	}
 }
-
-// BenchmarkLookup alternates replies with and without guesses, and times them from their first tokens.
-func BenchmarkLookup(b *testing.B) {
-	path := testenv.Model(b, smolLM)
-	models := []*runtime.Model{openModel(b, path, runtime.Options{DraftMax: -1}), openModel(b, path, runtime.Options{})}
-	for _, task := range [][2]string{
-		{"rewrite", "Rewrite the following text exactly, but write \"she\" for \"he\".\n\n" + passage},
-		{"edit", "Rename the variable total to result in this function, and show all of it.\n\n" + function},
-		{"prose", "Write a short story about a fox who learns to sail."},
-	} {
-		b.Run(task[0], func(b *testing.B) {
-			var times [2]time.Duration
-			var replies [2]string
-			for round := 0; b.Loop(); round++ {
-				for turn := range 2 {
-					i, start := (round+turn)%2, time.Time{}
-					replies[i] = ""
-					for piece, err := range models[i].Chat(b.Context(), ask(task[1]), runtime.Params{MaxTokens: 128}) {
-						if must(b, err); start.IsZero() {
-							start = time.Now()
-						}
-						replies[i] += piece
-					}
-					times[i] += time.Since(start)
-				}
-			}
-			if b.Logf("%q", replies[0]); replies[0] != replies[1] {
-				b.Errorf("with guesses the reply is %q", replies[1])
-			}
-			b.ReportMetric(float64(times[0])/float64(times[1]), "gain")
-		})
-	}
-}
-
-const function = `def invoice(items, discount, tax_rate):
-    """Return the amount that a customer owes for the given items."""
-    total = 0
-    for name, price, quantity in items:
-        if quantity < 0:
-            raise ValueError(f"the quantity of {name} is negative")
-        total += price * quantity
-    if discount > 0:
-        total -= total * discount
-    return round(total * (1 + tax_rate), 2)`

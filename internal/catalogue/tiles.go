@@ -101,7 +101,7 @@ func attendTiles(isa ISA) []tile {
 	case isa.Arch == "arm64":
 		return []tile{{page, 1, ahead, 0, 0}, {page, 2, ahead, 0, 0}, {4, 3, ahead, 0, 0}, {4, 4, ahead, 0, many}, {4, 6, 0, many, 0}}
 	case isa.Registers == 16:
-		return []tile{{page, 1, ahead, 0, 0}, {page, 2, ahead, 0, 0}, {page, 3, ahead, 0, many}, {2, 4, ahead, 0, many}, {2, 6, 0, many, 0}}
+		return []tile{{page, 1, ahead, 0, 0}, {page, 2, ahead, 0, 0}, {2, 3, ahead, 0, many}, {2, 4, ahead, 0, many}, {2, 6, 0, many, 0}}
 	}
 	return []tile{
 		{page, 1, ahead, 0, 0}, {page, 2, ahead, 0, 0}, {page, 3, ahead, 0, 0}, {page, 4, ahead, 0, 0},
