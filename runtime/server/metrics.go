@@ -2,6 +2,7 @@ package server
 
 import (
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -9,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/server/internal/api"
 )
@@ -44,6 +46,7 @@ func (m *metrics) watch(b *api.Backend) {
 	if b.Engine.Embed != nil {
 		stats = b.Embedder.Stats
 	}
+	m.watchForPicker(stats, b.Engine.Pages)
 	gauge := func(name, help string, read func(engine.Stats) int) {
 		m.NewGaugeFunc(prometheus.GaugeOpts{Name: "crown_" + name, Help: help}, func() float64 { return float64(read(stats())) })
 	}
@@ -76,6 +79,25 @@ func (m *metrics) watch(b *api.Backend) {
 		counter("disk_failures", "Times that entries could not be used or saved.", func(engine.Stats) int64 { return store.Stats().Failures })
 		gauge("disk_bytes", "Size of the cache folder's entries, as of the last write.", func(engine.Stats) int { return int(store.Stats().Size) })
 	}
+}
+
+// watchForPicker offers the gauges of the Gateway API Inference Extension's model server protocol. They have vLLM's
+// names, which an InferencePool's endpoint picker reads unless it is told others.
+func (m *metrics) watchForPicker(stats func() engine.Stats, pages int) {
+	gauge := func(name, help string, labels prometheus.Labels, read func() float64) {
+		m.NewGaugeFunc(prometheus.GaugeOpts{Name: "vllm:" + name, Help: help, ConstLabels: labels}, read)
+	}
+	gauge("num_requests_running", "The same as crown_replies_running.", nil, func() float64 { return float64(stats().Running) })
+	gauge("num_requests_waiting", "The same as crown_replies_waiting.", nil, func() float64 { return float64(stats().Waiting) })
+	// Idle pages give way at once. If they counted, every replica would soon look full.
+	gauge("kv_cache_usage_perc", "The share of the KV cache that running replies hold, from 0 to 1.", nil,
+		func() float64 { return float64(stats().Held) / float64(max(pages, 1)) })
+	gauge("cache_config_info", "The tokens in a page, and the pages in the KV cache on any device.",
+		prometheus.Labels{"block_size": strconv.Itoa(kernels.Page), "num_gpu_blocks": strconv.Itoa(pages)}, func() float64 { return 1 })
+	// Without this one, the picker reports an error at each scrape.
+	gauge("lora_requests_info", "There are no LoRA adapters, as of this time.",
+		prometheus.Labels{"max_lora": "0", "running_lora_adapters": "", "waiting_lora_adapters": ""},
+		func() float64 { return float64(time.Now().Unix()) })
 }
 
 func (m *metrics) serve(c *api.Call) error {
