@@ -27,18 +27,29 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// execute runs a command line, and returns the exit status.
-func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+func rootCommand() *cli.Command {
 	root := &cli.Command{
 		Name: "crown", Usage: "run language models on generated, tuned kernels",
-		Reader: stdin, Writer: stdout, ErrWriter: stderr,
-		ExitErrHandler: func(context.Context, *cli.Command, error) {},
+		ExitErrHandler:        func(context.Context, *cli.Command, error) {},
+		EnableShellCompletion: true, ConfigureShellCompletionCommand: showCompletion,
 		Commands: []*cli.Command{
 			runCommand(), serveCommand(), embedCommand(), pullCommand(), inspectCommand(), tokenizeCommand(), logitsCommand(),
-			quantizeCommand(), perplexityCommand(), benchCommand(), tuneCommand(), kernelsCommand(), doctorCommand(), envCommand(),
+			quantizeCommand(), perplexityCommand(), benchCommand(), tuneCommand(), kernelsCommand(), cacheCommand(),
+			doctorCommand(), envCommand(), versionCommand(),
 		},
 	}
+	addExamples(root, "")
+	return root
+}
+
+// execute runs a command line, and returns the exit status.
+func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := rootCommand()
+	root.Reader, root.Writer, root.ErrWriter = stdin, stdout, stderr
 	strict(root)
+	if len(args) == 2 && args[1] == "--version" { // the library's own flag would take -v too
+		args = []string{args[0], "version"}
+	}
 	err := root.Run(ctx, args)
 	if err == nil {
 		return 0
@@ -63,10 +74,11 @@ func strict(c *cli.Command) {
 	c.Action = func(ctx context.Context, c *cli.Command) error {
 		switch {
 		case action == nil && c.NArg() == 0:
+			listCommands(c)
 			return wrong(c, "a command is missing")
 		case action == nil:
-			return wrong(c, fmt.Sprintf("there is no command %q", c.Args().First()))
-		case c.NArg() > arguments:
+			return wrong(c, unknownCommand(c, c.Args().First()))
+		case c.NArg() > arguments && !strings.Contains(c.ArgsUsage, "..."):
 			return wrong(c, fmt.Sprintf("the argument %q has no flag", c.Args().Get(arguments)))
 		}
 		return action(ctx, c)

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+)
+
+// examples end each command's help. One with none of its own shows the first of each command below it.
+var examples = map[string][]string{
+	"": {
+		`crown run --tune auto -p "Why is the sky blue?"`,
+		`crown serve -m model.gguf`,
+		`crown help run`,
+	},
+	"run": {
+		`crown run -p "Why is the sky blue?"`,
+		`crown run -m owner/repo:Q4_K_M -sys "Be brief."`,
+		`crown run -m model.gguf --raw -f prompt.txt -n 64 --temp 0`,
+	},
+	"serve":         {`crown serve -m model.gguf`, `crown serve -m model.gguf --host 0.0.0.0 --port 8000 --api-key KEY -np 8`},
+	"embed":         {`crown embed -p "a cat" -p "a dog"`, `crown embed -m model.gguf -f lines.txt`},
+	"pull":          {`crown pull HuggingFaceTB/SmolLM2-135M-Instruct`, `crown pull owner/repo:Q4_K_M`},
+	"inspect":       {`crown inspect model.gguf`},
+	"tokenize":      {`crown tokenize -m model.gguf -p "Hello, world"`, `crown tokenize -m model.gguf -f text.txt --no-bos`},
+	"logits":        {`crown logits -m model.gguf --tokens 1,2,3 -o logits.f32`},
+	"quantize":      {`crown quantize HuggingFaceTB/SmolLM2-135M-Instruct small.gguf Q4_K_M`},
+	"perplexity":    {`crown perplexity -m model.gguf -f text.txt`, `crown perplexity -m small.gguf -f text.txt --against model.gguf`},
+	"bench":         {`crown bench -m model.gguf`, `crown bench -m random:llama-3.2-1b:Q4_K_M -p 128,512 -n 32 -r 3 -o json`},
+	"tune":          {`crown tune`, `crown tune -m model.gguf --budget 2m`},
+	"tune show":     {`crown tune show`},
+	"tune report":   {`crown tune report -o report.html`},
+	"tune import":   {`crown tune import other.tune.json`},
+	"kernels list":  {`crown kernels list --isa avx2`},
+	"kernels dump":  {`crown kernels dump --target amd64 --match matmul_q4_0_avx2 -o edits`},
+	"kernels ab":    {`crown kernels ab --override edits -m model.gguf`},
+	"kernels check": {`crown kernels check --device vulkan`},
+	"cache list":    {`crown cache list`},
+	"cache remove":  {`crown cache remove hub/HuggingFaceTB/SmolLM2-135M-Instruct images`, `crown cache remove --all`},
+	"doctor":        {`crown doctor`},
+	"env":           {`crown env`},
+	"version":       {`crown version`},
+
+	"completion bash": {`source <(crown completion bash)`},
+	"completion zsh":  {`source <(crown completion zsh)`},
+	"completion fish": {`crown completion fish > ~/.config/fish/completions/crown.fish`},
+	"completion pwsh": {`crown completion pwsh > crown.ps1; . ./crown.ps1`},
+}
+
+// addExamples takes a command's path without "crown".
+func addExamples(c *cli.Command, path string) {
+	lines := examples[path]
+	for _, sub := range c.Commands {
+		below := strings.TrimSpace(path + " " + sub.Name)
+		if addExamples(sub, below); examples[path] == nil && examples[below] != nil {
+			lines = append(lines, examples[below][0])
+		}
+	}
+	if lines != nil {
+		c.Description = strings.TrimSpace(c.Description + "\n\nExamples:\n  " + strings.Join(lines, "\n  "))
+	}
+}
+
+// showCompletion brings the library's hidden command into line with ours.
+func showCompletion(c *cli.Command) {
+	c.Hidden, c.Usage = false, "print a script that completes commands and flags in a shell"
+	c.Description = "Load it from the shell's start-up file. Bash needs its bash-completion package."
+	for _, shell := range c.Commands {
+		shell.Usage = "print the script for " + shell.Name
+	}
+	addExamples(c, c.Name)
+	strict(c)
+}
+
+// unknownCommand names the command that was probably meant. The library offers one for any word at all.
+func unknownCommand(c *cli.Command, word string) string {
+	message := fmt.Sprintf("there is no command %q", word)
+	if near := cli.SuggestCommand(c.VisibleCommands(), word); len(near) > 1 && strings.HasPrefix(strings.ToLower(word), near[:2]) {
+		message += fmt.Sprintf(" (did you mean %q?)", near)
+	}
+	return message
+}
+
+// listCommands goes to stderr, as it comes with a wrong call.
+func listCommands(c *cli.Command) {
+	table := newTable(stderr(c))
+	fmt.Fprintf(table, "Usage: %s COMMAND [options]\n\n", c.FullName())
+	for _, sub := range c.VisibleCommands() {
+		fmt.Fprintf(table, "  %s\t%s\n", sub.Name, sub.Usage)
+	}
+	fmt.Fprintf(table, "\n%s\n\n", c.Description)
+	_ = table.Flush() // there is nowhere to report it
+}
+
+func versionCommand() *cli.Command {
+	return &cli.Command{Name: "version", Usage: "print the versions of Crown and Go", Action: func(_ context.Context, c *cli.Command) error {
+		_, err := fmt.Fprintln(stdout(c), build())
+		return err
+	}}
+}
