@@ -2,7 +2,7 @@ GO ?= go
 PYTHON_FILES = $(shell git ls-files '*.py')
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build cross generate test test-full examples examples-generate lint bench
+.PHONY: build cross dist api baseline generate test test-full examples examples-generate lint bench
 
 # bin/crown, for this machine.
 build:
@@ -14,6 +14,20 @@ cross:
 		echo "build $$platform"; \
 		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} $(GO) build ./...; \
 	done
+
+# An archive for each platform, and their checksums. Tag the commit first: Go takes the version from the tag.
+DIST ?= dist
+dist:
+	$(GO) run ./internal/release/dist -o "$(DIST)" $(PLATFORMS)
+
+# Fails if the exported Go API has broken since the last release. `make test` does that for flags, variables and routes.
+api:
+	$(GO) run ./internal/release/api
+
+# Takes the present API, flags, variables and routes as released. Run it for a release, or to accept a break.
+baseline:
+	$(GO) run ./internal/release/api -write
+	$(GO) test -count=1 -run '^TestReleased' ./cmd/crown ./runtime/server/internal/released -args -rewrite-baseline
 
 # Writes kernels_gen from nothing.
 generate:
