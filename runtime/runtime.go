@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/device"
@@ -83,11 +84,15 @@ func open(ctx context.Context, name string, options Options) (*Model, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }() // it is only read
-	m, err := load(ctx, file, options)
-	if err == nil {
-		m.alias = aliasOf(orDefault(name))
+	var m *Model
+	if err := mmap.Reading(file.Paths(), func() (err error) { m, err = load(ctx, file, options); return err }); err != nil {
+		if m != nil { // it was loaded from a file that has shrunk since
+			err = errors.Join(err, m.Close())
+		}
+		return nil, err
 	}
-	return m, err
+	m.alias = aliasOf(orDefault(name))
+	return m, nil
 }
 
 // aliasOf leaves out the folders of a path, which a server's clients need not know.

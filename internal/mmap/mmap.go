@@ -10,6 +10,7 @@ import (
 )
 
 // A File is a read-only view of a whole file. Writing to Data, or reading it after Close, crashes the process.
+// So does reading what the file has since lost, except under [Guard].
 type File struct {
 	Data []byte // page-aligned; nil for an empty file
 }
@@ -45,7 +46,9 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, &os.PathError{Op: "map", Path: path, Err: err}
 	}
-	return &File{Data: data}, nil
+	file := &File{Data: data}
+	views.Store(file, view{path, info, address(data)})
+	return file, nil
 }
 
 // Close unmaps the file. A second call does nothing.
@@ -54,6 +57,7 @@ func (f *File) Close() error {
 	if f.Data = nil; data == nil {
 		return nil
 	}
+	views.Delete(f)
 	return unmapFile(data)
 }
 

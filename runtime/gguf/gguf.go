@@ -57,12 +57,12 @@ func openOne(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	meta, tensors, err := parse(mapping.Data)
-	if err != nil {
+	f := &File{Path: path, paths: []string{path}, mappings: []*mmap.File{mapping}}
+	if err := mmap.Guard(func() (err error) { f.Meta, f.Tensors, err = parse(mapping.Data); return err }); err != nil {
 		_ = mapping.Close()
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &File{Path: path, Meta: meta, Tensors: tensors, paths: []string{path}, mappings: []*mmap.File{mapping}}, nil
+	return f, nil
 }
 
 // Paths returns the files that the model was read from: one, or a split model's shards in order, or none for a model

@@ -149,7 +149,9 @@ func (d *cpu) writeImage(ctx context.Context, w io.Writer, matrices []*graph.Mat
 			for first := 0; first < m.Rows; first += stepRows(m) {
 				packed := room[:min(stepRows(m), roundUp(m.Rows-first, unitRows))*rowBytes(m)]
 				clear(packed)
-				d.repack(m, expert, first, packed)
+				if err := d.repack(m, expert, first, packed); err != nil {
+					return err
+				}
 				if _, err := w.Write(packed); err != nil || ctx.Err() != nil {
 					return errors.Join(err, ctx.Err())
 				}
@@ -201,10 +203,10 @@ func (s *store) close() (err error) {
 	return errors.Join(err, s.closeFiles())
 }
 
-// failure takes the error that has ended the pass, if one has.
+// failure takes the error that has ended the pass, if one has. The team's is for good, as the weights are gone.
 func (d *cpu) failure() error {
 	if d.store == nil || d.store.err == nil {
-		return nil
+		return d.team.failure()
 	}
 	err := graph.PassError{Err: d.store.err}
 	d.store.err = nil

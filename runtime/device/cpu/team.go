@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/crown/crown/internal/mmap"
 )
 
 // A team shares out the units of one job at a time. The caller works too, and waits only for units that were taken,
@@ -24,6 +26,7 @@ type team struct {
 
 	workers []*worker // the first is the caller
 	closed  atomic.Bool
+	fault   atomic.Pointer[error] // of the first task that lost its mapped file
 	running sync.WaitGroup
 }
 
@@ -73,7 +76,7 @@ func newTeam(size int) *team {
 // run does units [0, n) on up to the given number of workers, at most longest units to a call.
 func (t *team) run(workers, n, longest int, do task) {
 	if n == 1 {
-		do(t.workers[0], 0, 1)
+		t.try(do, t.workers[0], 0, 1)
 		return
 	}
 	workers = min(workers, len(t.workers))
@@ -100,10 +103,28 @@ func (t *team) work(w *worker) {
 		n := min(max(o.left()/(2*o.workers()), 1), o.longest())
 		if t.offer.CompareAndSwap(uint64(o), uint64(o)-uint64(n)) {
 			from := t.units - o.left()
-			t.task(w, from, from+n)
+			t.try(t.task, w, from, from+n)
 			t.done.Add(int64(n))
 		}
 	}
+}
+
+// try does units, unless a file has shrunk under the team. From then on it skips them all, so that every job still ends.
+func (t *team) try(do task, w *worker, from, to int) {
+	if t.fault.Load() != nil {
+		return
+	}
+	if err := mmap.Guard(func() error { do(w, from, to); return nil }); err != nil {
+		t.fault.CompareAndSwap(nil, new(err))
+	}
+}
+
+// failure reports whether units have been skipped, and why.
+func (t *team) failure() error {
+	if err := t.fault.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // await returns when there may be work, or false when the team is closed.

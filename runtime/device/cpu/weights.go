@@ -81,7 +81,9 @@ func (d *cpu) repackAll(ctx context.Context, matrices []*graph.Matrix) error {
 	for _, m := range matrices {
 		for expert := range m.Count() {
 			for first := 0; first < m.Rows && ctx.Err() == nil; first += stepRows(m) {
-				d.repack(m, expert, first, d.weights[m][expert*packedBytes(m)+first*rowBytes(m):])
+				if err := d.repack(m, expert, first, d.weights[m][expert*packedBytes(m)+first*rowBytes(m):]); err != nil {
+					return err
+				}
 			}
 		}
 	}
@@ -96,7 +98,7 @@ func stepRows(m *graph.Matrix) int {
 
 // repack does one step, and lets go of the file's pages, so that the weights are never resident twice. That includes
 // earlier pages, which the system maps again as the neighbours of later ones.
-func (d *cpu) repack(m *graph.Matrix, expert, first int, packed []byte) {
+func (d *cpu) repack(m *graph.Matrix, expert, first int, packed []byte) error {
 	kernel, from, to := d.variants.best("Repack", m.Format.Name), m.Blocks()*m.Format.Bytes, rowBytes(m)
 	rows := min(stepRows(m), m.Rows-first)
 	data := m.Part(expert, first, rows)
@@ -105,4 +107,5 @@ func (d *cpu) repack(m *graph.Matrix, expert, first int, packed []byte) {
 		w.call(kernel, buffers{at(data, row*from), at(packed, row*to)}, min(unitRows, rows-row), m.Blocks())
 	})
 	d.Release(m.Data[:expert*m.Pitch+(first+rows)*from])
+	return d.team.failure()
 }

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -24,13 +25,13 @@ func (d *gpu) mapWeights(ctx context.Context, mapper Mapper) (err error) {
 		d.unmap = func() { _ = mmap.Free(image) } // which fails only for memory that is not its own
 		d.eachPart(func(m *graph.Matrix, p *part, at int) {
 			for to, data := range p.pieces(m, stagingBytes) { // so the weights are never resident twice
-				if ctx.Err() == nil {
-					d.repack(m, data, image[at+to.Offset:][:to.Size])
+				if err = cmp.Or(err, ctx.Err()); err == nil {
+					err = d.repack(m, data, image[at+to.Offset:][:to.Size])
 				}
 			}
 		})
-		if ctx.Err() != nil {
-			return ctx.Err()
+		if err != nil {
+			return err
 		}
 		d.Images.Save(ctx, string(layout), image)
 	}

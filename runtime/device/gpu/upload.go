@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -76,7 +77,9 @@ func (d *gpu) upload(ctx context.Context) error {
 				if err != nil || ctx.Err() != nil {
 					return cmp.Or(err, ctx.Err())
 				}
-				d.repack(m, data, room)
+				if err := d.repack(m, data, room); err != nil {
+					return err
+				}
 			}
 		}
 	}
@@ -88,20 +91,22 @@ func repacker(m *graph.Matrix) abi.Variant {
 	return all[slices.IndexFunc(all, func(v abi.Variant) bool { return v.Kernel == "Repack" && v.Format == m.Format.Name })]
 }
 
-func (d *gpu) repack(m *graph.Matrix, from, to []byte) {
+func (d *gpu) repack(m *graph.Matrix, from, to []byte) error {
 	kernel, size := repacker(m), m.Blocks()*m.Format.Bytes
 	rows := len(from) / size
 	share := roundUp(ceilDiv(rows, d.BatchThreads), quant.PanelRows)
 	clear(to[rows/quant.PanelRows*quant.PanelRows*rowBytes(m):])
 	var group sync.WaitGroup
+	errs := make([]error, d.BatchThreads)
 	for row := 0; row < rows; row += share {
 		group.Go(func() {
 			args := new(abi.Args)
 			args.Buffers[0], args.Buffers[1] = unsafe.Pointer(&from[row*size]), unsafe.Pointer(&to[row*rowBytes(m)])
 			args.Params[0], args.Params[1] = uint64(min(share, rows-row)), uint64(m.Blocks())
-			kernel.Run(args)
+			errs[row/share] = mmap.Guard(func() error { kernel.Run(args); return nil })
 		})
 	}
 	group.Wait()
 	d.Release(from)
+	return cmp.Or(errs...)
 }

@@ -53,7 +53,7 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 	defer func() { err = errors.Join(err, source.Close()) }()
 
 	p := newPlan(source.Tensors, c.ModelType)
-	if err := p.build(c); err != nil {
+	if err := source.Reading(func() error { return p.build(c) }); err != nil {
 		return fmt.Errorf("%s: %w", dir, err)
 	}
 	if err := addTokenizer(p.meta, dir, c); err != nil {
@@ -75,7 +75,7 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 	m.Assign(p.meta, tensors)
 	workers := newWorkers()
 	return gguf.Write(w, p.meta, tensors, func(i int, w io.Writer) error {
-		return workers.stream(ctx, w, p.outputs[i], tensors[i].Type)
+		return source.Reading(func() error { return workers.stream(ctx, w, p.outputs[i], tensors[i].Type) })
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/quantize"
 )
@@ -57,8 +58,11 @@ func (ws workers) streamPart(ctx context.Context, w io.Writer, o output, from pa
 			k, start, n := &ws[busy], row, min(chunk, rows-row)
 			wg.Go(func() {
 				k.floats = slices.Grow(k.floats[:0], n*cols)[:n*cols]
-				o.read(k.floats, from, start, n, cols)
-				k.encoded, k.err = quantize.Append(k.encoded[:0], t, k.floats)
+				k.err = mmap.Guard(func() (err error) {
+					o.read(k.floats, from, start, n, cols)
+					k.encoded, err = quantize.Append(k.encoded[:0], t, k.floats)
+					return err
+				})
 			})
 			row += n
 		}

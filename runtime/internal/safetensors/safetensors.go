@@ -75,6 +75,7 @@ func (t Tensor) span(start, n int) []byte {
 type Folder struct {
 	Tensors map[string]Tensor
 	files   []*mmap.File
+	paths   []string
 }
 
 // Files returns the sorted paths of the files that hold the folder's tensors.
@@ -110,9 +111,9 @@ func (f *Folder) add(path string) error {
 	if err != nil {
 		return err
 	}
-	f.files = append(f.files, file)
-	tensors, err := parse(file.Data)
-	if err != nil {
+	f.files, f.paths = append(f.files, file), append(f.paths, path)
+	var tensors []Tensor
+	if err := mmap.Guard(func() (err error) { tensors, err = parse(file.Data); return err }); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	for _, t := range tensors {
@@ -124,6 +125,9 @@ func (f *Folder) add(path string) error {
 	}
 	return nil
 }
+
+// Reading calls read, and fails if one of the files shrinks meanwhile. See [mmap.Reading].
+func (f *Folder) Reading(read func() error) error { return mmap.Reading(f.paths, read) }
 
 // Close unmaps the files, after which no tensor may be read.
 func (f *Folder) Close() error {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/internal/atomicfile"
+	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/convert"
 	"github.com/crown/crown/runtime/internal/mix"
@@ -51,7 +52,7 @@ func (j Job) File(ctx context.Context, path string) error {
 			if from.Type != to {
 				fmt.Fprintf(j.Log, "[%d/%d] %q %v to %v\n", i+1, len(tensors), from.Name, from.Type, to)
 			}
-			return workers.stream(ctx, w, from, to)
+			return mmap.Reading(f.Paths(), func() error { return workers.stream(ctx, w, from, to) })
 		})
 	})
 }

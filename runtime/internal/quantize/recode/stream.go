@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/crown/crown/internal/cores"
+	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/quantize"
 )
@@ -48,7 +49,9 @@ func (r *ring) stream(ctx context.Context, w io.Writer, t gguf.Tensor, to gguf.T
 		for ; started < min(chunks, written+len(r.slots)); started++ {
 			s, src := &r.slots[started%len(r.slots)], span(started, started+1)
 			if s.result, s.err = src, nil; to != t.Type {
-				s.running.Go(func() { s.recode(decode, src, len(src)/bytes*weights, to) })
+				s.running.Go(func() {
+					s.err = mmap.Guard(func() error { return s.recode(decode, src, len(src)/bytes*weights, to) })
+				})
 			}
 		}
 		s := &r.slots[written%len(r.slots)]
@@ -66,9 +69,10 @@ func (r *ring) stream(ctx context.Context, w io.Writer, t gguf.Tensor, to gguf.T
 	return nil
 }
 
-func (s *slot) recode(decode decoder, src []byte, weights int, to gguf.Type) {
+func (s *slot) recode(decode decoder, src []byte, weights int, to gguf.Type) (err error) {
 	s.floats = slices.Grow(s.floats[:0], weights)[:weights]
 	decode(s.floats, src, &s.scratch)
-	s.encoded, s.err = quantize.Append(s.encoded[:0], to, s.floats)
+	s.encoded, err = quantize.Append(s.encoded[:0], to, s.floats)
 	s.result = s.encoded
+	return err
 }

@@ -1,0 +1,69 @@
+package mmap
+
+import (
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"sync"
+)
+
+// views holds a view for each open *File, so that a fault's address can be traced to a path.
+var views sync.Map
+
+type view struct {
+	path  string
+	info  os.FileInfo // when it was mapped
+	start uintptr
+}
+
+func findView(match func(view) bool) (found view, ok bool) {
+	views.Range(func(_, v any) bool {
+		found = v.(view)
+		ok = match(found)
+		return !ok
+	})
+	return found, ok
+}
+
+// shrunk is false of a file that was deleted or renamed over, whose mapping keeps the old contents.
+func (v view) shrunk() bool {
+	now, err := os.Stat(v.path)
+	return err == nil && os.SameFile(now, v.info) && now.Size() < v.info.Size()
+}
+
+func (v view) lost() error {
+	return fmt.Errorf("%s shrank while it was in use, or its disk failed: let whatever writes it finish, and start again", v.path)
+}
+
+// Guard calls f, and returns an error that names the file if f reads a page that an open [File] no longer has.
+// It covers only this goroutine, and there also frameless assembly, wherever that was loaded: Go blames a fault at
+// an address that it does not know on the caller. Any other panic goes on. It allocates nothing.
+func Guard(f func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if p := recover(); p != nil {
+			err = explain(p)
+		}
+	}()
+	return f()
+}
+
+func explain(p any) error {
+	if fault, ok := p.(interface{ Addr() uintptr }); ok {
+		if v, ok := findView(func(v view) bool { return fault.Addr()-v.start < uintptr(v.info.Size()) }); ok {
+			return v.lost()
+		}
+	}
+	panic(p)
+}
+
+// Reading is [Guard] for work on the open files at paths, which also fails if one is shorter afterwards. Not every
+// read past the end faults: the rest of the last page reads as zeros, and a system call reports only a bad address.
+func Reading(paths []string, f func() error) error {
+	err := Guard(f)
+	if v, ok := findView(func(v view) bool { return slices.Contains(paths, v.path) && v.shrunk() }); ok {
+		return v.lost()
+	}
+	return err
+}
