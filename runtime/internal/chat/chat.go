@@ -21,7 +21,8 @@ const templateKey = "tokenizer.chat_template"
 // A Template is a model's compiled chat template. It is safe for concurrent use.
 type Template struct {
 	marks
-	plain *jinja.Template
+	budget budget // of each rendering
+	plain  *jinja.Template
 	// Some models have a second template for requests with tools. A fault in it fails only those.
 	tools    *jinja.Template
 	toolsErr error
@@ -29,7 +30,7 @@ type Template struct {
 
 // New compiles the chat template in a GGUF file's metadata.
 func New(meta gguf.Metadata, tok *tokenizer.Tokenizer) (*Template, error) {
-	t := &Template{marks: newMarks(tok)}
+	t := &Template{marks: newMarks(tok), budget: budget{maxSteps, maxBytes}}
 	var err error
 	if t.plain, err = t.compile(meta, templateKey); err != nil {
 		return nil, err
@@ -105,8 +106,11 @@ func (t *Template) render(req Request) (string, error) {
 	bos, _ := t.tok.BOS()
 	vars["bos_token"] = jinja.NewString(t.trust(t.tok.Spelling(bos)))
 	vars["eos_token"] = jinja.NewString(t.trust(t.tok.Spelling(t.tok.EOS())))
-	maps.Copy(vars, functions(req.Now))
+	maps.Copy(vars, functions(req.Now, t.budget))
 	text, err := guarded(func() (string, error) { return template.RenderValues(vars) })
+	if len(text) > maxValue {
+		err = errTooLarge
+	}
 	if err != nil {
 		return "", fmt.Errorf("the model's chat template cannot render this conversation: %s", t.oneLine(err))
 	}

@@ -95,7 +95,7 @@ func toJSON(args []jinja.Value, kwargs map[string]jinja.Value) (jinja.Value, err
 	case indent.IsInt():
 		w.indented, w.comma, w.indent = true, ",", strings.Repeat(" ", int(min(max(indent.AsInt(), 0), maxDepth)))
 	case indent.IsString():
-		w.indented, w.comma, w.indent = true, ",", indent.AsString()
+		w.indented, w.comma, w.indent = true, ",", indent.AsString()[:min(length(indent), maxDepth)]
 	}
 	if s := argument(args, kwargs, 3, "separators"); s.IsTruthy() {
 		if !s.IsList() || s.AsList().Len() != 2 {
@@ -111,6 +111,8 @@ func (w *jsonWriter) value(v jinja.Value, depth int) error {
 	switch {
 	case depth > maxDepth:
 		return errTooDeep
+	case w.Len() > maxValue:
+		return errTooLarge
 	case v.IsUndefined():
 		return errors.New("tojson: the value is undefined")
 	case v.IsNone():

@@ -11,66 +11,35 @@ import (
 	"github.com/ardanlabs/jinja"
 )
 
-// A model file is untrusted, and running out of stack or memory cannot be recovered from.
-const (
-	maxDepth = 200     // of brackets, macro calls and printed values
-	maxRange = 100_000 // as in Jinja's sandbox
-
-	// maxSteps bounds the turns of loops and the items of ranges in one rendering, to some seconds' worth. Some
-	// templates look back over the conversation from each message, and a request can hold very many.
-	maxSteps = 20_000_000
-)
-
-var (
-	errTooDeep = fmt.Errorf("nesting is deeper than %d levels", maxDepth)
-	errTooLong = fmt.Errorf("its loops take more than %d steps; send fewer messages", maxSteps)
-)
-
-// ownPrefix starts the names through which a rewritten template calls our functions.
-const ownPrefix = "crown__"
+// ownPrefix starts the names through which a rewritten template calls our functions, and engineFilter those of the
+// engine's filters. A template may use neither.
+const ownPrefix, engineFilter = "crown__", "__filter_"
 
 // ownFilters are those that the engine has too, but with results unlike Python's.
 var ownFilters = []string{"tojson", "string", "join"}
 
+type (
+	list = []jinja.Value
+	dict = map[string]jinja.Value
+)
+
 // functions returns the functions for one rendering.
-func functions(now time.Time) map[string]jinja.Value {
+func functions(now time.Time, b budget) dict {
 	if now.IsZero() {
 		now = time.Now()
 	}
-	type list = []jinja.Value
-	type dict = map[string]jinja.Value
-	depth, steps := 0, 0
-	spend := func(n int) error {
-		if steps += n; steps > maxSteps {
-			return errTooLong
-		}
-		return nil
-	}
-	vars := dict{}
+	vars := (&meter{budget: b}).functions()
+	vars["range"] = jinja.NewCallable("range", func(args list, _ dict) (jinja.Value, error) { return boundedRange(args) })
+	vars["strftime_now"] = jinja.NewCallable("strftime_now", func(args list, kwargs dict) (jinja.Value, error) {
+		s, err := strftime(now, str(argument(args, kwargs, 0, "format")))
+		return jinja.NewString(s), err
+	})
 	for name, f := range map[string]func(list, dict) (jinja.Value, error){
-		"range": func(args list, _ dict) (jinja.Value, error) {
-			v, err := boundedRange(args)
-			if err != nil {
-				return v, err
-			}
-			return v, spend(v.AsList().Len())
-		},
-		"strftime_now": func(args list, kwargs dict) (jinja.Value, error) {
-			s, err := strftime(now, str(argument(args, kwargs, 0, "format")))
-			return jinja.NewString(s), err
-		},
-		ownPrefix + "tojson": toJSON,
-		ownPrefix + "join":   join,
-		ownPrefix + "string": func(args list, _ dict) (jinja.Value, error) { return jinja.NewString(str(args[0])), nil },
-		ownPrefix + "step":   func(list, dict) (jinja.Value, error) { return jinja.NewString(""), spend(1) },
-		ownPrefix + "nest": func(args list, _ dict) (jinja.Value, error) {
-			if depth += int(args[0].AsInt()); depth > maxDepth {
-				return jinja.None(), errTooDeep
-			}
-			return jinja.NewString(""), nil
-		},
+		"tojson": toJSON,
+		"join":   join,
+		"string": func(args list, _ dict) (jinja.Value, error) { return jinja.NewString(str(args[0])), nil },
 	} {
-		vars[name] = jinja.NewCallable(name, f)
+		vars[ownPrefix+"own_"+name] = jinja.NewCallable(name, f)
 	}
 	return vars
 }
@@ -90,7 +59,7 @@ func boundedRange(args []jinja.Value) (jinja.Value, error) {
 	}
 	for i, a := range args {
 		if i >= len(bounds) || !a.IsInt() {
-			return a, fmt.Errorf("range takes one to three integers")
+			return jinja.None(), fmt.Errorf("range takes one to three integers")
 		}
 		bounds[i] = a.AsInt()
 	}

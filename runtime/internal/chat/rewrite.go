@@ -13,10 +13,14 @@ import (
 // rewrite turns a template into one that the engine renders as Python's Jinja renders the original.
 //
 // The engine's filters cannot be replaced, so ownFilters are renamed, and every value that is printed or joined by ~
-// goes through our string filter. Its white-space control reaches past a neighbouring tag into the text beyond, so
+// goes through our str. Its white-space control reaches past a neighbouring tag into the text beyond, so
 // trimming (trim_blocks, lstrip_blocks, "-" and "+") is done here, and text is handed over as string literals. It knows
-// few escapes, so literals are decoded here. Text and literals pass through mark.
+// few escapes, so literals are decoded here. Text and literals pass through mark. It has no limits, so expressions
+// are rewritten to pay a [meter].
 func rewrite(source string, mark func(string) string) (string, error) {
+	if len(source) > maxSource {
+		return "", fmt.Errorf("it has %d bytes, and the limit is %d", len(source), maxSource)
+	}
 	source = strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
 	r := rewriter{rest: source, mark: mark, lineStart: true}
 	for r.rest != "" {
@@ -30,14 +34,15 @@ func rewrite(source string, mark func(string) string) (string, error) {
 type rewriter struct {
 	rest      string
 	mark      func(string) string
-	lineStart bool // rest starts a line
+	lineStart bool     // rest starts a line
+	endings   []string // for each open block, what a filter's end becomes
 	out       strings.Builder
 }
 
 var (
 	tagStart   = regexp.MustCompile(`\{[{%#][-+]?`)
 	rawEnd     = regexp.MustCompile(`\{%[-+]?\s*endraw\s*[-+]?%\}`)
-	lexeme     = regexp.MustCompile(`^(?s:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\w+|\.items\(\)|.)`)
+	lexeme     = regexp.MustCompile(`^(?s:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+\.\d+(?:[eE][-+]?\d+)?|\d+|\w+|\*\*|//|[=!<>]=|.)`)
 	escapeCode = regexp.MustCompile(`(?s)\\(?:x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8}|[0-7]{1,3}|.)`)
 	quoter     = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
 )
@@ -62,37 +67,31 @@ func (r *rewriter) textAndTag() error {
 		r.trimAfter(comment[max(0, len(comment)-1):] + "#}")
 		return nil
 	}
+	closer, rule := "%}", r.statement
 	if opener[1] == '{' {
-		code, err := r.code("}}")
-		r.out.WriteString("{{ " + ownPrefix + "string(" + strings.Join(code, "") + ") }}")
-		return err
+		closer, rule = "}}", func(p *parser) string { return printed(p.expression()) }
 	}
-	code, err := r.code("%}")
+	words, err := r.code(closer)
 	if err != nil {
 		return err
 	}
-	if len(code) == 0 {
-		return errors.New("a statement is empty")
+	if closer == "%}" && slices.Equal(words, []string{"raw"}) {
+		return r.raw()
 	}
-	statement := "{% " + strings.Join(code, "") + " %}"
-	switch code[0] {
-	case "raw":
-		if at = rawEnd.FindStringIndex(r.rest); at == nil {
-			return errors.New("a raw block is not closed")
-		}
-		r.text(r.rest[:at[0]], r.rest[at[0]:at[0]+3])
-		closer := r.rest[at[1]-3 : at[1]]
-		r.rest = r.rest[at[1]:]
-		r.trimAfter(closer)
-	case "for":
-		r.out.WriteString(statement + "{{ " + ownPrefix + "step() }}")
-	case "macro":
-		r.out.WriteString(statement + "{{ " + ownPrefix + "nest(1) }}")
-	case "endmacro":
-		r.out.WriteString("{{ " + ownPrefix + "nest(-1) }}" + statement)
-	default:
-		r.out.WriteString(statement)
+	code, err := whole(words, rule)
+	r.out.WriteString(code)
+	return err
+}
+
+func (r *rewriter) raw() error {
+	at := rawEnd.FindStringIndex(r.rest)
+	if at == nil {
+		return errors.New("a raw block is not closed")
 	}
+	r.text(r.rest[:at[0]], r.rest[at[0]:at[0]+3])
+	closer := r.rest[at[1]-3 : at[1]]
+	r.rest = r.rest[at[1]:]
+	r.trimAfter(closer)
 	return nil
 }
 
@@ -106,7 +105,7 @@ func (r *rewriter) text(s, opener string) {
 		}
 	}
 	if s != "" {
-		r.out.WriteString("{{ " + r.literal(s) + " }}")
+		r.out.WriteString(printed(r.literal(s)))
 	}
 }
 
@@ -123,31 +122,28 @@ func (r *rewriter) trimAfter(closer string) {
 	r.lineStart = strings.HasSuffix(before[:len(before)-len(r.rest)], "\n")
 }
 
-// code consumes a tag up to and including its closer, and returns its rewritten lexemes.
+// code consumes a tag up to and including its closer, and returns its lexemes.
 func (r *rewriter) code(closer string) ([]string, error) {
 	var code []string
-	depth, previous := 0, ""
-	for r.rest != "" {
+	for depth := 0; r.rest != ""; {
 		for _, end := range []string{closer, "-" + closer, "+" + closer} {
 			if rest, found := strings.CutPrefix(r.rest, end); found && depth == 0 {
 				r.rest = rest
 				r.trimAfter(end)
-				return stringOperands(code), nil
+				return code, nil
 			}
 		}
 		word := lexeme.FindString(r.rest)
 		r.rest = r.rest[len(word):]
-		out := word
 		switch {
 		case strings.TrimSpace(word) == "":
-			if code != nil {
-				code = append(code, " ")
-			}
 			continue
 		case word == "'" || word == `"`:
 			return nil, errors.New("a string is not closed")
 		case word[0] == '\'' || word[0] == '"':
-			out = r.literal(escapeCode.ReplaceAllStringFunc(word[1:len(word)-1], unescape))
+			word = r.literal(escapeCode.ReplaceAllStringFunc(word[1:len(word)-1], unescape))
+		case strings.HasPrefix(word, ownPrefix), strings.HasPrefix(word, engineFilter):
+			return nil, fmt.Errorf("the name %s is reserved", word)
 		case strings.Contains("([{", word):
 			if depth++; depth > maxDepth {
 				return nil, errTooDeep
@@ -156,65 +152,10 @@ func (r *rewriter) code(closer string) ([]string, error) {
 			if depth--; depth < 0 {
 				return nil, fmt.Errorf("%q closes nothing", word)
 			}
-			out += " " // the engine would take "}}" for the end of the tag
-		case word == ".items()":
-			out = "|items " // the engine would prefer a key named "items", which schemas have
-		case previous == "|" && slices.Contains(ownFilters, word):
-			out = ownPrefix + word
 		}
-		code, previous = append(code, out), word
+		code = append(code, word)
 	}
 	return nil, fmt.Errorf("a tag is not closed by %q", closer)
-}
-
-// looser are the lexemes that end an operand of ~, as they bind no more tightly than it.
-var looser = []string{"~", "+", "-", "<", ">", "=", "!", ",", ":", "and", "or", "not", "in", "if", "elif", "else"}
-
-// stringOperands turns each a ~ b into string(a) ~ string(b).
-func stringOperands(code []string) []string {
-	// edge returns the farthest lexeme of the operand that lies from the operator at i in the direction step.
-	edge := func(i, step int) int {
-		depth, last := 0, i
-		for j := i + step; 0 <= j && j < len(code); j += step {
-			word := strings.TrimSpace(code[j])
-			switch word {
-			case "":
-				continue
-			case "(", "[", "{":
-				depth += step
-			case ")", "]", "}":
-				depth -= step
-			}
-			if depth < 0 || depth == 0 && slices.Contains(looser, word) && !isSign(code, j) {
-				break
-			}
-			last = j
-		}
-		return last
-	}
-	out := slices.Clone(code)
-	for i, word := range code {
-		if word == "~" {
-			left, right := edge(i, -1), edge(i, 1)
-			out[i] = ") ~ " + ownPrefix + "string("
-			out[left] = ownPrefix + "string(" + out[left]
-			out[right] += ")"
-		}
-	}
-	return out
-}
-
-// isSign reports whether code[i] is a minus with no operand before it.
-func isSign(code []string, i int) bool {
-	if code[i] != "-" {
-		return false
-	}
-	for _, word := range slices.Backward(code[:i]) {
-		if word != " " {
-			return slices.Contains(looser, word) || strings.Contains("([{*/%", word)
-		}
-	}
-	return true
 }
 
 // unescape decodes one of Python's backslash escapes, and keeps an unknown one as it is.
