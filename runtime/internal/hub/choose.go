@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/crown/crown/internal/textfile"
 )
 
 const (
@@ -68,14 +69,14 @@ func (m model) each(dir string, need func(name string) error) error {
 }
 
 func readIndex(file string) (shards []string, err error) {
-	data, err := os.ReadFile(file)
+	text, err := textfile.Read(file)
 	if err != nil {
 		return nil, err
 	}
 	var index struct {
 		WeightMap map[string]string `json:"weight_map"`
 	}
-	if json.Unmarshal(data, &index) != nil || len(index.WeightMap) == 0 {
+	if json.Unmarshal([]byte(text), &index) != nil || len(index.WeightMap) == 0 {
 		return nil, errors.New("the file lists no weights: use another copy of the model")
 	}
 	shards = slices.Compact(slices.Sorted(maps.Values(index.WeightMap)))

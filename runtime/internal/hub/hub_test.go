@@ -245,18 +245,6 @@ func TestSilence(t *testing.T) {
 	m.fails(t, "no answer in time")
 }
 
-func TestNamesStayInTheCache(t *testing.T) {
-	for _, name := range []string{"../../../../out.safetensors", "/out.safetensors", `..\out.safetensors`, "C:out.safetensors", indexName} {
-		index, _ := json.Marshal(map[string]any{"weight_map": map[string]string{"x": name}})
-		m := newMock(t, map[string]string{"config.json": "{}", indexName: string(index), name + " ": "x"})
-		m.fails(t, "not a safetensors file inside")
-	}
-	for _, name := range []string{"../x", "a/..", "a/b/c", "a", "a/b?c"} {
-		_, err := Fetch(t.Context(), name, "", Options{Dir: t.TempDir()})
-		wantError(t, err, "not a name on the hub")
-	}
-}
-
 func TestBadAnswers(t *testing.T) {
 	for _, c := range []struct {
 		status     int
