@@ -2,7 +2,7 @@ GO ?= go
 PYTHON_FILES = $(shell git ls-files '*.py')
 PLATFORMS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 
-.PHONY: build cross dist api baseline generate test test-full examples examples-generate lint bench
+.PHONY: build cross dist api baseline generate test test-full fuzz examples examples-generate lint bench
 
 # bin/crown, for this machine.
 build:
@@ -41,6 +41,15 @@ test:
 # Adds the slow, exhaustive cases, such as every variant under emulation.
 test-full:
 	CROWN_TEST_FULL=1 $(GO) test -timeout 2h ./...
+
+# Fuzzes each target in turn; `make test` runs only their seeds. Go saves an input that fails under the package's testdata.
+FUZZTIME ?= 5m
+FUZZFILES ?= $(shell git ls-files '*/fuzz_test.go')
+fuzz:
+	@set -e; for file in $(FUZZFILES); do for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
+		echo "fuzz $$file $$target"; \
+		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x ./$$(dirname $$file); \
+	done; done
 
 # The tutorial is a module of its own, which ./... leaves out. Its generated code is not committed.
 examples-generate:
