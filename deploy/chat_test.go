@@ -89,6 +89,9 @@ func (c *conversation) turn() error {
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
 	var reply struct {
 		Usage struct {
 			Prompt  int `json:"prompt_tokens"`
@@ -99,8 +102,8 @@ func (c *conversation) turn() error {
 			Read  int `json:"cache_read_input_tokens"`
 		}
 	}
-	if err != nil || response.StatusCode != http.StatusOK || json.Unmarshal(body, &reply) != nil {
-		return fmt.Errorf("conversation %s got %s, %q and the error %w", c.name, response.Status, body, err)
+	if response.StatusCode != http.StatusOK || json.Unmarshal(body, &reply) != nil {
+		return fmt.Errorf("conversation %s got %s %q", c.name, response.Status, body)
 	}
 	u, replica := reply.Usage, response.Header.Get("X-Replica")
 	// The last token before the reply may merge with what now follows it.
