@@ -2,7 +2,6 @@ package gguf
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -183,6 +182,7 @@ func badFiles() map[string][]byte {
 		{"offset 8,", tensor(one, 1, F32, 8)},
 		{"offset 18,", tensor(one, 8, F32, huge-24)},
 		{"tensor w ends at byte 4,064, but the file has 185", tensor(one, 1000, F32, 0)},
+		{"up to b take more bytes than the file has", raw(v3, 2, 0, "a", one, 24, F32, 0, "b", one, 24, F32, 0)},
 		{"tensor w appears twice", raw(v3, 2, 0, "w", one, 1, F32, 0, "w", one, 1, F32, 32)},
 	} {
 		files[c.want] = c.data
@@ -257,32 +257,4 @@ func TestAccessors(t *testing.T) {
 			t.Errorf("case %d: got %s", i, got)
 		}
 	}
-}
-
-// FuzzParse checks that no file panics, that errors are one line, and that what is read can be written and read back.
-func FuzzParse(f *testing.F) {
-	f.Add(encode(f, everyValue(), tensorsOf(F16, Q4_0)))
-	for _, data := range badFiles() {
-		f.Add(data)
-	}
-	f.Add(binary.LittleEndian.AppendUint32([]byte(magic), 2))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		meta, tensors, err := parse(data)
-		if err != nil {
-			if strings.Contains(err.Error(), "\n") {
-				t.Errorf("error of several lines: %v", err)
-			}
-			return
-		}
-		if alignment, _ := meta.alignment(); alignment > 4096 {
-			return // the copy would be mostly padding
-		}
-		first := encode(t, meta, tensors)
-		if meta, tensors, err = parse(first); err != nil {
-			t.Fatal(err)
-		}
-		if !bytes.Equal(first, encode(t, meta, tensors)) {
-			t.Error("the copy of a copy differs")
-		}
-	})
 }

@@ -34,10 +34,15 @@ func parse(data []byte) (Metadata, []Tensor, error) {
 	if r.err != nil {
 		return nil, nil, r.err
 	}
-	start := r.pos + padding(r.pos, alignment)
+	start, total := r.pos+padding(r.pos, alignment), 0
 	for i := range tensors {
 		if tensors[i].Data, err = locate(data, tensors[i], start, offsets[i], alignment); err != nil {
 			return nil, nil, err
+		}
+		// Each tensor is copied when it is loaded, so a small file whose tensors shared their bytes could fill any memory.
+		if total += len(tensors[i].Data); total > len(data)-start {
+			return nil, nil, fmt.Errorf("the tensors up to %s take more bytes than the file has, so some overlap: %s",
+				printable(tensors[i].Name), corrupt)
 		}
 	}
 	return meta, tensors, nil
