@@ -61,7 +61,10 @@ func Load(f *gguf.File, context int) (*Model, error) {
 		return nil, fmt.Errorf("%s: the architecture %q is not supported; these are: %s",
 			f.Path, arch, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
 	}
-	l := &loader{Model: &Model{Graph: &graph.Graph{}, Arch: arch}, file: f, used: map[string]bool{}}
+	l := &loader{Model: &Model{Graph: &graph.Graph{}, Arch: arch}, file: f, used: map[string]bool{}, named: map[string]gguf.Tensor{}}
+	for _, t := range f.Tensors {
+		l.named[t.Name] = t
+	}
 	if l.readSizes(); l.err == nil {
 		l.longest = cmp.Or(context, l.Context)
 		build(l)

@@ -61,6 +61,8 @@ func TestUnsupportedKeys(t *testing.T) {
 		{"llama.block_count", nil, "llama.block_count is missing"},
 		{"llama.block_count", uint32(1), `"blk.1.attn_norm.weight" has no place`},
 		{"llama.block_count", uint32(3), "blk.2.attn_norm.weight is missing"},
+		{"llama.block_count", uint32(maxLayers + 1), "block_count is 1025, want 1 to 1024"},
+		{"llama.attention.head_count", slices.Repeat([]uint8{4}, maxLayers+1), "not an integer for each layer"},
 		{"llama.expert_count", uint32(8), "ffn_gate_inp.weight is missing"},
 		{"llama.pooling_type", uint32(4), "reranker"},
 		{"llama.attention.head_count", []int32{4}, "head_count is missing, or is not an integer for each layer"},

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 
 	"github.com/crown/crown/ir/kernels"
@@ -12,9 +13,10 @@ import (
 // loader keeps its first error and goes on with stand-ins, so that an architecture reads straight through.
 type loader struct {
 	*Model
-	file *gguf.File
-	used map[string]bool
-	err  error
+	file  *gguf.File
+	named map[string]gguf.Tensor
+	used  map[string]bool
+	err   error
 
 	layers, width int
 	longest       int // the context that it is loaded for
@@ -25,9 +27,10 @@ type loader struct {
 }
 
 const (
-	maxSize  = 1 << 24 // bounds every size, which keeps products of them from overflowing
-	maxHeads = 1 << 10
-	maxUsed  = 64 // experts for a token
+	maxSize   = 1 << 24 // bounds every size, which keeps products of them from overflowing
+	maxLayers = 1 << 10
+	maxHeads  = 1 << 10
+	maxUsed   = 64 // experts for a token
 )
 
 func (l *loader) failf(format string, args ...any) {
@@ -41,7 +44,9 @@ func (l *loader) failf(format string, args ...any) {
 func (l *loader) size(key string, layer, fallback int) int {
 	key = l.Arch + "." + key
 	n, ok := l.file.Meta.Int(key)
-	if each, isArray := l.file.Meta.Ints(key); isArray && layer < len(each) {
+	if list := reflect.ValueOf(l.file.Meta[key]); list.Kind() == reflect.Slice && list.Len() > maxLayers {
+		ok = false // each layer would copy it
+	} else if each, isArray := l.file.Meta.Ints(key); isArray && layer < len(each) {
 		n, ok = each[layer], true
 	}
 	switch {
@@ -89,6 +94,9 @@ func (l *loader) setting(key string) float64 {
 
 func (l *loader) readSizes() {
 	l.layers, l.width, l.Context = l.size("block_count", 0, 0), l.size("embedding_length", 0, 0), l.size("context_length", 0, 0)
+	if l.layers > maxLayers {
+		l.failf("%s.block_count is %d, want 1 to %d", l.Arch, l.layers, maxLayers)
+	}
 	if l.Pooling = Pooling(l.count("pooling_type")); l.Pooling > Last {
 		l.failf("its pooling type is %d, as a reranker's is; supported are the mean, the first token and the last", l.Pooling)
 	}

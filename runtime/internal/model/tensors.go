@@ -20,13 +20,13 @@ type tensors struct {
 func (l *loader) top() tensors { return tensors{l: l} }
 
 func (s tensors) has(name string) bool {
-	_, ok := s.l.file.Tensor(s.prefix + name)
+	_, ok := s.l.named[s.prefix+name]
 	return ok
 }
 
 func (s tensors) find(name string, dims ...int) (gguf.Tensor, bool) {
 	name = s.prefix + name
-	t, ok := s.l.file.Tensor(name)
+	t, ok := s.l.named[name]
 	switch s.l.used[name] = true; {
 	case !ok:
 		s.l.failf("tensor %s is missing", name)
@@ -131,7 +131,7 @@ func (s tensors) layerNorm(name string) graph.Norm {
 
 // embedding is the table of tokens, whose height is the vocabulary's size.
 func (l *loader) embedding() *graph.Matrix {
-	if t, ok := l.file.Tensor("token_embd.weight"); ok && len(t.Dims) == 2 {
+	if t, ok := l.named["token_embd.weight"]; ok && len(t.Dims) == 2 {
 		l.Vocab = t.Dims[1]
 	}
 	l.Vocab = min(max(l.Vocab, 1), maxSize)
