@@ -25,7 +25,7 @@ func poolingFile(dir string) (name string, err error) {
 			if name = filepath.Join(m.Path, configFile); !filepath.IsLocal(name) {
 				return "", fmt.Errorf("%s: names %q, which is outside the folder", path, m.Path)
 			}
-			if !exists(dir, name) {
+			if controls.MatchString(name) || !exists(dir, name) {
 				return "", fmt.Errorf("%s: names %q, which is missing: the download is incomplete", path, name)
 			}
 		default:

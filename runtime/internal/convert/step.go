@@ -76,5 +76,8 @@ func (s *step) describe() string {
 		}
 		parts = append(parts, part)
 	}
-	return cmp.Or(strings.Join(parts, " + "), "none")
+	return cmp.Or(controls.ReplaceAllString(strings.Join(parts, " + "), "\ufffd"), "none")
 }
+
+// controls matches the characters that would break an error's line, or that a terminal would obey.
+var controls = regexp.MustCompile(`\p{Cc}`)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/tokenizer"
 )
 
 // GGUF's token types, which are also SentencePiece's.
@@ -128,6 +129,9 @@ func addTokenizer(meta gguf.Metadata, dir string, c *config) error {
 		if err := addSeparator(meta, v); err != nil {
 			return fmt.Errorf("%s: %w", filepath.Join(dir, tokenizerFile), err)
 		}
+	}
+	if _, err := tokenizer.New(meta); err != nil { // or else the fault would show only after the whole conversion
+		return fmt.Errorf("%s: %w", filepath.Join(dir, source), err)
 	}
 	return addTemplates(meta, dir, settings)
 }

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/crown/crown/internal/half"
 	"github.com/crown/crown/internal/mmap"
@@ -168,7 +169,8 @@ func locate(dir string) (paths []string, index map[string]string, err error) {
 			return nil, nil, fmt.Errorf("%s: names the shard %q, which is outside the folder", indexPath, name)
 		}
 		path := filepath.Join(dir, name)
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		// Later errors print the path as it is, so it must not be able to break their line.
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || strings.ContainsFunc(name, unicode.IsControl) {
 			return nil, nil, fmt.Errorf("%s: the shard %q is missing: the download is incomplete", dir, name)
 		}
 		paths = append(paths, path)

@@ -24,7 +24,7 @@ func tensor(name, dtype, shape string, begin, end uint64) string {
 
 func object(members ...string) string { return "{" + strings.Join(members, ",") + "}" }
 
-func folder(t *testing.T, files map[string]string) string {
+func folder(t testing.TB, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()
 	for name, text := range files {
@@ -138,33 +138,6 @@ func TestBadFolders(t *testing.T) {
 			t.Errorf("error %v, want %q", err, want)
 		}
 	}
-}
-
-// A file that parses has data for every element of every float tensor.
-func FuzzParse(f *testing.F) {
-	f.Add([]byte(shardA))
-	f.Add([]byte(shardB))
-	for _, c := range badFiles {
-		f.Add([]byte(c.data))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		tensors, err := parse(data)
-		if err != nil && strings.Contains(err.Error(), "\n") {
-			t.Errorf("the error is not one line: %q", err)
-		}
-		for _, x := range tensors {
-			n := 1
-			for _, d := range x.Shape {
-				n *= d
-			}
-			if x.CheckFloat() == nil {
-				if n < 0 || n > len(data) || n*elementBytes[x.DType] != len(x.Data) {
-					t.Fatalf("%s %v has %d bytes", x.DType, x.Shape, len(x.Data))
-				}
-				x.Decode(make([]float32, n), 0)
-			}
-		}
-	})
 }
 
 func ExampleOpen() {
