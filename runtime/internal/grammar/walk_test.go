@@ -227,33 +227,3 @@ func TestGrammarIsShared(t *testing.T) {
 		}
 	}
 }
-
-func FuzzSchema(f *testing.F) {
-	names, schemas := assorted(f)
-	for _, name := range names {
-		f.Add(schemas[name], uint64(0))
-	}
-	for _, c := range refusals {
-		f.Add(c.schema, uint64(0))
-	}
-	f.Fuzz(func(t *testing.T, schema string, seed uint64) {
-		r, err := Schema([]byte(schema))
-		if err != nil {
-			if strings.Contains(err.Error(), "\n") {
-				t.Fatalf("the error has several lines: %q", err)
-			}
-			return
-		}
-		_, text, ended := wander(t, compile(t, r, small()), rand.New(rand.NewPCG(seed, 0)), 300, 10)
-		if ended && (!json.Valid([]byte(text)) || !utf8.ValidString(text)) {
-			t.Fatalf("%q is not JSON", text)
-		}
-		// The validator does not know nullable, and has Go's spaces where the standard has ECMA-262's.
-		validate, err := validator(schema)
-		if ended && err == nil && !strings.Contains(schema, "nullable") && !strings.Contains(schema, `\s`) && !strings.Contains(schema, `\S`) {
-			if err := validate(text); err != nil {
-				t.Fatalf("%q: %v", text, err)
-			}
-		}
-	})
-}

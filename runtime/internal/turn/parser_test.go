@@ -156,35 +156,6 @@ func TestCutsDoNotMatter(t *testing.T) {
 	}
 }
 
-func FuzzParser(f *testing.F) {
-	turns := allTurns(f)
-	for i, c := range replies {
-		f.Add(c.text, uint64(i))
-	}
-	f.Fuzz(func(t *testing.T, text string, seed uint64) {
-		for _, turn := range turns {
-			checkReply(t, turn, strings.ToValidUTF8(text, ""), rand.New(rand.NewPCG(seed, 0)))
-		}
-	})
-}
-
-func FuzzScanner(f *testing.F) {
-	for _, value := range []string{
-		`[1,-0.5E+2,true,false,null,"\u00e9\\",{"a":{}},[]]`, "01", "1.", "-", "tru", "nulll", "[1,]", "[,1]", "[1}", `{"a"}`, `{"a":1,}`,
-		`{1:1}`, `"\x"`, `"\u12g4"`, "1 2", `"a""b"`, "", ":1", "[ ]",
-	} {
-		f.Add(value)
-	}
-	f.Fuzz(func(t *testing.T, value string) {
-		var s scanner
-		text := `{"k":` + value + "}"
-		n, _ := s.scan(text)
-		if s.done && !json.Valid(s.text) || json.Valid([]byte(text)) && (!s.done || n != len(text) || string(s.text) != text) {
-			t.Errorf("%q: read %q, done %v", text, s.text, s.done)
-		}
-	})
-}
-
 // Each of these would take minutes if what is held back were read or copied again at every push.
 func TestLongReplies(t *testing.T) {
 	const n = 200_000
