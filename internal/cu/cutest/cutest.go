@@ -57,16 +57,6 @@ func (d *Driver) Launches() int { return d.Calls("cuGraphLaunch") }
 // Instantiations is how many graphs have been made ready to launch.
 func (d *Driver) Instantiations() int { return d.Calls("cuGraphInstantiateWithFlags") }
 
-// Held is how many bytes of the GPUs' own memory are allocated.
-func (d *Driver) Held() (bytes int) {
-	lock.Lock()
-	defer lock.Unlock()
-	for _, g := range d.gpus {
-		bytes += g.held
-	}
-	return bytes
-}
-
 func (d *Driver) known(function string) string {
 	if function = unversioned(function); handlers[function] == nil {
 		d.t.Fatalf("cutest: there is no function %s", function)

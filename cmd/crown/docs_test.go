@@ -1,0 +1,162 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/crown/crown/internal/testenv"
+)
+
+func pages(t *testing.T) []string {
+	docs, err := filepath.Glob(filepath.Join(testenv.Root(), "docs", "*.md"))
+	must(t, err)
+	return append(docs, filepath.Join(testenv.Root(), "README.md"), filepath.Join(testenv.Root(), "examples", "README.md"))
+}
+
+var (
+	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	shellWord  = regexp.MustCompile(`'[^']*'|"[^"]*"|#.*|[|>&;].*|\S+`)
+	link       = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+)
+
+// commands returns the words of a page's command lines, up to a comment, a pipe or a redirection.
+func commands(page string) (all [][]string) {
+	for _, block := range shellBlock.FindAllStringSubmatch(page, -1) {
+		for line := range strings.Lines(strings.NewReplacer("\\\n", "", "go run ./cmd/crown", "crown").Replace(block[1])) {
+			var words []string
+			for _, word := range shellWord.FindAllString(line, -1) {
+				if isVariable := words == nil && strings.Contains(word, "="); !isVariable && !strings.ContainsAny(word[:1], "#|>&;") {
+					words = append(words, strings.Trim(word, `'"`))
+				}
+			}
+			if len(words) > 1 {
+				all = append(all, words)
+			}
+		}
+	}
+	return all
+}
+
+// standIns put tiny models in the place of those that the docs name.
+func standIns(t *testing.T) *strings.Replacer {
+	chatty(t)
+	return strings.NewReplacer(
+		"model.gguf", os.Getenv("CROWN_MODEL"), "HuggingFaceTB/SmolLM2-135M-Instruct", "random:tiny-llama", embedModel, "random:tiny-bert",
+		"random:llama-3.2-1b", "random:tiny-llama", "random:smollm2-135m", "random:tiny-llama",
+		"README.md", writeFile(t, strings.Repeat("A line of text. ", 80)), "~", t.TempDir(),
+	)
+}
+
+// Each page's commands run in order, in a folder of their own, with flags added that make them brief.
+func TestTheCommandsThatTheDocsShowRun(t *testing.T) {
+	ran := 0
+	for _, path := range pages(t) {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			all := commands(readFile(t, path))
+			t.Chdir(t.TempDir())
+			tiny, url := standIns(t), ""
+			for _, words := range all {
+				for i := range words {
+					words[i] = tiny.Replace(words[i])
+				}
+				switch args := words[1:]; {
+				case words[0] == "curl" && strings.HasPrefix(args[0], "localhost:8080/") && slices.Contains(args, "-d"):
+					curl(t, url+strings.TrimPrefix(args[0], "localhost:8080"), args[slices.Index(args, "-d")+1])
+				case words[0] != "crown":
+					continue
+				case args[0] == "serve":
+					url = serving(t, args)
+				default:
+					briefly(t, args)
+				}
+				ran++
+			}
+		})
+	}
+	if ran < 15 {
+		t.Errorf("only %d commands were found", ran)
+	}
+}
+
+func briefly(t *testing.T, args []string) {
+	switch line := strings.Join(args, " "); {
+	case slices.Contains(args, "--vs"): // there is no such peer here, which is found out once the flags have been read
+		wantFailure(t, 1, "llama-bench", append(args, "--device", "cpu", "-p", "1", "-n", "0")...)
+	case strings.Contains(line, "edits"):
+		onlyAVX2(t)
+		if t.Setenv(asCrown, "1"); args[0] == "run" { // an edit is checked in a child
+			crown(t, append(args, "-p", "a", "-n", "2")...)
+		} else if args[1] == "ab" {
+			path := filepath.Join("edits", "matmul_q4_0_avx2_32x1p1.s")
+			must(t, os.WriteFile(path, []byte(replaced(t, readFile(t, path), "\tRET", "\tNOP\n\tRET")), 0o666))
+			crown(t, append(args, "--budget", "1ms", "-p", "0", "-n", "1")...)
+		} else {
+			crown(t, args...)
+		}
+	case args[0] == "run":
+		crown(t, append(args, "-n", "2", "--tune", "use")...)
+	case args[0] == "tune" && (len(args) == 1 || args[1][0] == '-'):
+		crown(t, append(args, "--budget", "1ms")...)
+	default:
+		crown(t, args...)
+	}
+}
+
+// serving runs a server until the test ends, and returns its address.
+func serving(t *testing.T, args []string) (url string) {
+	log, stderr := io.Pipe()
+	status := make(chan int)
+	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))
+	go func() {
+		ended := execute(ctx, slices.Concat([]string{"crown"}, args, []string{"--port", "0", "--host", "127.0.0.1"}), nil, io.Discard, stderr)
+		_ = stderr.Close()
+		status <- ended
+	}()
+	lines := bufio.NewScanner(log)
+	for url == "" && lines.Scan() {
+		url = regexp.MustCompile(`http://127\S+`).FindString(lines.Text())
+	}
+	go func() { _, _ = io.Copy(io.Discard, log) }()
+	t.Cleanup(func() {
+		if stop(); <-status != 0 {
+			t.Errorf("%q failed", args)
+		}
+	})
+	return url
+}
+
+func curl(t *testing.T, url, body string) {
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
+	must(t, err)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded") // as curl does
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	reply, err := io.ReadAll(response.Body)
+	if must(t, response.Body.Close()); err != nil || response.StatusCode != http.StatusOK {
+		t.Errorf("%s: %v, %d: %s", url, err, response.StatusCode, reply)
+	}
+}
+
+func TestTheDocsLinkToWhatExists(t *testing.T) {
+	for _, path := range pages(t) {
+		for _, match := range link.FindAllStringSubmatch(readFile(t, path), -1) {
+			target := path
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(path), match[1])
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", path, err)
+			} else if heading := "# " + strings.ReplaceAll(match[2], "-", " ") + "\n"; match[2] != "" && !strings.Contains(strings.ToLower(strings.ReplaceAll(readFile(t, target), "'", "")), heading) {
+				t.Errorf("%s: %s has no heading for %q", path, target, match[2])
+			}
+		}
+	}
+}
