@@ -60,6 +60,7 @@ var scripts = map[string][]struct {
 		{false, " to=functions.g<|message|>no", "C[to=functions.g<|message|>no]"},
 		{false, analysis + "<|channel|>comm", "R[Hm.]"},
 		{false, "<|channel|>final Hello", "C[<|channel|>final Hello]"},
+		{false, "to=" + strings.Repeat("é", maxLabel), "C[to=" + strings.Repeat("é", maxLabel) + "]"},
 		{false, "together", "C[together]"},
 	},
 	nemo: {

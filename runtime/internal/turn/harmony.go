@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/grammar"
@@ -68,8 +69,12 @@ func (p *Parser) restOfHeader() bool {
 		}
 	}
 	if !found { // it was cut short, or it is no header after all
-		if p.take(len(header)); stray {
-			p.prose(Content, header)
+		n := len(header)
+		for n < len(p.rest) && !utf8.RuneStart(p.rest[n]) { // the limit may fall inside a character
+			n++
+		}
+		if text := p.take(n); stray || n >= maxLabel {
+			p.prose(Content, text)
 		}
 		return p.then(p.content)
 	}
