@@ -14,9 +14,9 @@ const (
 	maxRange  = 100_000  // as in Jinja's sandbox
 	maxValue  = 32 << 20 // bytes of one value, and of the prompt
 
-	// These are for a whole rendering, and come to some seconds' worth. Some templates look back over the conversation
+	// These are for a whole rendering. They are this high because some templates look back over the conversation
 	// from each message, and a request can hold very many. Bytes count when they are made, as none are seen to be freed.
-	maxSteps = 20_000_000
+	maxSteps = 10_000_000
 	maxBytes = 256 << 20
 )
 
