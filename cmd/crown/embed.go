@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -67,13 +66,13 @@ func textsOf(ctx context.Context, c *cli.Command) (texts []string, err error) {
 	default:
 		all, err = readInput(ctx, c.Root().Reader)
 	}
-	for line := range strings.Lines(all) {
+	for line := range strings.Lines(textfile.WithLF(all)) {
 		texts = append(texts, strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
 	}
 	return texts, err
 }
 
-// readInput reads UTF-8 to its end. A read cannot be cancelled, so it runs apart.
+// readInput reads text to its end. A read cannot be cancelled, so it runs apart.
 func readInput(ctx context.Context, in io.Reader) (string, error) {
 	var all strings.Builder
 	read := make(chan error, 1)
@@ -85,9 +84,9 @@ func readInput(ctx context.Context, in io.Reader) (string, error) {
 	case <-ctx.Done():
 		return "", ctx.Err()
 	case err := <-read:
-		if text := all.String(); strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") {
-			return "", errors.New("the input is UTF-16: give it as a file with -f, or as UTF-8")
+		if err != nil {
+			return "", err
 		}
-		return strings.TrimPrefix(all.String(), "\ufeff"), err
+		return textfile.Decode("the input", []byte(all.String()))
 	}
 }

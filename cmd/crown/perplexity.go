@@ -42,7 +42,7 @@ func measurePerplexity(ctx context.Context, c *cli.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	test := perplexity.Test{Text: text, Chunks: c.Int("chunks"), Log: stderr(c)}
+	test := perplexity.Test{Text: textfile.WithLF(text), Chunks: c.Int("chunks"), Log: stderr(c)}
 	if test.Model, err = open(ctx, c, runtime.DefaultModel, func(o *runtime.Options) { o.MaxContext = usualChunk }); err != nil {
 		return err
 	}

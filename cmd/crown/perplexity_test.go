@@ -104,6 +104,7 @@ func TestPerplexityReadsAnyEncoding(t *testing.T) {
 		return crown(t, "perplexity", "-m", tiny, "-c", "3", "-f", writeFile(t, text)).stdout
 	}
 	wantSame(t, "UTF-16", measure(string(wide)), measure(prose))
+	wantSame(t, "CRLF", measure("a\r\nb\r\n"+prose), measure("a\nb\n"+prose))
 }
 
 func TestPerplexityRefuses(t *testing.T) {

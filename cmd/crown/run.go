@@ -87,7 +87,7 @@ func run(ctx context.Context, c *cli.Command) (err error) {
 		if prompt, err = textfile.Read(c.String("file")); err != nil {
 			return err
 		}
-		prompt = strings.TrimSuffix(strings.ReplaceAll(prompt, "\r\n", "\n"), "\n") // llama.cpp drops the last one too
+		prompt = strings.TrimSuffix(textfile.WithLF(prompt), "\n") // llama.cpp drops the last one too
 	}
 	m, err := open(ctx, c, runtime.DefaultModel, nil)
 	if err != nil {
@@ -141,7 +141,7 @@ func show(w io.Writer, reply iter.Seq2[string, error]) (string, error) {
 
 // converse answers each line of the input until that ends. A read cannot be cancelled, so it runs apart.
 func converse(ctx context.Context, c *cli.Command, answer func(string) error) error {
-	in := bufio.NewReader(c.Root().Reader)
+	in := bufio.NewReader(textfile.Stream(c.Root().Reader))
 	for {
 		fmt.Fprint(stderr(c), "> ")
 		var line string

@@ -1,11 +1,34 @@
 package textfile
 
 import (
+	"bufio"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 )
+
+func TestStreamGivesALineWithoutReadingOn(t *testing.T) {
+	for input, want := range map[string]string{
+		"\n": "\n", "\ufeffé\n": "é\n", "😀\n": "😀\n", "\xff\xfe\xe9\x00\n\x00": "é\n", "\xfe\xff\x00a\x00\n": "a\n",
+	} {
+		rest := strings.NewReader("more")
+		got, err := bufio.NewReader(Stream(iotest.OneByteReader(io.MultiReader(strings.NewReader(input), rest)))).ReadString('\n')
+		if got != want || err != nil || rest.Len() != len("more") {
+			t.Errorf("%q: got %q, %v, with %d bytes left", input, got, err, rest.Len())
+		}
+	}
+}
+
+func TestWithLF(t *testing.T) {
+	for text, want := range map[string]string{"a\r\nb": "a\nb", "a\rb\r": "a\nb\n", "1%\r2%\n": "1%\r2%\n"} {
+		if got := WithLF(text); got != want {
+			t.Errorf("%q: got %q", text, got)
+		}
+	}
+}
 
 func TestRead(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "text")
