@@ -44,6 +44,7 @@ func TestNativeAssemblyRunsFromACopy(t *testing.T) {
 }
 
 // Here the interpreter is emulated too, and the variants are called where the linker put them.
+// QEMU 7.2 gives a SIGBUS no address, so under it a file that shrinks cannot be named.
 func TestNativeTestsPassUnderQEMU(t *testing.T) {
 	if !testenv.Full() {
 		t.Skip("only in a full run")
@@ -55,7 +56,7 @@ func TestNativeTestsPassUnderQEMU(t *testing.T) {
 		t.Run(c.cpu, func(t *testing.T) {
 			t.Parallel()
 			cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "go"), "test", "-count=1", "-timeout=1h",
-				"-exec", testenv.Tool(t, c.qemu)+" -cpu "+c.cpu, "-skip", "OldestCPU|FromACopy|UnderQEMU", ".")
+				"-exec", testenv.Tool(t, c.qemu)+" -cpu "+c.cpu, "-skip", "OldestCPU|FromACopy|UnderQEMU|Shrinks", ".")
 			cmd.Env = append(cmd.Environ(), "GOOS=linux", "GOARCH="+c.arch, "CGO_ENABLED=0", "CROWN_TEST_FULL=")
 			if output, err := cmd.CombinedOutput(); err != nil {
 				t.Errorf("%v\n%s", err, output)

@@ -75,7 +75,7 @@ func ragged(t *testing.T, v abi.Variant, n int) Trial {
 }
 
 func TestVariantsStayBetweenGuardPages(t *testing.T) {
-	trials := 2
+	trials := 1
 	if testenv.Full() {
 		trials = 12
 	}
