@@ -33,7 +33,7 @@ func (d *gpu) planGrouping(alloc allocator) {
 }
 
 func (s *script) projectChosen(op graph.Op, tokens int) {
-	x, choices, slots := s.tensors[op.In[0]], s.tensors[op.In[1]], s.graph.Shapes[op.In[1]]
+	choices, slots := s.tensors[op.In[1]], s.graph.Shapes[op.In[1]]
 	pairs, experts := tokens*slots.Width, op.Matrices[0].Experts
 	inputs, grouped := tokens*s.graph.Shapes[op.In[0]].Width/op.Matrices[0].Columns, groups(pairs, experts)
 	if grouped && s.sortedBy != op.In[1] {
@@ -41,12 +41,8 @@ func (s *script) projectChosen(op graph.Op, tokens int) {
 		s.call("Group", "", []Range{choices, s.tallies, s.places, s.order}, pairs, slots.Width, slots.Stride(), experts)
 		s.sortedBy = op.In[1]
 	}
-	quantized := ""
 	for i, m := range op.Matrices {
-		if form := m.Format.Activation().Name(); form != quantized {
-			s.call("Quantize", form, []Range{x, s.panel}, inputs, m.Blocks(), m.Columns, inputs)
-			quantized = form
-		}
+		s.fillPanel(op, i, inputs)
 		out := s.tensors[op.Out[i]]
 		for _, p := range s.weights[m] {
 			ranges, count := []Range{p.Range, s.panel, choices, out.from(4 * p.first)}, pairs

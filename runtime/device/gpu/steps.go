@@ -72,7 +72,7 @@ func (s *script) op(op graph.Op) {
 	case graph.Embed, graph.EmbedPosition:
 		s.lookUp(op, out, tokens)
 	case graph.Project:
-		s.project(op, s.tensors[op.In[0]], tokens)
+		s.project(op, tokens)
 	case graph.ProjectChosen:
 		s.projectChosen(op, tokens)
 	case graph.Store:
@@ -118,13 +118,17 @@ func (s *script) lookUp(op graph.Op, out Range, tokens int) {
 	}
 }
 
-func (s *script) project(op graph.Op, x Range, tokens int) {
-	quantized := ""
+// fillPanel quantizes so many rows of a projection's input for its matrix i, unless the one before takes the same form.
+func (s *script) fillPanel(op graph.Op, i, rows int) {
+	m := op.Matrices[i]
+	if form := m.Format.Activation().Name(); i == 0 || form != op.Matrices[i-1].Format.Activation().Name() {
+		s.call("Quantize", form, []Range{s.tensors[op.In[0]], s.panel}, rows, m.Blocks(), m.Columns, rows)
+	}
+}
+
+func (s *script) project(op graph.Op, tokens int) {
 	for i, m := range op.Matrices {
-		if form := m.Format.Activation().Name(); form != quantized {
-			s.call("Quantize", form, []Range{x, s.panel}, tokens, m.Blocks(), m.Columns, tokens)
-			quantized = form
-		}
+		s.fillPanel(op, i, tokens)
 		e, err := s.holder(s.slot(m.Format.Name, track.ClassOf(tokens)))
 		s.failure = cmp.Or(s.failure, err)
 		for _, p := range s.weights[m] {

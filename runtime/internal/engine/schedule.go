@@ -109,7 +109,8 @@ func (e *Engine) plan() {
 				return
 			}
 		}
-		if e.chunk, j.sound = append(e.chunk[:0], j.tokens[from:from+n]...), from+n; generating == len(e.running) && j.unread() == 1 {
+		e.chunk, j.sound = append(e.chunk[:0], j.tokens[from:from+n]...), from+n
+		if generating == len(e.running) && j.unread() == 1 {
 			e.chunk = append(e.chunk, e.guess(j, min(e.Tokens, e.Rows)-generating-e.guesses)...)
 		}
 		before := len(b.Selected)
