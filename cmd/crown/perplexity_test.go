@@ -25,13 +25,29 @@ func figure(t *testing.T, text, label string) (x float64) {
 	return x
 }
 
+// llamaEstimate returns the line with llama-perplexity's result. The program prints from a thread that it does not wait for,
+// and has no other output, so a run that lost the line is repeated.
+func llamaEstimate(t *testing.T, flags []string) string {
+	t.Helper()
+	var log string
+	for range 20 {
+		log = llamaProgram(t, "llama-perplexity", flags...)
+		_, rest, _ := strings.Cut(log, "Final estimate")
+		if line, _, whole := strings.Cut(rest, "\n"); whole {
+			return line
+		}
+	}
+	t.Fatalf("no estimate in %s", log)
+	return ""
+}
+
 func TestPerplexityIsLlamaPerplexitys(t *testing.T) {
 	isolate(t)
 	model, text := pulledPath(t, "random:tiny-llama:F32"), writeFile(t, prose+prose)
 	for _, flags := range [][]string{{"-c", "32"}, {"-c", "161", "--chunks", "1"}} {
 		flags = append(flags, "-m", model, "-f", text)
 		ours := crown(t, append([]string{"perplexity"}, flags...)...).stdout
-		_, theirs, _ := strings.Cut(llamaProgram(t, "llama-perplexity", append(flags, "-b", flags[1], "-t", "1", "-fit", "off")...), "Final estimate")
+		theirs := llamaEstimate(t, append(flags, "-b", flags[1], "-t", "1", "-fit", "off"))
 		for our, their := range map[string]string{"perplexity": "PPL =", "±": "+/-"} {
 			// Both round keys and values to f16, in other places, which moves a logit by under 1e-3.
 			if got, want := figure(t, ours, our), figure(t, theirs, their); !(math.Abs(got/want-1) < 1e-3) {

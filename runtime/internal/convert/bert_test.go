@@ -87,22 +87,22 @@ func checkEmbeddings(t *testing.T, dir string) {
 	texts := []string{"The other hat, THEY'RE 1234567 (héat) 日本語", "Pack my box with five dozen liquor jugs.", "a"}
 	cmd := exec.CommandContext(t.Context(), testenv.Python(t, "numpy", "safetensors", "tokenizers"), "../../testdata/embed.py", dir)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(must(json.Marshal(texts))), t.Output()
-	var got, want [][]float64
+	var want [][]float64
 	if err := json.Unmarshal(must(cmd.Output()), &want); err != nil {
 		t.Fatal(err)
 	}
-	out := run(t, "llama-embedding", "-m", converted(t, dir, "F32").Path, "-p", strings.Join(texts, "\n"),
-		"-t", "1", "-fa", "off", "--no-warmup", "--embd-output-format", "array")
-	if err := json.Unmarshal(out, &got); err != nil || len(got) != len(texts) {
-		t.Fatalf("%v: %.200s", err, out)
-	}
+	path := converted(t, dir, "F32").Path
 	for i, text := range texts {
+		got := readWords[float32](llamaDebug(t, path, text, "--embedding", "--embd-normalize", "2"), "llamacpp-model-embeddings.bin")
+		if len(got) != len(want[i]) {
+			t.Fatalf("%q: %d values, want %d", text, len(got), len(want[i]))
+		}
 		var errs float64
 		for j, x := range want[i] {
-			errs += (got[i][j] - x) * (got[i][j] - x)
+			errs += (float64(got[j]) - x) * (float64(got[j]) - x)
 		}
 		// llama.cpp takes GELU's tanh form, from an f16 table.
-		if t.Logf("squared error %.2g", errs); !(errs < 1e-5) || len(got[i]) != len(want[i]) {
+		if t.Logf("squared error %.2g", errs); !(errs < 1e-5) {
 			t.Errorf("%q: want under 1e-5", text)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,23 +18,34 @@ import (
 	"github.com/crown/crown/runtime/internal/mix"
 )
 
-// llamaLogits returns llama.cpp's tokens for a prompt, and its logits for the last of them.
-func llamaLogits(t *testing.T, path string) ([]int32, []float32) {
+// llamaDebug runs llama.cpp on a prompt, and returns the folder of its results. They come in files because its programs
+// print from a thread that they do not wait for, so that the end of their output may be lost.
+func llamaDebug(t *testing.T, path, prompt string, flags ...string) string {
 	t.Helper()
 	out := t.TempDir()
-	run(t, "llama-debug", "-m", path, "-p", "Pack my box with five dozen liquor jugs.", "-t", "1", "-c", "256",
-		"-fa", "off", "-ctk", "f32", "-ctv", "f32", "--save-logits", "--logits-output-dir", out, "--tensor-filter", "none")
-	rawTokens := must(os.ReadFile(filepath.Join(out, "llamacpp-model-tokens.bin")))
-	tokens, logits := make([]int32, len(rawTokens)/4), make([]float32, tinyVocab)
-	must(binary.Decode(rawTokens, binary.LittleEndian, tokens))
-	must(binary.Decode(must(os.ReadFile(filepath.Join(out, "llamacpp-model.bin"))), binary.LittleEndian, logits))
-	return tokens, logits
+	run(t, "llama-debug", append(flags, "-m", path, "-p", prompt, "-t", "1", "-c", "256", "-fa", "off", "-ctk", "f32", "-ctv", "f32",
+		"--save-logits", "--logits-output-dir", out, "--tensor-filter", "none")...)
+	return out
+}
+
+func readWords[T int32 | float32](dir, name string) []T {
+	data := must(os.ReadFile(filepath.Join(dir, name)))
+	words := make([]T, len(data)/4)
+	must(binary.Decode(data, binary.LittleEndian, words))
+	return words
+}
+
+// llamaLogits returns llama.cpp's tokens for a prompt, and its logits for the last of them.
+func llamaLogits(t *testing.T, path, prompt string) ([]int32, []float32) {
+	t.Helper()
+	out := llamaDebug(t, path, prompt)
+	return readWords[int32](out, "llamacpp-model-tokens.bin"), readWords[float32](out, "llamacpp-model.bin")
 }
 
 // distance is the normalized squared error between llama.cpp on the file and the checkpoint's own forward pass.
 func distance(t *testing.T, m *tiny, path string, frequency func(float64) float64) float64 {
 	t.Helper()
-	tokens, got := llamaLogits(t, path)
+	tokens, got := llamaLogits(t, path, "Pack my box with five dozen liquor jugs.")
 	var errs, squares float64
 	for i, want := range m.logits(tokens, frequency) {
 		errs += (float64(got[i]) - want) * (float64(got[i]) - want)
@@ -200,10 +212,10 @@ func TestTrainedModels(t *testing.T) {
 			dir := testenv.Model(t, repo)
 			f := converted(t, dir, mixName)
 			checkTokens(t, f.Path, filepath.Join(dir, tokenizerFile))
-			out := run(t, "llama-completion", "-m", f.Path, "-p", "Monday, Tuesday, Wednesday,", "-n", "3",
-				"--temp", "0", "-t", "1", "-c", "256", "-no-cnv", "--no-display-prompt", "--no-warmup")
-			if !bytes.HasPrefix(out, []byte(" Thursday, Friday")) {
-				t.Errorf("continued with %q", out)
+			_, logits := llamaLogits(t, f.Path, "Monday, Tuesday, Wednesday,")
+			longer, _ := llamaLogits(t, f.Path, "Monday, Tuesday, Wednesday, Thursday")
+			if got, want := slices.Index(logits, slices.Max(logits)), int(longer[len(longer)-1]); got != want {
+				t.Errorf("continued with token %d, want Thursday's %d", got, want)
 			}
 		})
 	}
