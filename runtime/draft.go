@@ -17,10 +17,13 @@ func (m *Model) openDraft(ctx context.Context) (err error) {
 	if o.DraftModel == "" || o.DraftMax < 0 || m.pooling != model.NoPooling {
 		return nil
 	}
+	if o.Tune != "off" { // "require" is about the model itself
+		o.Tune = "use"
+	}
 	m.draft, err = open(ctx, o.DraftModel, Options{
 		Device: o.Device, GPULayers: -1, ISA: o.ISA, Threads: o.Threads, BatchThreads: o.BatchThreads, MicroBatch: o.MicroBatch,
 		MaxContext: m.Context(), Sequences: max(o.Sequences, min(o.Parallel, maxSelected)), KeyType: o.KeyType, ValueType: o.ValueType,
-		Tune: map[bool]string{true: "off", false: "use"}[o.Tune == "off"], TuneFile: o.TuneFile, Log: o.Log,
+		Tune: o.Tune, TuneFile: o.TuneFile, Log: o.Log,
 	})
 	if err != nil {
 		return fmt.Errorf("the draft model: %w", err)

@@ -4,18 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
-	"path/filepath"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
-
-	"github.com/crown/crown/internal/cores"
 	"github.com/crown/crown/internal/isa"
-	"github.com/crown/crown/internal/override"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/runtime/internal/graph"
-	"github.com/crown/crown/runtime/internal/image"
-	"github.com/crown/crown/runtime/internal/model"
 )
 
 // Options says how to run a model. A field left at zero takes its CROWN_* variable, or else its default; see
@@ -108,73 +99,4 @@ func (o *Options) complete() error {
 	}
 	_, err = isa.UpTo(o.ISA)
 	return err
-}
-
-// maxSelected bounds the rows of logits in one pass, each of which can take half a megabyte.
-const maxSelected = 64
-
-// maxPass bounds the tokens in one pass, and so its buffers. Speed stops growing long before it.
-const maxPass = 1 << 14
-
-func (o *Options) placement(m *model.Model) (p graph.Placement, err error) {
-	p = graph.Placement{
-		Context: cmp.Or(o.Context, m.Context),
-		Threads: cmp.Or(o.Threads, cores.Physical()), BatchThreads: cmp.Or(o.BatchThreads, o.Threads, cores.Logical()),
-		FreeThreads: o.Threads == 0, FreeBatchThreads: o.Threads == 0 && o.BatchThreads == 0,
-	}
-	if o.Context == 0 && o.MaxContext > 0 {
-		p.Context = min(p.Context, o.MaxContext)
-	}
-	if p.Context > m.Context {
-		if m.Bounded {
-			return p, fmt.Errorf("a context of %d tokens was asked for, and the model has only %d positions", p.Context, m.Context)
-		}
-		fmt.Fprintf(o.Log, "a context of %d tokens is longer than the %d that the model was trained for\n", p.Context, m.Context)
-	}
-	if p.Tokens = min(cmp.Or(o.MicroBatch, settings.UsualMicroBatch), o.Sequences*p.Context, maxPass); m.Encoder {
-		p.Context = min(p.Context, maxPass)
-		p.Tokens = max(p.Tokens, p.Context)
-	}
-	if p.Selected = min(p.Tokens, maxSelected); m.Pooling != model.NoPooling { // whose rows are short
-		p.Selected = p.Tokens
-	}
-	p.Layout = o.layout(m.Graph, p, m.Pooling)
-	if p.Memory, err = memoryLimit(); err != nil {
-		return p, err
-	}
-	if p.ISAs, err = isa.UpTo(o.ISA); err == nil {
-		p.Overrides, err = override.Read(o.Override, o.Log)
-	}
-	return p, err
-}
-
-// layout gives a model that makes embeddings the pages for a pass of short texts.
-func (o *Options) layout(g *graph.Graph, p graph.Placement, pooling model.Pooling) graph.Layout {
-	l := g.Layout(o.Sequences, max(o.Sequences, min(o.Parallel, maxSelected)), p.Context, p.Tokens)
-	if pooling != model.NoPooling {
-		l.Pages = max(l.Pages, 4*graph.PagesFor(p.Tokens))
-	}
-	return l
-}
-
-// memoryLimit is the setting, or else the machine's memory within a container's limit. It is 0 if that is not known.
-func memoryLimit() (int, error) {
-	mib, err := settings.Memory.Value()
-	if mib > 0 || err != nil {
-		return mib << 20, err
-	}
-	total, _ := memlimit.FromSystem()
-	if quota, err := memlimit.FromCgroup(); err == nil && (quota < total || total == 0) {
-		total = quota
-	}
-	return int(min(total, math.MaxInt)), nil
-}
-
-// images returns the store of a file's prepared images, or nil if there is no home for one.
-func images(paths []string, log io.Writer) (*image.Store, error) {
-	budget, err := settings.ImageCache.Value()
-	if home, homeErr := settings.Home.Value(); err == nil && homeErr == nil {
-		return image.New(image.Store{Dir: filepath.Join(home, "images"), Budget: int64(budget) << 20, Source: paths, Log: log}), nil
-	}
-	return nil, err
 }

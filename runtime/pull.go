@@ -9,24 +9,18 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/crown/crown/internal/atomicfile"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/convert"
 	"github.com/crown/crown/runtime/internal/hub"
 	"github.com/crown/crown/runtime/internal/mix"
-	"github.com/crown/crown/runtime/internal/quantize/recode"
 	"github.com/crown/crown/runtime/internal/synth"
 )
 
 // DefaultModel is the model that an empty name stands for. A later release may choose a better one.
 const DefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-const (
-	defaultType  = "Q8_0"
-	randomPrefix = "random:"
-	randomSeed   = 1
-)
+const defaultType = "Q8_0"
 
 // Pull returns the path of a model's GGUF file, after downloading and converting what it must. Progress goes to log,
 // which may be nil. The name is one of
@@ -55,14 +49,27 @@ type source struct {
 	quant  string // what followed the name's colon
 }
 
+// parseName takes the type off a name, unless the colon is part of a file's own.
+func parseName(name string) source {
+	_, err := os.Stat(name)
+	if i := strings.LastIndexByte(name, ':'); err != nil && i > len(filepath.VolumeName(name)) {
+		return source{path: name[:i], quant: name[i+1:]}
+	}
+	return source{path: name}
+}
+
+// aliasOf leaves out the folders of a path, which a server's clients need not know.
+func aliasOf(name string) string {
+	if _, err := os.Stat(parseName(name).path); err != nil {
+		return name
+	}
+	return strings.TrimSuffix(filepath.Base(name), ".gguf")
+}
+
 // locate finds a model that is not random. If the name has no type, usual is the one to look for on the hub.
 func locate(ctx context.Context, name, usual string, log io.Writer) (source, error) {
-	s := source{path: name}
+	s := parseName(name)
 	info, err := os.Stat(s.path)
-	if i := strings.LastIndexByte(name, ':'); err != nil && i > len(filepath.VolumeName(name)) {
-		s.path, s.quant = name[:i], name[i+1:]
-		info, err = os.Stat(s.path)
-	}
 	switch {
 	case err == nil && !info.IsDir() && s.quant != "":
 		return s, fmt.Errorf("%s is a file, whose types are fixed: leave out :%s", s.path, s.quant)
@@ -100,50 +107,6 @@ func (s source) file(ctx context.Context, log io.Writer) (string, error) {
 	return convert.Cached(ctx, s.path, types, filepath.Join(home, "converted"), log)
 }
 
-// QuantizeOptions says how to run [Quantize].
-type QuantizeOptions struct {
-	// AllowRequantize accepts weights that are quantized already, whose errors then add to the new ones.
-	AllowRequantize bool
-
-	Log io.Writer // gets progress and warnings; nil for none
-}
-
-// Quantize writes a model to the GGUF file at out, with the tensor types that llama-quantize chooses for quant, such as
-// "Q4_K_M". It uses every core and little memory, and the bytes are the same on any machine. The file appears only once
-// it is whole, and may not be one of the model's own.
-//
-// See [Pull] for what name may be. Here a name with no TYPE means the model's unquantized weights.
-func Quantize(ctx context.Context, name, out, quant string, options QuantizeOptions) error {
-	types, err := mix.ParseEncodable(quant)
-	if err != nil {
-		return err
-	}
-	var s source
-	if name = orDefault(name); strings.HasPrefix(name, randomPrefix) {
-		shape, own, _ := strings.Cut(strings.TrimPrefix(name, randomPrefix), ":")
-		s.path, err = writeRandom(randomPrefix + shape + ":" + cmp.Or(own, "F16"))
-	} else {
-		s, err = locate(ctx, name, hub.Unquantized, options.Log)
-	}
-	if err != nil {
-		return err
-	}
-	job := recode.Job{Mix: types, Out: out, AllowRequantize: options.AllowRequantize, Log: cmp.Or(options.Log, io.Discard)}
-	if s.folder {
-		if err := job.SpareFolder(s.path); err != nil {
-			return err
-		}
-		if s.quant == "" {
-			return job.Folder(ctx, s.path)
-		}
-	}
-	path, err := s.file(ctx, options.Log)
-	if err != nil {
-		return err
-	}
-	return job.File(ctx, path)
-}
-
 func orDefault(name string) string {
 	fromEnv, _ := settings.Model.Value() // any text is a path
 	return cmp.Or(name, fromEnv, DefaultModel)
@@ -156,33 +119,6 @@ func download(ctx context.Context, repo, quant string, log io.Writer) (string, e
 	}
 	options.Progress = log
 	return hub.Fetch(ctx, repo, quant, options)
-}
-
-func parseRandom(name string) (synth.Shape, string, error) {
-	shapeName, quant, _ := strings.Cut(strings.TrimPrefix(name, randomPrefix), ":")
-	shape, err := synth.Lookup(shapeName)
-	if err != nil {
-		return shape, "", err
-	}
-	types, err := mix.Parse(cmp.Or(quant, defaultType))
-	return shape, types.String(), err
-}
-
-// writeRandom keeps a random model as a file, for another program to read.
-func writeRandom(name string) (string, error) {
-	shape, types, err := parseRandom(name)
-	if err != nil {
-		return "", err
-	}
-	home, err := settings.Home.Value()
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(home, "random", shape.Name+"-"+types+".gguf")
-	if f, err := gguf.Open(path); err == nil {
-		return path, f.Close()
-	}
-	return path, atomicfile.Write(path, func(w io.Writer) error { return synth.Write(w, shape, types, randomSeed) })
 }
 
 // openFile makes a random model in memory, so that a benchmark leaves nothing behind, unless it is to be streamed.

@@ -10,9 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/crown/crown/internal/mmap"
@@ -43,9 +40,9 @@ type Model struct {
 	box       sidecar.Box // of the device that makes the logits
 	tokenizer *tokenizer.Tokenizer
 	template  func() (*chat.Template, error)
-	disk      *disk.Store // nil without a cache folder
-	draft     *Model      // if it has one
-	idle      chan *share
+	disk      *disk.Store   // nil without a cache folder
+	draft     *Model        // if it has one
+	idle      chan *share   // the parts of the KV cache that nobody is using
 	embedding chan struct{} // is full while texts are being embedded
 	closed    chan struct{} // ends the waits for those two
 
@@ -93,20 +90,6 @@ func open(ctx context.Context, name string, options Options) (*Model, error) {
 	}
 	m.alias = aliasOf(orDefault(name))
 	return m, nil
-}
-
-// aliasOf leaves out the folders of a path, which a server's clients need not know.
-func aliasOf(name string) string {
-	source := name
-	if i := strings.LastIndexByte(name, ':'); i > len(filepath.VolumeName(name)) {
-		source = name[:i]
-	}
-	for _, path := range []string{name, source} {
-		if _, err := os.Stat(path); err == nil {
-			return strings.TrimSuffix(filepath.Base(name), ".gguf")
-		}
-	}
-	return name
 }
 
 func load(ctx context.Context, file *gguf.File, options Options) (*Model, error) {

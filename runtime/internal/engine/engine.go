@@ -90,7 +90,7 @@ type Engine struct {
 	stats    Stats
 	err      error
 
-	scheduler // the goroutine's own
+	scheduler
 }
 
 // New starts an engine.

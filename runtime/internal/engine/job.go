@@ -28,8 +28,11 @@ type job struct {
 	sound             int            // how much of the text is known to hold no wrong guess
 	drafted, accepted int
 
-	reached, cached, generated    int
-	arrived, began, first, latest time.Time
+	reached           int // the most tokens that its text has had; after a preemption it goes over them again
+	cached, generated int // tokens
+
+	arrived, began time.Time // when it was submitted, and admitted
+	first, latest  time.Time // when those tokens came
 }
 
 // start allocates only when the job's turn has come.

@@ -10,6 +10,7 @@ import (
 	"github.com/crown/crown/runtime/internal/kv"
 )
 
+// scheduler is the state that only the engine's goroutine touches.
 type scheduler struct {
 	cache            *kv.Cache
 	running, waiting []*job // each oldest first, and all that run are older than all that wait
@@ -129,6 +130,7 @@ func (e *Engine) plan() {
 	}
 }
 
+// step plans a pass, runs it, and tells each choice what came of it.
 func (e *Engine) step() error {
 	if e.plan(); len(e.members) == 0 { // all are being restored
 		return nil

@@ -1,10 +1,5 @@
 package graph
 
-import (
-	"github.com/crown/crown/internal/override"
-	"github.com/crown/crown/runtime/internal/image"
-)
-
 // Batch is the tokens of one forward pass, which may come from several sequences.
 type Batch struct {
 	Tokens, Positions []int32
@@ -42,21 +37,9 @@ func (b *Batch) Rows(s Shape) int {
 	return len(b.Tokens)
 }
 
-// Placement is what a device is told when it takes a graph.
-type Placement struct {
-	Tokens, Selected int // the most in a batch
-	Context          int // the most positions in a sequence
-	Layout
-	Memory int // the most bytes that the weights may take on the host; 0 is no limit
+// PassError is the failure of one pass on a device that is still sound. What the pass was to write, to pages and to seats,
+// is undefined.
+type PassError struct{ Err error }
 
-	ISAs                  []string // the CPU's instruction sets that may be used, from the least up
-	Threads, BatchThreads int      // for a pass with one token, and with more
-
-	FreeThreads, FreeBatchThreads bool // nobody asked for that number, so a tune may change it
-
-	Release func(data []byte) // is told which parts of the matrices are no longer needed
-	Images  *image.Store      // may be nil
-
-	Overrides *override.Set // likewise
-	Stream    *Stream       // likewise
-}
+func (e PassError) Error() string { return e.Err.Error() }
+func (e PassError) Unwrap() error { return e.Err }

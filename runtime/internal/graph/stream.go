@@ -15,13 +15,6 @@ type Stream struct {
 	Traffic *track.Traffic
 }
 
-// PassError is the failure of one pass on a device that is still sound. What the pass was to write, to pages and to seats,
-// is undefined.
-type PassError struct{ Err error }
-
-func (e PassError) Error() string { return e.Err.Error() }
-func (e PassError) Unwrap() error { return e.Err }
-
 // HasExperts reports whether any of the graph's matrices are experts'.
 func (g *Graph) HasExperts() bool {
 	return slices.ContainsFunc(g.Ops, func(op Op) bool { return op.Kind == ProjectChosen })

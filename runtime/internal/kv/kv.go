@@ -39,8 +39,8 @@ func pop(list *[]int32) (last int32) {
 type Sequence struct {
 	Tokens      []int32
 	pool        *Pool
-	pages, ring []int32
-	own, mark   seat
+	pages, ring []int32 // for each page of its positions: where it lies in the pool, and in the seat's ring
+	own, mark   seat    // the one that passes write, and a copy from [Sequence.Mark]
 }
 
 // NewSequence returns an empty sequence that grows to the given length without allocating.

@@ -54,7 +54,7 @@ type Text struct {
 	salt   [sha256.Size]byte
 	shared []*node // its first pages
 
-	fork, turn int   // the lengths at which it leaves checkpoints that last
+	fork, turn int   // where it leaves checkpoints that last: on parting from earlier texts, and near its prompt's end
 	latest     *node // with the one that moves along
 	disk       lasting
 }

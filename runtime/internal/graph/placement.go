@@ -1,0 +1,25 @@
+package graph
+
+import (
+	"github.com/crown/crown/internal/override"
+	"github.com/crown/crown/runtime/internal/image"
+)
+
+// Placement is what a device is told when it takes a graph.
+type Placement struct {
+	Tokens, Selected int // the most in a batch
+	Context          int // the most positions in a sequence
+	Layout
+	Memory int // the most bytes that the weights may take on the host; 0 is no limit
+
+	ISAs                  []string // the CPU's instruction sets that may be used, from the least up
+	Threads, BatchThreads int      // for a pass with one token, and with more
+
+	FreeThreads, FreeBatchThreads bool // nobody asked for that number, so a tune may change it
+
+	Release func(data []byte) // is told which parts of the matrices are no longer needed
+	Images  *image.Store      // may be nil
+
+	Overrides *override.Set // likewise
+	Stream    *Stream       // likewise
+}

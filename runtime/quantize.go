@@ -1,0 +1,56 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"strings"
+
+	"github.com/crown/crown/runtime/internal/hub"
+	"github.com/crown/crown/runtime/internal/mix"
+	"github.com/crown/crown/runtime/internal/quantize/recode"
+)
+
+// QuantizeOptions says how to run [Quantize].
+type QuantizeOptions struct {
+	// AllowRequantize accepts weights that are quantized already, whose errors then add to the new ones.
+	AllowRequantize bool
+
+	Log io.Writer // gets progress and warnings; nil for none
+}
+
+// Quantize writes a model to the GGUF file at out, with the tensor types that llama-quantize chooses for quant, such as
+// "Q4_K_M". It uses every core and little memory, and the bytes are the same on any machine. The file appears only once
+// it is whole, and may not be one of the model's own.
+//
+// See [Pull] for what name may be. Here a name with no TYPE means the model's unquantized weights.
+func Quantize(ctx context.Context, name, out, quant string, options QuantizeOptions) error {
+	types, err := mix.ParseEncodable(quant)
+	if err != nil {
+		return err
+	}
+	var s source
+	if name = orDefault(name); strings.HasPrefix(name, randomPrefix) {
+		shape, own, _ := strings.Cut(strings.TrimPrefix(name, randomPrefix), ":")
+		s.path, err = writeRandom(randomPrefix + shape + ":" + cmp.Or(own, "F16"))
+	} else {
+		s, err = locate(ctx, name, hub.Unquantized, options.Log)
+	}
+	if err != nil {
+		return err
+	}
+	job := recode.Job{Mix: types, Out: out, AllowRequantize: options.AllowRequantize, Log: cmp.Or(options.Log, io.Discard)}
+	if s.folder {
+		if err := job.SpareFolder(s.path); err != nil {
+			return err
+		}
+		if s.quant == "" {
+			return job.Folder(ctx, s.path)
+		}
+	}
+	path, err := s.file(ctx, options.Log)
+	if err != nil {
+		return err
+	}
+	return job.File(ctx, path)
+}
