@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 
 	"github.com/crown/crown/internal/gpus"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/override"
 	"github.com/crown/crown/internal/settings"
-	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/device/cpu"
 	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -26,7 +26,7 @@ func (m *Model) place(ctx context.Context, g *graph.Graph) (err error) {
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case !errors.Is(err, gpu.ErrNoDevice):
+		case !errors.Is(err, hal.ErrNoDevice):
 			fmt.Fprintf(o.Log, "%v; using the CPU\n", err)
 			m.placement.Overrides.LeaveGPU()
 		}
@@ -68,7 +68,7 @@ func (m *Model) placeOnGPU(ctx context.Context, g *graph.Graph) error {
 }
 
 // fit gives the GPU the last layers: as many as are wanted, or if that is negative as many as it has room for.
-func fit(ctx context.Context, driver gpu.Driver, g *graph.Graph, p graph.Placement, wanted int) (d device.Device, layers int, err error) {
+func fit(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement, wanted int) (d graph.Device, layers int, err error) {
 	info, least := driver.Info(), 1
 	if layers = g.Layers(); wanted > 0 {
 		layers = min(layers, wanted)
@@ -90,10 +90,10 @@ func fit(ctx context.Context, driver gpu.Driver, g *graph.Graph, p graph.Placeme
 		}
 		if needs > room && (wanted < 0 || needs > info.Memory) {
 			err = fmt.Errorf("%w: %d layers with a context of %d take %d MiB, and it has %d; use fewer layers or a shorter context",
-				gpu.ErrOutOfMemory, layers, p.Context, needs>>20, min(room, info.Memory)>>20)
+				hal.ErrOutOfMemory, layers, p.Context, needs>>20, min(room, info.Memory)>>20)
 			continue
 		}
-		if d, err = gpu.Open(ctx, driver, onGPU, p); errors.Is(err, gpu.ErrOutOfMemory) { // other programs hold some
+		if d, err = gpu.Open(ctx, driver, onGPU, p); errors.Is(err, hal.ErrOutOfMemory) { // other programs hold some
 			room = needs / 4 * 3
 			continue
 		}

@@ -12,11 +12,10 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/ir/kernels"
-	"github.com/crown/crown/runtime/device"
-	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/disk"
@@ -47,8 +46,8 @@ type Model struct {
 	closed    chan struct{} // ends the waits for those two
 
 	mu     sync.Mutex
-	device device.Device // nil once closed
-	driver gpu.Driver    // under it, if it is a GPU
+	device graph.Device // nil once closed
+	driver hal.Driver   // under it, if it is a GPU
 	batch  graph.Batch
 	wanted []place // of the batch's selected tokens
 

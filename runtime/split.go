@@ -5,15 +5,14 @@ import (
 	"slices"
 
 	"github.com/crown/crown/internal/track"
-	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // split is a model whose first layers are on one device, and whose others and logits are on a second.
 type split struct {
-	device.Device // the second
-	first         device.Device
-	handOver      func(token int) []float32
+	graph.Device // the second
+	first        graph.Device
+	handOver     func(token int) []float32
 }
 
 func (s split) Forward(b *graph.Batch) error {
@@ -45,7 +44,7 @@ func (s split) Transfer(t graph.Transfer) error {
 
 func (s split) Close() error { return errors.Join(s.first.Close(), s.Device.Close()) }
 
-func (s split) of(slot track.Slot) device.Device {
+func (s split) of(slot track.Slot) graph.Device {
 	if slot.Device == s.first.Box().Device {
 		return s.first
 	}

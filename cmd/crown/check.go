@@ -12,11 +12,11 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/crown/crown/internal/gpus"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/verify"
 	kernelsgen "github.com/crown/crown/kernels_gen"
-	"github.com/crown/crown/runtime/device/gpu"
 )
 
 const checkTrials = 4
@@ -44,7 +44,7 @@ func checkKernels(ctx context.Context, c *cli.Command) error {
 		if err == nil {
 			defer func() { _ = driver.Close() }() // the checks are over
 			suites = append(suites, gpuSuite(driver, match))
-		} else if device != "auto" || !errors.Is(err, gpu.ErrNoDevice) {
+		} else if device != "auto" || !errors.Is(err, hal.ErrNoDevice) {
 			return err
 		}
 	}
@@ -95,18 +95,18 @@ func cpuSuites(sets []string, match string) (suites []suite) {
 	return suites
 }
 
-func gpuSuite(driver gpu.Driver, match string) suite {
+func gpuSuite(driver hal.Driver, match string) suite {
 	s := suite{name: driver.Info().Box.String(), verdict: "match"}
 	for _, e := range driver.Info().Target.Entries() {
 		if !strings.Contains(e.Name(), match) {
 			continue
 		}
 		s.checks = append(s.checks, func() error {
-			k, err := gpu.Emit(driver.Info().Target, e)
+			k, err := hal.Emit(driver.Info().Target, e)
 			if err != nil {
 				return err
 			}
-			return gpu.Check(driver, k, checkTrials)
+			return hal.Check(driver, k, checkTrials)
 		})
 	}
 	return s

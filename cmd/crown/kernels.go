@@ -16,11 +16,11 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/cores"
 	"github.com/crown/crown/internal/gpus"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/settings"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -106,7 +106,7 @@ func gpuVariants(c *cli.Command) (device string, all []abi.Variant, err error) {
 	if err != nil && device != "auto" {
 		return "", nil, err
 	} else if err != nil {
-		if !errors.Is(err, gpu.ErrNoDevice) {
+		if !errors.Is(err, hal.ErrNoDevice) {
 			fmt.Fprintln(stderr(c), err)
 		}
 		return "cpu", nil, nil
@@ -119,7 +119,7 @@ func gpuVariants(c *cli.Command) (device string, all []abi.Variant, err error) {
 			for i := worker; i < len(entries); i += workers {
 				e := entries[i]
 				all[i] = abi.Variant{Name: e.Name(), Kernel: e.Kernel, Format: e.Format, ISA: string(found.Target.Language)}
-				if k, err := gpu.Emit(found.Target, e); err == nil {
+				if k, err := hal.Emit(found.Target, e); err == nil {
 					all[i] = k.Variant
 				}
 			}

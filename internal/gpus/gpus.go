@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/runtime/device/cuda"
-	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/runtime/device/metal"
 	"github.com/crown/crown/runtime/device/vulkan"
 )
@@ -17,7 +17,7 @@ import (
 type API struct {
 	Name       string // as --device spells it
 	Language   catalogue.Language
-	Candidates func() ([]gpu.Candidate, error)
+	Candidates func() ([]hal.Candidate, error)
 }
 
 // APIs lists them in order of preference: a vendor's own comes before Vulkan.
@@ -28,8 +28,8 @@ var APIs = []API{
 }
 
 // Choose returns the best device of the named API, or for "auto" the first real GPU that can serve. Its error wraps
-// [gpu.ErrNoDevice] only if there is no device to complain of.
-func Choose(name string) (gpu.Candidate, error) {
+// [hal.ErrNoDevice] only if there is no device to complain of.
+func Choose(name string) (hal.Candidate, error) {
 	var failure error
 	for _, api := range APIs {
 		if name != "auto" && name != api.Name {
@@ -37,8 +37,8 @@ func Choose(name string) (gpu.Candidate, error) {
 		}
 		found, err := api.Candidates()
 		switch {
-		case name == "auto" && (errors.Is(err, gpu.ErrNoDevice) || err == nil && found[0].Target.Software):
-		case errors.Is(err, gpu.ErrNoDevice):
+		case name == "auto" && (errors.Is(err, hal.ErrNoDevice) || err == nil && found[0].Target.Software):
+		case errors.Is(err, hal.ErrNoDevice):
 			failure = fmt.Errorf("%s: %w; use cpu, or another device that `crown doctor` lists", api.Name, err)
 		case err != nil:
 			failure = cmp.Or(failure, fmt.Errorf("%s: %w", api.Name, err))
@@ -48,11 +48,11 @@ func Choose(name string) (gpu.Candidate, error) {
 			return found[0], nil
 		}
 	}
-	return gpu.Candidate{}, cmp.Or(failure, gpu.ErrNoDevice)
+	return hal.Candidate{}, cmp.Or(failure, hal.ErrNoDevice)
 }
 
 // Open starts the device that [Choose] returns.
-func Open(name, cacheDir string) (gpu.Driver, error) {
+func Open(name, cacheDir string) (hal.Driver, error) {
 	c, err := Choose(name)
 	if err != nil {
 		return nil, err

@@ -14,12 +14,11 @@ import (
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/internal/track"
-	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/tune/sidecar"
 )
 
-// cpu is a [device.Device].
+// cpu is a [graph.Device].
 type cpu struct {
 	graph.Placement
 	team     *team
@@ -58,7 +57,7 @@ type dispatch interface {
 }
 
 // Open repacks the graph's weights and allocates its buffers. The device then has no need of the model's mapped file.
-func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (device.Device, error) {
+func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Device, error) {
 	variants, err := newShelf(ctx, g, p)
 	if err != nil {
 		return nil, err

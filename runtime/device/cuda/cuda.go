@@ -1,4 +1,4 @@
-// Package cuda is the [gpu.Driver] for NVIDIA's GPUs, from Turing on. It needs their driver, and not the CUDA toolkit.
+// Package cuda is the [hal.Driver] for NVIDIA's GPUs, from Turing on. It needs their driver, and not the CUDA toolkit.
 package cuda
 
 import (
@@ -10,13 +10,13 @@ import (
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/cu"
-	"github.com/crown/crown/runtime/device/gpu"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/tune/sidecar"
 )
 
 // Candidates lists the devices, best first: the fit, those with memory of their own, the larger. Its error wraps
-// [gpu.ErrNoDevice] if there is none, but not if a driver is there and cannot start, which its user should hear of.
-func Candidates() (found []gpu.Candidate, err error) {
+// [hal.ErrNoDevice] if there is none, but not if a driver is there and cannot start, which its user should hear of.
+func Candidates() (found []hal.Candidate, err error) {
 	all, err := cu.Adapters()
 	if err != nil {
 		return nil, marked(err)
@@ -24,12 +24,12 @@ func Candidates() (found []gpu.Candidate, err error) {
 	rank := func(a cu.Adapter) int { return slices.Index([]bool{unfit(a) != nil, a.Integrated, true}, true) }
 	slices.SortStableFunc(all, func(a, b cu.Adapter) int { return cmp.Or(rank(b)-rank(a), cmp.Compare(b.Memory, a.Memory)) })
 	for _, a := range all {
-		info := gpu.Info{
+		info := hal.Info{
 			Box:    sidecar.Box{Device: "cuda", Model: a.Name, Driver: a.Driver.String(), Features: []string{fmt.Sprint("sm_", a.SM)}},
 			Target: catalogue.CUDA(a.SM), Memory: a.Memory,
 			BindingBytes: math.MaxInt32, // a kernel's offsets have 32 bits
 		}
-		found = append(found, gpu.Candidate{Info: info, Unfit: unfit(a), Open: func(string) (gpu.Driver, error) {
+		found = append(found, hal.Candidate{Info: info, Unfit: unfit(a), Open: func(string) (hal.Driver, error) {
 			device, err := a.Open()
 			if err != nil {
 				return nil, marked(err)
@@ -55,9 +55,9 @@ func unfit(a cu.Adapter) error {
 func marked(err error) error {
 	switch {
 	case errors.Is(err, cu.ErrOutOfMemory):
-		return fmt.Errorf("%w: %w", gpu.ErrOutOfMemory, err)
+		return fmt.Errorf("%w: %w", hal.ErrOutOfMemory, err)
 	case errors.Is(err, cu.ErrUnavailable), errors.Is(err, cu.ErrNoDevice):
-		return fmt.Errorf("%w: %w", gpu.ErrNoDevice, err)
+		return fmt.Errorf("%w: %w", hal.ErrNoDevice, err)
 	}
 	return err
 }

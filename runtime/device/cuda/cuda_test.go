@@ -11,9 +11,9 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/cu/cutest"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/runtime/device/cuda"
-	"github.com/crown/crown/runtime/device/gpu"
 )
 
 func must[T any](value T, err error) T {
@@ -24,8 +24,8 @@ func must[T any](value T, err error) T {
 }
 
 // scale is out[i] = in[i] * times + plus.
-func scale() *gpu.Kernel {
-	return &gpu.Kernel{
+func scale() *hal.Kernel {
+	return &hal.Kernel{
 		Variant: abi.Variant{Name: "scale_test", Hash: "1"}, Program: &ir.Kernel{Name: "scale", Lanes: 32},
 		Code: must(os.ReadFile("../../../internal/cu/testdata/scale.ptx")),
 	}
@@ -49,21 +49,21 @@ func exercise(runs int, timed bool) (s outcome, err error) {
 		return s, err
 	}
 	defer func() { must(0, driver.Close()) }()
-	var r []gpu.Range
-	for _, where := range []gpu.Memory{gpu.ToDevice, gpu.ToDevice, gpu.OnDevice, gpu.OnDevice, gpu.Staging, gpu.Staging} {
+	var r []hal.Range
+	for _, where := range []hal.Memory{hal.ToDevice, hal.ToDevice, hal.OnDevice, hal.OnDevice, hal.Staging, hal.Staging} {
 		b, err := driver.Alloc(512, where)
 		if err != nil {
 			return s, err
 		}
 		defer b.Close()
-		r = append(r, gpu.Range{Buffer: b, Offset: 256, Size: 256})
+		r = append(r, hal.Range{Buffer: b, Offset: 256, Size: 256})
 	}
-	call := func(in, out gpu.Range, times, plus uint32, wait bool) gpu.Step {
-		return gpu.Step{Kernel: scale(), Ranges: []gpu.Range{in, out}, Params: []uint32{times, plus}, Grid: [3]int{2, 1, 1}, Wait: wait}
+	call := func(in, out hal.Range, times, plus uint32, wait bool) hal.Step {
+		return hal.Step{Kernel: scale(), Ranges: []hal.Range{in, out}, Params: []uint32{times, plus}, Grid: [3]int{2, 1, 1}, Wait: wait}
 	}
-	recording, err := driver.Record([]gpu.Step{
+	recording, err := driver.Record([]hal.Step{
 		call(r[0], r[2], 2, 0, true), call(r[1], r[3], 3, 0, false), {Ranges: r[4:5]},
-		{Ranges: []gpu.Range{r[2], r[4]}, Wait: true}, call(r[3], r[5], 1, 1, false),
+		{Ranges: []hal.Range{r[2], r[4]}, Wait: true}, call(r[3], r[5], 1, 1, false),
 	}, timed)
 	if err != nil {
 		return s, err
@@ -141,8 +141,8 @@ func TestTheStartUpCheckTellsAGoodDriverFromABadOne(t *testing.T) {
 			defer func() { must(0, driver.Close()) }()
 			target := driver.Info().Target
 			entries := target.Entries()
-			k := must(gpu.Emit(target, entries[slices.IndexFunc(entries, func(e catalogue.Entry) bool { return e.Kernel == "RMSNorm" })]))
-			if err := gpu.Check(driver, k, 1); name == "bad" {
+			k := must(hal.Emit(target, entries[slices.IndexFunc(entries, func(e catalogue.Entry) bool { return e.Kernel == "RMSNorm" })]))
+			if err := hal.Check(driver, k, 1); name == "bad" {
 				expect(t, err, nil, "the driver computes "+k.Name+" wrongly")
 			} else if err != nil {
 				t.Error(err)

@@ -6,18 +6,18 @@ import (
 	"time"
 
 	"github.com/crown/crown/internal/cu"
-	"github.com/crown/crown/runtime/device/gpu"
+	"github.com/crown/crown/internal/hal"
 )
 
 type driver struct {
-	info    gpu.Info
+	info    hal.Info
 	device  *cu.Device
 	kernels map[string]*cu.Kernel // by the hash of their code
 }
 
-func (d *driver) Info() gpu.Info { return d.info }
+func (d *driver) Info() hal.Info { return d.info }
 
-// A buffer is what steps use. One that is [gpu.ToDevice] has a source as well, which the host writes and each recording
+// A buffer is what steps use. One that is [hal.ToDevice] has a source as well, which the host writes and each recording
 // copies first: otherwise every block's read of it would cross the bus.
 type buffer struct{ used, source *cu.Buffer }
 
@@ -35,9 +35,9 @@ func (b buffer) Close() {
 	}
 }
 
-func (d *driver) Alloc(size int, where gpu.Memory) (gpu.Buffer, error) {
+func (d *driver) Alloc(size int, where hal.Memory) (hal.Buffer, error) {
 	allocate := d.device.NewDeviceBuffer
-	if where == gpu.Staging {
+	if where == hal.Staging {
 		allocate = d.device.NewHostBuffer
 	}
 	used, err := allocate(size)
@@ -45,7 +45,7 @@ func (d *driver) Alloc(size int, where gpu.Memory) (gpu.Buffer, error) {
 		return nil, marked(err)
 	}
 	b := buffer{used: used}
-	if where == gpu.ToDevice {
+	if where == hal.ToDevice {
 		if b.source, err = d.device.NewHostBuffer(size); err != nil {
 			used.Close()
 			return nil, marked(err)
@@ -54,7 +54,7 @@ func (d *driver) Alloc(size int, where gpu.Memory) (gpu.Buffer, error) {
 	return b, nil
 }
 
-func (d *driver) Record(steps []gpu.Step, timed bool) (gpu.Recording, error) {
+func (d *driver) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
 	all := refreshes(steps)
 	own := len(all)
 	for i, s := range steps {
@@ -79,7 +79,7 @@ func (d *driver) Record(steps []gpu.Step, timed bool) (gpu.Recording, error) {
 }
 
 // refreshes returns a copy from each source that the steps depend on.
-func refreshes(steps []gpu.Step) (copies []cu.Step) {
+func refreshes(steps []hal.Step) (copies []cu.Step) {
 	whole := func(b *cu.Buffer) cu.Range { return cu.Range{Buffer: b, Size: b.Size} }
 	var seen []buffer
 	for _, s := range steps {
@@ -93,7 +93,7 @@ func refreshes(steps []gpu.Step) (copies []cu.Step) {
 	return copies
 }
 
-func (d *driver) compile(k *gpu.Kernel) (kernel *cu.Kernel, err error) {
+func (d *driver) compile(k *hal.Kernel) (kernel *cu.Kernel, err error) {
 	if kernel = d.kernels[k.Hash]; kernel == nil {
 		if kernel, err = d.device.NewKernel(string(k.Code), k.Program.Name); err == nil {
 			d.kernels[k.Hash] = kernel

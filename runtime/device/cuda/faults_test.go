@@ -14,8 +14,8 @@ import (
 	"github.com/crown/crown/internal/cu"
 	"github.com/crown/crown/internal/cu/cutest"
 	"github.com/crown/crown/internal/dylib"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/runtime/device/cuda"
-	"github.com/crown/crown/runtime/device/gpu"
 )
 
 // expect wants one line with the text, which wraps kind and none of the other errors that a caller may test for.
@@ -24,7 +24,7 @@ func expect(t *testing.T, err, kind error, text string) {
 	if err == nil || !strings.Contains(err.Error(), text) || strings.ContainsAny(err.Error(), "\r\n") {
 		t.Errorf("got %q, want one line with %q", err, text)
 	}
-	for _, known := range []error{gpu.ErrNoDevice, gpu.ErrOutOfMemory, cu.ErrDeviceLost} {
+	for _, known := range []error{hal.ErrNoDevice, hal.ErrOutOfMemory, cu.ErrDeviceLost} {
 		if errors.Is(err, known) != errors.Is(kind, known) {
 			t.Errorf("%q wraps %q: %v", err, known, errors.Is(err, known))
 		}
@@ -37,12 +37,12 @@ func TestFaultsAreExplained(t *testing.T) {
 		kind    error
 		text    string
 	}{
-		"no GPU":       {cutest.NoDevice, gpu.ErrNoDevice, "cuInit: no device (CUDA_ERROR_NO_DEVICE)"},
+		"no GPU":       {cutest.NoDevice, hal.ErrNoDevice, "cuInit: no device (CUDA_ERROR_NO_DEVICE)"},
 		"half updated": {cutest.Fail("cuInit", 1, "SYSTEM_DRIVER_MISMATCH"), nil, "reboot"},
 		"old driver":   {cutest.Version(11020), nil, "the driver is for CUDA 11.2, and the least that will do is CUDA 11.4: update"},
 		"taken":        {cutest.Fail("cuDevicePrimaryCtxRetain", 1, "DEVICE_UNAVAILABLE"), nil, "exclusive mode"},
-		"small":        {cutest.Memory(1500), gpu.ErrOutOfMemory, "512 bytes of the device's memory: cuMemAlloc: out of memory"},
-		"crowded":      {cutest.Room(100), gpu.ErrOutOfMemory, "cuMemAlloc"},
+		"small":        {cutest.Memory(1500), hal.ErrOutOfMemory, "512 bytes of the device's memory: cuMemAlloc: out of memory"},
+		"crowded":      {cutest.Room(100), hal.ErrOutOfMemory, "cuMemAlloc"},
 		"lost": {
 			cutest.LostFrom(2), cu.ErrDeviceLost, "cuStreamSynchronize: launch failed (CUDA_ERROR_LAUNCH_FAILED): the device is lost",
 		},
@@ -82,7 +82,7 @@ func TestEveryCallMayRunOutOfMemory(t *testing.T) {
 			t.Run(fmt.Sprint(function, "/", n), func(t *testing.T) {
 				cutest.Install(t, cutest.Fail(function, n, "OUT_OF_MEMORY"))
 				_, err := exercise(2, timed)
-				expect(t, err, gpu.ErrOutOfMemory, function+": out of memory (CUDA_ERROR_OUT_OF_MEMORY)")
+				expect(t, err, hal.ErrOutOfMemory, function+": out of memory (CUDA_ERROR_OUT_OF_MEMORY)")
 			})
 		}
 	}
@@ -99,7 +99,7 @@ func TestBadCodeIsExplained(t *testing.T) {
 	} {
 		k := scale()
 		k.Code = []byte(strings.Replace(string(k.Code), edit[0], edit[1], 1))
-		_, err := driver.Record([]gpu.Step{{Kernel: k}}, false)
+		_, err := driver.Record([]hal.Step{{Kernel: k}}, false)
 		expect(t, err, nil, want)
 	}
 }
@@ -121,7 +121,7 @@ func TestTheStandInEndsWithItsTest(t *testing.T) {
 		t.Skip("there is no stand-in")
 	}
 	_, err := cuda.Candidates()
-	expect(t, err, gpu.ErrNoDevice, "CUDA_ERROR_NO_DEVICE")
+	expect(t, err, hal.ErrNoDevice, "CUDA_ERROR_NO_DEVICE")
 }
 
 // A library stays loaded for good, so each case has a process of its own.
@@ -129,7 +129,7 @@ func TestALibraryThatIsNoDriverIsNoDevice(t *testing.T) {
 	const child = "CUDA_TEST_CHILD"
 	if want := os.Getenv(child); want != "" {
 		_, err := cuda.Candidates()
-		expect(t, err, gpu.ErrNoDevice, want)
+		expect(t, err, hal.ErrNoDevice, want)
 		if !strings.Contains(want, "stub") { // a failed load is not remembered
 			cutest.Install(t)
 			must(exercise(1, false))

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -29,7 +30,7 @@ type spanning struct {
 	heads
 	variants [2]catalogue.Entry // for decoding, and for a prompt
 	longest  int                // span of the latter
-	list     Range
+	list     hal.Range
 
 	prompt, segments int
 	slices           []slice
@@ -57,7 +58,7 @@ func (d *gpu) spanningOf(op graph.Op) *spanning {
 }
 
 // sliceStep is what a slice's tokens are a multiple of, so that its share of the output starts aligned.
-const sliceStep = alignment / (4 * kernels.Chunk)
+const sliceStep = hal.Alignment / (4 * kernels.Chunk)
 
 func (h heads) tokenBytes(segments int) int { return 4 * segments * h.queries * kernels.Pitch }
 
@@ -113,7 +114,7 @@ func (s *spanning) cut(b *graph.Batch, partialBytes int) {
 	}
 }
 
-func (s *script) attend(op graph.Op, q, out Range) {
+func (s *script) attend(op graph.Op, q, out hal.Range) {
 	h, positions, tables := s.spanningOf(op), s.positions, s.tables
 	if op.Cache.Ahead {
 		positions = s.ends
@@ -123,15 +124,15 @@ func (s *script) attend(op graph.Op, q, out Range) {
 	}
 	for _, part := range h.slices {
 		for _, p := range s.caches[op.Cache] {
-			step := s.add(h.variants[h.prompt], []Range{q, positions, h.list, tables, p.keys, p.values, s.partials},
+			step := s.add(h.variants[h.prompt], []hal.Range{q, positions, h.list, tables, p.keys, p.values, s.partials},
 				part.firstSpan, part.spans, p.first, p.heads, part.firstToken, part.tokens, h.queries, h.segments,
 				s.PoolPages(op.Cache), graph.Bits(op.Scalars[0]), h.window)
 			for _, position := range s.batch.Positions[part.firstToken:][:part.tokens] {
-				step.macs += int64(min(int(position)+1, h.window)) * int64(2*p.heads*h.group*h.dim)
+				step.MACs += int64(min(int(position)+1, h.window)) * int64(2*p.heads*h.group*h.dim)
 			}
-			step.bytes = 2 * step.macs / int64(h.group*part.tokens) * int64(min(len(s.batch.Runs), part.tokens))
+			step.Bytes = 2 * step.MACs / int64(h.group*part.tokens) * int64(min(len(s.batch.Runs), part.tokens))
 		}
-		s.call("Merge", "", []Range{s.partials, s.vectors[&op.Vector[0]], out.from(4 * part.firstToken * h.queries * h.dim)},
+		s.call("Merge", "", []hal.Range{s.partials, s.vectors[&op.Vector[0]], out.From(4 * part.firstToken * h.queries * h.dim)},
 			part.tokens, h.queries, h.segments, h.dim/kernels.Chunk, part.tokens*h.queries*kernels.Pitch)
 	}
 }

@@ -2,13 +2,14 @@ package gpu
 
 import (
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // grouping is where the device sorts a batch's pairs of token and slot by expert; see kernels.Group. The host never
 // learns the choices, so a pass's steps still depend on its shape alone.
-type grouping struct{ tallies, places, order, sorted Range }
+type grouping struct{ tallies, places, order, sorted hal.Range }
 
 // bunches is the most that so many pairs can fill.
 func bunches(pairs, experts int) int {
@@ -27,7 +28,7 @@ func (d *gpu) planGrouping(alloc allocator) {
 		}
 	}
 	if places := bunches(pairs, experts) * kernels.Bunch; experts > 0 {
-		d.grouping = grouping{alloc(4*experts, OnDevice), alloc(4*pairs, OnDevice), alloc(4*places, OnDevice), alloc(4*places*rows, OnDevice)}
+		d.grouping = grouping{alloc(4*experts, hal.OnDevice), alloc(4*pairs, hal.OnDevice), alloc(4*places, hal.OnDevice), alloc(4*places*rows, hal.OnDevice)}
 		d.zeroed = append(d.zeroed, d.order)
 	}
 }
@@ -37,24 +38,24 @@ func (s *script) projectChosen(op graph.Op, tokens int) {
 	pairs, experts := tokens*slots.Width, op.Matrices[0].Experts
 	inputs, grouped := tokens*s.graph.Shapes[op.In[0]].Width/op.Matrices[0].Columns, groups(pairs, experts)
 	if grouped && s.sortedBy != op.In[1] {
-		s.call("Tally", "", []Range{choices, s.tallies}, pairs, slots.Width, slots.Stride(), experts)
-		s.call("Group", "", []Range{choices, s.tallies, s.places, s.order}, pairs, slots.Width, slots.Stride(), experts)
+		s.call("Tally", "", []hal.Range{choices, s.tallies}, pairs, slots.Width, slots.Stride(), experts)
+		s.call("Group", "", []hal.Range{choices, s.tallies, s.places, s.order}, pairs, slots.Width, slots.Stride(), experts)
 		s.sortedBy = op.In[1]
 	}
 	for i, m := range op.Matrices {
 		s.fillPanel(op, i, inputs)
 		out := s.tensors[op.Out[i]]
 		for _, p := range s.weights[m] {
-			ranges, count := []Range{p.Range, s.panel, choices, out.from(4 * p.first)}, pairs
+			ranges, count := []hal.Range{p.Range, s.panel, choices, out.From(4 * p.first)}, pairs
 			if grouped {
-				ranges, count = append(ranges[:3], s.order, s.sorted.from(4*p.first)), bunches(pairs, experts)
+				ranges, count = append(ranges[:3], s.order, s.sorted.From(4*p.first)), bunches(pairs, experts)
 			}
 			step := s.add(catalogue.Experts(m.Format, grouped), ranges,
 				pairs, slots.Width, slots.Stride(), p.rows, count, m.Blocks(), m.Rows, pairs/inputs)
-			step.bytes, step.macs = int64(min(pairs, experts)*p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(pairs)
+			step.Bytes, step.MACs = int64(min(pairs, experts)*p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(pairs)
 		}
 		if grouped {
-			s.call("Gather", "", []Range{s.sorted, s.places, out}, pairs, m.Rows/kernels.Chunk)
+			s.call("Gather", "", []hal.Range{s.sorted, s.places, out}, pairs, m.Rows/kernels.Chunk)
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // Package gpu runs a graph on any GPU. It plans memory, turns a batch into steps, places the waits between those,
-// and checks the kernels before it trusts them. A [Driver] does the rest.
+// and checks the kernels before it trusts them. A [hal.Driver] does the rest.
 //
 // Weights and the KV cache stay on the device. The steps of a batch depend only on its shape, so they are recorded
 // once and replayed: for a decode step the host writes a few numbers, submits, and reads a token or its logits.
@@ -12,9 +12,9 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/ir/kernels"
-	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/tune/sidecar"
 )
@@ -22,7 +22,7 @@ import (
 // MaxTokens bounds a pass, which keeps its grids within what every device allows.
 const MaxTokens = 512
 
-// gpu is a [device.Device].
+// gpu is a [graph.Device].
 type gpu struct {
 	graph.Placement
 	*library
@@ -31,7 +31,7 @@ type gpu struct {
 
 	memory
 	spans  []*spanning
-	passes map[string]*pass // by the shape of their batch
+	passes map[string]*hal.Pass // by the shape of their batch
 
 	batch *graph.Batch // the present or last pass's
 	key   []byte       // its shape
@@ -39,8 +39,8 @@ type gpu struct {
 }
 
 // Open puts the graph on the driver's device. Closing the result leaves the driver open.
-func Open(ctx context.Context, driver Driver, g *graph.Graph, p graph.Placement) (device.Device, error) {
-	d := &gpu{Placement: p, library: newLibrary(driver, g), graph: g, passes: map[string]*pass{}}
+func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement) (graph.Device, error) {
+	d := &gpu{Placement: p, library: newLibrary(driver, g), graph: g, passes: map[string]*hal.Pass{}}
 	d.planAttention()
 	err := d.allocate()
 	if err == nil {
@@ -106,27 +106,27 @@ func (d *gpu) forward() error {
 		if err != nil {
 			return err
 		}
-		if p, err = record(d.driver, steps, d.costs != nil); err != nil {
+		if p, err = hal.Record(d.driver, steps, d.costs != nil); err != nil {
 			return err
 		}
 		d.passes[string(d.key)] = p
 	}
-	if err := p.run(); err != nil || d.costs == nil {
+	if err := p.Run(); err != nil || d.costs == nil {
 		return err
 	}
-	return p.account(d.costs)
+	return p.Account(d.costs)
 }
 
 func (d *gpu) forgetPasses() {
 	for _, p := range d.passes {
-		p.close()
+		p.Close()
 	}
 	clear(d.passes)
 }
 
 // view is the host's view of a range as values. Every supported host is little-endian, as the devices are.
-func view[T float32 | int32](r Range) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(&r.bytes()[0])), r.Size/4)
+func view[T float32 | int32](r hal.Range) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(&r.Bytes()[0])), r.Size/4)
 }
 
 func (d *gpu) writeInputs() {
@@ -161,7 +161,7 @@ func (d *gpu) Logits(i int) []float32 {
 }
 
 func (d *gpu) Best(i int) int32 {
-	best := int32(binary.LittleEndian.Uint32(d.best.bytes()[4*i:]))
+	best := int32(binary.LittleEndian.Uint32(d.best.Bytes()[4*i:]))
 	return min(max(best, 0), int32(d.graph.Shapes[d.graph.Logits].Width-1)) // whatever a driver makes of NaNs
 }
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/override"
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/ir/quant"
-	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/model"
@@ -20,16 +20,16 @@ import (
 
 // A library emits a device's kernels when they are first wanted, and knows which hold the slots.
 type library struct {
-	driver  Driver
+	driver  hal.Driver
 	entries []catalogue.Entry
-	kernels map[string]*Kernel
-	checked map[*Kernel]error
+	kernels map[string]*hal.Kernel
+	checked map[*hal.Kernel]error
 	crowns  map[track.Slot]catalogue.Entry
 }
 
-func newLibrary(driver Driver, g *graph.Graph) *library {
+func newLibrary(driver hal.Driver, g *graph.Graph) *library {
 	entries := driver.Info().Target.Entries(formatsOf(g)...)
-	return &library{driver, entries, map[string]*Kernel{}, map[*Kernel]error{}, map[track.Slot]catalogue.Entry{}}
+	return &library{driver, entries, map[string]*hal.Kernel{}, map[*hal.Kernel]error{}, map[track.Slot]catalogue.Entry{}}
 }
 
 func formatsOf(g *graph.Graph) (formats []quant.Format) {
@@ -93,11 +93,11 @@ func (d *gpu) usable(entries []catalogue.Entry) (all []catalogue.Entry) {
 }
 
 // emit gives an overridden variant its file's code. It keeps its hash, so that crowns still match.
-func (d *gpu) emit(e catalogue.Entry) (*Kernel, error) {
+func (d *gpu) emit(e catalogue.Entry) (*hal.Kernel, error) {
 	if k := d.kernels[e.Name()]; k != nil {
 		return k, nil
 	}
-	k, err := Emit(d.driver.Info().Target, e)
+	k, err := hal.Emit(d.driver.Info().Target, e)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (d *gpu) emit(e catalogue.Entry) (*Kernel, error) {
 		return nil, err
 	}
 	if t := d.Overrides.Taken(k.ISA, k.Name); ok && t.Edited {
-		k.Code, k.generated, k.file = code, k.Code, t.Path
+		k.Code, k.Generated, k.File = code, k.Code, t.Path
 	}
 	d.kernels[k.Name] = k
 	return k, nil
@@ -114,14 +114,14 @@ func (d *gpu) emit(e catalogue.Entry) (*Kernel, error) {
 
 // CheckOverrides loads and checks every edit that a device from [Open] may run. Open has checked only the defaults, and
 // a bad edit of a crowned variant would otherwise pass for a stale crown.
-func CheckOverrides(ctx context.Context, opened device.Device) error {
+func CheckOverrides(ctx context.Context, opened graph.Device) error {
 	d := opened.(*gpu)
 	for _, e := range d.usable(d.entries) {
 		if !d.Overrides.Has(string(d.driver.Info().Target.Language), e.Name()) {
 			continue
 		}
 		k, err := d.emit(e)
-		if err == nil && k.file != "" {
+		if err == nil && k.File != "" {
 			err = d.check(k)
 		}
 		if errors.As(err, new(override.Error)) || ctx.Err() != nil {
@@ -153,9 +153,9 @@ func (l *library) holder(s track.Slot) (catalogue.Entry, error) {
 }
 
 // check compares a kernel with the interpreter, once.
-func (l *library) check(k *Kernel) error {
+func (l *library) check(k *hal.Kernel) error {
 	if _, ok := l.checked[k]; !ok {
-		l.checked[k] = Check(l.driver, k, 1)
+		l.checked[k] = hal.Check(l.driver, k, 1)
 	}
 	return l.checked[k]
 }

@@ -5,13 +5,14 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // mapWeights has the device read the weights where they lie: in their prepared image, or where they were repacked.
-func (d *gpu) mapWeights(ctx context.Context, mapper Mapper) (err error) {
-	layout := fmt.Appendln(nil, "mapped", MapAlignment)
+func (d *gpu) mapWeights(ctx context.Context, mapper hal.Mapper) (err error) {
+	layout := fmt.Appendln(nil, "mapped", hal.MapAlignment)
 	size := d.eachPart(func(m *graph.Matrix, p *part, _ int) {
 		layout = fmt.Appendln(layout, m.Name, m.Count(), p.first, p.rows, m.Columns, repacker(m).Hash)
 	})
@@ -20,7 +21,7 @@ func (d *gpu) mapWeights(ctx context.Context, mapper Mapper) (err error) {
 		image, d.unmap = file.Data, func() { _ = file.Close() } // it was only read
 	} else {
 		if image, err = mmap.Alloc(size); err != nil {
-			return fmt.Errorf("%w: %w", ErrOutOfMemory, err)
+			return fmt.Errorf("%w: %w", hal.ErrOutOfMemory, err)
 		}
 		d.unmap = func() { _ = mmap.Free(image) } // which fails only for memory that is not its own
 		d.eachPart(func(m *graph.Matrix, p *part, at int) {
@@ -39,7 +40,7 @@ func (d *gpu) mapWeights(ctx context.Context, mapper Mapper) (err error) {
 		if err != nil {
 			return
 		}
-		if p.Buffer, err = mapper.Map(image[at:][:roundUp(p.Size, MapAlignment)]); err == nil {
+		if p.Buffer, err = mapper.Map(image[at:][:roundUp(p.Size, hal.MapAlignment)]); err == nil {
 			d.buffers = append(d.buffers, p.Buffer)
 		}
 	})
@@ -51,7 +52,7 @@ func (d *gpu) eachPart(visit func(m *graph.Matrix, p *part, at int)) (size int) 
 	for _, m := range d.graph.Matrices() {
 		for i := range d.weights[m] {
 			visit(m, &d.weights[m][i], size)
-			size += roundUp(d.weights[m][i].Size, MapAlignment)
+			size += roundUp(d.weights[m][i].Size, hal.MapAlignment)
 		}
 	}
 	return size

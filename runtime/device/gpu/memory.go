@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -11,68 +12,68 @@ import (
 
 // memory is all of a model's buffers.
 type memory struct {
-	buffers []Buffer
-	zeroed  []Range // those that must start as zeros
-	unmap   func()  // frees the host's memory under mapped weights
+	buffers []hal.Buffer
+	zeroed  []hal.Range // those that must start as zeros
+	unmap   func()      // frees the host's memory under mapped weights
 
 	weights map[*graph.Matrix][]part
-	vectors map[*float32]Range // by their first value
+	vectors map[*float32]hal.Range // by their first value
 	caches  map[*graph.Cache][]pools
-	states  map[*graph.State]Range
+	states  map[*graph.State]hal.Range
 	seats   []seatPart
-	staging Range // for transfers, once there has been one
-	tensors []Range
+	staging hal.Range // for transfers, once there has been one
+	tensors []hal.Range
 
-	panel, partials, spare Range // working memory: a projection's input, attention's segments, part of a lookup
+	panel, partials, spare hal.Range // working memory: a projection's input, attention's segments, part of a lookup
 	grouping
 
-	positions, slots, selected, tables, handover Range // the host writes these
-	ringSlots, ringTables, runs, ends            Range // ends has the last position of each token's run
+	positions, slots, selected, tables, handover hal.Range // the host writes these
+	ringSlots, ringTables, runs, ends            hal.Range // ends has the last position of each token's run
 	lookUps                                      []*lookUp
-	results, best                                Range // and reads these
+	results, best                                hal.Range // and reads these
 }
 
 // A part is as many rows of a matrix as one binding holds, or those rows of each expert's.
 type part struct {
-	Range
+	hal.Range
 	first, rows int
 }
 
 // pools is the keys and values of as many heads as one binding holds.
 type pools struct {
-	keys, values Range
+	keys, values hal.Range
 	first, heads int
 }
 
 func rowBytes(m *graph.Matrix) int { return m.Blocks() * m.Format.PackedBytes() }
 
 // Needs is how many bytes of the device's memory a graph takes.
-func Needs(info Info, g *graph.Graph, p graph.Placement) (total int, err error) {
+func Needs(info hal.Info, g *graph.Graph, p graph.Placement) (total int, err error) {
 	d := &gpu{Placement: p, graph: g}
 	d.planAttention()
-	err = d.plan(info, func(size int, where Memory) Range {
-		if where != Staging {
-			total += roundUp(size, alignment)
+	err = d.plan(info, func(size int, where hal.Memory) hal.Range {
+		if where != hal.Staging {
+			total += roundUp(size, hal.Alignment)
 		}
-		return Range{Size: size}
+		return hal.Range{Size: size}
 	})
 	return total, err
 }
 
 func (d *gpu) allocate() error {
 	var failure error
-	_, maps := d.driver.(Mapper)
-	err := d.plan(d.driver.Info(), func(size int, where Memory) Range {
-		var b Buffer
+	_, maps := d.driver.(hal.Mapper)
+	err := d.plan(d.driver.Info(), func(size int, where hal.Memory) hal.Range {
+		var b hal.Buffer
 		if where == forWeights && !maps {
-			where = OnDevice
+			where = hal.OnDevice
 		}
 		if failure == nil && where != forWeights {
-			if b, failure = d.driver.Alloc(roundUp(size, alignment), where); failure == nil {
+			if b, failure = d.driver.Alloc(roundUp(size, hal.Alignment), where); failure == nil {
 				d.buffers = append(d.buffers, b)
 			}
 		}
-		return Range{b, 0, size}
+		return hal.Range{Buffer: b, Size: size}
 	})
 	if err != nil {
 		return err
@@ -80,13 +81,13 @@ func (d *gpu) allocate() error {
 	return failure
 }
 
-// forWeights is [OnDevice], unless the driver maps them.
-const forWeights = Staging + 1
+// forWeights is [hal.OnDevice], unless the driver maps them.
+const forWeights = hal.Staging + 1
 
-type allocator func(size int, where Memory) Range
+type allocator func(size int, where hal.Memory) hal.Range
 
 // plan asks for every buffer.
-func (d *gpu) plan(info Info, alloc allocator) error {
+func (d *gpu) plan(info hal.Info, alloc allocator) error {
 	g, limit := d.graph, min(info.BindingBytes, 1<<30) // the most that every device can allocate in one piece
 	rows := func(s graph.Shape) int {
 		if s.Selected {
@@ -95,25 +96,25 @@ func (d *gpu) plan(info Info, alloc allocator) error {
 		return d.Tokens
 	}
 	of, shapes := g.Buffers()
-	shared := make([]Range, len(shapes))
+	shared := make([]hal.Range, len(shapes))
 	for i, s := range shapes {
-		shared[i] = alloc(4*rows(s)*s.Stride(), OnDevice)
+		shared[i] = alloc(4*rows(s)*s.Stride(), hal.OnDevice)
 	}
 	for _, i := range of {
 		d.tensors = append(d.tensors, shared[i])
 	}
 
-	d.weights, d.vectors, d.caches = map[*graph.Matrix][]part{}, map[*float32]Range{}, map[*graph.Cache][]pools{}
+	d.weights, d.vectors, d.caches = map[*graph.Matrix][]part{}, map[*float32]hal.Range{}, map[*graph.Cache][]pools{}
 	for _, m := range g.Matrices() {
 		if err := d.planMatrix(m, limit, alloc); err != nil {
 			return err
 		}
 	}
-	d.states = map[*graph.State]Range{}
+	d.states = map[*graph.State]hal.Range{}
 	panel, spare := 4, 4
 	for _, op := range g.Ops {
 		if len(op.Vector) > 0 && d.vectors[&op.Vector[0]].Size == 0 {
-			d.vectors[&op.Vector[0]] = alloc(4*len(op.Vector), OnDevice)
+			d.vectors[&op.Vector[0]] = alloc(4*len(op.Vector), hal.OnDevice)
 		}
 		switch op.Kind {
 		case graph.Project, graph.ProjectChosen:
@@ -129,31 +130,31 @@ func (d *gpu) plan(info Info, alloc allocator) error {
 			d.lookUps = append(d.lookUps, newLookUp(op, d.weights[op.Matrices[0]], d.Tokens, alloc))
 			spare = max(spare, d.tensors[op.Out[0]].Size)
 		case graph.Input:
-			d.handover = alloc(d.tensors[op.Out[0]].Size, Staging)
+			d.handover = alloc(d.tensors[op.Out[0]].Size, hal.Staging)
 		case graph.Store:
 			if err := d.planCache(op.Cache, limit, alloc); err != nil {
 				return err
 			}
 		}
 	}
-	d.panel, d.spare, d.partials = alloc(panel, OnDevice), alloc(spare, OnDevice), alloc(max(d.partialBytes(limit), 4), OnDevice)
-	d.positions, d.slots, d.selected = alloc(4*d.Tokens, ToDevice), alloc(4*d.Tokens, ToDevice), alloc(4*d.Selected, ToDevice)
-	d.tables = alloc(4*max(d.Pages, d.Selected*ceilDiv(d.Context, kernels.Page)), ToDevice) // runs may share pages
-	d.ringSlots, d.ringTables = alloc(d.slots.Size, ToDevice), alloc(d.tables.Size, ToDevice)
-	d.runs, d.ends = alloc(4*kernels.SpanWords*d.Tokens, ToDevice), alloc(4*d.Tokens, ToDevice)
+	d.panel, d.spare, d.partials = alloc(panel, hal.OnDevice), alloc(spare, hal.OnDevice), alloc(max(d.partialBytes(limit), 4), hal.OnDevice)
+	d.positions, d.slots, d.selected = alloc(4*d.Tokens, hal.ToDevice), alloc(4*d.Tokens, hal.ToDevice), alloc(4*d.Selected, hal.ToDevice)
+	d.tables = alloc(4*max(d.Pages, d.Selected*ceilDiv(d.Context, kernels.Page)), hal.ToDevice) // runs may share pages
+	d.ringSlots, d.ringTables = alloc(d.slots.Size, hal.ToDevice), alloc(d.tables.Size, hal.ToDevice)
+	d.runs, d.ends = alloc(4*kernels.SpanWords*d.Tokens, hal.ToDevice), alloc(4*d.Tokens, hal.ToDevice)
 	d.planGrouping(alloc)
 	for _, s := range d.spans {
-		s.list = alloc(4*kernels.SpanWords*d.Tokens, ToDevice)
+		s.list = alloc(4*kernels.SpanWords*d.Tokens, hal.ToDevice)
 	}
-	d.results, d.best = alloc(d.tensors[g.Logits].Size, Staging), alloc(4*d.Selected, Staging)
+	d.results, d.best = alloc(d.tensors[g.Logits].Size, hal.Staging), alloc(4*d.Selected, hal.Staging)
 	return nil
 }
 
 // planMatrix ends each part with a panel of zeros, for a lookup of a row that is in another part.
 func (d *gpu) planMatrix(m *graph.Matrix, limit int, alloc allocator) error {
 	const (
-		step    = alignment / 4 // rows, so that a part's share of the output starts aligned
-		maxRows = 1 << 18       // which keeps a grid within what every device allows
+		step    = hal.Alignment / 4 // rows, so that a part's share of the output starts aligned
+		maxRows = 1 << 18           // which keeps a grid within what every device allows
 	)
 	most := min((limit/rowBytes(m)-quant.PanelRows)/m.Count(), maxRows) / step * step
 	if most < step {
@@ -177,11 +178,11 @@ func (d *gpu) planCache(c *graph.Cache, limit int, alloc allocator) error {
 	}
 	for first := 0; first < c.Heads; first += limit / head {
 		heads := min(limit/head, c.Heads-first)
-		p := pools{alloc(heads*keys, OnDevice), alloc(heads*values, OnDevice), first, heads}
+		p := pools{alloc(heads*keys, hal.OnDevice), alloc(heads*values, hal.OnDevice), first, heads}
 		d.caches[c], d.zeroed = append(d.caches[c], p), append(d.zeroed, p.keys, p.values)
 		for e := range c.Extents(heads, pages) {
-			if pool := map[bool]Range{false: p.keys, true: p.values}[e.Values]; d.InRing(c) {
-				d.seats = append(d.seats, seatPart{Range: pool.from(e.Offset), size: d.RingPages * e.PageBytes})
+			if pool := map[bool]hal.Range{false: p.keys, true: p.values}[e.Values]; d.InRing(c) {
+				d.seats = append(d.seats, seatPart{Range: pool.From(e.Offset), size: d.RingPages * e.PageBytes})
 			}
 		}
 	}
@@ -193,13 +194,13 @@ type lookUp struct {
 	out        graph.Tensor
 	byPosition bool
 	parts      []part
-	rows       []Range
+	rows       []hal.Range
 }
 
 func newLookUp(op graph.Op, parts []part, tokens int, alloc allocator) *lookUp {
 	l := &lookUp{out: op.Out[0], byPosition: op.Kind == graph.EmbedPosition, parts: parts}
 	for range parts {
-		l.rows = append(l.rows, alloc(4*tokens, ToDevice))
+		l.rows = append(l.rows, alloc(4*tokens, hal.ToDevice))
 	}
 	return l
 }
@@ -222,13 +223,13 @@ func (l *lookUp) write(b *graph.Batch) {
 }
 
 // pieces cuts a part into runs of whole panels, of about so many bytes, and yields each with its data in the file.
-func (p part) pieces(m *graph.Matrix, bytes int) iter.Seq2[Range, []byte] {
-	return func(yield func(Range, []byte) bool) {
+func (p part) pieces(m *graph.Matrix, bytes int) iter.Seq2[hal.Range, []byte] {
+	return func(yield func(hal.Range, []byte) bool) {
 		step, at := max(bytes/rowBytes(m)/quant.PanelRows, 1)*quant.PanelRows, 0
 		for expert := range m.Count() {
 			for row := 0; row < p.rows; row += step {
 				rows := min(step, p.rows-row)
-				to := p.from(at).first(roundUp(rows, quant.PanelRows) * rowBytes(m))
+				to := p.From(at).First(roundUp(rows, quant.PanelRows) * rowBytes(m))
 				if at += to.Size; !yield(to, m.Part(expert, p.first+row, rows)) {
 					return
 				}

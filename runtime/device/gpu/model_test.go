@@ -9,6 +9,8 @@ import (
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/cu/cutest"
 	"github.com/crown/crown/internal/gpus"
+	"github.com/crown/crown/internal/hal"
+	"github.com/crown/crown/internal/hal/haltest"
 	"github.com/crown/crown/internal/irtest"
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/mtl/mtltest"
@@ -17,7 +19,6 @@ import (
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
-	"github.com/crown/crown/runtime/device"
 	"github.com/crown/crown/runtime/device/cpu"
 	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -35,21 +36,21 @@ func must[T any](v T, err error) T {
 
 // awkward is a driver that binds little at a time, and runs the steps that may overlap backwards.
 type awkward struct {
-	gpu.Driver
+	hal.Driver
 	target       catalogue.Target
 	bindingBytes int
 	recorded     int
 }
 
-func (a *awkward) Info() gpu.Info {
+func (a *awkward) Info() hal.Info {
 	info := a.Driver.Info()
 	info.Target, info.BindingBytes = a.target, a.bindingBytes
 	return info
 }
 
-func (a *awkward) Record(steps []gpu.Step, timed bool) (gpu.Recording, error) {
+func (a *awkward) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
 	a.recorded++
-	steps = gpu.BackwardsBetweenWaits(steps)
+	steps = haltest.BackwardsBetweenWaits(steps)
 	for i := range steps {
 		steps[i].Wait = true
 	}
@@ -58,7 +59,7 @@ func (a *awkward) Record(steps []gpu.Step, timed bool) (gpu.Recording, error) {
 
 // converse feeds two sequences together, one of them past a segment, then decodes both. It returns all rows of
 // logits, then the greedy tokens of one more step.
-func converse(t *testing.T, d device.Device, p graph.Placement, vocab int, decoding func()) (logits []float32, best []int32) {
+func converse(t *testing.T, d graph.Device, p graph.Placement, vocab int, decoding func()) (logits []float32, best []int32) {
 	random, pool := rand.New(rand.NewPCG(1, 1)), kv.NewPool(p.Layout, d.CopySeat)
 	sequences := []*kv.Sequence{pool.NewSequence(p.Context), pool.NewSequence(p.Context)}
 	for step, lengths := range slices.Concat(slices.Repeat([][2]int{{37, 3}}, 7), slices.Repeat([][2]int{{1, 1}}, 4)) {
@@ -101,7 +102,7 @@ func converse(t *testing.T, d device.Device, p graph.Placement, vocab int, decod
 // mapping is an awkward driver that still maps.
 type mapping struct {
 	*awkward
-	gpu.Mapper
+	hal.Mapper
 }
 
 func TestModelsMatchTheCPU(t *testing.T) {
@@ -167,7 +168,7 @@ func inF32(g *graph.Graph) (quantized bool) {
 	return quantized
 }
 
-func matchTheCPU(t *testing.T, driver gpu.Driver, target catalogue.Target, cases [][2]string) {
+func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases [][2]string) {
 	for _, c := range cases {
 		t.Run(c[0]+"/"+c[1], func(t *testing.T) {
 			shape := synth.Tiny(c[0])
@@ -192,8 +193,8 @@ func matchTheCPU(t *testing.T, driver gpu.Driver, target catalogue.Target, cases
 					narrow.bindingBytes = max(narrow.bindingBytes, 4*op.State.Floats*p.Seats)
 				}
 			}
-			var wrapped gpu.Driver = narrow
-			if mapper, ok := driver.(gpu.Mapper); ok {
+			var wrapped hal.Driver = narrow
+			if mapper, ok := driver.(hal.Mapper); ok {
 				wrapped = mapping{narrow, mapper}
 			}
 			d := must(gpu.Open(t.Context(), wrapped, g, p))

@@ -3,46 +3,47 @@ package gpu
 import (
 	"fmt"
 
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // A seatPart is an array with an element for each seat.
 type seatPart struct {
-	Range
+	hal.Range
 	size   int
 	starts bool // from zeros
 }
 
-func (p seatPart) of(seat int32) Range { return p.from(int(seat) * p.size).first(p.size) }
+func (p seatPart) of(seat int32) hal.Range { return p.From(int(seat) * p.size).First(p.size) }
 
 func (d *gpu) planState(s *graph.State, limit int, alloc allocator) error {
 	size := 4 * s.Floats
 	if d.Seats*size > limit {
 		return fmt.Errorf("the states of %d sequences and checkpoints are more than the %d bytes that the device can bind: use fewer sequences", d.Seats, limit)
 	}
-	d.states[s] = alloc(d.Seats*size, OnDevice)
+	d.states[s] = alloc(d.Seats*size, hal.OnDevice)
 	d.seats = append(d.seats, seatPart{d.states[s], size, true})
 	return nil
 }
 
 func (d *gpu) CopySeat(from, to int32) {
-	var steps []Step
+	var steps []hal.Step
 	for _, p := range d.seats {
 		if from != graph.NoSeat {
-			steps = append(steps, Step{Ranges: []Range{p.of(from), p.of(to)}})
+			steps = append(steps, hal.Step{Ranges: []hal.Range{p.of(from), p.of(to)}})
 		} else if p.starts {
-			steps = append(steps, Step{Ranges: []Range{p.of(to)}})
+			steps = append(steps, hal.Step{Ranges: []hal.Range{p.of(to)}})
 		}
 	}
 	if d.err == nil && len(steps) > 0 {
-		d.fail(runOnce(d.driver, steps, nil))
+		d.fail(hal.RunOnce(d.driver, steps, nil))
 	}
 }
 
 func (s *script) recur(op graph.Op) {
 	shape := func(i int) graph.Shape { return s.graph.Shapes[op.In[i]] }
-	ranges, runs := append([]Range{s.runs}, s.ranges(op, op.In...)...), len(s.batch.Runs)
+	ranges, runs := append([]hal.Range{s.runs}, s.ranges(op, op.In...)...), len(s.batch.Runs)
 	if op.Kind == graph.Convolve {
 		width := shape(0).Width
 		s.call("Convolve", "", append(ranges, s.vectors[&op.Vector[0]], s.states[op.State], s.tensors[op.Out[0]]), runs, width/kernels.Chunk, width, width)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
@@ -12,20 +13,20 @@ import (
 // A script collects the steps of the present batch, and its first error.
 type script struct {
 	*gpu
-	steps   []Step
+	steps   []hal.Step
 	failure error
 
 	sortedBy graph.Tensor // the choices that the grouping holds
 }
 
-func (d *gpu) steps() ([]Step, error) {
+func (d *gpu) steps() ([]hal.Step, error) {
 	s := &script{gpu: d, sortedBy: -1}
 	for _, op := range d.graph.Ops {
 		s.op(op)
 	}
 	if shape, logits := d.graph.Shapes[d.graph.Logits], d.tensors[d.graph.Logits]; len(d.batch.Selected) > 0 {
 		if n := len(d.batch.Selected); d.batch.Greedy {
-			s.call("Argmax", "", []Range{logits, d.best}, n, shape.Width, shape.Stride())
+			s.call("Argmax", "", []hal.Range{logits, d.best}, n, shape.Width, shape.Stride())
 		} else {
 			s.copy(logits, d.results, 4*n*shape.Stride())
 		}
@@ -34,8 +35,8 @@ func (d *gpu) steps() ([]Step, error) {
 }
 
 // add appends a call of a variant, with ranges and parameters in the order that its description declares them.
-func (s *script) add(e catalogue.Entry, ranges []Range, params ...int) *Step {
-	step := Step{Ranges: ranges}
+func (s *script) add(e catalogue.Entry, ranges []hal.Range, params ...int) *hal.Step {
+	step := hal.Step{Ranges: ranges}
 	for _, p := range params {
 		step.Params = append(step.Params, uint32(p))
 	}
@@ -50,14 +51,14 @@ func (s *script) add(e catalogue.Entry, ranges []Range, params ...int) *Step {
 }
 
 // call is add for a kernel that has one variant.
-func (s *script) call(kernel, format string, ranges []Range, params ...int) {
+func (s *script) call(kernel, format string, ranges []hal.Range, params ...int) {
 	e, err := s.find(kernel, format, 0)
 	s.failure = cmp.Or(s.failure, err)
 	s.add(e, ranges, params...)
 }
 
-func (s *script) copy(from, to Range, size int) {
-	s.steps = append(s.steps, Step{Ranges: []Range{from.first(size), to.first(size)}})
+func (s *script) copy(from, to hal.Range, size int) {
+	s.steps = append(s.steps, hal.Step{Ranges: []hal.Range{from.First(size), to.First(size)}})
 }
 
 func (s *script) op(op graph.Op) {
@@ -82,14 +83,14 @@ func (s *script) op(op graph.Op) {
 	case graph.Convolve, graph.Delta:
 		s.recur(op)
 	case graph.Select:
-		s.call("Gather", "", []Range{s.tensors[op.In[0]], s.selected, out}, tokens, shape.Width/kernels.Chunk)
+		s.call("Gather", "", []hal.Range{s.tensors[op.In[0]], s.selected, out}, tokens, shape.Width/kernels.Chunk)
 	default:
 		names, params := s.graph.Call(op, tokens)
 		s.call(string(op.Kind), "", s.ranges(op, names...), params...)
 	}
 }
 
-func (s *script) ranges(op graph.Op, names ...graph.Tensor) (all []Range) {
+func (s *script) ranges(op graph.Op, names ...graph.Tensor) (all []hal.Range) {
 	for _, t := range names {
 		switch t {
 		case graph.TheVector:
@@ -104,16 +105,16 @@ func (s *script) ranges(op graph.Op, names ...graph.Tensor) (all []Range) {
 }
 
 // lookUp adds up what each part of a table has for a token, which is zeros in all but one.
-func (s *script) lookUp(op graph.Op, out Range, tokens int) {
+func (s *script) lookUp(op graph.Op, out hal.Range, tokens int) {
 	m := op.Matrices[0]
 	for _, l := range s.lookUps {
 		for i := 0; l.out == op.Out[0] && i < len(l.parts); i++ {
 			if i == 0 {
-				s.call("Embed", m.Format.Name, []Range{l.parts[i].Range, l.rows[i], out}, tokens, m.Blocks(), m.Columns)
+				s.call("Embed", m.Format.Name, []hal.Range{l.parts[i].Range, l.rows[i], out}, tokens, m.Blocks(), m.Columns)
 				continue
 			}
-			s.call("Embed", m.Format.Name, []Range{l.parts[i].Range, l.rows[i], s.spare}, tokens, m.Blocks(), m.Columns)
-			s.call("Add", "", []Range{s.spare, out}, tokens, m.Columns/kernels.Chunk, m.Columns, m.Columns)
+			s.call("Embed", m.Format.Name, []hal.Range{l.parts[i].Range, l.rows[i], s.spare}, tokens, m.Blocks(), m.Columns)
+			s.call("Add", "", []hal.Range{s.spare, out}, tokens, m.Columns/kernels.Chunk, m.Columns, m.Columns)
 		}
 	}
 }
@@ -122,7 +123,7 @@ func (s *script) lookUp(op graph.Op, out Range, tokens int) {
 func (s *script) fillPanel(op graph.Op, i, rows int) {
 	m := op.Matrices[i]
 	if form := m.Format.Activation().Name(); i == 0 || form != op.Matrices[i-1].Format.Activation().Name() {
-		s.call("Quantize", form, []Range{s.tensors[op.In[0]], s.panel}, rows, m.Blocks(), m.Columns, rows)
+		s.call("Quantize", form, []hal.Range{s.tensors[op.In[0]], s.panel}, rows, m.Blocks(), m.Columns, rows)
 	}
 }
 
@@ -132,20 +133,20 @@ func (s *script) project(op graph.Op, tokens int) {
 		e, err := s.holder(s.slot(m.Format.Name, track.ClassOf(tokens)))
 		s.failure = cmp.Or(s.failure, err)
 		for _, p := range s.weights[m] {
-			step := s.add(e, []Range{p.Range, s.panel, s.tensors[op.Out[i]].from(4 * p.first)}, p.rows, tokens, m.Blocks(), s.graph.Shapes[op.Out[i]].Stride())
-			step.bytes, step.macs = int64(p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(tokens)
+			step := s.add(e, []hal.Range{p.Range, s.panel, s.tensors[op.Out[i]].From(4 * p.first)}, p.rows, tokens, m.Blocks(), s.graph.Shapes[op.Out[i]].Stride())
+			step.Bytes, step.MACs = int64(p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(tokens)
 		}
 	}
 }
 
-func (s *script) store(c *graph.Cache, k, v Range, tokens int) {
+func (s *script) store(c *graph.Cache, k, v hal.Range, tokens int) {
 	slots := s.slots
 	if s.InRing(c) {
 		slots = s.ringSlots
 	}
 	for _, p := range s.caches[c] {
 		params := []int{tokens, c.Dim / kernels.Chunk, c.Heads * c.Dim, s.PoolPages(c), p.heads, p.first}
-		s.call("StoreKeys", c.Keys.Tag(), []Range{k, slots, p.keys}, params...)
-		s.call("StoreValues", c.Values.Tag(), []Range{v, slots, p.values}, params...)
+		s.call("StoreKeys", c.Keys.Tag(), []hal.Range{k, slots, p.keys}, params...)
+		s.call("StoreValues", c.Values.Tag(), []hal.Range{v, slots, p.values}, params...)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -74,10 +75,10 @@ func (d *gpu) Crown(s track.Slot, variant string) error {
 }
 
 // stepsOf returns the last batch's steps that use the slot.
-func (d *gpu) stepsOf(s track.Slot) []Step {
+func (d *gpu) stepsOf(s track.Slot) []hal.Step {
 	steps, err := d.steps()
 	d.err = cmp.Or(d.err, err)
-	return slices.DeleteFunc(steps, func(step Step) bool {
+	return slices.DeleteFunc(steps, func(step hal.Step) bool {
 		const tokens = 1 // the parameter's place
 		k := step.Kernel
 		return k == nil || k.Kernel != s.Kernel || k.Format != s.Format || track.ClassOf(int(step.Params[tokens])) != s.Class
@@ -90,7 +91,7 @@ func (d *gpu) Repeat(s track.Slot, n int) (track.Cost, error) {
 	steps := d.stepsOf(s)
 	var costs track.Costs
 	if d.err == nil {
-		d.err = runOnce(d.driver, steps[:min(n, len(steps))], &costs)
+		d.err = hal.RunOnce(d.driver, steps[:min(n, len(steps))], &costs)
 	}
 	return costs.Total(), d.err
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -21,9 +22,9 @@ func (d *gpu) strips(a graph.Area) (all []seatPart) {
 		for _, p := range d.caches[op.Cache] {
 			for e := range op.Cache.Extents(p.heads, d.PoolPages(op.Cache)) {
 				if e.Values {
-					values = append(values, seatPart{Range: p.values.from(e.Offset), size: e.PageBytes})
+					values = append(values, seatPart{Range: p.values.From(e.Offset), size: e.PageBytes})
 				} else {
-					all = append(all, seatPart{Range: p.keys.from(e.Offset), size: e.PageBytes})
+					all = append(all, seatPart{Range: p.keys.From(e.Offset), size: e.PageBytes})
 				}
 			}
 		}
@@ -44,7 +45,7 @@ type ferry struct {
 	*gpu
 	toDevice bool
 	used     int
-	steps    []Step
+	steps    []hal.Step
 	host     [][]byte // what the buffer holds, in order
 }
 
@@ -61,7 +62,7 @@ func (d *gpu) Transfer(t graph.Transfer) error {
 			for i+n < len(t.Indexes) && t.Indexes[i+n] == t.Indexes[i]+int32(n) && (n+1)*s.size <= d.staging.Size {
 				n++
 			}
-			f.add(s.from(int(t.Indexes[i]) * s.size).first(n * s.size))
+			f.add(s.From(int(t.Indexes[i]) * s.size).First(n * s.size))
 			for ; n > 0; i, n = i+1, n-1 {
 				f.host = append(f.host, t.Data[i][offset:][:s.size])
 			}
@@ -76,27 +77,27 @@ func (d *gpu) Transfer(t graph.Transfer) error {
 func (d *gpu) stage(strips []seatPart) error {
 	size := stagingBytes
 	for _, s := range strips {
-		size = max(size, roundUp(s.size, alignment))
+		size = max(size, roundUp(s.size, hal.Alignment))
 	}
 	if size <= d.staging.Size || d.err != nil {
 		return d.err
 	}
-	b, err := d.driver.Alloc(size, Staging)
+	b, err := d.driver.Alloc(size, hal.Staging)
 	if err == nil {
-		d.buffers, d.staging = append(d.buffers, b), Range{b, 0, size}
+		d.buffers, d.staging = append(d.buffers, b), hal.Range{Buffer: b, Size: size}
 	}
 	return err
 }
 
-func (f *ferry) add(own Range) {
+func (f *ferry) add(own hal.Range) {
 	if f.used+own.Size > f.staging.Size {
 		f.cross()
 	}
-	from, to := own, f.staging.from(f.used).first(own.Size)
+	from, to := own, f.staging.From(f.used).First(own.Size)
 	if f.toDevice {
 		from, to = to, from
 	}
-	f.steps, f.used = append(f.steps, Step{Ranges: []Range{from, to}, Wait: f.used == 0}), f.used+own.Size // none overlap
+	f.steps, f.used = append(f.steps, hal.Step{Ranges: []hal.Range{from, to}, Wait: f.used == 0}), f.used+own.Size // none overlap
 }
 
 func (f *ferry) cross() {
@@ -112,7 +113,7 @@ func (f *ferry) run() error {
 		return err
 	}
 	defer r.Close()
-	staged := f.staging.bytes()
+	staged := f.staging.Bytes()
 	if f.toDevice {
 		for _, part := range f.host {
 			staged = staged[copy(staged, part):]

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
@@ -18,27 +19,27 @@ const stagingBytes = 8 << 20
 
 // An uploader fills a staging buffer, and has the device copy from it whenever it is full.
 type uploader struct {
-	driver      Driver
-	whole, free Range
-	steps       []Step
+	driver      hal.Driver
+	whole, free hal.Range
+	steps       []hal.Step
 }
 
 // room returns staging memory whose contents will go to a range. They are undefined at first.
-func (u *uploader) room(to Range) ([]byte, error) {
+func (u *uploader) room(to hal.Range) ([]byte, error) {
 	if to.Size > u.free.Size {
 		if err := u.flush(); err != nil {
 			return nil, err
 		}
 	}
-	from := u.free.first(to.Size)
-	u.steps, u.free = append(u.steps, Step{Ranges: []Range{from, to}}), u.free.from(to.Size)
-	return from.bytes(), nil
+	from := u.free.First(to.Size)
+	u.steps, u.free = append(u.steps, hal.Step{Ranges: []hal.Range{from, to}}), u.free.From(to.Size)
+	return from.Bytes(), nil
 }
 
 func (u *uploader) flush() error {
 	steps := u.steps
 	u.steps, u.free = nil, u.whole
-	return runOnce(u.driver, steps, nil)
+	return hal.RunOnce(u.driver, steps, nil)
 }
 
 // upload repacks the weights on the host, with the kernel that the CPU uses, since the layout is the same.
@@ -50,14 +51,14 @@ func (d *gpu) upload(ctx context.Context) error {
 	for _, r := range d.vectors {
 		size = max(size, r.Size)
 	}
-	staging, err := d.driver.Alloc(size, Staging)
+	staging, err := d.driver.Alloc(size, hal.Staging)
 	if err != nil {
 		return err
 	}
 	defer staging.Close()
-	u := uploader{driver: d.driver, whole: Range{staging, 0, size}, free: Range{staging, 0, size}}
+	u := uploader{driver: d.driver, whole: hal.Range{Buffer: staging, Size: size}, free: hal.Range{Buffer: staging, Size: size}}
 	for _, r := range d.zeroed {
-		u.steps = append(u.steps, Step{Ranges: []Range{r}})
+		u.steps = append(u.steps, hal.Step{Ranges: []hal.Range{r}})
 	}
 	for first, r := range d.vectors {
 		room, err := u.room(r)
@@ -66,12 +67,12 @@ func (d *gpu) upload(ctx context.Context) error {
 		}
 		copy(room, unsafe.Slice((*byte)(unsafe.Pointer(first)), r.Size))
 	}
-	if mapper, ok := d.driver.(Mapper); ok {
+	if mapper, ok := d.driver.(hal.Mapper); ok {
 		return cmp.Or(u.flush(), d.mapWeights(ctx, mapper))
 	}
 	for _, m := range matrices {
 		for _, p := range d.weights[m] {
-			u.steps = append(u.steps, Step{Ranges: []Range{p.from(p.Size - quant.PanelRows*rowBytes(m))}})
+			u.steps = append(u.steps, hal.Step{Ranges: []hal.Range{p.From(p.Size - quant.PanelRows*rowBytes(m))}})
 			for to, data := range p.pieces(m, size) {
 				room, err := u.room(to)
 				if err != nil || ctx.Err() != nil {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/mtl/mtltest"
-	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/runtime/device/metal"
 )
 
@@ -17,18 +17,18 @@ func work() error {
 		return err
 	}
 	defer d.Close() //nolint:errcheck // It cannot fail.
-	var ranges []gpu.Range
-	for _, where := range []gpu.Memory{gpu.OnDevice, gpu.Staging} {
+	var ranges []hal.Range
+	for _, where := range []hal.Memory{hal.OnDevice, hal.Staging} {
 		b, err := d.Alloc(bytes, where)
 		if err != nil {
 			return err
 		}
 		defer b.Close()
-		ranges = append(ranges, gpu.Range{Buffer: b, Size: bytes})
+		ranges = append(ranges, hal.Range{Buffer: b, Size: bytes})
 	}
 	step := affine(ranges[0], ranges[1], 1, 1, true)
 	step.Kernel.Program.Subgroup = 32
-	if err := run(d, gpu.Step{Ranges: ranges[:1]}); err != nil {
+	if err := run(d, hal.Step{Ranges: ranges[:1]}); err != nil {
 		return err
 	}
 	return run(d, step)
@@ -62,7 +62,7 @@ func TestEachFaultHasAClearMessage(t *testing.T) {
 		t.Run(c.want, func(t *testing.T) {
 			mtltest.Install(t, c.fault)
 			err := work()
-			if wantError(t, err, c.want); errors.Is(err, gpu.ErrOutOfMemory) != c.memory {
+			if wantError(t, err, c.want); errors.Is(err, hal.ErrOutOfMemory) != c.memory {
 				t.Errorf("%v: out of memory should be %v", err, c.memory)
 			}
 		})
@@ -77,17 +77,17 @@ func TestWrongSourceAndArgumentsAreRefused(t *testing.T) {
 	mtltest.Install(t)
 	d := open(t)
 	testWrongSource(t, d)
-	r := parts(t, d, gpu.OnDevice, 2)
+	r := parts(t, d, hal.OnDevice, 2)
 	s := affine(r[0], r[1], 1, 1, true)
 	s.Params = s.Params[:1]
 	wantError(t, run(d, s), "takes 2 buffers and 2 parameters, not 2 and 1")
-	wantError(t, run(d, affine(r[0], gpu.Range{}, 1, 1, true)), "buffer 1: it is not an open buffer")
+	wantError(t, run(d, affine(r[0], hal.Range{}, 1, 1, true)), "buffer 1: it is not an open buffer")
 }
 
 func TestAKernelCanBeMadeToDoNothing(t *testing.T) {
 	mtltest.Install(t, mtltest.SkipKernel("fin"))
 	d := open(t)
-	r := parts(t, d, gpu.Staging, 2)
+	r := parts(t, d, hal.Staging, 2)
 	if err := run(d, affine(r[0], r[1], 0, 0, true)); err != nil || slices.Contains(view(r[1]), 0) {
 		t.Errorf("got %v..., %v", view(r[1])[:4], err)
 	}

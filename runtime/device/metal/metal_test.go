@@ -12,9 +12,9 @@ import (
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/mtl/mtltest"
 	"github.com/crown/crown/ir"
-	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/runtime/device/metal"
 )
 
@@ -39,14 +39,14 @@ kernel void affine(const device uint *x [[buffer(0)]], device uint *y [[buffer(1
 }
 `
 
-func affine(x, y gpu.Range, scale, shift uint32, wait bool) gpu.Step {
+func affine(x, y hal.Range, scale, shift uint32, wait bool) hal.Step {
 	program := &ir.Kernel{
 		Name: "affine", Lanes: lanes, Params: make([]ir.Param, 2),
 		Buffers: []*ir.Buffer{{Name: "x"}, {Name: "y", Access: ir.Output, Slot: 1}},
 	}
-	return gpu.Step{
-		Kernel: &gpu.Kernel{Variant: abi.Variant{Name: "affine_64", Hash: "1"}, Program: program, Code: []byte(source)},
-		Ranges: []gpu.Range{x, y}, Params: []uint32{scale, shift}, Grid: [3]int{2, 3, 2}, Wait: wait,
+	return hal.Step{
+		Kernel: &hal.Kernel{Variant: abi.Variant{Name: "affine_64", Hash: "1"}, Program: program, Code: []byte(source)},
+		Ranges: []hal.Range{x, y}, Params: []uint32{scale, shift}, Grid: [3]int{2, 3, 2}, Wait: wait,
 	}
 }
 
@@ -57,23 +57,23 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func open(t *testing.T) gpu.Driver {
+func open(t *testing.T) hal.Driver {
 	d := must(must(metal.Candidates())[0].Open(""))
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }
 
 // parts allocates one buffer, and cuts it into n ranges.
-func parts(t *testing.T, d gpu.Driver, where gpu.Memory, n int) (all []gpu.Range) {
+func parts(t *testing.T, d hal.Driver, where hal.Memory, n int) (all []hal.Range) {
 	b := must(d.Alloc(n*bytes, where))
 	t.Cleanup(b.Close)
 	for i := range n {
-		all = append(all, gpu.Range{Buffer: b, Offset: i * bytes, Size: bytes})
+		all = append(all, hal.Range{Buffer: b, Offset: i * bytes, Size: bytes})
 	}
 	return all
 }
 
-func view(r gpu.Range) []uint32 {
+func view(r hal.Range) []uint32 {
 	return unsafe.Slice((*uint32)(unsafe.Pointer(&r.Buffer.Bytes()[r.Offset])), words)
 }
 
@@ -84,7 +84,7 @@ func sequence(scale, shift uint32) (all []uint32) {
 	return all
 }
 
-func run(d gpu.Driver, steps ...gpu.Step) error {
+func run(d hal.Driver, steps ...hal.Step) error {
 	r, err := d.Record(steps, false)
 	if err != nil {
 		return err
@@ -95,25 +95,25 @@ func run(d gpu.Driver, steps ...gpu.Step) error {
 
 // pages returns memory that can be mapped. The heap will do, as the collector moves nothing.
 func pages() []byte {
-	data := make([]byte, 2*gpu.MapAlignment)
-	return data[-uintptr(unsafe.Pointer(&data[0]))%gpu.MapAlignment:][:gpu.MapAlignment]
+	data := make([]byte, 2*hal.MapAlignment)
+	return data[-uintptr(unsafe.Pointer(&data[0]))%hal.MapAlignment:][:hal.MapAlignment]
 }
 
 // testSteps has every order of a kernel and a blit, and each wait changes the result.
-func testSteps(t *testing.T, d gpu.Driver) {
-	in, own, out := parts(t, d, gpu.ToDevice, 1)[0], parts(t, d, gpu.OnDevice, 4), parts(t, d, gpu.Staging, 2)
+func testSteps(t *testing.T, d hal.Driver) {
+	in, own, out := parts(t, d, hal.ToDevice, 1)[0], parts(t, d, hal.OnDevice, 4), parts(t, d, hal.Staging, 2)
 	nothing := affine(own[1], own[2], 0, 0, true)
 	nothing.Grid[1] = 0
-	steps := []gpu.Step{
+	steps := []hal.Step{
 		{Ranges: own[3:], Wait: true},
-		{Ranges: []gpu.Range{in, own[0]}},
+		{Ranges: []hal.Range{in, own[0]}},
 		affine(own[0], own[1], 2, 1, true),
 		affine(own[3], out[1], 5, 7, false),
 		nothing, // whose wait still counts
 		affine(own[1], own[2], 3, 0, false),
 		affine(own[2], own[0], 1, 10, true),
-		{Ranges: []gpu.Range{own[0], own[3]}, Wait: true},
-		{Ranges: []gpu.Range{own[3], out[0]}, Wait: true},
+		{Ranges: []hal.Range{own[0], own[3]}, Wait: true},
+		{Ranges: []hal.Range{own[3], out[0]}, Wait: true},
 	}
 	for _, timed := range []bool{false, true} {
 		r := must(d.Record(steps, timed))
@@ -134,26 +134,26 @@ func testSteps(t *testing.T, d gpu.Driver) {
 	}
 }
 
-func testMapping(t *testing.T, d gpu.Driver) {
+func testMapping(t *testing.T, d hal.Driver) {
 	data := pages()
 	defer runtime.KeepAlive(data)
-	b := must(d.(gpu.Mapper).Map(data))
+	b := must(d.(hal.Mapper).Map(data))
 	defer b.Close()
-	x, y := gpu.Range{Buffer: b, Offset: 256, Size: bytes}, parts(t, d, gpu.Staging, 1)[0]
+	x, y := hal.Range{Buffer: b, Offset: 256, Size: bytes}, parts(t, d, hal.Staging, 1)[0]
 	copy(unsafe.Slice((*uint32)(unsafe.Pointer(&data[256])), words), sequence(1, 0)) // A copy would not have this.
 	if err := run(d, affine(x, y, 2, 3, true)); err != nil || !slices.Equal(view(y), sequence(2, 3)) {
 		t.Errorf("got %v..., %v", view(y)[:4], err)
 	}
 	wantError(t, run(d, affine(y, x, 2, 3, true)), "writes y, which is mapped memory")
-	wantError(t, run(d, gpu.Step{Ranges: []gpu.Range{x}}), "writes to mapped memory")
+	wantError(t, run(d, hal.Step{Ranges: []hal.Range{x}}), "writes to mapped memory")
 	for _, wrong := range [][]byte{data[256:], data[:256]} {
-		_, err := d.(gpu.Mapper).Map(wrong)
+		_, err := d.(hal.Mapper).Map(wrong)
 		wantError(t, err, "not whole pages")
 	}
 }
 
-func testWrongSource(t *testing.T, d gpu.Driver) {
-	r := parts(t, d, gpu.OnDevice, 2)
+func testWrongSource(t *testing.T, d hal.Driver) {
+	r := parts(t, d, hal.OnDevice, 2)
 	for want, code := range map[string]string{
 		"undeclared identifier 'q'": strings.Replace(source, "p.shift", "q", 1),
 		`no kernel named "affine"`:  strings.Replace(source, "affine", "other", 1),
@@ -177,14 +177,14 @@ func wantError(t *testing.T, err error, parts ...string) {
 
 func TestOnRealMetal(t *testing.T) {
 	found, err := metal.Candidates()
-	if errors.Is(err, gpu.ErrNoDevice) { // Nothing can be installed to mend that, so CI skips too.
+	if errors.Is(err, hal.ErrNoDevice) { // Nothing can be installed to mend that, so CI skips too.
 		t.Skip(err)
 	}
 	t.Log(found[0].Box)
 	d := open(t)
 	testSteps(t, d)
 	testWrongSource(t, d)
-	if _, ok := d.(gpu.Mapper); ok {
+	if _, ok := d.(hal.Mapper); ok {
 		testMapping(t, d)
 	}
 }
@@ -207,8 +207,8 @@ func TestStepsRunInOrder(t *testing.T) {
 func TestEachStepHasItsOwnTime(t *testing.T) {
 	mtltest.Install(t)
 	d := open(t)
-	own := parts(t, d, gpu.OnDevice, 2)
-	r := must(d.Record([]gpu.Step{{Ranges: own[:1]}, {Ranges: own}}, true))
+	own := parts(t, d, hal.OnDevice, 2)
+	r := must(d.Record([]hal.Step{{Ranges: own[:1]}, {Ranges: own}}, true))
 	defer r.Close()
 	if err := r.Run(); err != nil {
 		t.Fatal(err)
@@ -221,11 +221,11 @@ func TestEachStepHasItsOwnTime(t *testing.T) {
 func TestOnlyUnifiedMemoryIsMapped(t *testing.T) {
 	m := mtltest.Install(t)
 	testMapping(t, open(t))
-	if c := m.Counts(); c.Mapped != gpu.MapAlignment || c.Blitted != 0 {
+	if c := m.Counts(); c.Mapped != hal.MapAlignment || c.Blitted != 0 {
 		t.Errorf("got %+v", c)
 	}
 	m.Set(mtltest.Discrete())
-	if _, ok := open(t).(gpu.Mapper); ok {
+	if _, ok := open(t).(hal.Mapper); ok {
 		t.Error("a GPU with memory of its own maps the host's")
 	}
 }
@@ -245,7 +245,7 @@ func TestCandidatesDescribeTheGPUs(t *testing.T) {
 	m.Set(mtltest.NoDevice())
 	_, err := all[0].Open("")
 	wantError(t, err, "has been removed")
-	if _, err := metal.Candidates(); !errors.Is(err, gpu.ErrNoDevice) {
+	if _, err := metal.Candidates(); !errors.Is(err, hal.ErrNoDevice) {
 		t.Errorf("with no GPU: %v", err)
 	}
 }
@@ -254,9 +254,9 @@ func TestGoroutinesMayShareADriver(t *testing.T) {
 	mtltest.Install(t)
 	d := open(t)
 	var group sync.WaitGroup
-	for _, r := range parts(t, d, gpu.Staging, 8) {
+	for _, r := range parts(t, d, hal.Staging, 8) {
 		group.Go(func() {
-			if err := run(d, gpu.Step{Ranges: []gpu.Range{r}}); err != nil || slices.Max(view(r)) != 0 {
+			if err := run(d, hal.Step{Ranges: []hal.Range{r}}); err != nil || slices.Max(view(r)) != 0 {
 				t.Errorf("got %v..., %v", view(r)[:4], err)
 			}
 		})

@@ -3,9 +3,9 @@ package metal
 import (
 	"fmt"
 
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/mtl"
 	"github.com/crown/crown/ir"
-	"github.com/crown/crown/runtime/device/gpu"
 )
 
 type recording struct{ *mtl.Recording }
@@ -13,7 +13,7 @@ type recording struct{ *mtl.Recording }
 func (r recording) Run() error { return mark(r.Recording.Run()) }
 func (recording) Close()       {}
 
-func (d *driver) Record(steps []gpu.Step, timed bool) (gpu.Recording, error) {
+func (d *driver) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
 	commands := make([]mtl.Command, len(steps))
 	for i, s := range steps {
 		c := &commands[i]
@@ -60,7 +60,7 @@ func checkArguments(program *ir.Kernel, c *mtl.Command) error {
 }
 
 // pipeline also checks the two things that Metal settles only as it compiles each kernel.
-func (d *driver) pipeline(k *gpu.Kernel) (p *mtl.Pipeline, err error) {
+func (d *driver) pipeline(k *hal.Kernel) (p *mtl.Pipeline, err error) {
 	if p = d.pipelines[k.Hash]; p == nil {
 		if p, err = d.device.NewPipeline(string(k.Code), k.Program.Name); err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-// Package vulkan is the [gpu.Driver] for Vulkan 1.1 and later.
+// Package vulkan is the [hal.Driver] for Vulkan 1.1 and later.
 package vulkan
 
 import (
@@ -8,13 +8,13 @@ import (
 	"slices"
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/vk"
-	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/tune/sidecar"
 )
 
-func candidateOf(a vk.Adapter) gpu.Candidate {
-	c := gpu.Candidate{Unfit: a.Unfit, Info: gpu.Info{
+func candidateOf(a vk.Adapter) hal.Candidate {
+	c := hal.Candidate{Unfit: a.Unfit, Info: hal.Info{
 		Target: catalogue.ForAdapter(a), Memory: a.Memory, BindingBytes: a.BindingBytes,
 		Box: sidecar.Box{Device: "vulkan", Model: a.Name, Driver: fmt.Sprintf("%#x", a.Driver), Features: features(a)},
 	}}
@@ -47,12 +47,12 @@ func features(a vk.Adapter) []string {
 func adapters() (*vk.Instance, []vk.Adapter, error) {
 	instance, err := vk.Open()
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w: %w", gpu.ErrNoDevice, err)
+		return nil, nil, fmt.Errorf("%w: %w", hal.ErrNoDevice, err)
 	}
 	all, err := instance.Adapters()
 	if len(all) == 0 {
 		instance.Close()
-		return nil, nil, fmt.Errorf("%w: %w", gpu.ErrNoDevice, cmp.Or(err, errors.New("the installed drivers find none")))
+		return nil, nil, fmt.Errorf("%w: %w", hal.ErrNoDevice, cmp.Or(err, errors.New("the installed drivers find none")))
 	}
 	rank := func(a vk.Adapter) int {
 		return slices.Index([]bool{candidateOf(a).Unfit != nil, a.Software, !a.Discrete, true}, true)
@@ -61,8 +61,8 @@ func adapters() (*vk.Instance, []vk.Adapter, error) {
 	return instance, all, nil
 }
 
-// Candidates lists the devices, best first. Its error wraps [gpu.ErrNoDevice] if there is none.
-func Candidates() (found []gpu.Candidate, err error) {
+// Candidates lists the devices, best first. Its error wraps [hal.ErrNoDevice] if there is none.
+func Candidates() (found []hal.Candidate, err error) {
 	instance, all, err := adapters()
 	if err != nil {
 		return nil, err
@@ -70,14 +70,14 @@ func Candidates() (found []gpu.Candidate, err error) {
 	defer instance.Close()
 	for i, a := range all {
 		c := candidateOf(a)
-		c.Open = func(cacheDir string) (gpu.Driver, error) { return open(i, cacheDir) }
+		c.Open = func(cacheDir string) (hal.Driver, error) { return open(i, cacheDir) }
 		found = append(found, c)
 	}
 	return found, nil
 }
 
 // open has an instance of its own, so that a candidate holds nothing that must be closed.
-func open(place int, cacheDir string) (gpu.Driver, error) {
+func open(place int, cacheDir string) (hal.Driver, error) {
 	instance, all, err := adapters()
 	if err != nil {
 		return nil, err
@@ -93,25 +93,25 @@ func open(place int, cacheDir string) (gpu.Driver, error) {
 }
 
 type driver struct {
-	info      gpu.Info
+	info      hal.Info
 	instance  *vk.Instance
 	device    *vk.Device
 	pipelines map[string]*vk.Pipeline // by the hash of their code
 	cache     cache
 }
 
-func (d *driver) Info() gpu.Info { return d.info }
+func (d *driver) Info() hal.Info { return d.info }
 
 type buffer struct{ *vk.Buffer }
 
 func (b buffer) Bytes() []byte { return b.Buffer.Bytes }
 
-func (d *driver) Alloc(size int, where gpu.Memory) (gpu.Buffer, error) {
+func (d *driver) Alloc(size int, where hal.Memory) (hal.Buffer, error) {
 	b, err := [...]func(int) (*vk.Buffer, error){
-		gpu.OnDevice: d.device.NewDeviceBuffer, gpu.ToDevice: d.device.NewBuffer, gpu.Staging: d.device.NewHostBuffer,
+		hal.OnDevice: d.device.NewDeviceBuffer, hal.ToDevice: d.device.NewBuffer, hal.Staging: d.device.NewHostBuffer,
 	}[where](size)
 	if errors.Is(err, vk.ErrOutOfMemory) {
-		err = fmt.Errorf("%w: %w", gpu.ErrOutOfMemory, err)
+		err = fmt.Errorf("%w: %w", hal.ErrOutOfMemory, err)
 	}
 	if err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func (d *driver) Alloc(size int, where gpu.Memory) (gpu.Buffer, error) {
 	return buffer{b}, nil
 }
 
-func (d *driver) Record(steps []gpu.Step, timed bool) (gpu.Recording, error) {
+func (d *driver) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
 	dispatches := make([]vk.Dispatch, len(steps))
 	for i, s := range steps {
 		pipeline, err := d.pipeline(s)
@@ -137,7 +137,7 @@ func (d *driver) Record(steps []gpu.Step, timed bool) (gpu.Recording, error) {
 	return d.device.Record(dispatches...)
 }
 
-func (d *driver) pipeline(s gpu.Step) (p *vk.Pipeline, err error) {
+func (d *driver) pipeline(s hal.Step) (p *vk.Pipeline, err error) {
 	if s.Kernel == nil {
 		return nil, nil
 	}

@@ -12,19 +12,19 @@ import (
 
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/gpus"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/override"
 	"github.com/crown/crown/internal/verify"
-	"github.com/crown/crown/runtime/device/gpu"
 )
 
 type gpuPair struct {
-	driver gpu.Driver
-	sides  [2]*gpu.Kernel
+	driver hal.Driver
+	sides  [2]*hal.Kernel
 	trials map[course]verify.Trial
 }
 
 // emit makes a target's variant of that name.
-func emit(t catalogue.Target, name string) (*gpu.Kernel, error) {
+func emit(t catalogue.Target, name string) (*hal.Kernel, error) {
 	entries := t.Entries()
 	if e, ok := catalogue.ForModel(name); ok {
 		entries = append(entries, e)
@@ -33,7 +33,7 @@ func emit(t catalogue.Target, name string) (*gpu.Kernel, error) {
 	if i < 0 {
 		return nil, fmt.Errorf("this device has no variant %s", name)
 	}
-	return gpu.Emit(t, entries[i])
+	return hal.Emit(t, entries[i])
 }
 
 // generatedFor gives a variant's code. With the error for one that the device lacks, it gives what a dump for no
@@ -70,7 +70,7 @@ func (w *worker) gpuKernel(ctx context.Context) error {
 			return err
 		}
 		var got [][]byte
-		if err := w.guard("in its check", 0, func() (err error) { got, err = gpu.Try(driver, k, trial); return err }); err != nil {
+		if err := w.guard("in its check", 0, func() (err error) { got, err = hal.Try(driver, k, trial); return err }); err != nil {
 			return err
 		}
 		if err := verify.Near(k.Program, got, trial.After); err != nil {
@@ -104,7 +104,7 @@ func (p *gpuPair) load(ctx context.Context, dir, variant string) error {
 	}
 	edit := *k
 	edit.Code, edit.Hash = code, fmt.Sprintf("%x", sha256.Sum256(code)) // a driver keeps compiled code by its hash
-	p.sides = [2]*gpu.Kernel{original: k, edited: &edit}
+	p.sides = [2]*hal.Kernel{original: k, edited: &edit}
 	return nil
 }
 
@@ -114,12 +114,12 @@ func (p *gpuPair) agree(w *worker, c course) (err error) {
 		return err
 	}
 	start := w.now()
-	want, err := gpu.Try(p.driver, k, p.trials[c])
+	want, err := hal.Try(p.driver, k, p.trials[c])
 	if err != nil {
 		return fmt.Errorf("the generated kernel: %w", err)
 	}
 	return w.guard("on "+c.String(), w.now().Sub(start), func() error {
-		got, err := gpu.Try(p.driver, p.sides[edited], p.trials[c])
+		got, err := hal.Try(p.driver, p.sides[edited], p.trials[c])
 		if err != nil {
 			return err
 		}
@@ -138,7 +138,7 @@ func (p *gpuPair) prepare(c course) (run lap, release func(), err error) {
 	if info.Target.Software {
 		calls = 1
 	}
-	rig, err := gpu.NewRig(p.driver, p.sides[original], trial, copies)
+	rig, err := hal.NewRig(p.driver, p.sides[original], trial, copies)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/cores"
 	"github.com/crown/crown/internal/gpus"
+	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/track"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/device/gpu"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -34,7 +34,7 @@ type device struct {
 
 	variant func(name string) (abi.Variant, bool)
 	check   func(name string) error // if the runtime checks a crown before it takes it
-	driver  gpu.Driver              // once a check has needed it
+	driver  hal.Driver              // once a check has needed it
 }
 
 // Look finds the CPU, and the GPUs that the options' device allows. Only one that is asked for by name must be there.
@@ -52,7 +52,7 @@ func Look(o runtime.Options) (*Here, error) {
 		switch {
 		case err != nil && o.Device == api.Name:
 			return nil, err
-		case errors.Is(err, gpu.ErrNoDevice):
+		case errors.Is(err, hal.ErrNoDevice):
 			h.absent[api.Name] = fmt.Sprintf("this box has no %s device", api.Name)
 		case err != nil:
 			h.absent[api.Name] = err.Error()
@@ -134,7 +134,7 @@ func cpuKnobs(o runtime.Options) map[string][]int {
 }
 
 // gpuDevice emits a variant only when it is asked for.
-func gpuDevice(c gpu.Candidate) *device {
+func gpuDevice(c hal.Candidate) *device {
 	d, entries := &device{box: c.Box, slots: map[string][]string{}, knobs: map[string][]int{"micro-batch": microBatches}}, c.Target.Entries()
 	for _, e := range entries {
 		for _, class := range classes {
@@ -143,11 +143,11 @@ func gpuDevice(c gpu.Candidate) *device {
 			}
 		}
 	}
-	kernels := map[string]*gpu.Kernel{}
+	kernels := map[string]*hal.Kernel{}
 	d.variant = func(name string) (abi.Variant, bool) {
 		for _, e := range entries {
 			if kernels[name] == nil && e.Name() == name {
-				kernels[name], _ = gpu.Emit(c.Target, e) // one that cannot be emitted is not among the device's
+				kernels[name], _ = hal.Emit(c.Target, e) // one that cannot be emitted is not among the device's
 			}
 		}
 		if k := kernels[name]; k != nil {
@@ -163,7 +163,7 @@ func gpuDevice(c gpu.Candidate) *device {
 			}
 			d.driver = driver
 		}
-		return gpu.Check(d.driver, kernels[name], 1)
+		return hal.Check(d.driver, kernels[name], 1)
 	}
 	return d
 }

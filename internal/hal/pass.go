@@ -1,4 +1,4 @@
-package gpu
+package hal
 
 import (
 	"time"
@@ -6,14 +6,15 @@ import (
 	"github.com/crown/crown/internal/track"
 )
 
-// A pass is recorded steps.
-type pass struct {
+// Pass is recorded steps, in as many submissions as keep each short.
+type Pass struct {
 	steps      []Step
 	recordings []Recording
 }
 
-func record(driver Driver, steps []Step, timed bool) (*pass, error) {
-	p := &pass{steps: steps}
+// Record cuts steps into submissions, and sets their waits.
+func Record(driver Driver, steps []Step, timed bool) (*Pass, error) {
+	p := &Pass{steps: steps}
 	for _, part := range submissions(steps) {
 		placeWaits(part)
 		for i := 0; timed && i < len(part); i++ { // or one step's time would hide in another's
@@ -21,7 +22,7 @@ func record(driver Driver, steps []Step, timed bool) (*pass, error) {
 		}
 		r, err := driver.Record(part, timed)
 		if err != nil {
-			p.close()
+			p.Close()
 			return nil, err
 		}
 		p.recordings = append(p.recordings, r)
@@ -29,7 +30,8 @@ func record(driver Driver, steps []Step, timed bool) (*pass, error) {
 	return p, nil
 }
 
-func (p *pass) run() error {
+// Run returns when the steps have ended.
+func (p *Pass) Run() error {
 	for _, r := range p.recordings {
 		if err := r.Run(); err != nil {
 			return err
@@ -38,14 +40,15 @@ func (p *pass) run() error {
 	return nil
 }
 
-func (p *pass) close() {
+// Close frees the recordings.
+func (p *Pass) Close() {
 	for _, r := range p.recordings {
 		r.Close()
 	}
 }
 
-// account adds the last run of a timed pass to the costs.
-func (p *pass) account(costs *track.Costs) error {
+// Account adds the last run of a timed pass to the costs.
+func (p *Pass) Account(costs *track.Costs) error {
 	var times []time.Duration
 	for _, r := range p.recordings {
 		more, err := r.Times()
@@ -61,20 +64,20 @@ func (p *pass) account(costs *track.Costs) error {
 		} else if k != nil {
 			name = k.Kernel
 		}
-		costs.Add(track.Cost{Name: name, Calls: 1, Time: times[i], Bytes: s.bytes, MACs: s.macs})
+		costs.Add(track.Cost{Name: name, Calls: 1, Time: times[i], Bytes: s.Bytes, MACs: s.MACs})
 	}
 	return nil
 }
 
-// runOnce runs steps that will not be needed again, and times them if costs is not nil.
-func runOnce(driver Driver, steps []Step, costs *track.Costs) error {
-	p, err := record(driver, steps, costs != nil)
+// RunOnce runs steps that will not be needed again, and times them if costs is not nil.
+func RunOnce(driver Driver, steps []Step, costs *track.Costs) error {
+	p, err := Record(driver, steps, costs != nil)
 	if err != nil {
 		return err
 	}
-	defer p.close()
-	if err := p.run(); err != nil || costs == nil {
+	defer p.Close()
+	if err := p.Run(); err != nil || costs == nil {
 		return err
 	}
-	return p.account(costs)
+	return p.Account(costs)
 }

@@ -1,4 +1,4 @@
-package gpu
+package hal
 
 import (
 	"time"
@@ -6,11 +6,6 @@ import (
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/internal/verify"
 )
-
-// Try runs a kernel once on a trial's buffers, and returns what it leaves in them.
-func Try(driver Driver, k *Kernel, trial verify.Trial) ([][]byte, error) {
-	return try(driver, k, trial)
-}
 
 // Rig keeps a trial's buffers on a device, to time kernels of one program by themselves.
 type Rig struct {
@@ -31,13 +26,9 @@ func NewRig(driver Driver, k *Kernel, trial verify.Trial, copies int) (*Rig, err
 }
 
 func (r *Rig) load(k *Kernel, trial verify.Trial, copies int) error {
-	grid, err := k.Program.Workgroups(trial.Params)
+	grid, contents, err := k.arguments(trial)
 	if err != nil {
 		return err
-	}
-	contents := append([][]byte{}, trial.Before...)
-	if each := k.Program.Workspace(); each > 0 {
-		contents = append(contents, make([]byte, each*grid[0]*grid[1]*grid[2]))
 	}
 	var rest []Range
 	for _, data := range contents[1:] {
@@ -55,7 +46,7 @@ func (r *Rig) load(k *Kernel, trial verify.Trial, copies int) error {
 }
 
 func (r *Rig) upload(data []byte, copies int) (all []Range, err error) {
-	size := roundUp(len(data), alignment)
+	size := aligned(len(data))
 	staging, err := r.driver.Alloc(size, Staging)
 	if err != nil {
 		return nil, err
@@ -71,7 +62,7 @@ func (r *Rig) upload(data []byte, copies int) (all []Range, err error) {
 		r.buffers, all = append(r.buffers, b), append(all, Range{b, 0, size})
 		steps = append(steps, Step{Ranges: []Range{{staging, 0, size}, {b, 0, size}}})
 	}
-	return all, runOnce(r.driver, steps, nil)
+	return all, RunOnce(r.driver, steps, nil)
 }
 
 // Time calls a kernel several times in one submission, and returns how long that took by the device's clock.
@@ -82,7 +73,7 @@ func (r *Rig) Time(k *Kernel, calls int) (time.Duration, error) {
 		steps[i].Kernel = k
 	}
 	var costs track.Costs
-	err := runOnce(r.driver, steps, &costs)
+	err := RunOnce(r.driver, steps, &costs)
 	return costs.Total().Time, err
 }
 

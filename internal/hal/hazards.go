@@ -1,4 +1,4 @@
-package gpu
+package hal
 
 import (
 	"slices"
@@ -49,12 +49,12 @@ func placeWaits(steps []Step) {
 // submissionMACs bounds a submission's work, which keeps a slow GPU well clear of the system's watchdog.
 const submissionMACs = 1 << 34
 
-// submissions cuts steps into runs of bounded work.
+// submissions cuts steps into runs of bounded work. A step that passes the bound by itself goes alone.
 func submissions(steps []Step) (all [][]Step) {
 	first, macs := 0, int64(0)
 	for i, s := range steps {
-		if macs += s.macs; macs > submissionMACs && i > first {
-			all, first, macs = append(all, steps[first:i]), i, s.macs
+		if macs += s.MACs; macs > submissionMACs && i > first {
+			all, first, macs = append(all, steps[first:i]), i, s.MACs
 		}
 	}
 	return append(all, steps[first:])

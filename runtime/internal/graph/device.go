@@ -1,11 +1,7 @@
-// Package device says what the runtime asks of whatever runs its kernels. Its folders hold the devices.
-//
-// They take the runtime's own types, so a program reaches them through [runtime.Options] and not directly.
-package device
+package graph
 
 import (
 	"github.com/crown/crown/internal/track"
-	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -16,13 +12,13 @@ type Device interface {
 	// Box identifies the hardware.
 	Box() sidecar.Box
 	// Forward runs the graph on a batch that is within the device's limits.
-	Forward(b *graph.Batch) error
-	// CopySeat copies one seat to another, or from [graph.NoSeat] empties it. The next pass reports a failure.
+	Forward(b *Batch) error
+	// CopySeat copies one seat to another, or from [NoSeat] empties it. The next pass reports a failure.
 	CopySeat(from, to int32)
 	// ElementBytes is the size of an area's elements.
-	ElementBytes(a graph.Area) int
+	ElementBytes(a Area) int
 	// Transfer copies some of those to or from the host's memory.
-	Transfer(t graph.Transfer) error
+	Transfer(t Transfer) error
 	// Arithmetic identifies the device's kind and its kernels' descriptions, on which the elements' contents depend.
 	Arithmetic() string
 	// Logits returns the last pass's logits for its selected token number i, unless its batch was greedy.

@@ -1,4 +1,4 @@
-package gpu
+package hal
 
 import (
 	"errors"
@@ -13,18 +13,18 @@ import (
 // If only an edit of the kernel fails, the error is an [override.Error].
 func Check(driver Driver, k *Kernel, trials int) error {
 	err := check(driver, k, trials)
-	if err == nil || k.file == "" || errors.Is(err, ErrOutOfMemory) {
+	if err == nil || k.File == "" || errors.Is(err, ErrOutOfMemory) {
 		return err
 	}
-	original := &Kernel{Variant: k.Variant, Program: k.Program, Code: k.generated}
+	original := &Kernel{Variant: k.Variant, Program: k.Program, Code: k.Generated}
 	original.Hash += " as generated"
 	if driverErr := check(driver, original, trials); errors.As(driverErr, new(wrongResult)) {
 		return driverErr
 	}
 	if wrong, ok := errors.AsType[wrongResult](err); ok {
-		return override.Errorf("%s gives wrong results: %w", k.file, wrong.cause)
+		return override.Errorf("%s gives wrong results: %w", k.File, wrong.cause)
 	}
-	return override.Errorf("%s does not run: %w", k.file, err)
+	return override.Errorf("%s does not run: %w", k.File, err)
 }
 
 type wrongResult struct {
@@ -42,7 +42,7 @@ func check(driver Driver, k *Kernel, trials int) error {
 		if err != nil {
 			return err
 		}
-		got, err := try(driver, k, trial)
+		got, err := Try(driver, k, trial)
 		if err != nil {
 			return fmt.Errorf("variant %s: %w", k.Name, err)
 		}
@@ -53,17 +53,26 @@ func check(driver Driver, k *Kernel, trials int) error {
 	return nil
 }
 
-func try(driver Driver, k *Kernel, trial verify.Trial) (after [][]byte, err error) {
-	step := Step{Kernel: k, Params: trial.Params}
-	if step.Grid, err = k.Program.Workgroups(trial.Params); err != nil {
+// arguments returns a trial's grid, and its buffers followed by the workspace if the program has one.
+func (k *Kernel) arguments(trial verify.Trial) (grid [3]int, buffers [][]byte, err error) {
+	grid, err = k.Program.Workgroups(trial.Params)
+	if each := k.Program.Workspace(); each > 0 && err == nil {
+		return grid, append(slices.Clip(trial.Before), make([]byte, each*grid[0]*grid[1]*grid[2])), nil
+	}
+	return grid, trial.Before, err
+}
+
+func aligned(size int) int { return (size + Alignment - 1) / Alignment * Alignment }
+
+// Try runs a kernel once on a trial's buffers, and returns what it leaves in them.
+func Try(driver Driver, k *Kernel, trial verify.Trial) (after [][]byte, err error) {
+	grid, before, err := k.arguments(trial)
+	if err != nil {
 		return nil, err
 	}
-	before := trial.Before
-	if each := k.Program.Workspace(); each > 0 {
-		before = append(slices.Clip(before), make([]byte, each*step.Grid[0]*step.Grid[1]*step.Grid[2]))
-	}
+	step := Step{Kernel: k, Params: trial.Params, Grid: grid}
 	for _, data := range before {
-		b, err := driver.Alloc(roundUp(len(data), alignment), Staging)
+		b, err := driver.Alloc(aligned(len(data)), Staging)
 		if err != nil {
 			return nil, err
 		}
@@ -71,11 +80,11 @@ func try(driver Driver, k *Kernel, trial verify.Trial) (after [][]byte, err erro
 		copy(b.Bytes(), data)
 		step.Ranges = append(step.Ranges, Range{b, 0, len(b.Bytes())})
 	}
-	if err := runOnce(driver, []Step{step}, nil); err != nil {
+	if err := RunOnce(driver, []Step{step}, nil); err != nil {
 		return nil, err
 	}
 	for i, data := range trial.Before {
-		after = append(after, slices.Clone(step.Ranges[i].bytes()[:len(data)]))
+		after = append(after, slices.Clone(step.Ranges[i].Bytes()[:len(data)]))
 	}
 	return after, nil
 }

@@ -1,4 +1,6 @@
-package gpu
+// Package hal is the layer between Crown and any GPU: what a [Driver] must do, and what can be done with one and no model.
+// That is to record steps with the waits that they need, and to check and time single kernels.
+package hal
 
 import (
 	"errors"
@@ -54,8 +56,8 @@ type Candidate struct {
 	Open func(cacheDir string) (Driver, error)
 }
 
-// alignment is what every range's offset is a multiple of. No device asks for more.
-const alignment = 256
+// Alignment is what every range's offset is a multiple of. No device asks for more.
+const Alignment = 256
 
 // Memory is a kind of memory.
 type Memory uint8
@@ -80,9 +82,14 @@ type Range struct {
 	Offset, Size int
 }
 
-func (r Range) from(offset int) Range { return Range{r.Buffer, r.Offset + offset, r.Size - offset} }
-func (r Range) first(size int) Range  { return Range{r.Buffer, r.Offset, size} }
-func (r Range) bytes() []byte         { return r.Buffer.Bytes()[r.Offset:][:r.Size] }
+// From is the range without its first bytes.
+func (r Range) From(offset int) Range { return Range{r.Buffer, r.Offset + offset, r.Size - offset} }
+
+// First is the start of the range.
+func (r Range) First(size int) Range { return Range{r.Buffer, r.Offset, size} }
+
+// Bytes is the host's view, which the buffer must have.
+func (r Range) Bytes() []byte { return r.Buffer.Bytes()[r.Offset:][:r.Size] }
 
 // Kernel is a variant's code for one device. In PTX and MSL its entry point has its program's name. A driver compiles
 // each hash once, so two codes for one driver need two hashes.
@@ -91,8 +98,8 @@ type Kernel struct {
 	Program     *ir.Kernel
 	Code        []byte
 
-	file      string // if the code is an edit
-	generated []byte // likewise
+	File      string // if the code is an edit
+	Generated []byte // the code before that edit
 }
 
 // Emit makes a variant's code for a device, and does not yet compile it.
@@ -113,7 +120,7 @@ type Step struct {
 	Grid   [3]int
 	Wait   bool // for all earlier steps to end
 
-	bytes, macs int64
+	Bytes, MACs int64 // about what it reads and multiplies, if it is a matmul or attention
 }
 
 // Recording is steps that are ready to run.

@@ -1,0 +1,5 @@
+package hal
+
+const SubmissionMACs = submissionMACs
+
+var PlaceWaits, Submissions = placeWaits, submissions

@@ -1,3 +1,0 @@
-package gpu
-
-var BackwardsBetweenWaits = backwardsBetweenWaits
