@@ -50,7 +50,7 @@ type Options struct {
 	Pin string
 
 	// MoEStream is "on" or "off": whether a model's experts stay on disk, and are read as they are needed into a cache of
-	// MoEStreamCache bytes. That runs on the CPU. To give only the size means "on".
+	// MoEStreamCache MiB. That runs on the CPU. To give only the size means "on".
 	MoEStream      string
 	MoEStreamCache int
 

@@ -13,13 +13,13 @@ import (
 )
 
 // smallCache holds two or three of a tiny model's experts, of which a layer has six.
-const smallCache = 1 << 20
+const smallCache = 1 // MiB
 
 func TestStreamedExpertsGiveTheSameBits(t *testing.T) {
 	for _, c := range [][2]string{{"qwen3moe", "Q4_K_M"}, {"gpt-oss", "MXFP4_MOE"}, {"gemma4moe", "Q6_K"}, {"qwen35moe", "Q4_0"}} {
 		t.Run(c[0], func(t *testing.T) {
 			s := newSpecimen(t, c[0], c[1], 40)
-			for _, cache := range []int{smallCache, 1 << 30} {
+			for _, cache := range []int{smallCache, 1 << 10} {
 				o := runtime.Options{MoEStreamCache: cache, Threads: 2}
 				m := openModel(t, s.path, o)
 				s.check(t, m, 40, 40, o)
@@ -27,7 +27,7 @@ func TestStreamedExpertsGiveTheSameBits(t *testing.T) {
 				first := traffic.Bytes.Load()
 				s.check(t, m, 9, 1, o)
 				if again := traffic.Bytes.Load() > first; first == 0 || again != (cache == smallCache) {
-					t.Errorf("a cache of %d bytes read %d for a prompt, and then: %v", cache, first, traffic)
+					t.Errorf("a cache of %d MiB read %d bytes for a prompt, and then: %v", cache, first, traffic)
 				}
 			}
 		})
@@ -49,7 +49,7 @@ func TestExpertsStreamFromThePreparedImage(t *testing.T) {
 	}
 	streamed := func(want [][]float32, note string) {
 		t.Helper()
-		got, log := load(runtime.Options{MoEStreamCache: 8 << 20})
+		got, log := load(runtime.Options{MoEStreamCache: 8})
 		if must(t, sameBits(got, want)); !strings.Contains(log, note) || (note == "") != (log == "") {
 			t.Errorf("the log is %q, want %q", log, note)
 		}
@@ -80,11 +80,13 @@ func TestWhatStreamingRefuses(t *testing.T) {
 		wantError(t, err, parts...)
 	}
 	refused(runtime.Options{MoEStream: "on", Device: "vulkan"}, "only on the CPU", "--device vulkan")
-	refused(runtime.Options{MoEStreamCache: 2048}, "2048 bytes", "at least 1M")
+	shape.Experts, shape.ExpertFFN = 3, 512 // one of which takes 1.5 MiB in F32
+	_, err := runtime.Open(t.Context(), writeModel(t, shape, "F32"), runtime.Options{MoEStreamCache: smallCache})
+	wantError(t, err, "is 1M, and this model needs at least")
 	refused(runtime.Options{MoEStreamCache: -1}, "must be a size")
 	t.Setenv("CROWN_MEMORY", "5")
 	refused(runtime.Options{}, "there are 5 MiB", "--moe-stream")
-	refused(runtime.Options{MoEStreamCache: 5 << 20}, "a smaller --moe-stream-cache")
+	refused(runtime.Options{MoEStreamCache: 5}, "a smaller --moe-stream-cache")
 	allLogits(t, openModel(t, path, runtime.Options{MoEStream: "on"}), randomTokens(1, 1), 1)
 
 	var log strings.Builder

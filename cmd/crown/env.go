@@ -40,6 +40,8 @@ func env(_ context.Context, c *cli.Command) error {
 
 func settingsPage() string {
 	page := "# Settings\n\nA flag overrides its variable. `crown env` shows the values in force, and `crown env --markdown` writes this page.\n\n" +
+		"A size is a number of MiB, or has a suffix, as in `512M` or `1.5G`. K, M, G and T are powers of 1024, and a size is rounded up to\n" +
+		"whole MiB.\n\n" +
 		"| Flag | Variable | Type | Default | Meaning |\n|---|---|---|---|---|\n"
 	for _, s := range settings.All() {
 		info, flag := s.Describe(), ""

@@ -11,7 +11,7 @@ func TestStreamingExperts(t *testing.T) {
 	report := regexp.MustCompile(`experts: [\d.]+% were in the cache, .* [1-9][\d.]* MiB were read\n$`)
 	run := []string{"run", "-m", model, "--raw", "-p", "a", "-n", "4", "--temp", "0"}
 	resident := crown(t, run...)
-	for _, flags := range [][]string{{"--moe-stream"}, {"--moe-stream-cache", "1.5M"}} {
+	for _, flags := range [][]string{{"--moe-stream"}, {"--moe-stream-cache", "1"}} {
 		if o := crown(t, append(run, flags...)...); o.stdout != resident.stdout || !report.MatchString(o.stderr) {
 			t.Errorf("%q: got %+v, want %q and a report", flags, o, resident.stdout)
 		}
@@ -23,7 +23,5 @@ func TestStreamingExperts(t *testing.T) {
 	if o := crown(t, append(run, "--moe-stream=false")...); report.MatchString(o.stderr) {
 		t.Errorf("the flag does not overrule the variable: %+v", o)
 	}
-	for _, size := range []string{"lots", "-1G", "2X", "0.5", "99999999T"} {
-		wantFailure(t, 2, "must be a size", append(run, "--moe-stream-cache="+size)...)
-	}
+	wantFailure(t, 2, "must be a size", append(run, "--moe-stream-cache=lots")...)
 }

@@ -1,11 +1,67 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
+
+func text(info Info) *Setting[string] {
+	return declare(info, "text", func(text string) (string, error) { return strings.TrimSpace(text), nil })
+}
+
+// path declares a file or folder. Its default comes from fallback, or is Info.Default if that is nil.
+func path(info Info, fallback func() (string, error)) *Setting[string] {
+	s := declare(info, "path", func(text string) (string, error) { return text, nil })
+	s.fallback = fallback
+	return s
+}
+
+func choice(info Info, choices ...string) *Setting[string] {
+	return declare(info, strings.Join(choices, "|"), func(text string) (string, error) {
+		if word := strings.ToLower(strings.TrimSpace(text)); slices.Contains(choices, word) {
+			return word, nil
+		}
+		return "", errors.New("must be one of " + strings.Join(choices, ", "))
+	})
+}
+
+func integer(info Info, least int) *Setting[int] {
+	return declare(info, "integer", func(text string) (int, error) { return parseInt(text, least, math.MaxInt32) })
+}
+
+// threadCount declares a number of threads. It takes llama.cpp's -1 as another spelling of 0.
+func threadCount(info Info) *Setting[int] {
+	return declare(info, "integer", func(text string) (int, error) {
+		if text == "-1" {
+			return 0, nil
+		}
+		return parseInt(text, 0, 4096)
+	})
+}
+
+// limit declares a bound that may be 0. It gives that as -1, since a field of 0 takes its setting's value.
+func limit(info Info, most int) *Setting[int] {
+	return declare(info, "integer", func(text string) (int, error) {
+		n, err := parseInt(text, -1, most)
+		return cmp.Or(n, -1), err
+	})
+}
+
+// layerCount declares a number of layers, which is -1 for "auto".
+func layerCount(info Info) *Setting[int] {
+	return declare(info, "integer|auto|all", func(text string) (int, error) {
+		if n, ok := map[string]int{"auto": -1, "all": math.MaxInt32}[text]; ok {
+			return n, nil
+		}
+		return parseInt(text, -1, math.MaxInt32)
+	})
+}
 
 // Switch is the type of a setting whose flag takes no value.
 const Switch = "on|off"
@@ -25,15 +81,26 @@ func toggle(info Info) *Setting[string] {
 
 var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(?:([KMGT])(?:I?B)?)?$`)
 
-// size declares a number of bytes. K, M, G and T are powers of 1024.
-func size(info Info) *Setting[int] {
+// size declares an amount of memory or disk. Its value is in MiB, rounded up. So is a bare number, as it is for
+// llama.cpp's --cache-ram; K, M, G and T are powers of 1024.
+func size(info Info, least int) *Setting[int] {
+	const pebibyte = 1 << 30 // which also catches a gigabyte or more that was given in bytes
+	units := map[string]float64{"K": 1.0 / 1024, "": 1, "M": 1, "G": 1 << 10, "T": 1 << 20}
 	return declare(info, "size", func(text string) (int, error) {
 		if parts := sizePattern.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text))); parts != nil {
 			n, err := strconv.ParseFloat(parts[1], 64)
-			if n *= float64(int(1) << (10 * strings.Index(" KMGT", parts[2]))); err == nil && n < 1<<50 && (n == 0 || n >= 1) {
+			if n = math.Ceil(n * units[parts[2]]); err == nil && n >= float64(least) && n < pebibyte {
 				return int(n), nil
 			}
 		}
-		return 0, errors.New("must be a size such as 1500M or 2G")
+		return 0, fmt.Errorf("must be a size such as 512M or 4G, or a number of MiB, from %d to under 1024T", least)
 	})
+}
+
+func parseInt(text string, least, most int) (int, error) {
+	n, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil || n < least || n > most {
+		return 0, fmt.Errorf("must be a whole number from %d to %d", least, most)
+	}
+	return n, nil
 }

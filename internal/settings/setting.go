@@ -5,14 +5,9 @@
 package settings
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 )
 
 // Info is what there is to say about a setting, whatever its type.
@@ -30,8 +25,6 @@ type Info struct {
 type Any interface {
 	// Describe returns the declaration.
 	Describe() Info
-	// Check reports whether text is a valid value for the flag.
-	Check(text string) error
 	// Show returns the value in force, fit for display, and whether the environment set it.
 	Show() (text string, fromEnv bool, err error)
 }
@@ -61,11 +54,15 @@ func (s *Setting[T]) Value() (T, error) {
 
 // Parse returns the value of text given to the setting's flag.
 func (s *Setting[T]) Parse(text string) (T, error) {
-	if s.Flag == "" {
-		return s.parseAs(s.Env, text)
+	if text == "" && s.fallback != nil {
+		return s.fallback()
 	}
 	return s.parseAs("--"+s.Flag, text)
 }
+
+// Overrule unsets the variable, for this process and its children. A flag of 0 or "" needs that to prevail, since a
+// field of the runtime's options that is zero takes the variable.
+func (s *Setting[T]) Overrule() error { return os.Unsetenv(s.Env) }
 
 func (s *Setting[T]) parseAs(source, text string) (T, error) {
 	value, err := s.parse(text)
@@ -77,12 +74,6 @@ func (s *Setting[T]) parseAs(source, text string) (T, error) {
 
 // Describe implements Any.
 func (s *Setting[T]) Describe() Info { return s.Info }
-
-// Check implements Any.
-func (s *Setting[T]) Check(text string) error {
-	_, err := s.Parse(text)
-	return err
-}
 
 // Show implements Any.
 func (s *Setting[T]) Show() (text string, fromEnv bool, err error) {
@@ -102,64 +93,4 @@ func declare[T any](info Info, typeName string, parse func(string) (T, error)) *
 	s := &Setting[T]{Info: info, parse: parse}
 	all = append(all, s)
 	return s
-}
-
-func text(info Info) *Setting[string] {
-	return declare(info, "text", func(text string) (string, error) { return strings.TrimSpace(text), nil })
-}
-
-// path declares a file or folder. Its default comes from fallback, or is Info.Default if that is nil.
-func path(info Info, fallback func() (string, error)) *Setting[string] {
-	s := declare(info, "path", func(text string) (string, error) { return text, nil })
-	s.fallback = fallback
-	return s
-}
-
-func choice(info Info, choices ...string) *Setting[string] {
-	return declare(info, strings.Join(choices, "|"), func(text string) (string, error) {
-		if word := strings.ToLower(strings.TrimSpace(text)); slices.Contains(choices, word) {
-			return word, nil
-		}
-		return "", errors.New("must be one of " + strings.Join(choices, ", "))
-	})
-}
-
-func integer(info Info, least int) *Setting[int] {
-	return declare(info, "integer", func(text string) (int, error) { return parseInt(text, least, math.MaxInt32) })
-}
-
-// threadCount declares a number of threads. It takes llama.cpp's -1 as another spelling of 0.
-func threadCount(info Info) *Setting[int] {
-	return declare(info, "integer", func(text string) (int, error) {
-		if text == "-1" {
-			return 0, nil
-		}
-		return parseInt(text, 0, 4096)
-	})
-}
-
-// limit declares a bound that may be 0. It gives that as -1, since a field of 0 takes its setting's value.
-func limit(info Info, most int) *Setting[int] {
-	return declare(info, "integer", func(text string) (int, error) {
-		n, err := parseInt(text, -1, most)
-		return cmp.Or(n, -1), err
-	})
-}
-
-// layerCount declares a number of layers, which is -1 for "auto".
-func layerCount(info Info) *Setting[int] {
-	return declare(info, "integer|auto|all", func(text string) (int, error) {
-		if n, ok := map[string]int{"auto": -1, "all": math.MaxInt32}[text]; ok {
-			return n, nil
-		}
-		return parseInt(text, -1, math.MaxInt32)
-	})
-}
-
-func parseInt(text string, least, most int) (int, error) {
-	n, err := strconv.Atoi(strings.TrimSpace(text))
-	if err != nil || n < least || n > most {
-		return 0, fmt.Errorf("must be a whole number from %d to %d", least, most)
-	}
-	return n, nil
 }

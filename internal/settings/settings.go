@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 )
 
-// Crown's own settings.
+// Crown's own settings. A size's value is in MiB.
 var (
 	Home = path(Info{Env: "CROWN_HOME", Default: "crown in the user's cache folder",
 		Help: "folder for downloaded and converted models, and for tuning results"}, defaultHome)
@@ -32,7 +32,7 @@ var (
 	BatchThreads = threadCount(Info{Flag: "threads-batch", Short: "tb", Env: "CROWN_THREADS_BATCH", Default: "0",
 		Help: "threads for reading a prompt; 0 means -t if that is given, or else the tuned number, or else every hardware thread"})
 	Context = integer(Info{Flag: "ctx-size", Short: "c", Env: "CROWN_CTX_SIZE", Default: "0",
-		Help: "most tokens in a prompt and its reply together; 0 takes the length from the model"}, 0)
+		Help: "most tokens in a prompt and its reply together; 0 takes the model's length, up to 32768 in a server and 8192 on a GPU"}, 0)
 	Batch = integer(Info{Flag: "batch-size", Short: "b", Env: "CROWN_BATCH_SIZE", Default: "2048",
 		Help: "most tokens submitted at once"}, 1)
 	MicroBatch = integer(Info{Flag: "ubatch-size", Short: "ub", Env: "CROWN_UBATCH_SIZE", Default: "0",
@@ -40,23 +40,23 @@ var (
 	KeyType = choice(Info{Flag: "cache-type-k", Short: "ctk", Env: "CROWN_CACHE_TYPE_K", Default: "f16",
 		Help: "how the KV cache keeps keys"}, "f16", "q8_0", "q4_0")
 	ValueType = choice(Info{Flag: "cache-type-v", Short: "ctv", Env: "CROWN_CACHE_TYPE_V", Default: "f16",
-		Help: "how it keeps values"}, "f16", "q8_0", "q4_0")
+		Help: "how the KV cache keeps values"}, "f16", "q8_0", "q4_0")
 	DraftModel = path(Info{Flag: "model-draft", Short: "md", Env: "CROWN_MODEL_DRAFT",
 		Help: "a smaller model with the same vocabulary, to guess tokens; unset, guesses come from the text so far"}, nil)
 	DraftMax = limit(Info{Flag: "draft-max", Env: "CROWN_DRAFT_MAX", Default: "15",
 		Help: "most guessed tokens to verify in one pass; 0 guesses none"}, 63)
 	CacheDir = path(Info{Flag: "cache-dir", Env: "CROWN_CACHE_DIR",
 		Help: "folder that keeps the KV cache's prefixes across restarts, with their tokens, unencrypted; unset, none are kept"}, nil)
-	CacheSize = integer(Info{Flag: "cache-size", Env: "CROWN_CACHE_SIZE", Default: "16384",
-		Help: "most MiB in that folder; the least recently used prefixes go first"}, 1)
-	Memory = integer(Info{Env: "CROWN_MEMORY", Default: "0",
-		Help: "MiB of memory that a model's weights must fit in; 0 takes the machine's, or its container's limit"}, 0)
-	ImageCache = integer(Info{Env: "CROWN_IMAGE_CACHE", Default: "16384",
-		Help: "most MiB of repacked weights kept in CROWN_HOME to speed up loading; 0 keeps none"}, 0)
+	CacheSize = size(Info{Flag: "cache-size", Env: "CROWN_CACHE_SIZE", Default: "16G",
+		Help: "most that --cache-dir may hold; the least recently used prefixes go first"}, 1)
+	Memory = size(Info{Env: "CROWN_MEMORY", Default: "0",
+		Help: "memory that a model's weights must fit in; 0 takes the machine's, or its container's limit"}, 0)
+	ImageCache = size(Info{Env: "CROWN_IMAGE_CACHE", Default: "16G",
+		Help: "most repacked weights kept in CROWN_HOME to speed up loading; 0 keeps none"}, 0)
 	MoEStream = toggle(Info{Flag: "moe-stream", Env: "CROWN_MOE_STREAM", Default: "off",
 		Help: "leave a model's experts on disk and read them as they are needed, on the CPU"})
 	MoEStreamCache = size(Info{Flag: "moe-stream-cache", Env: "CROWN_MOE_STREAM_CACHE", Default: "0",
-		Help: "memory for those, such as 1500M or 2G; 0 takes half of what the other weights leave; the flag implies --moe-stream"})
+		Help: "memory for streamed experts; 0 takes half of what the other weights leave; the flag implies --moe-stream"}, 0)
 )
 
 // The server's.
@@ -64,23 +64,23 @@ var (
 	Host = text(Info{Flag: "host", Env: "CROWN_HOST", Default: "127.0.0.1",
 		Help: "address that the server listens on"})
 	Port = declare(Info{Flag: "port", Env: "CROWN_PORT", Default: "8080",
-		Help: "its port; 0 takes a free one"}, "integer", func(text string) (int, error) { return parseInt(text, 0, 65535) })
+		Help: "port that the server listens on; 0 takes a free one"}, "integer", func(text string) (int, error) { return parseInt(text, 0, 65535) })
 	Alias = text(Info{Flag: "alias", Short: "a", Env: "CROWN_ALIAS",
 		Help: "the model's name in replies; unset, its file's or its name on the hub"})
 	Parallel = integer(Info{Flag: "parallel", Short: "np", Env: "CROWN_PARALLEL", Default: "4",
 		Help: "replies that the server generates at once, up to 64"}, 1)
 	Queue = integer(Info{Flag: "queue", Env: "CROWN_QUEUE", Default: "64",
-		Help: "more that may wait; beyond those a request gets 429"}, 0)
+		Help: "requests that may wait for their turn; beyond those a request gets 429"}, 0)
 	APIKey = text(Info{Flag: "api-key", Env: "CROWN_API_KEY", Secret: true,
 		Help: "keys that clients must show, with commas between"})
 	AllowOrigin = text(Info{Flag: "allow-origin", Env: "CROWN_ALLOW_ORIGIN",
 		Help: "other web origins whose pages may call the server, with commas between, or *"})
 	AllowHost = text(Info{Flag: "allow-host", Env: "CROWN_ALLOW_HOST",
-		Help: "names besides localhost by which it may be called on loopback, as behind a proxy, or *"})
+		Help: "names besides localhost by which the server may be called on loopback, as behind a proxy, or *"})
 	Grace = integer(Info{Flag: "grace", Env: "CROWN_GRACE", Default: "25",
 		Help: "seconds that running requests get to finish when the server is told to stop"}, 0)
 	LogFormat = choice(Info{Flag: "log-format", Env: "CROWN_LOG_FORMAT", Default: "text",
-		Help: "of the server's log"}, "text", "json")
+		Help: "form of the server's log"}, "text", "json")
 )
 
 // Variables shared with Hugging Face's own tools.

@@ -65,6 +65,23 @@ func TestValues(t *testing.T) {
 	}
 }
 
+func TestEverySizeIsReadAlike(t *testing.T) {
+	for _, s := range []*Setting[int]{CacheSize, Memory, ImageCache, MoEStreamCache} {
+		for text, want := range map[string]int{"512": 512, "512M": 512, " 4g": 4096, "1.5 GiB": 1536, "1TB": 1 << 20, "2048K": 2, "1K": 1} {
+			t.Setenv(s.Env, text)
+			if got, err := s.Value(); got != want || err != nil {
+				t.Errorf("%s=%s: got %d MiB and %v, want %d", s.Env, text, got, err, want)
+			}
+		}
+		for _, text := range []string{"lots", "-1G", "2X", "512B", "1e3", "1024T", "2147483648"} {
+			t.Setenv(s.Env, text)
+			if got, err := s.Value(); !strings.Contains(fmt.Sprint(err), "must be a size") {
+				t.Errorf("%s=%s: got %d MiB and %v", s.Env, text, got, err)
+			}
+		}
+	}
+}
+
 // environmentReads returns the uses, under any import name, of the functions that read a variable.
 func environmentReads(t *testing.T, source string) (reads []string) {
 	names := []string{"Getenv", "LookupEnv", "ExpandEnv"}

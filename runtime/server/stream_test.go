@@ -17,7 +17,7 @@ func TestAFailedReadOfAnExpertFailsOneRequest(t *testing.T) {
 	must(t, err)
 	info, err := os.Stat(path)
 	must(t, err)
-	s := servertest.Start(t, servertest.Config{Model: path, Runtime: runtime.Options{MoEStreamCache: 1 << 20}})
+	s := servertest.Start(t, servertest.Config{Model: path, Runtime: runtime.Options{MoEStreamCache: 1}})
 	const route, request = "/v1/completions", `{"prompt": "one two three", "max_tokens": 3, "ignore_eos": true}`
 
 	must(t, os.Truncate(path, 0))

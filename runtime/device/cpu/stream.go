@@ -91,7 +91,7 @@ func (d *cpu) cacheSize(tables []pager.Table, dense int) (int, error) {
 	case size == 0:
 		size = max((d.Memory-dense)/2, least)
 	case size < least:
-		return 0, fmt.Errorf("--moe-stream-cache is %d bytes, and this model needs at least %dM", size, least>>20)
+		return 0, fmt.Errorf("--moe-stream-cache is %dM, and this model needs at least %dM", size>>20, least>>20)
 	}
 	if used := min(size, most); d.Memory > 0 && dense+used > d.Memory {
 		advice := "use a smaller --moe-stream-cache"
