@@ -116,7 +116,7 @@ func (m *Model) applyCrowns(contests []track.Contest) error {
 
 // otherBox explains why a sidecar that has crowns has none for this box, if that is so.
 func otherBox(f *sidecar.File, path string, box sidecar.Box) error {
-	if f.Crowns(box) != nil || len(f.Results) == 0 {
+	if f.Of(box).Crowns != nil || len(f.Results) == 0 {
 		return nil
 	}
 	r := f.Results[max(0, slices.IndexFunc(f.Results, func(r sidecar.Results) bool { return r.Box.Device == box.Device }))]

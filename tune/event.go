@@ -24,7 +24,7 @@ const (
 type event struct {
 	name, key string
 	standard  string // the default entrant
-	rank      int    // in the order of races
+	rank      int    // races of a lower rank come first
 	tokens    int    // that a pass needs to show its effect, if more than the phase's
 
 	weigh   func(pass track.Costs) float64 // its claim on the budget
@@ -34,7 +34,7 @@ type event struct {
 	suspect func(winner int) bool // whether a noisy race's winner may owe its win to the noise; may be nil
 	settle  func(sidecar.Race) sidecar.Results
 
-	weight   float64
+	weight   float64  // what weigh gave
 	entrants []string // the incumbent first
 	work     track.Cost
 	race     *race.Race
@@ -61,7 +61,7 @@ func (t *tuner) slotEvent(c track.Contest) *event {
 	var sound []abi.Variant
 	refused, dispatches := map[string]string{}, 0
 	e.weigh = func(pass track.Costs) float64 {
-		const floor = 0.1
+		const floor = 0.1 // so that a slot with little of the time still gets some rounds
 		share := floor
 		for _, cost := range pass {
 			if strings.HasPrefix(cost.Name, c.Kernel) && strings.Contains(cost.Name, c.Format) {

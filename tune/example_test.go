@@ -38,3 +38,10 @@ func ExampleModel() {
 	_ = m.Close()
 	// Output: every slot has a crown
 }
+
+// This is `crown tune` with no model. It takes about a minute, and writes the sidecar in CROWN_HOME.
+func ExampleBox() {
+	if err := tune.Box(context.Background(), runtime.Options{}, tune.Options{Log: os.Stdout}); err != nil {
+		log.Fatal(err)
+	}
+}

@@ -30,7 +30,7 @@ type phase struct {
 	class  abi.Classes
 	name   string
 	tokens int
-	share  float64
+	share  float64 // of the budget
 }
 
 var phases = []phase{{abi.One, "decoding", 1, 0.35}, {abi.Many, "a prompt", 120, 0.5}, {abi.Few, "a few tokens", 8, 0.15}}
@@ -79,7 +79,7 @@ func (t *tuner) run(ctx context.Context, p phase, budget time.Duration) error {
 		e.weight = e.weigh(costs)
 	}
 	slices.SortStableFunc(events, func(a, b *event) int { return cmp.Or(a.rank-b.rank, cmp.Compare(b.weight, a.weight)) })
-	end := deadline.Add(-min(2*confirmRounds*max(whole, window), budget/4))
+	end := deadline.Add(-min(2*confirmRounds*max(whole, window), budget/4)) // the rest is for confirming
 
 	// Each race has a first heat. Those that it leaves open share what the others did not need.
 	for _, share := range []float64{0.6, 1} {
@@ -184,7 +184,7 @@ func (t *tuner) confirm(ctx context.Context, p phase, changes []*event, whole, b
 		t.Shorten(2 * shortLayers)
 		defer t.Shorten(0)
 	}
-	side := func(changed int) (err error) {
+	side := func(changed int) (err error) { // 0 gives each race to its incumbent, and 1 to its winner
 		for _, e := range changes {
 			err = cmp.Or(err, e.take(changed*e.result.Winner))
 		}
@@ -209,7 +209,8 @@ func (t *tuner) confirm(ctx context.Context, p phase, changes []*event, whole, b
 		}
 		t.record(ctx, e, gain.Ratio)
 	}
-	fmt.Fprintf(t.Log, "[%3.0f s] %s: %s is %v with %d changes, which are %s\n", time.Since(t.start).Seconds(), p.name, what, gain, len(changes), verdict)
+	fmt.Fprintf(t.Log, "[%3.0f s] %s: %s is %v with %d changes, which are %s\n",
+		time.Since(t.start).Seconds(), p.name, what, gain, len(changes), verdict)
 	return side(1)
 }
 

@@ -112,6 +112,14 @@ func TestBesideABusyProcessIncumbentsStayAndTheFileSaysSo(t *testing.T) {
 	}
 }
 
+func TestBesideABusyProcessAWinThatRepeatsIsTaken(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	box := &staged{alone: times(40, 10), inPass: times(40, 10), jitter: func() float64 { return 1 + random.ExpFloat64() }}
+	if crowns, _, _ := box.tune(t, time.Minute); crowns["Big/one"].Variant != "other" || !crowns["Big/one"].Noisy {
+		t.Errorf("the crown is %+v", crowns["Big/one"])
+	}
+}
+
 func TestTheBudgetHoldsAndGoesWhereTheTimeDoes(t *testing.T) {
 	turn := 0
 	box := &staged{alone: times(20, 20), inPass: times(20, 20), jitter: func() float64 { turn++; return 1 + float64(turn%3)/2 }}
@@ -143,9 +151,7 @@ func TestAKillAtAnyMomentLeavesAWholeSidecar(t *testing.T) {
 	const child = "CROWN_TEST_WRITES"
 	if path := os.Getenv(child); path != "" {
 		for n := 0; ; n++ {
-			must(t, tunefile.Update(t.Context(), path, os.Stderr, func(f *sidecar.File) {
-				f.Set(sidecar.Box{}, strings.Repeat("slot", n%50), sidecar.Crown{Variant: strings.Repeat("v", 4000)})
-			}))
+			must(t, save(t, path, sidecar.Box{}, strings.Repeat("slot", n%50), sidecar.Crown{Variant: strings.Repeat("v", 4000)}))
 			_, _ = os.Stdout.WriteString(".")
 		}
 	}

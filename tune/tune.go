@@ -22,8 +22,8 @@ var ErrNotSaved = tunefile.ErrNotSaved
 
 // Options says how to tune.
 type Options struct {
-	// Budget bounds the time. It is shared out by where a forward pass's time goes, and what a race does not need goes
-	// to the next. Once it is spent no race begins, other than the very first.
+	// Budget bounds the time; 0 is [DefaultBudget]. It is shared out by where a forward pass's time goes, and what a race
+	// does not need goes to the next. Once it is spent no race begins, other than the very first.
 	Budget time.Duration
 	// OnlyMissing races only the slots that have no crown, and no knob.
 	OnlyMissing bool

@@ -91,7 +91,10 @@ func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
 		wantText(t, tuner.Log, "refused: variant half")
 		f, err := sidecar.Read(tuner.TuneFile)
 		must(t, err)
-		crown := f.Crowns(tuner.Box)[c.String()]
+		crown := f.Of(tuner.Box).Crowns[c.String()]
+		if refused := f.Of(tuner.Box).Refused; len(refused) != 1 || refused["half"] != c.Default.Hash {
+			t.Errorf("%v: the sidecar has the refusals %v", names, refused)
+		}
 		if slices.Contains(fake.timed, "half") || fake.holder != "quick" || crown.Variant != "quick" || crown.Timings["slow"] != 900 {
 			t.Errorf("%v: %s holds the slot and the sidecar has %+v, after timing %v", names, fake.holder, crown, slices.Compact(fake.timed))
 		}
@@ -141,6 +144,13 @@ func holders(m *runtime.Model) (names []string) {
 	return names
 }
 
+// save adds a crown to a sidecar, as a tuner does.
+func save(t *testing.T, path string, box sidecar.Box, slot string, c sidecar.Crown) error {
+	return tunefile.Update(t.Context(), path, t.Output(), func(f *sidecar.File) {
+		f.Merge(sidecar.Results{Box: box, Crowns: map[string]sidecar.Crown{slot: c}})
+	})
+}
+
 // upset writes a sidecar that gives each slot to a variant other than its default, where there is one.
 func upset(t *testing.T, edit func(*sidecar.Box, *sidecar.Crown)) (path string, winners, defaults []string) {
 	m := open(t, runtime.Options{Tune: "off", TuneFile: newPath(t)})
@@ -149,7 +159,7 @@ func upset(t *testing.T, edit func(*sidecar.Box, *sidecar.Crown)) (path string, 
 		v := c.Entrants[max(slices.IndexFunc(c.Entrants, func(v abi.Variant) bool { return v.Name != c.Default.Name }), 0)]
 		box, crown := p.Box, sidecar.Crown{Variant: v.Name, Hash: v.Hash}
 		edit(&box, &crown)
-		must(t, tunefile.Update(t.Context(), p.TuneFile, nil, func(f *sidecar.File) { f.Set(box, c.String(), crown) }))
+		must(t, save(t, p.TuneFile, box, c.String(), crown))
 		winners = append(winners, v.Name)
 	}
 	return p.TuneFile, winners, holders(m)
@@ -252,7 +262,7 @@ func TestTunersAtOnceKeepEachOthersResults(t *testing.T) {
 	for i := range tuners {
 		all.Go(func() {
 			for slot := range slots {
-				if err := tunefile.Update(t.Context(), path, nil, func(f *sidecar.File) { f.Set(box(i), fmt.Sprint(i, slot), sidecar.Crown{}) }); err != nil {
+				if err := save(t, path, box(i), fmt.Sprint(i, slot), sidecar.Crown{}); err != nil {
 					t.Error(err)
 				}
 			}
@@ -261,7 +271,7 @@ func TestTunersAtOnceKeepEachOthersResults(t *testing.T) {
 	all.Wait()
 	f, err := sidecar.Read(path)
 	must(t, err)
-	if n := len(f.Crowns(box(0))) + len(f.Crowns(box(1))); n != tuners*slots {
+	if n := len(f.Of(box(0)).Crowns) + len(f.Of(box(1)).Crowns); n != tuners*slots {
 		t.Errorf("%d crowns are left of %d", n, tuners*slots)
 	}
 }

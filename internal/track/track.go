@@ -1,4 +1,7 @@
 // Package track is what the tuner and the benchmarks may do to a loaded model.
+//
+// Its words are racing's: variants are the entrants in a contest for a slot, and the winner is crowned. A device offers
+// them a [Track], and a model keeps that in its [Paddock].
 package track
 
 import (
@@ -114,7 +117,7 @@ type Paddock struct {
 	Track   // nil if the model is closed
 	Box     sidecar.Box
 	Crowned *[]Slot  // those that a race has decided
-	Pinned  []Slot   // those that the user has
+	Pinned  []Slot   // those that --pin has
 	Edited  bool     // some kernels are overridden
 	Embeds  bool     // the model makes no text, which a race needs
 	Traffic *Traffic // if its experts are streamed

@@ -23,10 +23,10 @@ func ExampleRead() {
 	// Attend/many attend_wide map[attend_narrow:3000 attend_wide:2000]
 }
 
-func ExampleFile_Set() {
+func ExampleFile_Merge() {
 	var f sidecar.File
 	here, there := sidecar.Box{Device: "cpu", Model: "one"}, sidecar.Box{Device: "cpu", Model: "another"}
-	f.Set(here, "MatMul/Q4_0/one", sidecar.Crown{Variant: "tall"})
-	fmt.Println(len(f.Crowns(here)), len(f.Crowns(there)))
+	f.Merge(sidecar.Results{Box: here, Crowns: map[string]sidecar.Crown{"MatMul/Q4_0/one": {Variant: "tall"}}})
+	fmt.Println(len(f.Of(here).Crowns), len(f.Of(there).Crowns))
 	// Output: 1 0
 }

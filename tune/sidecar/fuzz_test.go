@@ -34,8 +34,8 @@ func FuzzRead(f *testing.F) {
 		if fuzzing.OneLine(t, err); err != nil {
 			return
 		}
-		before := file.Crowns(exampleBox)
-		file.Set(exampleBox, "new", exampleCrown)
+		before := file.Of(exampleBox).Crowns
+		set(file, exampleBox, "new", exampleCrown)
 		first, err := file.Encode()
 		if err != nil {
 			t.Fatal(err)
@@ -43,11 +43,11 @@ func FuzzRead(f *testing.F) {
 		if file, err = read(first); err != nil {
 			t.Fatal(err)
 		}
-		if second, _ := file.Encode(); !bytes.Equal(first, second) || file.Crowns(exampleBox)["new"].Hash != exampleCrown.Hash {
+		if second, _ := file.Encode(); !bytes.Equal(first, second) || file.Of(exampleBox).Crowns["new"].Hash != exampleCrown.Hash {
 			t.Errorf("%s came back as %s", first, second)
 		}
 		for slot, crown := range before {
-			if slot != "new" && file.Crowns(exampleBox)[slot].Variant != crown.Variant {
+			if slot != "new" && file.Of(exampleBox).Crowns[slot].Variant != crown.Variant {
 				t.Errorf("the crown of %q is lost", slot)
 			}
 		}

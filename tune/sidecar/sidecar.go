@@ -79,6 +79,7 @@ func (b Box) Equal(other Box) bool {
 	return b.Device == other.Device && b.Model == other.Model && b.Driver == other.Driver && slices.Equal(b.Features, other.Features)
 }
 
+// String names the device, its model, its features and its driver.
 func (b Box) String() string {
 	text := fmt.Sprintf("%s: %s with %s", b.Device, b.Model, strings.Join(b.Features, ", "))
 	if b.Driver != "" {
@@ -90,11 +91,12 @@ func (b Box) String() string {
 // VersionError is the error for a sidecar from a later release.
 type VersionError struct{ Version int }
 
+// Error gives both versions.
 func (e VersionError) Error() string {
 	return fmt.Sprintf("its format is version %d, and this release reads up to %d", e.Version, Version)
 }
 
-// Read reads the sidecar at path.
+// Read reads the sidecar at path. If there is none, the error wraps [io/fs.ErrNotExist].
 func Read(path string) (*File, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -137,9 +139,6 @@ func (f *File) Of(box Box) Results {
 	return Results{Box: box}
 }
 
-// Crowns returns a box's crowns, or nil if it has none.
-func (f *File) Crowns(box Box) map[string]Crown { return f.Of(box).Crowns }
-
 // Merge records results. They replace the same box's of the same names, and all others are kept.
 func (f *File) Merge(more Results) {
 	i := slices.IndexFunc(f.Results, func(r Results) bool { return r.Box.Equal(more.Box) })
@@ -157,12 +156,7 @@ func union[T any](old, more map[string]T) map[string]T {
 	return all
 }
 
-// Set records a crown, and keeps all others.
-func (f *File) Set(box Box, slot string, c Crown) {
-	f.Merge(Results{Box: box, Crowns: map[string]Crown{slot: c}})
-}
-
-// Encode returns the file's text, in the present version.
+// Encode returns the file's text, in the present version. Fields that this release does not know were lost in [Read].
 func (f *File) Encode() ([]byte, error) {
 	data, err := json.MarshalIndent(File{Version, f.Results}, "", "  ")
 	return append(data, '\n'), err

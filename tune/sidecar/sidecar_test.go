@@ -32,6 +32,10 @@ func readText(t *testing.T, text string) (*File, error) {
 	return Read(path)
 }
 
+func set(f *File, box Box, slot string, c Crown) {
+	f.Merge(Results{Box: box, Crowns: map[string]Crown{slot: c}})
+}
+
 func TestReadsVersion1HoweverItWasSaved(t *testing.T) {
 	text := textOf(t, version1)
 	wide := func(order binary.ByteOrder) string {
@@ -46,7 +50,7 @@ func TestReadsVersion1HoweverItWasSaved(t *testing.T) {
 		f, err := readText(t, text)
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
-		} else if diff := cmp.Diff(map[string]Crown{"Attend/many": exampleCrown}, f.Crowns(exampleBox)); diff != "" {
+		} else if diff := cmp.Diff(map[string]Crown{"Attend/many": exampleCrown}, f.Of(exampleBox).Crowns); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}
@@ -54,7 +58,7 @@ func TestReadsVersion1HoweverItWasSaved(t *testing.T) {
 
 func TestWritesVersion1(t *testing.T) {
 	var f File
-	f.Set(exampleBox, "Attend/many", exampleCrown)
+	set(&f, exampleBox, "Attend/many", exampleCrown)
 	if got, err := f.Encode(); err != nil || !bytes.Equal(got, []byte(textOf(t, version1))) {
 		t.Errorf("got %s and %v", got, err)
 	}
@@ -92,12 +96,12 @@ func TestBoxesKeepTheirOwnCrowns(t *testing.T) {
 	}
 	f := File{Results: []Results{{Box: exampleBox}}} // as "crowns": null leaves it
 	for i, box := range boxes {
-		f.Set(box, "a", Crown{Variant: "replaced"})
-		f.Set(box, "b", Crown{})
-		f.Set(box, "a", Crown{Variant: fmt.Sprint(i)})
+		set(&f, box, "a", Crown{Variant: "replaced"})
+		set(&f, box, "b", Crown{})
+		set(&f, box, "a", Crown{Variant: fmt.Sprint(i)})
 	}
 	for i, box := range boxes {
-		if diff := cmp.Diff(map[string]Crown{"a": {Variant: fmt.Sprint(i)}, "b": {}}, f.Crowns(box)); diff != "" {
+		if diff := cmp.Diff(map[string]Crown{"a": {Variant: fmt.Sprint(i)}, "b": {}}, f.Of(box).Crowns); diff != "" {
 			t.Errorf("%v: %s", box, diff)
 		}
 	}

@@ -83,7 +83,7 @@ func (h *Here) Explain(f *sidecar.File) (all []Section) {
 	}
 	for i, r := range f.Results {
 		v := h.judgeResults(f, i)
-		if d := h.device(r.Box.Device); d != nil && !r.Box.Equal(d.box) && len(f.Crowns(d.box)) > 0 {
+		if d := h.device(r.Box.Device); d != nil && !r.Box.Equal(d.box) && len(f.Of(d.box).Crowns) > 0 {
 			v.Remedy = "nothing need be done, as this box has crowns of its own"
 		}
 		if v.State != Used {
