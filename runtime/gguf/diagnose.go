@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	"github.com/crown/crown/runtime/internal/impostor"
 )
 
 const corrupt = "the file is corrupt; download or convert it again"
@@ -14,22 +16,17 @@ func checkMagic(data []byte) error {
 	if bytes.HasPrefix(data, []byte(magic)) {
 		return nil
 	}
-	head := data[:min(len(data), 512)]
-	text := bytes.ToLower(bytes.TrimLeft(head, "\ufeff \t\r\n"))
-	starts := func(prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) }
+	if err := impostor.Check(data); err != nil {
+		return err
+	}
+	starts := func(prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }
 	switch {
-	case len(data) == 0:
-		return errors.New("the file is empty: download the model again")
-	case starts("version https://git-lfs"):
-		return errors.New("the file is a Git LFS pointer, not the model: run `git lfs pull` in its repository")
-	case starts("<") && (bytes.Contains(text, []byte("html")) || bytes.Contains(text, []byte("<head"))):
-		return errors.New("the file is an HTML page, not a model: use the page's download link (/resolve/, not /blob/)")
-	case len(head) > 9 && string(head[4:10]) == "\x00\x00\x00\x00{\"":
+	case len(data) > 9 && string(data[4:10]) == "\x00\x00\x00\x00{\"": // the upper half of a length, and then JSON
 		return errors.New("the file is in the safetensors format, not GGUF: name the folder that holds it and its config.json")
 	case starts("lmgg"), starts("fmgg"), starts("tjgg"):
 		return errors.New("the file is in the GGML format that came before GGUF: use a GGUF build of the model")
 	}
-	return fmt.Errorf("not a GGUF file: it starts with %q instead of %q", head[:min(len(head), 8)], magic)
+	return fmt.Errorf("not a GGUF file: it starts with %q instead of %q", data[:min(len(data), 8)], magic)
 }
 
 // printable makes a name from a file safe for a one-line message.

@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -124,65 +123,6 @@ func readConfig(dir string) (*config, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
-}
-
-// settleLlama fills in the defaults of Llama and its relatives, and refuses what GGUF's versions of them cannot say.
-func (c *config) settleLlama() error {
-	if c.Activation != "" && c.Activation != "silu" && c.Activation != "swish" {
-		return fmt.Errorf("hidden_act %q is not supported; only silu is", c.Activation)
-	}
-	if err := c.settleAttention(); err != nil {
-		return err
-	}
-	// These architectures have no window in GGUF. Up to the window's length, full attention is the same thing.
-	if c.Window > 0 && (c.ModelType == "mistral" || c.ModelType == "mixtral" || c.UseWindow) {
-		c.Context = min(c.Context, c.Window)
-	}
-	return nil
-}
-
-// settleAttention does what the models with grouped, rotary attention have in common.
-func (c *config) settleAttention() error {
-	if err := c.checkSizes(); err != nil {
-		return err
-	}
-	c.KVHeads = cmp.Or(c.KVHeads, c.Heads)
-	c.HeadDim = cmp.Or(c.HeadDim, c.Width/c.Heads)
-	c.Epsilon = cmp.Or(c.Epsilon, 1e-6)
-	if err := checkSizes(map[string]int{"num_key_value_heads": c.KVHeads, "head_dim": c.HeadDim}); err != nil {
-		return err
-	}
-	switch {
-	case c.Heads%c.KVHeads != 0:
-		return fmt.Errorf("num_attention_heads (%d) is not a multiple of num_key_value_heads (%d)", c.Heads, c.KVHeads)
-	case c.HeadDim%2 != 0:
-		return fmt.Errorf("head_dim is %d, but RoPE needs an even size", c.HeadDim)
-	case c.Epsilon < 0:
-		return fmt.Errorf("rms_norm_eps (%g) must be positive", c.Epsilon)
-	}
-	return c.settleRope()
-}
-
-func (c *config) settleGPT2() error {
-	c.Layers, c.Width, c.Heads, c.Context = c.NLayer, c.NEmbd, c.NHead, c.NPositions
-	c.Hidden = cmp.Or(c.NInner, 4*c.Width)
-	c.Epsilon = cmp.Or(c.LayerNormEps, 1e-5)
-	if err := checkSizes(map[string]int{
-		"vocab_size": c.Vocab, "n_layer": c.Layers, "n_embd": c.Width, "n_inner": c.Hidden, "n_head": c.Heads, "n_positions": c.Context,
-	}); err != nil {
-		return err
-	}
-	switch {
-	case c.Width%c.Heads != 0:
-		return fmt.Errorf("n_embd (%d) is not a multiple of n_head (%d)", c.Width, c.Heads)
-	case c.Epsilon < 0:
-		return fmt.Errorf("layer_norm_epsilon (%g) must be positive", c.Epsilon)
-	case !slices.Contains([]string{"", "gelu_new", "gelu_pytorch_tanh"}, c.GPT2Activation):
-		return fmt.Errorf("activation_function %q is not supported; gelu_new and gelu_pytorch_tanh are", c.GPT2Activation)
-	case c.ScaleByLayerIdx || c.ScaleScores != nil && !*c.ScaleScores:
-		return fmt.Errorf("only the default scale_attn_weights (true) and scale_attn_by_inverse_layer_idx (false) are supported")
-	}
-	return nil
 }
 
 func (c *config) checkSizes() error {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/crown/crown/internal/textfile"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/impostor"
 	"github.com/crown/crown/runtime/internal/mix"
 	"github.com/crown/crown/runtime/internal/safetensors"
 )
@@ -106,7 +107,7 @@ func readText(dir, name string) (string, error) {
 	} else if err != nil {
 		return "", err
 	}
-	if err := safetensors.Impostor([]byte(text[:min(len(text), 64)])); err != nil {
+	if err := impostor.Check([]byte(text)); err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
 	return text, nil

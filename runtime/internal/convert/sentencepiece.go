@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -9,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/runtime/gguf"
-	"github.com/crown/crown/runtime/internal/safetensors"
+	"github.com/crown/crown/runtime/internal/impostor"
 )
 
 // Field numbers and values from sentencepiece_model.proto.
@@ -31,7 +30,7 @@ func readSentencePiece(meta gguf.Metadata, v *vocabulary, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := safetensors.Impostor(data); err != nil {
+	if err := impostor.Check(data); err != nil {
 		return err
 	}
 	model, err := decodeMessage(data)
@@ -74,55 +73,4 @@ func readSentencePiece(meta gguf.Metadata, v *vocabulary, path string) error {
 	meta[tokenizerKey+"model"] = "llama"
 	meta[tokenizerKey+"add_space_prefix"] = normalizer.number(normalizerDummyPrefix, 1) != 0
 	return nil
-}
-
-// A message is a protocol buffer's values, by field number.
-type message map[uint64][]field
-
-type field struct {
-	number uint64
-	bytes  []byte
-}
-
-// number returns a 32-bit field, or def if it is absent.
-func (m message) number(n uint64, def int32) int32 {
-	if values := m[n]; values != nil {
-		return int32(values[len(values)-1].number)
-	}
-	return def
-}
-
-func (m message) bytes(n uint64) []byte {
-	if values := m[n]; values != nil {
-		return values[len(values)-1].bytes
-	}
-	return nil
-}
-
-func decodeMessage(data []byte) (message, error) {
-	m := message{}
-	for len(data) > 0 {
-		tag, n := binary.Uvarint(data)
-		if n <= 0 {
-			return nil, errNotSentencePiece
-		}
-		data = data[n:]
-		var f field
-		f.number, n = binary.Uvarint(data)
-		switch wire := tag & 7; {
-		case wire == 0 && n > 0:
-		case wire == 1 && len(data) >= 8:
-			f.number, n = binary.LittleEndian.Uint64(data), 8
-		case wire == 2 && n > 0 && f.number <= uint64(len(data)-n):
-			f.bytes = data[n:][:f.number]
-			n += len(f.bytes)
-		case wire == 5 && len(data) >= 4:
-			f.number, n = uint64(binary.LittleEndian.Uint32(data)), 4
-		default:
-			return nil, errNotSentencePiece
-		}
-		data = data[n:]
-		m[tag>>3] = append(m[tag>>3], f)
-	}
-	return m, nil
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
 	"sync"
 
+	"github.com/crown/crown/internal/cores"
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/quantize"
@@ -25,7 +25,7 @@ type worker struct {
 
 type workers []worker
 
-func newWorkers() workers { return make(workers, min(runtime.GOMAXPROCS(0), 32)) }
+func newWorkers() workers { return make(workers, min(cores.Logical(), 32)) }
 
 // stream writes one tensor.
 func (ws workers) stream(ctx context.Context, w io.Writer, o output, t gguf.Type) error {

@@ -1,4 +1,4 @@
-// Package quantize encodes float32 weights in GGUF's tensor types.
+// Package quantize encodes float32 weights in GGUF's tensor types, and decodes those types that are floats.
 //
 // The bytes are the same on every architecture. Go may fuse a product with a later sum, even across statements,
 // unless the product is converted explicitly, so every such product here is written float32(a*b).
@@ -73,26 +73,6 @@ func Append(dst []byte, t gguf.Type, src []float32) ([]byte, error) {
 	dst = append(dst, make([]byte, len(src)/weights*bytes)...)
 	e.encode(dst[start:], src)
 	return dst, nil
-}
-
-func encodeF32(dst []byte, src []float32) {
-	for i, x := range src {
-		binary.LittleEndian.PutUint32(dst[4*i:], math.Float32bits(x))
-	}
-}
-
-func encodeF16(dst []byte, src []float32) {
-	for i, x := range src {
-		binary.LittleEndian.PutUint16(dst[2*i:], half.FromFloat32(x))
-	}
-}
-
-// encodeBF16 rounds to nearest, ties to even.
-func encodeBF16(dst []byte, src []float32) {
-	for i, x := range src {
-		bits := math.Float32bits(x)
-		binary.LittleEndian.PutUint16(dst[2*i:], uint16((bits+0x7fff+bits>>16&1)>>16))
-	}
 }
 
 // putHalf stores x as an f16 and returns the value that a reader will see.

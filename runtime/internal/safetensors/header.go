@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+
+	"github.com/crown/crown/runtime/internal/impostor"
 )
 
 // A file is a little-endian uint64, that many bytes of JSON, and then the data, which the tensors cover with no gap
@@ -23,21 +25,6 @@ var elementBytes = map[string]int{
 	"U16": 2, "I16": 2, "F16": 2, "BF16": 2,
 	"U32": 4, "I32": 4, "F32": 4,
 	"U64": 8, "I64": 8, "F64": 8,
-}
-
-// Impostor recognizes what a failed download leaves in place of any file of a model folder, and says what it is.
-// It returns nil for anything else.
-func Impostor(data []byte) error {
-	head := bytes.ToLower(bytes.TrimSpace(data[:min(len(data), 64)]))
-	switch {
-	case len(data) == 0:
-		return errors.New("the file is empty: download it again")
-	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
-		return errors.New("this is a Git LFS pointer, not the file it stands for: run `git lfs pull`")
-	case bytes.HasPrefix(head, []byte("<!doctype html")), bytes.HasPrefix(head, []byte("<html")):
-		return errors.New("this is an HTML page: download the raw file instead")
-	}
-	return nil
 }
 
 type entry struct {
@@ -80,7 +67,7 @@ func parse(file []byte) ([]Tensor, error) {
 }
 
 func split(file []byte) (header, data []byte, err error) {
-	if err := Impostor(file); err != nil {
+	if err := impostor.Check(file); err != nil {
 		return nil, nil, err
 	}
 	if len(file) < 8 {

@@ -2,22 +2,22 @@
 package safetensors
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/crown/crown/internal/half"
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/internal/textfile"
+	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/impostor"
+	"github.com/crown/crown/runtime/internal/quantize"
 )
 
 const (
@@ -35,9 +35,11 @@ type Tensor struct {
 	file  *mmap.File
 }
 
+var floatTypes = map[string]gguf.Type{"F32": gguf.F32, "F16": gguf.F16, "BF16": gguf.BF16}
+
 // CheckFloat returns an error unless the tensor is F32, F16 or BF16.
 func (t Tensor) CheckFloat() error {
-	if t.DType != "F32" && t.DType != "F16" && t.DType != "BF16" {
+	if _, ok := floatTypes[t.DType]; !ok {
 		return fmt.Errorf("tensor %q has type %q, but only F32, F16 and BF16 are supported: use the unquantized model", t.Name, t.DType)
 	}
 	return nil
@@ -45,23 +47,11 @@ func (t Tensor) CheckFloat() error {
 
 // Decode fills dst with the elements from index start on. The tensor must pass CheckFloat and hold that range.
 func (t Tensor) Decode(dst []float32, start int) {
-	src := t.span(start, len(dst))
-	switch t.DType {
-	case "F32":
-		for i := range dst {
-			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i:]))
-		}
-	case "F16":
-		for i := range dst {
-			dst[i] = half.ToFloat32(binary.LittleEndian.Uint16(src[2*i:]))
-		}
-	case "BF16":
-		for i := range dst {
-			dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(src[2*i:])) << 16)
-		}
-	default:
+	typ, ok := floatTypes[t.DType]
+	if !ok {
 		panic(t.CheckFloat())
 	}
+	quantize.FloatDecoder(typ)(dst, t.span(start, len(dst)))
 }
 
 // Release drops the resident pages of n elements from index start on. They are read again on demand.
@@ -152,7 +142,7 @@ func locate(dir string) (paths []string, index map[string]string, err error) {
 	} else if err != nil {
 		return nil, nil, err
 	}
-	if err := Impostor([]byte(text)); err != nil {
+	if err := impostor.Check([]byte(text)); err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", indexPath, err)
 	}
 	var doc struct {

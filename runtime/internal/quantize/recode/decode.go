@@ -1,17 +1,15 @@
 package recode
 
 import (
-	"encoding/binary"
-	"math"
 	"slices"
 	"sync"
 	"unsafe"
 
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/half"
 	"github.com/crown/crown/ir/quant"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/quantize"
 )
 
 // A decoder fills dst from whole blocks.
@@ -24,29 +22,11 @@ type scratch struct {
 	ids    []int32
 }
 
-var floatDecoders = map[gguf.Type]decoder{
-	gguf.F32: func(dst []float32, src []byte, _ *scratch) {
-		for i := range dst {
-			dst[i] = math.Float32frombits(binary.LittleEndian.Uint32(src[4*i:]))
-		}
-	},
-	gguf.F16: func(dst []float32, src []byte, _ *scratch) {
-		for i := range dst {
-			dst[i] = half.ToFloat32(binary.LittleEndian.Uint16(src[2*i:]))
-		}
-	},
-	gguf.BF16: func(dst []float32, src []byte, _ *scratch) {
-		for i := range dst {
-			dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(src[2*i:])) << 16)
-		}
-	},
-}
-
 // decoderOf returns nil for a type that cannot be read. A quantized one goes through the generated kernels that look
 // up a token's row, so whatever runs can be read: each block is taken as a row of its own.
 func decoderOf(t gguf.Type) decoder {
-	if d, ok := floatDecoders[t]; ok {
-		return d
+	if decode := quantize.FloatDecoder(t); decode != nil {
+		return func(dst []float32, src []byte, _ *scratch) { decode(dst, src) }
 	}
 	format, known := quant.Lookup(t.String())
 	repack, embed := portable("Repack", format.Name), portable("Embed", format.Name)

@@ -22,8 +22,8 @@ import (
 type Job struct {
 	Mix             mix.Mix
 	Out             string
-	AllowRequantize bool
-	Log             io.Writer
+	AllowRequantize bool      // a tensor that is quantized already may change its type
+	Log             io.Writer // gets progress; not nil
 }
 
 // File recodes a GGUF model, which may be split. Whatever its header can show to be wrong is refused at once.
