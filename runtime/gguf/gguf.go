@@ -39,7 +39,8 @@ type File struct {
 }
 
 // Open maps the file at path and checks its header, without reading the tensors' data.
-// Metadata, names and dimensions are copies that stay valid after Close.
+// Metadata, names and dimensions are copies that stay valid after Close. As with any mapping, reading Data that the
+// file has since lost crashes the process.
 //
 // Given any shard of a split model, such as name-00002-of-00003.gguf, it returns the whole model: the tensors of all
 // the shards, and the metadata without the keys that describe the split.
@@ -98,7 +99,7 @@ func (f *File) Locate(data []byte) (path string, offset int64, ok bool) {
 	return "", 0, false
 }
 
-// Close unmaps the file, after which no copy of a tensor's Data may be read. A second call does nothing,
+// Close unmaps the file, after which no slice of a tensor's Data may be read. A second call does nothing,
 // and neither does closing a File held in memory.
 func (f *File) Close() (err error) {
 	if f.mappings == nil {

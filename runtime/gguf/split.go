@@ -40,6 +40,10 @@ func (s shard) String() string {
 
 // openShards opens the whole model of which the file at path is the given shard.
 func openShards(path string, own shard) (*File, error) {
+	if own.number < 1 || own.number > own.count {
+		return nil, fmt.Errorf("%s: this claims to be %v: %s", path, own, corrupt)
+	}
+	// A link such as current.gguf leads to the shards. One that has a shard's name, as in the hub's cache, lies among them.
 	if target, err := filepath.EvalSymlinks(path); err == nil && !shardName.MatchString(path) {
 		path = target
 	}

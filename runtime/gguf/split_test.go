@@ -106,6 +106,16 @@ func TestBadShards(t *testing.T) {
 			t.Errorf("%s gave %v", name, err)
 		}
 	}
+
+	// A sound set beside it must not be loaded in its place.
+	for _, number := range []int{0, 4} {
+		path := filepath.Join(filepath.Dir(writeShards(t, tensors)[0]), fmt.Sprintf("100%%-%05d-of-00003.gguf", number))
+		meta := Metadata{shardIndexKey: int32(number - 1), shardCountKey: uint16(3), shardTensorsKey: int32(3)}
+		must(t, os.WriteFile(path, encode(t, meta, nil), 0o666))
+		if _, err := Open(path); !strings.Contains(fmt.Sprint(err), fmt.Sprintf("claims to be shard %d of 3", number)) {
+			t.Errorf("shard %d of 3 gave %v", number, err)
+		}
+	}
 }
 
 // resident returns the kilobytes of a mapped file that are in this process's memory, or -1 if it is not mapped.

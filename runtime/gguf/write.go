@@ -14,6 +14,7 @@ import (
 //
 // It calls fill once for each tensor, in order, to write exactly the bytes that the type and dimensions of tensors[i]
 // call for, so a model need never be in memory whole. With a nil fill it writes each tensor's Data.
+// A general.alignment in meta is obeyed.
 func Write(w io.Writer, meta Metadata, tensors []Tensor, fill func(i int, w io.Writer) error) error {
 	if fill == nil {
 		fill = func(i int, w io.Writer) error {
