@@ -62,7 +62,7 @@ func FuzzEncode(f *testing.F) {
 
 var (
 	fuzzedKeys = strings.Fields(`model pre tokens token_type scores merges bos_token_id eos_token_id unknown_token_id eot_token_id
-		cls_token_id seperator_token_id add_bos_token add_eos_token add_space_prefix normalizer.lowercase normalizer.strip_accents`)
+		eos_token_ids cls_token_id seperator_token_id add_bos_token add_eos_token add_space_prefix normalizer.lowercase normalizer.strip_accents`)
 	oddValues = []any{
 		nil, true, false, uint32(0), uint32(2), uint32(5), uint32(300), int32(-1), int32(-2), uint32(math.MaxUint32), uint64(1 << 32),
 		"llama", "gpt2", "gemma4", "bert", "qwen2", "\n", []string{}, []string{""}, []int32{}, []int32{1}, []float32{0},

@@ -86,13 +86,20 @@ func (l *loader) flag(key string, fallback bool) bool {
 	return optional(l, key, "a boolean", l.meta.Bool, fallback)
 }
 
+// id reads a key that names a token. A fallback outside the vocabulary is none.
 func (l *loader) id(key string, fallback int) int32 {
-	id := optional(l, key, "an integer", l.meta.Int, fallback)
+	if fallback >= len(l.tokens) {
+		fallback = none
+	}
+	return l.checked(key, optional(l, key, "an integer", l.meta.Int, fallback))
+}
+
+func (l *loader) checked(key string, id int) int32 {
 	if id >= 0 && id < len(l.tokens) {
 		return int32(id)
 	}
 	// Converters write "no such token" as -1, in either signedness.
-	if _, present := l.meta[keyPrefix+key]; present && id != -1 && id != math.MaxUint32 {
+	if id != -1 && id != math.MaxUint32 {
 		l.damaged(key, "is %d, but there are %d tokens", id, len(l.tokens))
 	}
 	return none
@@ -216,10 +223,16 @@ func (l *loader) findEnds() {
 	for _, key := range []string{"eot", "eom", "fim_pad", "fim_rep", "fim_sep"} {
 		l.ends = append(l.ends, l.id(key+"_token_id", none))
 	}
+	// A model with more ends than those keys hold lists them all here.
+	for _, id := range optional(l, "eos_token_ids", "an array of integers", l.meta.Ints, nil) {
+		l.ends = append(l.ends, l.checked("eos_token_ids", id))
+	}
 	l.ends = slices.DeleteFunc(l.ends, func(id int32) bool { return id == none || slices.Contains(goesOn, l.tokens[id]) })
 	if l.eos != none {
 		l.ends = append(l.ends, l.eos)
 	}
+	slices.Sort(l.ends)
+	l.ends = slices.Compact(l.ends)
 }
 
 // indexTokens makes tokens findable by spelling. Of two with one spelling, the lower id is found.

@@ -10,19 +10,20 @@
 package tokenizer
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
 // A Tokenizer is one model's vocabulary and rules. It is safe for concurrent use.
 type Tokenizer struct {
-	algorithm
-	tokens   []string // as the file spells them
-	kinds    []kind
-	plain    index      // the tokens that merging may produce
-	byteIDs  [256]int32 // the token for a lone byte, or none
-	controls matcher
-	defined  matcher // user-defined tokens
+	algorithm algorithm
+	tokens    []string // as the file spells them
+	kinds     []kind
+	plain     index      // the tokens that merging may produce
+	byteIDs   [256]int32 // the token for a lone byte, or none
+	controls  matcher
+	defined   matcher // user-defined tokens
 
 	bos, eos       int32
 	addBOS, addEOS bool
@@ -71,14 +72,7 @@ func (t *Tokenizer) BOS() (id int32, wanted bool) { return t.bos, t.addBOS }
 func (t *Tokenizer) EOS() int32 { return t.eos }
 
 // IsEnd reports whether id ends a generation: the end of the sequence, of a turn or of a message.
-func (t *Tokenizer) IsEnd(id int32) bool {
-	for _, end := range t.ends {
-		if id == end {
-			return true
-		}
-	}
-	return false
-}
+func (t *Tokenizer) IsEnd(id int32) bool { return slices.Contains(t.ends, id) }
 
 // Spelling returns the vocabulary's own string for id, such as "<s>", "▁the" or "Ġthe", or "" if there is no such id.
 func (t *Tokenizer) Spelling(id int32) string {
@@ -193,7 +187,7 @@ func (t *Tokenizer) AppendPiece(dst []byte, id int32) []byte {
 // the normalized words and punctuation marks that it knows, with a space between each two.
 func (t *Tokenizer) Decode(ids []int32) string {
 	var out []byte
-	fresh := true
+	fresh := true // a stretch of text starts here, so Encode gave it a space
 	for _, id := range ids {
 		if id < 0 || int(id) >= len(t.tokens) {
 			continue

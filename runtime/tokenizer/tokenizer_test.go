@@ -85,6 +85,7 @@ func TestAnyBytesRoundTrip(t *testing.T) {
 	}
 }
 
+// No clock is read: work by the square of this length would outlast the test's timeout.
 func TestLongRuns(t *testing.T) {
 	const n = 200_000
 	for _, pre := range algorithms {
@@ -156,6 +157,8 @@ func TestEnds(t *testing.T) {
 	}
 	declared := small("qwen2", nil)
 	declared[keyPrefix+"eot_token_id"] = uint32(1)
+	listed := small("qwen2", nil)
+	listed[keyPrefix+"eos_token_ids"] = []int32{2, 0, 3 + 'a'}
 	harmony := small("gpt-4o", map[string]kind{"<|return|>": kindControl, "<|call|>": kindControl, "<|end|>": kindControl})
 	harmony[keyPrefix+"eot_token_id"] = uint32(slices.Index(harmony[keyPrefix+"tokens"].([]string), "<|end|>"))
 	gemma := func(pre string, html kind, extra map[string]kind) gguf.Metadata {
@@ -170,6 +173,7 @@ func TestEnds(t *testing.T) {
 			"<|turn>": kindControl, "<turn|>": kindControl, "<|tool_response>": kindDefined, "<tool_call|>": kindDefined,
 		}),
 		"</s> <s>":                 declared,
+		"</s> <unk> a":             listed,
 		"</s> <|end|> <|im_end|>":  small("qwen2", map[string]kind{"<|im_end|>": kindDefined, "<|end|>": kindControl, "</s>": kindNormal}),
 		"</s> <|call|> <|return|>": harmony,
 	} {
@@ -229,6 +233,7 @@ func TestBadMetadata(t *testing.T) {
 		{"", "bos_token_id", uint32(n), "bos_token_id is"},
 		{"", "eos_token_id", int64(-7), "eos_token_id is -7"},
 		{"", "eot_token_id", uint64(1 << 32), "eot_token_id is"},
+		{"", "eos_token_ids", []int32{2, 9999}, "eos_token_ids is 9999"},
 		{"", "unknown_token_id", "0", "not an integer"},
 		{"", "add_bos_token", "yes", "not a boolean"},
 		{"qwen2", "pre", "viking", `"viking" is not supported; supported: gpt-2`},
