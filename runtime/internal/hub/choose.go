@@ -22,7 +22,7 @@ const (
 	indexName   = "model.safetensors.index.json"
 )
 
-// companions are the files that come with safetensors weights when the repository has them.
+// companions are the other files that package convert reads. They come with safetensors weights when the repository has them.
 var companions = []string{
 	configName, "generation_config.json", "chat_template.jinja", "chat_template.json", "tokenizer.json",
 	"tokenizer.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "modules.json", "1_Pooling/config.json",
@@ -86,6 +86,24 @@ func readIndex(file string) (shards []string, err error) {
 		}
 	}
 	return shards, nil
+}
+
+// A listing is what the hub says of one commit.
+type listing struct {
+	Files        []string
+	Architecture string // of its GGUF files
+}
+
+// choose gives BERT its floats unless a quant is named: the files are small, and even Q8_0 moves an embedding.
+func (l listing) choose(quant string) (model, error) {
+	if quant == "" && l.Architecture == "bert" {
+		for _, precise := range []string{"F16", Unquantized, "Q8_0"} {
+			if _, found := chooseGGUF(ggufModels(l.Files), precise); found {
+				return choose(l.Files, precise)
+			}
+		}
+	}
+	return choose(l.Files, quant)
 }
 
 // choose picks a model from the names of a repository's files.
@@ -179,10 +197,6 @@ func chooseFolder(names []string) (model, bool) {
 	if !has(configName) || !has(weights) {
 		return model{}, false
 	}
-	wanted := slices.Clone(companions)
-	if !has("tokenizer.json") {
-		wanted = append(wanted, "vocab.json", "merges.txt")
-	}
-	files := slices.DeleteFunc(wanted, func(name string) bool { return !has(name) })
+	files := slices.DeleteFunc(slices.Clone(companions), func(name string) bool { return !has(name) })
 	return model{files: append(files, weights), folder: true}, true
 }

@@ -58,3 +58,22 @@ func TestEveryShardIsFetchedAndNothingElse(t *testing.T) {
 	m.fetch(t, "Q4_K_M")
 	wantFile(t, beside, weights)
 }
+
+func TestBERTGetsItsFloats(t *testing.T) {
+	m := newMock(t, map[string]string{q4: "small", "m-Q8_0.gguf": "medium", "m-f32.gguf": "largest", "m-f16.gguf": "large"})
+	m.arch = "bert"
+	wantFile(t, m.fetch(t, "Q4_K_M"), "small")
+	wantFile(t, m.fetch(t, ""), "large")
+	m.hub.Close()
+	wantFile(t, m.fetch(t, ""), "large")
+
+	for want, l := range map[string]listing{
+		q4:            {[]string{q4, "m-f16.gguf"}, "llama"},
+		"m-Q8_0.gguf": {[]string{q4, "m-Q8_0.gguf"}, "bert"},
+		"only.gguf":   {[]string{"only.gguf"}, "bert"},
+	} {
+		if got, err := l.choose(""); err != nil || got.files[0] != want {
+			t.Errorf("%v: got %v, %v, want %s", l, got, err, want)
+		}
+	}
+}

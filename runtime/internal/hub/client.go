@@ -104,25 +104,27 @@ func (c *client) refusal(status int) error {
 	return fmt.Errorf("%s: try again later; %s", answer, useLocal)
 }
 
-// list returns the commit at the head of the main branch, and the names of its files.
-func (c *client) list(ctx context.Context) (commit string, names []string, err error) {
+// list returns the commit at the head of the main branch, and what it holds.
+func (c *client) list(ctx context.Context) (commit string, l listing, err error) {
 	resp, err := c.do(ctx, http.MethodGet, "api/models/"+c.repo, 0)
 	if err != nil {
-		return "", nil, err
+		return "", l, err
 	}
 	defer func() { _ = resp.Body.Close() }()
 	var info struct {
 		SHA      string
 		Siblings []struct{ RFilename string }
+		GGUF     struct{ Architecture string }
 	}
 	err = json.NewDecoder(io.LimitReader(resp.Body, 64<<20)).Decode(&info)
 	if err != nil || !commitName.MatchString(info.SHA) {
-		return "", nil, fmt.Errorf("%s did not answer with a list of files: check HF_ENDPOINT and any proxy; %s", c.endpoint.Host, useLocal)
+		return "", l, fmt.Errorf("%s did not answer with a list of files: check HF_ENDPOINT and any proxy; %s", c.endpoint.Host, useLocal)
 	}
 	for _, file := range info.Siblings {
-		names = append(names, file.RFilename)
+		l.Files = append(l.Files, file.RFilename)
 	}
-	return info.SHA, names, nil
+	l.Architecture = info.GGUF.Architecture
+	return info.SHA, l, nil
 }
 
 // A watchedBody cancels its request when no bytes come for too long.

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/crown/crown/internal/atomicfile"
 	"github.com/crown/crown/internal/settings"
@@ -50,8 +51,8 @@ func IsRepo(name string) bool { return repoName.MatchString(name) }
 // in Dir or in HubCache, is returned without any request.
 //
 // The path is the GGUF file whose name has quant in it, in any letter case; an empty quant means Q4_K_M, then Q8_0,
-// then the only file. Of a split model it is the first shard, with the others beside it. Failing that, it is a folder
-// with the safetensors weights, configuration and tokenizer.
+// and for BERT floats before those. Of a split model it is the first shard, with the others beside it. Failing that, it
+// is a folder with the safetensors weights, configuration and tokenizer, or for an empty quant the only GGUF file.
 func Fetch(ctx context.Context, repo, quant string, opts Options) (path string, err error) {
 	if !IsRepo(repo) {
 		return "", fmt.Errorf("%q is not a name on the hub: write owner/repo or owner/repo:quant", repo)
@@ -80,11 +81,11 @@ func pull(ctx context.Context, root, repo, quant string, opts Options) (string, 
 	if err != nil {
 		return "", err
 	}
-	commit, names, err := c.list(ctx)
+	commit, l, err := c.list(ctx)
 	if err != nil {
 		return "", err
 	}
-	m, err := choose(names, quant)
+	m, err := l.choose(quant)
 	if err != nil {
 		return "", err
 	}
@@ -94,11 +95,11 @@ func pull(ctx context.Context, root, repo, quant string, opts Options) (string, 
 	}
 	defer unlock()
 
-	listing, err := json.Marshal(names)
+	listed, err := json.Marshal(l)
 	if err != nil {
 		return "", err
 	}
-	if err := atomicfile.WriteBytes(filepath.Join(root, commit+listingSuffix), listing); err != nil {
+	if err := atomicfile.WriteBytes(filepath.Join(root, commit+listingSuffix), listed); err != nil {
 		return "", err
 	}
 	dir := filepath.Join(root, commit)
@@ -123,7 +124,7 @@ func pull(ctx context.Context, root, repo, quant string, opts Options) (string, 
 
 // safeName reports whether a file name from the hub stays inside its folder on every system, and is safe to print.
 func safeName(name string) bool {
-	odd := func(r rune) bool { return r < ' ' || r == '\\' || r == ':' }
+	odd := func(r rune) bool { return unicode.IsControl(r) || r == '\\' || r == ':' }
 	return filepath.IsLocal(name) && !strings.ContainsFunc(name, odd) && !strings.Contains("/"+name+"/", "/../")
 }
 

@@ -33,6 +33,7 @@ var weights = strings.Repeat("0123456789", 10_000)
 // A mock is a hub that redirects large files to a second server, as the real one does.
 type mock struct {
 	files      map[string]string
+	arch       string // of its GGUF files
 	hub, store *httptest.Server
 	opts       Options
 	serve      func(w http.ResponseWriter, r *http.Request, content string) // how the store answers
@@ -82,7 +83,7 @@ func (m *mock) answer(w http.ResponseWriter, r *http.Request) {
 		for name := range m.files {
 			siblings = append(siblings, map[string]string{"rfilename": name})
 		}
-		_ = json.NewEncoder(w).Encode(map[string]any{"sha": commit, "siblings": siblings})
+		_ = json.NewEncoder(w).Encode(map[string]any{"sha": commit, "siblings": siblings, "gguf": map[string]any{"architecture": m.arch}})
 	case !exists:
 		http.NotFound(w, r)
 	case len(content) > 1000:

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// listingSuffix follows a commit in the name of the file that lists the commit's files.
+// listingSuffix follows a commit in the name of the file that holds its [listing].
 const listingSuffix = ".json"
 
 // complete reports whether dir has all of a model's files.
@@ -30,11 +30,11 @@ func findDownloaded(root, quant string) (string, bool) {
 			continue
 		}
 		dir := filepath.Join(root, entry.Name())
-		var names []string
-		if listing, err := os.ReadFile(dir + listingSuffix); err != nil || json.Unmarshal(listing, &names) != nil {
+		var l listing
+		if listed, err := os.ReadFile(dir + listingSuffix); err != nil || json.Unmarshal(listed, &l) != nil {
 			continue
 		}
-		if m, err := choose(names, quant); err == nil && m.complete(dir) {
+		if m, err := l.choose(quant); err == nil && m.complete(dir) {
 			return m.path(dir), true
 		}
 	}

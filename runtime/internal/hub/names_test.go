@@ -19,7 +19,7 @@ func TestNamesStayInTheCache(t *testing.T) {
 }
 
 func TestListedNamesStayInTheCache(t *testing.T) {
-	for _, name := range []string{"../../../../m.gguf", "a/../../../../../m.gguf", "/m.gguf", `..\m.gguf`, "C:m.gguf", "\x1b[2Jm.gguf"} {
+	for _, name := range []string{"../../../../m.gguf", "a/../../../../../m.gguf", "/m.gguf", `..\m.gguf`, "C:m.gguf", "\x1b[2Jm.gguf", "\u009b2Jm.gguf"} {
 		outside, m := t.TempDir(), newMock(t, map[string]string{name: "x"})
 		m.opts.Dir = filepath.Join(outside, "home", "hub")
 		if path, err := Fetch(t.Context(), repo, "", m.opts); err == nil {
