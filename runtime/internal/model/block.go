@@ -47,12 +47,13 @@ func (b block) heads(windowed bool) heads {
 }
 
 // windowed reports whether the layer has a window. The file lists that, or gives a period in which all but the last layer have.
+// With a usual period of 0 it must do one of the two.
 func (b block) windowed(usualPeriod int) bool {
 	const key = "attention.sliding_window_pattern"
 	if each, ok := b.l.file.Meta[b.l.Arch+"."+key].([]bool); ok && b.index < len(each) {
 		return each[b.index]
 	}
-	return b.l.count("attention.sliding_window") > 0 && (b.index+1)%b.l.size(key, 0, usualPeriod) != 0
+	return b.l.sizeOrZero("attention.sliding_window") > 0 && (b.index+1)%b.l.size(key, 0, usualPeriod) != 0
 }
 
 // qkv projects x, by three matrices or by one.
@@ -77,7 +78,7 @@ func (b block) headNorm(name string, h heads) graph.Norm {
 
 // feedForward is the layer's gated network, or its mixture of them.
 func (b block) feedForward(x graph.Tensor, activation graph.Kind) graph.Tensor {
-	if b.l.count("expert_count") == 0 {
+	if b.l.sizeOrZero("expert_count") == 0 {
 		return b.l.FeedForward(x, b.dense(activation))
 	}
 	return b.l.Mix(x, b.route(x), b.experts(activation))
@@ -107,7 +108,7 @@ func (b block) route(x graph.Tensor) graph.Tensor {
 
 func (b block) experts(activation graph.Kind) graph.Experts {
 	l := b.l
-	count, used, hidden := l.size("expert_count", 0, 0), l.size("expert_used_count", 0, 0), l.count("expert_feed_forward_length")
+	count, used, hidden := l.size("expert_count", 0, 0), l.size("expert_used_count", 0, 0), l.sizeOrZero("expert_feed_forward_length")
 	if hidden == 0 {
 		hidden = l.size("feed_forward_length", b.index, 0)
 	}
@@ -125,7 +126,7 @@ func (b block) experts(activation graph.Kind) graph.Experts {
 	if e.Scales = b.optional("ffn_down_exps.scale", count); e.Scales == nil {
 		e.Scales = l.repeat(1, count)
 	}
-	if all := float32(l.setting("expert_weights_scale")); all != 0 {
+	if all := float32(l.numberOrZero("expert_weights_scale")); all != 0 {
 		for i := range e.Scales {
 			e.Scales[i] *= all
 		}

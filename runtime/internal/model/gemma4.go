@@ -14,7 +14,8 @@ func gemma4(l *loader) {
 	g, table := l.Graph, l.embedding()
 	x := g.Scale(g.Embed(table), root(l.width))
 	rotations, caches := l.byWindow(), map[bool]*graph.Cache{}
-	own, inputs := l.count("embedding_length_per_layer_input"), graph.Tensor(0)
+	own := l.sizeOrZero("embedding_length_per_layer_input") // the width of a layer's own embedding
+	var inputs graph.Tensor
 	if own > 0 {
 		inputs = l.layerInputs(table, own)
 	}
@@ -59,7 +60,7 @@ func (b block) gemmaAttention(x graph.Tensor, windowed bool, rotation graph.Rota
 	h.Scale = 1
 	layers := []graph.Linear{b.linear("attn_q", l.width, h.queries)}
 	query := func(q graph.Tensor) graph.Tensor { return g.Rope(g.Norm(q, b.headNorm("attn_q_norm", h)), rotation) }
-	if b.index >= l.layers-l.count("attention.shared_kv_layers") {
+	if b.index >= l.layers-l.sizeOrZero("attention.shared_kv_layers") {
 		if shared := caches[windowed]; shared == nil || *shared != *h.Cache {
 			l.failf("layer %d shares keys and values, and no earlier layer has any of their shape", b.index)
 		} else {

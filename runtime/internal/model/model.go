@@ -69,6 +69,9 @@ func Load(f *gguf.File, context int) (*Model, error) {
 		l.longest = cmp.Or(context, l.Context)
 		build(l)
 	}
+	if causal, given := f.Meta.Bool(arch + ".attention.causal"); given && causal == l.Encoder {
+		l.failf("%s.attention.causal is %t, and for this architecture only %t is supported", arch, causal, !causal)
+	}
 	// A tensor that nothing reads changes the model in some way that we would silently leave out.
 	for _, t := range f.Tensors {
 		if !l.used[t.Name] {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"runtime"
@@ -26,11 +27,7 @@ func tiny(t *testing.T, arch string) func() *gguf.File {
 		t.Fatal(err)
 	}
 	return func() *gguf.File {
-		f := &gguf.File{Path: "m.gguf", Meta: gguf.Metadata{}, Tensors: slices.Clone(original.Tensors)}
-		for key, value := range original.Meta {
-			f.Meta[key] = value
-		}
-		return f
+		return &gguf.File{Path: "m.gguf", Meta: maps.Clone(original.Meta), Tensors: slices.Clone(original.Tensors)}
 	}
 }
 
@@ -64,6 +61,7 @@ func TestUnsupportedKeys(t *testing.T) {
 		{"llama.block_count", uint32(maxLayers + 1), "block_count is 1025, want 1 to 1024"},
 		{"llama.attention.head_count", slices.Repeat([]uint8{4}, maxLayers+1), "not an integer for each layer"},
 		{"llama.expert_count", uint32(8), "ffn_gate_inp.weight is missing"},
+		{"llama.attention.causal", false, "causal is false"},
 		{"llama.pooling_type", uint32(4), "reranker"},
 		{"llama.attention.head_count", []int32{4}, "head_count is missing, or is not an integer for each layer"},
 		{"llama.attention.head_count_kv", []int32{2, 0}, "head_count_kv is 0"},

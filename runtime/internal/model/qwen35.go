@@ -11,7 +11,7 @@ import (
 // multimodal RoPE is the plain one over part of each head. x is [tokens, width].
 func qwen35(l *loader) {
 	l.headNorms = true
-	for range min(l.count("nextn_predict_layers"), l.layers-1, len(l.file.Tensors)) { // these only draft tokens
+	for range min(l.sizeOrZero("nextn_predict_layers"), l.layers-1, len(l.file.Tensors)) { // these only draft tokens
 		l.layers--
 		l.skip(fmt.Sprintf("blk.%d.", l.layers))
 	}
@@ -31,7 +31,7 @@ func qwen35(l *loader) {
 
 		normed := g.Norm(x, b.rmsNorm("post_attention_norm"))
 		sum := b.feedForward(normed, graph.SwiGLU)
-		if l.count("expert_count") > 0 {
+		if l.sizeOrZero("expert_count") > 0 {
 			sum = g.Add(sum, b.sharedExpert(normed))
 		}
 		x = g.Add(x, sum)

@@ -12,7 +12,7 @@ import (
 func (l *loader) rotations(pairing graph.Kind) (queries, keys graph.Rotation) {
 	rope := l.rope(pairing, false)
 	keys = l.Rotation(rope)
-	if rope.Heat = float32(l.setting("attention.temperature_scale")); rope.Heat == 0 {
+	if rope.Heat = float32(l.numberOrZero("attention.temperature_scale")); rope.Heat == 0 {
 		return keys, keys
 	}
 	return l.Rotation(rope), keys
@@ -53,7 +53,7 @@ func (l *loader) rope(pairing graph.Kind, windowed bool) graph.Rope {
 
 // stretch applies the file's kind of scaling to each pair's speed, and returns the gain that goes with it.
 func (l *loader) stretch(speeds []float64, base float64, original int) (gain float64) {
-	factor := l.setting("rope.scaling.factor")
+	factor := l.numberOrZero("rope.scaling.factor")
 	if factor == 0 {
 		factor = l.number("rope.scale_linear", 1)
 	}
@@ -84,7 +84,7 @@ func (l *loader) yarn(speeds []float64, base, factor float64, original int) (gai
 		speeds[pair] = 1 - slowed + slowed/factor
 	}
 	sharpening := func(share float64) float64 { return 1 + float64(0.1*share*log(max(factor, 1))) }
-	return sharpening(1) / sharpening(l.setting("rope.scaling.yarn_log_multiplier"))
+	return sharpening(1) / sharpening(l.numberOrZero("rope.scaling.yarn_log_multiplier"))
 }
 
 // slowDown divides each pair's speed by the file's own factor for it. LongRoPE has one set for the original context and

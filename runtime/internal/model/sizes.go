@@ -76,16 +76,16 @@ func (l *loader) number(key string, fallback float64) float64 {
 	return x
 }
 
-// count reads an integer that may be 0 or absent.
-func (l *loader) count(key string) int {
+// sizeOrZero reads an integer that may be 0 or absent.
+func (l *loader) sizeOrZero(key string) int {
 	if n, ok := l.file.Meta.Int(l.Arch + "." + key); ok && n == 0 || l.file.Meta[l.Arch+"."+key] == nil {
 		return 0
 	}
 	return l.size(key, 0, 0)
 }
 
-// setting reads a float that may be 0 or absent.
-func (l *loader) setting(key string) float64 {
+// numberOrZero reads a float that may be 0 or absent.
+func (l *loader) numberOrZero(key string) float64 {
 	if x, ok := l.file.Meta.Float(l.Arch + "." + key); ok && x == 0 || l.file.Meta[l.Arch+"."+key] == nil {
 		return 0
 	}
@@ -97,7 +97,7 @@ func (l *loader) readSizes() {
 	if l.layers > maxLayers {
 		l.failf("%s.block_count is %d, want 1 to %d", l.Arch, l.layers, maxLayers)
 	}
-	if l.Pooling = Pooling(l.count("pooling_type")); l.Pooling > Last {
+	if l.Pooling = Pooling(l.sizeOrZero("pooling_type")); l.Pooling > Last {
 		l.failf("its pooling type is %d, as a reranker's is; supported are the mean, the first token and the last", l.Pooling)
 	}
 }

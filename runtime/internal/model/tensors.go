@@ -67,8 +67,8 @@ func (s tensors) matrix(name string, columns, rows int, experts ...int) *graph.M
 		s.l.failf("tensor %s has %d columns, which is not a multiple of %d", t.Name, columns, format.Weights)
 	default:
 		m := &graph.Matrix{Name: t.Name, Format: format, Rows: rows, Columns: columns, Data: t.Data}
-		for _, m.Experts = range experts {
-			m.Pitch = len(t.Data) / m.Experts
+		if len(experts) > 0 {
+			m.Experts, m.Pitch = experts[0], len(t.Data)/experts[0]
 		}
 		return m
 	}
@@ -104,7 +104,7 @@ func (s tensors) linear(name string, columns, rows int, experts ...int) graph.Li
 	return l
 }
 
-// rows is n of a layer's outputs, as a layer of their own.
+// rows is n of a layer's outputs, as a layer of their own. Experts keep the whole's pitch, so it is those rows of each.
 func rows(whole graph.Linear, first, n int) graph.Linear {
 	part := *whole.Matrix
 	part.Name, part.Rows = fmt.Sprintf("%s[%d:%d]", part.Name, first, first+n), n
@@ -148,5 +148,5 @@ func (l *loader) finish(x graph.Tensor, table *graph.Matrix) {
 	if l.top().has("output.weight") {
 		output = graph.Linear{Matrix: l.top().matrix("output", l.width, l.Vocab), Bias: l.top().optional("output.bias", l.Vocab)}
 	}
-	l.Logits = l.SoftCap(l.Project(x, output), float32(l.setting("final_logit_softcapping")))
+	l.Logits = l.SoftCap(l.Project(x, output), float32(l.numberOrZero("final_logit_softcapping")))
 }
