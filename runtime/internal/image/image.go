@@ -23,6 +23,7 @@ import (
 )
 
 // Store is the images of one source. A failure of the store only costs time, so it is logged and not returned.
+// It is for one goroutine at a time.
 type Store struct {
 	Dir    string
 	Budget int64    // bytes for all sources' images together
@@ -30,7 +31,7 @@ type Store struct {
 	Log    io.Writer
 
 	identity string // of the source, when the store was made
-	content  string
+	content  string // its SHA-256 in hex, once that has been needed
 }
 
 // MinSize is the least size that is worth an image. Repacking less takes about as long as mapping it.
@@ -43,24 +44,6 @@ func New(s Store) *Store {
 		return nil
 	}
 	return &s
-}
-
-func identifyAll(paths []string) (string, error) {
-	identities := make([]string, len(paths))
-	for i, path := range paths {
-		var err error
-		if identities[i], err = identify(path); err != nil {
-			return "", err
-		}
-	}
-	return strings.Join(identities, "\n"), nil
-}
-
-func (s *Store) checkUnchanged() error {
-	if now, _ := identifyAll(s.Source); now != s.identity {
-		return fmt.Errorf("%s changed while it was being read", strings.Join(s.Source, " or "))
-	}
-	return nil
 }
 
 func (s *Store) takes(size int) bool { return s != nil && size >= MinSize && int64(size) <= s.Budget }
@@ -147,45 +130,6 @@ func (s *Store) path(ctx context.Context, layout string) (string, error) {
 		}
 	}
 	return filepath.Join(s.Dir, digest(s.content+"\n"+layout)+imageSuffix), nil
-}
-
-// hash reads the source once, and remembers the result for as long as the file system shows no change.
-func (s *Store) hash(ctx context.Context) error {
-	memo := filepath.Join(s.Dir, digest(s.identity)+memoSuffix)
-	if known, err := os.ReadFile(memo); err == nil && len(known) == 2*sha256.Size {
-		s.content = string(known)
-		return nil
-	}
-	if err := os.MkdirAll(s.Dir, 0o777); err != nil {
-		return err
-	}
-	sum := sha256.New()
-	for _, path := range s.Source { // a shard's header fixes its length, so no mark is needed between them
-		if err := copyFile(ctx, sum, path); err != nil {
-			return err
-		}
-	}
-	if err := s.checkUnchanged(); err != nil {
-		return err
-	}
-	s.content = fmt.Sprintf("%x", sum.Sum(nil))
-	return atomicfile.WriteBytes(memo, []byte(s.content))
-}
-
-func copyFile(ctx context.Context, w io.Writer, path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }() // it is only read
-	for ctx.Err() == nil {
-		if _, err := io.CopyN(w, f, 64<<20); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
 }
 
 // makeRoom deletes the least recently used files until that many more bytes fit, and what a killed writer left behind.

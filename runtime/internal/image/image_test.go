@@ -58,11 +58,15 @@ func TestImagesFollowContentAndLayout(t *testing.T) {
 	f.want(model, "b", 0)
 	f.want(f.source("copy", "weights"), "a", 1)
 
+	// The size and time stay, so only the time of the last change can tell, once the file system's clock has ticked.
 	info, _ := os.Stat(model)
-	time.Sleep(20 * time.Millisecond) // a tick of the file system's clock
-	f.source("model", "changed")
-	if err := os.Chtimes(model, info.ModTime(), info.ModTime()); err != nil {
-		t.Fatal(err)
+	before, _ := identify(model)
+	for now, tries := before, 0; now == before && tries < 300; tries++ {
+		time.Sleep(10 * time.Millisecond)
+		if err := os.Chtimes(f.source("model", "changed"), info.ModTime(), info.ModTime()); err != nil {
+			t.Fatal(err)
+		}
+		now, _ = identify(model)
 	}
 	f.want(model, "a", 0)
 }

@@ -36,9 +36,9 @@ type Shape struct {
 	Types map[string]gguf.Type // by name: of tensors that do not follow the mix
 }
 
-// Shapes are those of published models, but for the last two. One is a quarter of Qwen3-30B-A3B's layers, and the other
+// fullSize has the shapes of published models, but for the last two. One is a quarter of Qwen3-30B-A3B's layers, and the other
 // has its experts, at widths that make it about a gigabyte in Q4_K_M.
-var Shapes = []Shape{
+var fullSize = []Shape{
 	{Name: "llama-3.2-1b", Arch: "llama", Layers: 16, Width: 2048, FFN: 8192, Heads: 32, KVHeads: 8, HeadDim: 64,
 		Vocab: 128256, Context: 131072, Tied: true, Epsilon: 1e-5, RopeBase: 5e5, RopeFactor: 32, RopeContext: 8192},
 	{Name: "qwen3-0.6b", Arch: "qwen3", Layers: 28, Width: 1024, FFN: 3072, Heads: 16, KVHeads: 8, HeadDim: 128,
@@ -62,19 +62,20 @@ var TinyNames = []string{
 	"llama", "qwen2", "qwen3", "gpt2", "mixtral", "mistral3", "phi3", "qwen3moe", "qwen35", "qwen35moe", "gemma3", "gemma4", "gemma4moe", "gpt-oss", "bert",
 }
 
-// Lookup returns the entry of Shapes with the given name, or with "tiny-" before it that of [Tiny], in any letter case.
+// Lookup returns the full-size shape with the given name, or with "tiny-" before it that of [Tiny], in any letter case.
 func Lookup(name string) (Shape, error) {
 	if tiny, ok := strings.CutPrefix(strings.ToLower(name), "tiny-"); ok && slices.Contains(TinyNames, tiny) {
 		return Tiny(tiny), nil
 	}
 	var names []string
-	for _, s := range Shapes {
+	for _, s := range fullSize {
 		if strings.EqualFold(s.Name, name) {
 			return s, nil
 		}
 		names = append(names, s.Name)
 	}
-	return Shape{}, fmt.Errorf("unknown model shape %q: use one of %s", name, strings.Join(names, ", "))
+	return Shape{}, fmt.Errorf("unknown model shape %q: use one of %s, or tiny- and one of %s",
+		name, strings.Join(names, ", "), strings.Join(TinyNames, ", "))
 }
 
 // Tiny returns a shape for tests, of as few layers as show all that its architecture has. Its vocabulary fills no whole

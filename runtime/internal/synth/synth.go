@@ -125,8 +125,10 @@ func (s Shape) ropeFactors() func(part []byte) {
 			turns := float64(s.RopeContext) * frequency / (2 * math.Pi)
 			kept := min(max((turns-1)/3, 0), 1)
 			factor := 1 / (kept + (1-kept)/float64(s.RopeFactor))
-			if s.Arch == "gemma4" {
-				factor = map[bool]float64{true: 1, false: 1e30}[pair < s.HeadDim/8]
+			if s.Arch == "gemma4" && pair < s.HeadDim/8 {
+				factor = 1
+			} else if s.Arch == "gemma4" {
+				factor = 1e30
 			}
 			le.PutUint32(field, math.Float32bits(float32(factor)))
 			pair++

@@ -184,7 +184,7 @@ func TestRunsInLlamaCpp(t *testing.T) {
 
 func BenchmarkBuild(b *testing.B) {
 	for b.Loop() {
-		build(b, Shapes[0], "Q4_0", 1)
+		build(b, fullSize[0], "Q4_0", 1)
 	}
 }
 
