@@ -100,9 +100,6 @@ func fit(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placeme
 		if err != nil {
 			return nil, 0, err
 		}
-		if err := gpu.CheckOverrides(ctx, d); err != nil {
-			return nil, 0, errors.Join(err, d.Close())
-		}
 		if onCPU == nil {
 			return d, layers, nil
 		}

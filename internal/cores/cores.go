@@ -4,7 +4,7 @@ package cores
 import "runtime"
 
 // Logical is the number of hardware threads, within the affinity mask and a container's quota. Go's own default
-// follows both.
+// follows both, though it takes a quota for at least two. GOMAXPROCS overrides it.
 func Logical() int { return runtime.GOMAXPROCS(0) }
 
 // Physical is like [Logical], but counts the threads of one core once.

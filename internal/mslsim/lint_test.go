@@ -68,7 +68,7 @@ func TestEachLintRule(t *testing.T) {
 		{body, "} kernel void second() {", `line 10: "kernel": a source holds only structs and one kernel`},
 		{sound, "#include <metal_stdlib>", "line 1: there is no kernel"},
 	} {
-		err := Lint(strings.Replace(sound, c.old, c.new, 1))
+		_, err := parse(strings.Replace(sound, c.old, c.new, 1))
 		if c.want == "" && err != nil || c.want != "" && (err == nil || !strings.HasPrefix(err.Error(), c.want)) {
 			t.Errorf("%s: got %v, want %q", c.new, err, c.want)
 		}
@@ -78,7 +78,7 @@ func TestEachLintRule(t *testing.T) {
 func TestCutSourceIsRefused(t *testing.T) {
 	whole := strings.TrimSpace(source(sumRows))
 	for n := range len(whole) {
-		if err := Lint(whole[:n]); err == nil || !strings.HasPrefix(err.Error(), "line ") {
+		if _, err := parse(whole[:n]); err == nil || !strings.HasPrefix(err.Error(), "line ") {
 			t.Errorf("cut after %d bytes: got %v", n, err)
 		}
 	}

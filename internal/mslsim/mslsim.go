@@ -1,7 +1,7 @@
 // Package mslsim checks and runs Metal source where there is no Metal. It serves tests alone.
 //
 // Metal is C++ enough that clang compiles it against a small header, testdata/metal_stdlib, with real address spaces.
-// Lint refuses what clang would let through, and whatever lies outside the narrow subset that the header has. In
+// A lint refuses what clang would let through, and whatever lies outside the narrow subset that the header has. In
 // clang's unoptimised IR, every access to a buffer or a threadgroup array becomes a call to a runtime, which checks
 // bounds, alignment and races. The result is loaded into this process, and runs with one fiber for each thread.
 //
@@ -49,12 +49,6 @@ type Kernel struct {
 
 // defaultBudget takes a second or two. A tile of 64 by 64 sums, each over 8,192 products, needs a fraction of it.
 const defaultBudget = 1 << 32
-
-// Lint reports what Metal would refuse and clang would not. The error names the line of the first fault.
-func Lint(source string) error {
-	_, err := parse(source)
-	return err
-}
 
 // Compile lints and compiles source, which holds one kernel. It skips the test on a box that cannot run the result.
 func Compile(t testing.TB, source string) (*Kernel, error) {

@@ -31,11 +31,15 @@ func (a *Adapter) querySubgroups(subgroup physicalDeviceSubgroupProperties, f *f
 }
 
 func (a *Adapter) queryMatrices() error {
+	const query = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+	if a.api.address(query) == 0 { // A loader that is older than the extension need not pass it on.
+		return nil
+	}
 	shapes, err := list(func(count *uint32, first *cooperativeMatrixPropertiesKHR) error {
 		for i := range unsafe.Slice(first, *count) {
 			unsafe.Slice(first, *count)[i].SType = structureTypeCooperativeMatrixPropertiesKHR
 		}
-		return a.api.try("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR", a.handle, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(first)))
+		return a.api.try(query, a.handle, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(first)))
 	})
 	for _, s := range shapes {
 		// Lavapipe gives each thread a column. It lists 8×8 for subgroups of 16 too, and then crashes compiling one.

@@ -1,8 +1,14 @@
 package cpu
 
 import (
+	"context"
 	"math/rand/v2"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -49,4 +55,66 @@ func TestTeamWakesEveryParkedWorker(*testing.T) {
 		})
 		watchdog.Stop()
 	}
+}
+
+// The first worker to take units stalls until the rest are done, as one on a slow or stolen core would.
+func TestAStalledWorkerHoldsOnlyOneChunk(t *testing.T) {
+	const size, units = 4, 400
+	team := newTeam(size)
+	defer team.close()
+	var held, done atomic.Int64
+	team.run(size, units, units, func(_ *worker, from, to int) {
+		if !held.CompareAndSwap(0, int64(to-from)) {
+			done.Add(int64(to - from))
+		} else if !eventually(func() bool { return done.Load()+held.Load() == units }) {
+			t.Errorf("the others did only %d units", done.Load())
+		}
+	})
+	if held.Load() > units/size/2 {
+		t.Errorf("it held %d of %d units", held.Load(), units)
+	}
+}
+
+func TestIdleWorkersPark(t *testing.T) {
+	team := newTeam(2*runtime.GOMAXPROCS(0) + 3)
+	defer team.close()
+	team.run(len(team.workers), 100, 1, func(*worker, int, int) {})
+	if !eventually(func() bool {
+		return !slices.ContainsFunc(team.workers[1:], func(w *worker) bool { return !w.parked.Load() })
+	}) {
+		t.Error("a worker is still spinning")
+	}
+}
+
+func eventually(holds func() bool) bool {
+	for start := time.Now(); !holds() && time.Since(start) < time.Minute; {
+		time.Sleep(time.Millisecond)
+	}
+	return holds()
+}
+
+// The child has one processor and no preemption, so a caller that only spun would never let the last worker finish.
+func TestAWaitingCallerYields(t *testing.T) {
+	const child = "TEAM_TEST_CHILD"
+	if os.Getenv(child) == "" {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		cmd := exec.CommandContext(ctx, os.Args[0], "-test.run=^"+t.Name()+"$")
+		cmd.Env = append(os.Environ(), child+"=1", "GOMAXPROCS=1", "GODEBUG=asyncpreemptoff=1")
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("%v\n%s", err, out)
+		}
+		return
+	}
+	team, taken, callerDone := newTeam(2), make(chan struct{}), make(chan struct{})
+	defer team.close()
+	team.run(2, 2, 1, func(w *worker, _, _ int) {
+		if w.id == 0 {
+			<-taken
+			close(callerDone)
+		} else {
+			close(taken)
+			<-callerDone
+		}
+	})
 }

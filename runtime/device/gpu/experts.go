@@ -28,7 +28,10 @@ func (d *gpu) planGrouping(alloc allocator) {
 		}
 	}
 	if places := bunches(pairs, experts) * kernels.Bunch; experts > 0 {
-		d.grouping = grouping{alloc(4*experts, hal.OnDevice), alloc(4*pairs, hal.OnDevice), alloc(4*places, hal.OnDevice), alloc(4*places*rows, hal.OnDevice)}
+		d.grouping = grouping{
+			alloc(4*experts, hal.OnDevice), alloc(4*pairs, hal.OnDevice),
+			alloc(4*places, hal.OnDevice), alloc(4*places*rows, hal.OnDevice),
+		}
 		d.zeroed = append(d.zeroed, d.order)
 	}
 }

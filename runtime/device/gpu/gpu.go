@@ -1,12 +1,11 @@
-// Package gpu runs a graph on any GPU. It plans memory, turns a batch into steps, places the waits between those,
-// and checks the kernels before it trusts them. A [hal.Driver] does the rest.
+// Package gpu runs a graph on any GPU. It plans memory, turns a batch into steps, and checks the kernels before it
+// trusts them. Package hal and a driver do the rest.
 //
 // Weights and the KV cache stay on the device. The steps of a batch depend only on its shape, so they are recorded
 // once and replayed: for a decode step the host writes a few numbers, submits, and reads a token or its logits.
 package gpu
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -38,13 +37,21 @@ type gpu struct {
 	costs *track.Costs // while profiling
 }
 
-// Open puts the graph on the driver's device. Closing the result leaves the driver open.
-func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement) (graph.Device, error) {
+func newGPU(driver hal.Driver, g *graph.Graph, p graph.Placement) *gpu {
 	d := &gpu{Placement: p, library: newLibrary(driver, g), graph: g, passes: map[string]*hal.Pass{}}
 	d.planAttention()
+	return d
+}
+
+// Open puts the graph on the driver's device. Closing the result leaves the driver open.
+func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placement) (graph.Device, error) {
+	d := newGPU(driver, g, p)
 	err := d.allocate()
 	if err == nil {
 		err = d.checkChosen(ctx)
+	}
+	if err == nil {
+		err = d.checkOverrides(ctx)
 	}
 	if err == nil {
 		err = d.upload(ctx)
@@ -54,27 +61,6 @@ func Open(ctx context.Context, driver hal.Driver, g *graph.Graph, p graph.Placem
 		return nil, err
 	}
 	return d, nil
-}
-
-// checkChosen checks the kernels that one token and a prompt would use.
-func (d *gpu) checkChosen(ctx context.Context) error {
-	for _, tokens := range []int{1, 2, d.Tokens} {
-		n := min(tokens, d.Tokens)
-		d.batch = &graph.Batch{
-			Tokens: make([]int32, n), Positions: make([]int32, n), Runs: []graph.Run{{To: n}}, Selected: []int32{0}, Greedy: true,
-		}
-		d.cutSpans()
-		steps, err := d.steps()
-		for _, s := range steps {
-			if err = cmp.Or(err, ctx.Err()); err == nil && s.Kernel != nil {
-				err = d.check(s.Kernel)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (d *gpu) Box() sidecar.Box { return d.driver.Info().Box }

@@ -1,16 +1,13 @@
 package gpu
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/crown/crown/codegen/abi"
 	catalogue "github.com/crown/crown/internal/catalogue/gpu"
 	"github.com/crown/crown/internal/hal"
-	"github.com/crown/crown/internal/override"
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/gguf"
@@ -101,6 +98,9 @@ func (d *gpu) emit(e catalogue.Entry) (*hal.Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
+	if k.Program.Workspace() > 0 { // which no pass allocates
+		return nil, fmt.Errorf("variant %s needs more than the device's %d KiB of shared memory", k.Name, d.driver.Info().Target.Scratch>>10)
+	}
 	code, ok, err := d.Overrides.GPU(context.Background(), k.ISA, k.Name, k.Code) // its tools take milliseconds
 	if err != nil {
 		return nil, err
@@ -110,25 +110,6 @@ func (d *gpu) emit(e catalogue.Entry) (*hal.Kernel, error) {
 	}
 	d.kernels[k.Name] = k
 	return k, nil
-}
-
-// CheckOverrides loads and checks every edit that a device from [Open] may run. Open has checked only the defaults, and
-// a bad edit of a crowned variant would otherwise pass for a stale crown.
-func CheckOverrides(ctx context.Context, opened graph.Device) error {
-	d := opened.(*gpu)
-	for _, e := range d.usable(d.entries) {
-		if !d.Overrides.Has(string(d.driver.Info().Target.Language), e.Name()) {
-			continue
-		}
-		k, err := d.emit(e)
-		if err == nil && k.File != "" {
-			err = d.check(k)
-		}
-		if errors.As(err, new(override.Error)) || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), err)
-		}
-	}
-	return nil
 }
 
 // find returns a kernel's only variant, or with a class its default for that.
@@ -150,12 +131,4 @@ func (l *library) holder(s track.Slot) (catalogue.Entry, error) {
 		return e, nil
 	}
 	return l.find(s.Kernel, s.Format, s.Class)
-}
-
-// check compares a kernel with the interpreter, once.
-func (l *library) check(k *hal.Kernel) error {
-	if _, ok := l.checked[k]; !ok {
-		l.checked[k] = hal.Check(l.driver, k, 1)
-	}
-	return l.checked[k]
 }

@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"fmt"
-	"iter"
 
 	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/ir/kernels"
@@ -137,9 +136,10 @@ func (d *gpu) plan(info hal.Info, alloc allocator) error {
 			}
 		}
 	}
-	d.panel, d.spare, d.partials = alloc(panel, hal.OnDevice), alloc(spare, hal.OnDevice), alloc(max(d.partialBytes(limit), 4), hal.OnDevice)
+	d.panel, d.spare = alloc(panel, hal.OnDevice), alloc(spare, hal.OnDevice)
+	d.partials = alloc(max(d.partialBytes(limit), 4), hal.OnDevice)
 	d.positions, d.slots, d.selected = alloc(4*d.Tokens, hal.ToDevice), alloc(4*d.Tokens, hal.ToDevice), alloc(4*d.Selected, hal.ToDevice)
-	d.tables = alloc(4*max(d.Pages, d.Selected*ceilDiv(d.Context, kernels.Page)), hal.ToDevice) // runs may share pages
+	d.tables = alloc(4*max(d.Pages, d.Selected*ceilDiv(d.Context, kernels.Page)), hal.ToDevice) // runs may share pages, but are then at most Selected
 	d.ringSlots, d.ringTables = alloc(d.slots.Size, hal.ToDevice), alloc(d.tables.Size, hal.ToDevice)
 	d.runs, d.ends = alloc(4*kernels.SpanWords*d.Tokens, hal.ToDevice), alloc(4*d.Tokens, hal.ToDevice)
 	d.planGrouping(alloc)
@@ -181,59 +181,14 @@ func (d *gpu) planCache(c *graph.Cache, limit int, alloc allocator) error {
 		p := pools{alloc(heads*keys, hal.OnDevice), alloc(heads*values, hal.OnDevice), first, heads}
 		d.caches[c], d.zeroed = append(d.caches[c], p), append(d.zeroed, p.keys, p.values)
 		for e := range c.Extents(heads, pages) {
-			if pool := map[bool]hal.Range{false: p.keys, true: p.values}[e.Values]; d.InRing(c) {
+			pool := p.keys
+			if e.Values {
+				pool = p.values
+			}
+			if d.InRing(c) {
 				d.seats = append(d.seats, seatPart{Range: pool.From(e.Offset), size: d.RingPages * e.PageBytes})
 			}
 		}
 	}
 	return nil
-}
-
-// A lookUp has, for each part of a table, the row that each token wants of it.
-type lookUp struct {
-	out        graph.Tensor
-	byPosition bool
-	parts      []part
-	rows       []hal.Range
-}
-
-func newLookUp(op graph.Op, parts []part, tokens int, alloc allocator) *lookUp {
-	l := &lookUp{out: op.Out[0], byPosition: op.Kind == graph.EmbedPosition, parts: parts}
-	for range parts {
-		l.rows = append(l.rows, alloc(4*tokens, hal.ToDevice))
-	}
-	return l
-}
-
-func (l *lookUp) write(b *graph.Batch) {
-	ids := b.Tokens
-	if l.byPosition {
-		ids = b.Positions
-	}
-	for i, p := range l.parts {
-		rows := view[int32](l.rows[i])
-		for token, id := range ids {
-			row := int(id) - p.first
-			if row < 0 || row >= p.rows {
-				row = roundUp(p.rows, quant.PanelRows)
-			}
-			rows[token] = int32(row)
-		}
-	}
-}
-
-// pieces cuts a part into runs of whole panels, of about so many bytes, and yields each with its data in the file.
-func (p part) pieces(m *graph.Matrix, bytes int) iter.Seq2[hal.Range, []byte] {
-	return func(yield func(hal.Range, []byte) bool) {
-		step, at := max(bytes/rowBytes(m)/quant.PanelRows, 1)*quant.PanelRows, 0
-		for expert := range m.Count() {
-			for row := 0; row < p.rows; row += step {
-				rows := min(step, p.rows-row)
-				to := p.From(at).First(roundUp(rows, quant.PanelRows) * rowBytes(m))
-				if at += to.Size; !yield(to, m.Part(expert, p.first+row, rows)) {
-					return
-				}
-			}
-		}
-	}
 }

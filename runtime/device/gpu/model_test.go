@@ -40,6 +40,7 @@ type awkward struct {
 	target       catalogue.Target
 	bindingBytes int
 	recorded     int
+	kernels      []string // in the order of their first use
 }
 
 func (a *awkward) Info() hal.Info {
@@ -53,6 +54,9 @@ func (a *awkward) Record(steps []hal.Step, timed bool) (hal.Recording, error) {
 	steps = haltest.BackwardsBetweenWaits(steps)
 	for i := range steps {
 		steps[i].Wait = true
+		if k := steps[i].Kernel; k != nil && !slices.Contains(a.kernels, k.Name) {
+			a.kernels = append(a.kernels, k.Name)
+		}
 	}
 	return a.Driver.Record(steps, timed)
 }
@@ -199,7 +203,11 @@ func matchTheCPU(t *testing.T, driver hal.Driver, target catalogue.Target, cases
 			}
 			d := must(gpu.Open(t.Context(), wrapped, g, p))
 			defer func() { _ = d.Close() }()
+			checked := len(narrow.kernels)
 			got, gotBest := converse(t, d, p, shape.Vocab, func() { narrow.recorded = 0 })
+			if unchecked := narrow.kernels[checked:]; len(unchecked) > 0 {
+				t.Errorf("the start-up check left out %v", unchecked)
+			}
 			if !slices.Equal(gotBest, wantBest) {
 				t.Errorf("the greedy tokens are %v, want %v", gotBest, wantBest)
 			}

@@ -104,21 +104,6 @@ func (s *script) ranges(op graph.Op, names ...graph.Tensor) (all []hal.Range) {
 	return all
 }
 
-// lookUp adds up what each part of a table has for a token, which is zeros in all but one.
-func (s *script) lookUp(op graph.Op, out hal.Range, tokens int) {
-	m := op.Matrices[0]
-	for _, l := range s.lookUps {
-		for i := 0; l.out == op.Out[0] && i < len(l.parts); i++ {
-			if i == 0 {
-				s.call("Embed", m.Format.Name, []hal.Range{l.parts[i].Range, l.rows[i], out}, tokens, m.Blocks(), m.Columns)
-				continue
-			}
-			s.call("Embed", m.Format.Name, []hal.Range{l.parts[i].Range, l.rows[i], s.spare}, tokens, m.Blocks(), m.Columns)
-			s.call("Add", "", []hal.Range{s.spare, out}, tokens, m.Columns/kernels.Chunk, m.Columns, m.Columns)
-		}
-	}
-}
-
 // fillPanel quantizes so many rows of a projection's input for its matrix i, unless the one before takes the same form.
 func (s *script) fillPanel(op graph.Op, i, rows int) {
 	m := op.Matrices[i]
@@ -133,7 +118,8 @@ func (s *script) project(op graph.Op, tokens int) {
 		e, err := s.holder(s.slot(m.Format.Name, track.ClassOf(tokens)))
 		s.failure = cmp.Or(s.failure, err)
 		for _, p := range s.weights[m] {
-			step := s.add(e, []hal.Range{p.Range, s.panel, s.tensors[op.Out[i]].From(4 * p.first)}, p.rows, tokens, m.Blocks(), s.graph.Shapes[op.Out[i]].Stride())
+			step := s.add(e, []hal.Range{p.Range, s.panel, s.tensors[op.Out[i]].From(4 * p.first)},
+				p.rows, tokens, m.Blocks(), s.graph.Shapes[op.Out[i]].Stride())
 			step.Bytes, step.MACs = int64(p.rows*rowBytes(m)), int64(p.rows)*int64(m.Columns)*int64(tokens)
 		}
 	}

@@ -3,6 +3,7 @@ package gpu
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"sync"
 	"unsafe"
@@ -110,4 +111,20 @@ func (d *gpu) repack(m *graph.Matrix, from, to []byte) error {
 	group.Wait()
 	d.Release(from)
 	return cmp.Or(errs...)
+}
+
+// pieces cuts a part into runs of whole panels, of about so many bytes, and yields each with its data in the file.
+func (p part) pieces(m *graph.Matrix, bytes int) iter.Seq2[hal.Range, []byte] {
+	return func(yield func(hal.Range, []byte) bool) {
+		step, at := max(bytes/rowBytes(m)/quant.PanelRows, 1)*quant.PanelRows, 0
+		for expert := range m.Count() {
+			for row := 0; row < p.rows; row += step {
+				rows := min(step, p.rows-row)
+				to := p.From(at).First(roundUp(rows, quant.PanelRows) * rowBytes(m))
+				if at += to.Size; !yield(to, m.Part(expert, p.first+row, rows)) {
+					return
+				}
+			}
+		}
+	}
 }

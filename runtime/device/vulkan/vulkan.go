@@ -18,7 +18,7 @@ func candidateOf(a vk.Adapter) hal.Candidate {
 		Target: catalogue.ForAdapter(a), Memory: a.Memory, BindingBytes: a.BindingBytes,
 		Box: sidecar.Box{Device: "vulkan", Model: a.Name, Driver: fmt.Sprintf("%#x", a.Driver), Features: features(a)},
 	}}
-	const bindings = 7 // attention's
+	const bindings = 7 // attention's; the delta rule takes one more, which is found out when it is compiled
 	if least := catalogue.Baseline(); c.Unfit == nil && (a.Threads < least.Threads || a.Shared < least.Scratch || a.Bindings < bindings) {
 		c.Unfit = fmt.Errorf("a shader may have %d threads, %d bytes of shared memory and %d buffers, and needs %d, %d and %d",
 			a.Threads, a.Shared, a.Bindings, least.Threads, least.Scratch, bindings)

@@ -1,0 +1,160 @@
+package vk
+
+import (
+	"errors"
+	"slices"
+	"unsafe"
+)
+
+// Adapter is a physical device.
+type Adapter struct {
+	Name     string
+	Driver   uint32   // its version, in the vendor's own encoding
+	Software bool     // it runs on the CPU
+	Discrete bool     // it has memory of its own
+	Memory   int      // bytes in its largest heap that is local to it
+	CacheID  [16]byte // changes whenever its compiled pipelines no longer hold
+	Subgroup int      // threads in one
+
+	Dot          bool // shaderIntegerDotProduct
+	NarrowStores bool // storageBuffer8BitAccess and storageBuffer16BitAccess
+
+	// Shuffles says that threads can shuffle within subgroups, and that a pipeline which uses subgroups is given full
+	// ones of exactly Subgroup threads, at most Subgroups to a workgroup.
+	Shuffles  bool
+	Subgroups int
+
+	// Matrices lists M, N and K of the cooperative matrices that a subgroup multiplies in f16 and adds in f32. There
+	// are none without Shuffles.
+	Matrices [][3]int
+
+	Threads      int    // the most in a workgroup, all along x
+	Shared       int    // bytes of a workgroup's memory
+	Workgroups   [3]int // the most in a dispatch
+	Bindings     int    // the most storage buffers in a shader
+	BindingBytes int    // the most in one of them
+	Alignment    int    // of a binding's offset
+	PushBytes    int    // the most in push constants
+
+	// Unfit says why the adapter cannot be opened, if it cannot. Only Name, Driver and Software are then sure.
+	Unfit error
+
+	api        *functions
+	handle     handle
+	family     uint32
+	extensions []string
+	pinned     bool    // a pipeline can name its subgroups' size
+	tick       float64 // nanoseconds in a unit of its timestamps
+	tickBits   uint32  // that count; 0 if it has none
+	memory     physicalDeviceMemoryProperties
+}
+
+// Adapters lists the physical devices.
+func (in *Instance) Adapters() ([]Adapter, error) {
+	handles, err := list(func(count *uint32, first *handle) error {
+		return in.api.try("vkEnumeratePhysicalDevices", in.api.instance, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(first)))
+	})
+	if err != nil {
+		return nil, err
+	}
+	adapters := make([]Adapter, len(handles))
+	for i, h := range handles {
+		adapters[i] = Adapter{api: in.api, handle: h}
+		adapters[i].Unfit = adapters[i].query()
+	}
+	return adapters, nil
+}
+
+const (
+	dotExtension    = "VK_KHR_shader_integer_dot_product"
+	byteExtension   = "VK_KHR_8bit_storage"
+	sizeExtension   = "VK_EXT_subgroup_size_control"
+	halfExtension   = "VK_KHR_shader_float16_int8"
+	modelExtension  = "VK_KHR_vulkan_memory_model"
+	matrixExtension = "VK_KHR_cooperative_matrix"
+)
+
+func (a *Adapter) query() error {
+	all := physicalDeviceProperties2{baseOutStructure: typed(structureTypePhysicalDeviceProperties2)}
+	p, limits := &all.Properties, &all.Properties.Limits
+	a.api.do("vkGetPhysicalDeviceProperties", a.handle, uintptr(unsafe.Pointer(p)))
+	a.Name, a.Driver, a.Software = goString(p.DeviceName[:]), p.DriverVersion, p.DeviceType == physicalDeviceTypeCPU
+	if p.APIVersion < apiVersion11 {
+		return errors.New("its driver is older than Vulkan 1.1")
+	}
+	subgroup := physicalDeviceSubgroupProperties{baseOutStructure: typed(structureTypePhysicalDeviceSubgroupProperties)}
+	all.chain(&subgroup.baseOutStructure)
+	a.api.do("vkGetPhysicalDeviceProperties2", a.handle, uintptr(unsafe.Pointer(&all)))
+	a.Subgroup, a.Shared = int(subgroup.SubgroupSize), int(limits.MaxComputeSharedMemorySize)
+	a.Threads = int(min(limits.MaxComputeWorkGroupInvocations, limits.MaxComputeWorkGroupSize[0]))
+	a.Bindings, a.BindingBytes = int(limits.MaxPerStageDescriptorStorageBuffers), int(limits.MaxStorageBufferRange)
+	a.Alignment, a.PushBytes = int(limits.MinStorageBufferOffsetAlignment), int(limits.MaxPushConstantsSize)
+	for i, most := range limits.MaxComputeWorkGroupCount {
+		a.Workgroups[i] = int(most)
+	}
+
+	offered, err := list(func(count *uint32, first *extensionProperties) error {
+		return a.api.try("vkEnumerateDeviceExtensionProperties", a.handle, 0, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(first)))
+	})
+	if err != nil {
+		return err
+	}
+	a.extensions = among(offered, dotExtension, byteExtension, sizeExtension, halfExtension, modelExtension, matrixExtension,
+		"VK_KHR_portability_subset") // which must be enabled if offered
+	f := a.features()
+	a.api.do("vkGetPhysicalDeviceFeatures2", a.handle, uintptr(unsafe.Pointer(&f.head)))
+	a.Dot = f.dot.ShaderIntegerDotProduct != 0
+	a.NarrowStores = f.bytes.StorageBuffer8BitAccess != 0 && f.halves.StorageBuffer16BitAccess != 0
+	if err := a.querySubgroups(subgroup, f); err != nil {
+		return err
+	}
+
+	families, _ := list(func(count *uint32, first *queueFamilyProperties) error {
+		a.api.do("vkGetPhysicalDeviceQueueFamilyProperties", a.handle, uintptr(unsafe.Pointer(count)), uintptr(unsafe.Pointer(first)))
+		return nil
+	})
+	family := slices.IndexFunc(families, func(f queueFamilyProperties) bool { return f.QueueFlags&queueComputeBit != 0 })
+	if family < 0 {
+		return errors.New("it has no compute queue")
+	}
+	a.family, a.tick, a.tickBits = uint32(family), float64(limits.TimestampPeriod), families[family].TimestampValidBits
+
+	a.Discrete, a.CacheID = p.DeviceType == physicalDeviceTypeDiscreteGPU, p.PipelineCacheUUID
+	a.api.do("vkGetPhysicalDeviceMemoryProperties", a.handle, uintptr(unsafe.Pointer(&a.memory)))
+	for _, heap := range a.memory.MemoryHeaps[:a.memory.MemoryHeapCount] {
+		if heap.Flags&memoryHeapDeviceLocalBit != 0 {
+			a.Memory = max(a.Memory, int(heap.Size))
+		}
+	}
+	return nil
+}
+
+// features is a chain of the feature structs that the adapter understands, all switched off.
+type features struct {
+	head   physicalDeviceFeatures2
+	halves physicalDevice16BitStorageFeatures
+	bytes  physicalDevice8BitStorageFeatures
+	dot    physicalDeviceShaderIntegerDotProductFeatures
+	size   physicalDeviceSubgroupSizeControlFeatures
+	half   physicalDeviceShaderFloat16Int8Features
+	model  physicalDeviceVulkanMemoryModelFeatures
+	matrix physicalDeviceCooperativeMatrixFeaturesKHR
+}
+
+func (a *Adapter) features() *features {
+	f := new(features)
+	f.head.SType, f.halves.SType = structureTypePhysicalDeviceFeatures2, structureTypePhysicalDevice16BitStorageFeatures
+	f.head.chain(&f.halves.baseOutStructure)
+	offer := func(extension string, s *baseOutStructure, structureType uint32) {
+		if s.SType = structureType; slices.Contains(a.extensions, extension) {
+			f.head.chain(s)
+		}
+	}
+	offer(byteExtension, &f.bytes.baseOutStructure, structureTypePhysicalDevice8BitStorageFeatures)
+	offer(dotExtension, &f.dot.baseOutStructure, structureTypePhysicalDeviceShaderIntegerDotProductFeatures)
+	offer(sizeExtension, &f.size.baseOutStructure, structureTypePhysicalDeviceSubgroupSizeControlFeatures)
+	offer(halfExtension, &f.half.baseOutStructure, structureTypePhysicalDeviceShaderFloat16Int8Features)
+	offer(modelExtension, &f.model.baseOutStructure, structureTypePhysicalDeviceVulkanMemoryModelFeatures)
+	offer(matrixExtension, &f.matrix.baseOutStructure, structureTypePhysicalDeviceCooperativeMatrixFeaturesKHR)
+	return f
+}
