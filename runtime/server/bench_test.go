@@ -130,7 +130,7 @@ func BenchmarkRestart(b *testing.B) {
 		u, took := ask(b, s.URL+"/v1/completions", body)
 		body["max_tokens"] = 16
 		longer, _ := ask(b, s.URL+"/v1/completions", body)
-		fmt.Printf("%s: %.3f s, with %d tokens cached and %d MiB read\n", name, took.Seconds(), u.Timings.Cached, metric(b, s, "disk_read_bytes_total")>>20)
+		fmt.Printf("%s: %.3f s, with %d tokens cached and %d MiB read\n", name, took.Seconds(), u.Timings.Cached, s.Metric(b, "disk_read_bytes_total")>>20)
 		s.Close()
 		must(b, s.Model.Close())
 		if b.ReportMetric(took.Seconds(), name+"-s"); name == "cold" {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -44,24 +45,25 @@ func TestEmbeddingsQueueUpToALimitAndLeaveWithTheirClients(t *testing.T) {
 	s := embedder(t, server.Options{Parallel: 1, Queue: 1})
 	release := hold(t, s)
 	first := inBackground(t.Context(), s.URL+embeddings, threeTokens)
-	await(func() bool { return metric(t, s, "replies_running") == 1 })
+	await(func() bool { return s.Metric(t, "replies_running") == 1 })
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	inBackground(ctx, s.URL+embeddings, threeTokens)
-	await(func() bool { return metric(t, s, "replies_waiting") == 1 })
+	await(func() bool { return s.Metric(t, "replies_waiting") == 1 })
 	full := s.Post(t, embeddings, threeTokens)
 	if want(t, full, 429, "queue_full"); full.Header.Get("Retry-After") == "" {
 		t.Error("there is no Retry-After")
 	}
 	leave()
-	await(func() bool { return metric(t, s, "replies_waiting") == 0 })
+	await(func() bool { return s.Metric(t, "replies_waiting") == 0 })
 	second := inBackground(t.Context(), s.URL+embeddings, threeTokens)
-	await(func() bool { return metric(t, s, "replies_waiting") == 1 })
+	await(func() bool { return s.Metric(t, "replies_waiting") == 1 })
 	release()
 	want(t, first(), 200)
 	want(t, second(), 200)
 	idle(t, s)
-	want(t, s.Do(t, "GET", "/metrics", ""), 200, "crown_prompt_tokens_read_total 6\n", `route="POST /v1/embeddings",status="499"} 1`)
+	want(t, s.Do(t, "GET", "/metrics", ""), 200, "crown_prompt_tokens_read_total 6\n")
+	await(func() bool { return strings.Contains(s.Metrics(), `route="POST /v1/embeddings",status="499"} 1`) })
 }
 
 func TestALostDeviceFailsEmbeddingsAndHealth(t *testing.T) {
@@ -83,13 +85,13 @@ func TestEmbeddingsFinishWithinTheGraceAndFailAfterIt(t *testing.T) {
 		served := make(chan error)
 		go func() { served <- s.Serve(ctx, listener, grace) }()
 		running := inBackground(t.Context(), "http://"+listener.Addr().String()+embeddings, threeTokens)
-		await(func() bool { return metric(t, s, "replies_running") == 1 })
+		await(func() bool { return s.Metric(t, "replies_running") == 1 })
 		waiting := inBackground(t.Context(), "http://"+listener.Addr().String()+embeddings, threeTokens)
-		await(func() bool { return metric(t, s, "replies_waiting") == 1 })
+		await(func() bool { return s.Metric(t, "replies_waiting") == 1 })
 		stop()
 		await(func() bool { return s.Do(t, "GET", "/health", "").Status == 503 })
 		want(t, s.Post(t, embeddings, threeTokens), 503, "stopping")
-		await(func() bool { return grace > 0 || metric(t, s, "replies_waiting") == 0 })
+		await(func() bool { return grace > 0 || s.Metric(t, "replies_waiting") == 0 })
 		release()
 		want(t, running(), status)
 		want(t, waiting(), status)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"time"
 
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
@@ -31,4 +33,33 @@ func ExampleNew() {
 	mux.ServeHTTP(reply, httptest.NewRequest("POST", "/llm/v1/completions", strings.NewReader(`{"prompt": "Once", "max_tokens": 4}`)))
 	fmt.Println(reply.Code, reply.Header().Get("Content-Type"))
 	// Output: 200 application/json
+}
+
+// A program would take its context from [os/signal.NotifyContext].
+func ExampleServer_Serve() {
+	ctx, stop := context.WithCancel(context.Background())
+	m, err := runtime.Open(ctx, "random:tiny-llama", runtime.Options{Tune: "off"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = m.Close() }()
+	s, err := server.New(m, server.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() {
+		defer stop()
+		if reply, err := http.Get("http://" + listener.Addr().String() + "/health"); err == nil {
+			fmt.Println(reply.Status)
+			_ = reply.Body.Close()
+		}
+	}()
+	fmt.Println(s.Serve(ctx, listener, 25*time.Second))
+	// Output:
+	// 200 OK
+	// <nil>
 }

@@ -85,7 +85,7 @@ func TestLoadChangesNoAnswer(t *testing.T) {
 				group.Go(func() { abandon(t, busy.URL+chat, endless, true) })
 			}
 		}
-		await(func() bool { return metric(t, busy, "replies_running")+metric(t, busy, "replies_waiting") >= 40 })
+		await(func() bool { return busy.Metric(t, "replies_running")+busy.Metric(t, "replies_waiting") >= 40 })
 		release()
 		group.Wait()
 		for i := range got {
@@ -96,7 +96,7 @@ func TestLoadChangesNoAnswer(t *testing.T) {
 			}
 		}
 		idle(t, busy)
-		cached, preemptions := metric(t, busy, "prompt_tokens_cached_total"), metric(t, busy, "preemptions_total")
+		cached, preemptions := busy.Metric(t, "prompt_tokens_cached_total"), busy.Metric(t, "preemptions_total")
 		if t.Logf("%d tokens were cached, with %d preemptions", cached, preemptions); cached == 0 || preemptions == 0 {
 			t.Error("so the mix was too easy")
 		}
@@ -143,7 +143,7 @@ func TestEveryDeviceServesSharedPages(t *testing.T) {
 				for _, c := range reply.Choices {
 					scores[on] = append(scores[on], c.Logprobs.Scores...)
 				}
-				if cached := metric(t, s, "prompt_tokens_cached_total"); len(scores[on]) != 12 || cached < 3*64 {
+				if cached := s.Metric(t, "prompt_tokens_cached_total"); len(scores[on]) != 12 || cached < 3*64 {
 					t.Fatalf("on %s: %v, with %d tokens cached", on, scores[on], cached)
 				}
 			}
@@ -257,6 +257,9 @@ func TestASoakLeaksNothing(t *testing.T) {
 	goroutines, heap := settle()
 	inParallel(12, requests, func(i int) { send(120 + i) })
 	laterGoroutines, laterHeap := settle()
+	for try := 0; try < 50 && laterGoroutines > goroutines; try++ { // on a busy box, some may not have had a turn to end
+		laterGoroutines, laterHeap = settle()
+	}
 	t.Logf("goroutines went from %d to %d, and the heap from %d to %d KiB", goroutines, laterGoroutines, heap>>10, laterHeap>>10)
 	if laterGoroutines > goroutines || laterHeap > heap+512<<10 {
 		t.Error("that is a leak")

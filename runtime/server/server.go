@@ -49,7 +49,7 @@ type Server struct {
 	log      *slog.Logger
 	mux      *http.ServeMux
 	metrics  *metrics
-	places   chan struct{} // one for each call that holds a body
+	places   chan struct{} // one for each POST in progress, which bounds the memory in bodies
 	draining atomic.Bool
 }
 
@@ -75,7 +75,8 @@ func New(m *runtime.Model, o Options) (*Server, error) {
 		Started: time.Now(), Kernels: api.KernelsOf(paddock), Where: paddock.Where,
 	}
 	e := engine.New(model, engine.Options{
-		Parallel: cmp.Or(o.Parallel, 4), Queue: min(max(cmp.Or(o.Queue, 64), 0), 1<<20), FirstToken: seconds(s.metrics.firstToken), NextToken: seconds(s.metrics.nextToken),
+		Parallel: cmp.Or(o.Parallel, 4), Queue: min(max(cmp.Or(o.Queue, 64), 0), 1<<20), // so that the sums below cannot overflow
+		FirstToken: seconds(s.metrics.firstToken), NextToken: seconds(s.metrics.nextToken),
 	})
 	if e.Parallel < o.Parallel {
 		s.log.Warn("fewer replies run at once than were asked for", "asked", o.Parallel, "parallel", e.Parallel)
@@ -110,7 +111,8 @@ func (s *Server) health(c *api.Call) error {
 }
 
 // Serve answers on a listener until the context ends. From then on /health fails and no reply begins, while those that
-// have begun get up to grace to finish. It then closes the listener and the server, and returns nil.
+// have begun get up to grace to finish. It then closes the listener and the server, and returns nil. If the listener
+// fails first, it closes them at once and returns that error.
 func (s *Server) Serve(ctx context.Context, l net.Listener, grace time.Duration) error {
 	defer s.Close()
 	h := &http.Server{

@@ -11,107 +11,15 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/server/internal/servertest"
 )
-
-func TestMain(m *testing.M) { testenv.OnCPU(m) }
-
-const (
-	chat    = "/v1/chat/completions"
-	hello   = `{"messages": [{"role": "user", "content": "hello"}], "max_tokens": 2, "ignore_eos": true}`
-	endless = `{"messages": [{"role": "user", "content": "hello"}], "ignore_eos": true, "stream": true}`
-)
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func with(t *testing.T, o server.Options) *servertest.Server {
-	return servertest.Start(t, servertest.Config{Server: o})
-}
-
-func want(t *testing.T, got servertest.Response, status int, parts ...string) {
-	t.Helper()
-	if got.Status != status {
-		t.Errorf("got %d and %.300s, want %d", got.Status, got.Body, status)
-	}
-	for _, part := range parts {
-		if !strings.Contains(got.Body, part) {
-			t.Errorf("got %.300s, want %q in it", got.Body, part)
-		}
-	}
-}
-
-func metric(t testing.TB, s *servertest.Server, name string) int {
-	t.Helper()
-	_, rest, _ := strings.Cut(s.Do(t, "GET", "/metrics", "").Body, "\ncrown_"+name+" ")
-	line, _, _ := strings.Cut(rest, "\n")
-	n, err := strconv.ParseFloat(line, 64)
-	must(t, err)
-	return int(n)
-}
-
-// await polls, and leaves it to the test's own time limit to give up.
-func await(done func() bool) {
-	for !done() {
-		time.Sleep(2 * time.Millisecond)
-	}
-}
-
-func idle(t testing.TB, s *servertest.Server) {
-	t.Helper()
-	await(func() bool { return metric(t, s, "replies_running")+metric(t, s, "replies_waiting") == 0 })
-	if held := metric(t, s, "kv_pages_held"); held != 0 {
-		t.Errorf("an idle server holds %d pages", held)
-	}
-}
-
-// post is for another goroutine than the test's. It reads the reply to its end.
-func post(ctx context.Context, url, body string) (servertest.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, "POST", url, strings.NewReader(body))
-	if err != nil {
-		return servertest.Response{}, err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return servertest.Response{}, err
-	}
-	text, err := io.ReadAll(response.Body)
-	return servertest.Response{Status: response.StatusCode, Header: response.Header, Body: string(text)}, errors.Join(err, response.Body.Close())
-}
-
-// inBackground returns the reply when it is asked for.
-func inBackground(ctx context.Context, url, body string) func() servertest.Response {
-	result := make(chan servertest.Response, 1)
-	go func() {
-		response, _ := post(ctx, url, body)
-		result <- response
-	}()
-	return func() servertest.Response { return <-result }
-}
-
-// hold stops the model before its next pass, and returns how to let it go on.
-func hold(t *testing.T, s *servertest.Server) (release func()) {
-	gate := make(chan struct{})
-	s.BeforePass(func() error { <-gate; return nil })
-	release = sync.OnceFunc(func() { close(gate) })
-	t.Cleanup(release)
-	return release
-}
 
 func TestAKeyGuardsAllButHealthAndThePage(t *testing.T) {
 	s := with(t, server.Options{APIKeys: []string{"first", " second"}})
@@ -155,6 +63,20 @@ func TestOtherOriginsAndHostsAreRefusedUnlessAllowed(t *testing.T) {
 	want(t, s.Do(t, "OPTIONS", chat, "", "Origin", "https://other.example"), 403)
 }
 
+func TestAToolReachesTheTemplateAsItWasSent(t *testing.T) {
+	const schema = `{"properties": {"z": {"anyOf": [{"const": 1.0}]}, "a": {"enum": [3, 1, 2]}, "m": {"description": "<é&>"}}}`
+	// This template tells what it was given, which Anthropic's routes have no other way to show.
+	s := servertest.Start(t, servertest.Config{Template: `{{ tools }}{% if tools and tools[0].function.name == 'mine' %}` +
+		`{{ raise_exception(tools[0].function.parameters | tojson) }}{% endif %}<tool_call>"arguments"` + servertest.Template})
+	for path, tool := range map[string]string{
+		chat:           `{"type": "function", "function": {"name": "mine", "parameters": ` + schema + `}}`,
+		"/v1/messages": `{"name": "mine", "input_schema": ` + schema + `}`,
+	} {
+		got := s.Post(t, path, `{"tools": [`+strings.ReplaceAll(tool, " ", "")+"], "+hello[1:])
+		want(t, got, 400, "cannot render", strings.Trim(encode(schema), `"`))
+	}
+}
+
 func TestBadOptions(t *testing.T) {
 	m := with(t, server.Options{}).Model
 	for reason, o := range map[string]server.Options{
@@ -180,7 +102,7 @@ func TestLimitsAreToldInTheCallersFormat(t *testing.T) {
 	}
 	release := hold(t, s)
 	first, second := inBackground(t.Context(), s.URL+chat, hello), inBackground(t.Context(), s.URL+chat, hello)
-	await(func() bool { return metric(t, s, "replies_running")+metric(t, s, "replies_waiting") == 2 })
+	await(func() bool { return s.Metric(t, "replies_running")+s.Metric(t, "replies_waiting") == 2 })
 	want(t, s.Post(t, "/v1/messages", hello), 429, "rate_limit_error")
 	if busy := s.Post(t, chat, endless); busy.Status != 429 || busy.Header.Get("Retry-After") == "" {
 		t.Errorf("got %+v", busy)
@@ -208,31 +130,36 @@ func TestSlowClientsAreDroppedAndSlowRepliesAreNot(t *testing.T) {
 		t.Errorf("half a body got %s", reply)
 	}
 	s.BeforePass(func() error { time.Sleep(api.Patience); return nil })
-	want(t, s.Post(t, chat, hello), 200, "length")
+	// The request goes in one write, so that a busy box cannot make its body late.
+	reply, err := http.ReadResponse(bufio.NewReader(dial(t, s, chat, len(hello), hello)), nil)
+	must(t, err)
+	body, err := io.ReadAll(reply.Body)
+	must(t, errors.Join(err, reply.Body.Close()))
+	want(t, servertest.Response{Status: reply.StatusCode, Body: string(body)}, 200, "length")
 	s.BeforePass(nil)
 
 	// This reply is far more than the connection's buffers hold, and is never read.
 	large := `{"messages": [{"role": "user", "content": "a"}], "ignore_eos": true, "stream": true, "n": 8, "logprobs": true, "top_logprobs": 20}`
 	s.Say(strings.Repeat("\x01", 2000))
 	dial(t, s, chat, len(large), large)
-	await(func() bool { return strings.Contains(s.Do(t, "GET", "/metrics", "").Body, `status="499"`) })
+	await(func() bool { return strings.Contains(s.Metrics(), `status="499"`) })
 	idle(t, s)
 }
 
 func TestADisconnectFreesTheRequest(t *testing.T) {
 	s := with(t, server.Options{})
 	for _, body := range []string{endless, strings.Replace(endless, `"stream": true`, `"stream": false`, 1)} {
-		before, release := metric(t, s, "passes_total"), hold(t, s)
-		gone := strings.Count(s.Do(t, "GET", "/metrics", "").Body, `status="499"} 1`)
+		before, release := s.Metric(t, "passes_total"), hold(t, s)
+		gone := strings.Count(s.Metrics(), `status="499"} 1`)
 		conn := dial(t, s, chat, len(body), body)
-		await(func() bool { return metric(t, s, "replies_running") == 1 })
+		await(func() bool { return s.Metric(t, "replies_running") == 1 })
 		must(t, conn.Close())
 		await(func() bool {
-			return strings.Contains(s.Do(t, "GET", "/metrics", "").Body, fmt.Sprintf(`status="499"} %d`, gone+1))
+			return strings.Contains(s.Metrics(), fmt.Sprintf(`status="499"} %d`, gone+1))
 		})
 		release()
-		if idle(t, s); metric(t, s, "passes_total") != before+1 {
-			t.Errorf("%d passes ran, and only one had begun", metric(t, s, "passes_total")-before)
+		if idle(t, s); s.Metric(t, "passes_total") != before+1 {
+			t.Errorf("%d passes ran, and only one had begun", s.Metric(t, "passes_total")-before)
 		}
 	}
 }
@@ -263,10 +190,13 @@ func TestStoppingFailsHealthAndFinishesWhatRuns(t *testing.T) {
 		served, release := make(chan error), hold(t, s)
 		go func() { served <- s.Serve(ctx, listener, grace) }()
 		running := inBackground(t.Context(), "http://"+listener.Addr().String()+chat, strings.Replace(hello, `: 2,`, `: 900,`, 1))
-		await(func() bool { return metric(t, s, "replies_running") == 1 })
+		await(func() bool { return s.Metric(t, "replies_running") == 1 })
 		stop()
 		await(func() bool { return s.Do(t, "GET", "/health", "").Status == 503 })
 		want(t, s.Post(t, chat, hello), 503, "stopping")
+		if grace == 0 { // or the reply could end before a busy box lets Serve cut it
+			s.BeforePass(func() error { time.Sleep(50 * time.Millisecond); return nil })
+		}
 		release()
 		want(t, running(), status)
 		must(t, <-served)
@@ -274,24 +204,6 @@ func TestStoppingFailsHealthAndFinishesWhatRuns(t *testing.T) {
 		must(t, err)
 		must(t, s.Model.Feed(t.Context(), []runtime.Input{{Sequence: sequence, Tokens: []int32{1}}}, nil))
 	}
-}
-
-// A lockedBuffer is written by handlers while the test reads it.
-type lockedBuffer struct {
-	sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.Lock()
-	defer b.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *lockedBuffer) String() string {
-	b.Lock()
-	defer b.Unlock()
-	return b.text.String()
 }
 
 func TestLogsAndMetricsCountAndHoldNoText(t *testing.T) {
@@ -308,13 +220,13 @@ func TestLogsAndMetricsCountAndHoldNoText(t *testing.T) {
 		Generated int `json:"generated_tokens"`
 	}
 	line, _, _ := bufio.NewReader(strings.NewReader(log.String())).ReadLine()
-	if must(t, json.Unmarshal(line, &first)); first.Route != "POST "+chat || first.Status != 200 || first.Generated != metric(t, s, "generated_tokens_total") {
+	if must(t, json.Unmarshal(line, &first)); first.Route != "POST "+chat || first.Status != 200 || first.Generated != s.Metric(t, "generated_tokens_total") {
 		t.Errorf("the first line is %s", line)
 	}
-	if metric(t, s, "first_token_seconds_count") != 1 || metric(t, s, "next_token_seconds_count") != first.Generated-1 {
+	if s.Metric(t, "first_token_seconds_count") != 1 || s.Metric(t, "next_token_seconds_count") != first.Generated-1 {
 		t.Error("the histograms do not count the tokens")
 	}
-	if all := log.String() + s.Do(t, "GET", "/metrics", "").Body; strings.Contains(all, "secret") {
+	if all := log.String() + s.Metrics(); strings.Contains(all, "secret") {
 		t.Errorf("a user's text is in %s", all)
 	}
 }

@@ -28,8 +28,8 @@ func TestAFailedReadOfAnExpertFailsOneRequest(t *testing.T) {
 	want(t, s.Post(t, route, request), 200)
 	idle(t, s)
 
-	demands, hits := metric(t, s, "experts_demanded_total"), metric(t, s, "experts_hit_total")
-	if bytes := metric(t, s, "experts_read_bytes_total"); demands <= hits+metric(t, s, "experts_read_ahead_total") || bytes < 1<<20 {
+	demands, hits := s.Metric(t, "experts_demanded_total"), s.Metric(t, "experts_hit_total")
+	if bytes := s.Metric(t, "experts_read_bytes_total"); demands <= hits+s.Metric(t, "experts_read_ahead_total") || bytes < 1<<20 {
 		t.Errorf("%d demands, with %d hits, have read %d bytes", demands, hits, bytes)
 	}
 }

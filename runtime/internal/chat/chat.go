@@ -21,7 +21,7 @@ const templateKey = "tokenizer.chat_template"
 // A Template is a model's compiled chat template. It is safe for concurrent use.
 type Template struct {
 	marks
-	budget budget // of each rendering
+	budget func(vars dict) budget // of a rendering; tests shrink it
 	plain  *jinja.Template
 	// Some models have a second template for requests with tools. A fault in it fails only those.
 	tools    *jinja.Template
@@ -30,7 +30,7 @@ type Template struct {
 
 // New compiles the chat template in a GGUF file's metadata.
 func New(meta gguf.Metadata, tok *tokenizer.Tokenizer) (*Template, error) {
-	t := &Template{marks: newMarks(tok), budget: budget{maxSteps, maxBytes}}
+	t := &Template{marks: newMarks(tok), budget: budgetFor}
 	var err error
 	if t.plain, err = t.compile(meta, templateKey); err != nil {
 		return nil, err
@@ -76,19 +76,10 @@ func guarded[T any](f func() (T, error)) (v T, err error) {
 }
 
 // Render returns the prompt as text, for a person to read. Tokenizing it would lose the difference between a control
-// token and its spelling in a message; use [Template.Encode] for that.
+// token and its spelling in a message; use [Prompt.Tokens] for that.
 func (t *Template) Render(req Request) (string, error) {
 	marked, err := t.render(req)
 	return t.strip(marked), err
-}
-
-// Encode returns the prompt's [Prompt.Tokens].
-func (t *Template) Encode(req Request) ([]int32, error) {
-	p, err := t.Prompt(req)
-	if err != nil {
-		return nil, err
-	}
-	return p.Tokens(), nil
 }
 
 // render returns the prompt with its marks.
@@ -106,7 +97,7 @@ func (t *Template) render(req Request) (string, error) {
 	bos, _ := t.tok.BOS()
 	vars["bos_token"] = jinja.NewString(t.trust(t.tok.Spelling(bos)))
 	vars["eos_token"] = jinja.NewString(t.trust(t.tok.Spelling(t.tok.EOS())))
-	maps.Copy(vars, functions(req.Now, t.budget))
+	maps.Copy(vars, functions(req.Now, t.budget(vars)))
 	text, err := guarded(func() (string, error) { return template.RenderValues(vars) })
 	if len(text) > maxValue {
 		err = errTooLarge

@@ -71,10 +71,10 @@ func shown(t *testing.T, source string, extra gguf.Metadata, req Request) string
 	t.Helper()
 	template, err := compile(source, extra)
 	check(t, err)
-	ids, err := template.Encode(req)
+	p, err := template.Prompt(req)
 	check(t, err)
 	var out []byte
-	for _, id := range ids {
+	for _, id := range p.Tokens() {
 		if piece := template.tok.AppendPiece(nil, id); piece != nil {
 			out = append(out, piece...)
 		} else {
@@ -301,6 +301,11 @@ func TestErrors(t *testing.T) {
 		if _, err := render(c.source, c.req); err == nil || !strings.Contains(err.Error(), c.want) || errors.Is(err, ErrNoTemplate) {
 			t.Errorf("%.60q: got error %v, want one with %q", c.source, err, c.want)
 		}
+	}
+	template, err := compile(chatML, gguf.Metadata{templateKey + ".tool_use": "{{"})
+	check(t, err)
+	if text, err := template.Render(Request{Messages: hi, Tools: []byte("[{}]")}); err == nil || !strings.Contains(err.Error(), "tool_use") {
+		t.Errorf("a broken template for tools gave way to the other: %q, %v", text, err)
 	}
 	if _, err := New(gguf.Metadata{}, nil); !errors.Is(err, ErrNoTemplate) {
 		t.Errorf("no template: got %v", err)

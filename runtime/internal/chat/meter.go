@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -14,10 +15,6 @@ const (
 	maxRange  = 100_000  // as in Jinja's sandbox
 	maxValue  = 32 << 20 // bytes of one value, and of the prompt
 
-	// These are for a whole rendering. They are this high because some templates look back over the conversation
-	// from each message, and a request can hold very many. Bytes count when they are made, as none are seen to be freed.
-	maxSteps = 10_000_000
-	maxBytes = 256 << 20
 )
 
 // What things cost, roughly.
@@ -30,12 +27,9 @@ const (
 
 var (
 	errTooDeep  = fmt.Errorf("nesting is deeper than %d levels", maxDepth)
-	errTooLong  = fmt.Errorf("it takes more than %d steps; send fewer messages", maxSteps)
-	errTooLarge = fmt.Errorf("it makes a value of more than %d MiB, or more than %d MiB in all; send less", maxValue>>20, maxBytes>>20)
+	errTooLong  = errors.New("it takes too many steps: it loops without end, or there are too many messages")
+	errTooLarge = fmt.Errorf("it makes a value of more than %d MiB, or too much in all for a conversation of this size", maxValue>>20)
 )
-
-// A budget is what a rendering may still use.
-type budget struct{ steps, bytes int }
 
 // A meter stops one rendering at the end of its budget. It does so by panicking, because the engine drops some errors.
 type meter struct {

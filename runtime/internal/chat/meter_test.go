@@ -57,7 +57,7 @@ func TestRunawayTemplatesAreStopped(t *testing.T) {
 			template, err := compile(source, nil)
 			runtime.ReadMemStats(&before)
 			if err == nil {
-				template.budget = budget{steps: 100_000, bytes: bytes}
+				template.budget = func(dict) budget { return budget{steps: 100_000, bytes: bytes} }
 				_, err = template.Render(oneMessage)
 			}
 			if err == nil || !strings.Contains(err.Error(), want.Error()) {

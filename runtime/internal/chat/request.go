@@ -43,8 +43,9 @@ type ToolCall struct {
 	Arguments json.RawMessage // an object, or empty
 }
 
-// Templates build control tokens from a role, and many drop a message whose role they do not know.
-var roles = []string{"system", "developer", "user", "assistant", "tool"}
+// Roles are all that a message may have. Templates build control tokens from a role, and many drop a message whose
+// role they do not know.
+var Roles = []string{"system", "developer", "user", "assistant", "tool"}
 
 var reserved = []string{"messages", "tools", "add_generation_prompt", "bos_token", "eos_token"}
 
@@ -55,8 +56,8 @@ func Check(messages []Message) error {
 		return errors.New("the conversation is empty; give at least one message")
 	}
 	for i, m := range messages {
-		if !slices.Contains(roles, m.Role) {
-			return fmt.Errorf("messages[%d]: role %.40q is unknown; use one of %s", i, m.Role, strings.Join(roles, ", "))
+		if !slices.Contains(Roles, m.Role) {
+			return fmt.Errorf("messages[%d]: role %.40q is unknown; use one of %s", i, m.Role, strings.Join(Roles, ", "))
 		}
 		for _, c := range m.ToolCalls {
 			if err := json.Unmarshal(c.Arguments, new(json.RawMessage)); err != nil && len(bytes.TrimSpace(c.Arguments)) > 0 {

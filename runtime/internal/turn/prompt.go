@@ -3,12 +3,10 @@ package turn
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/crown/crown/runtime/internal/chat"
-	"github.com/crown/crown/runtime/internal/engine"
 )
 
 // render returns the prompt for a request whose messages have been adapted, and says where the reply starts.
@@ -95,29 +93,4 @@ func (r Request) splitPrefill() ([]chat.Message, *chat.Message, error) {
 	default:
 		return r.Messages[:n], last, nil
 	}
-}
-
-// A hopelessError is an [engine.TooLongError] that was seen without tokenizing, so that its Prompt is a lower bound.
-type hopelessError struct{ engine.TooLongError }
-
-func (e hopelessError) Unwrap() error { return e.TooLongError }
-
-func (e hopelessError) Error() string {
-	return fmt.Sprintf("the prompt has at least %d tokens, and the context holds %d", e.Prompt, e.Context)
-}
-
-func (m *Maker) checkLength(leastTokens int) error {
-	if leastTokens > m.model.Context {
-		return hopelessError{engine.TooLongError{Prompt: leastTokens, Context: m.model.Context}}
-	}
-	return nil
-}
-
-// longestToken returns a bound on the bytes of text in one token. A spelling is never shorter than what it stands for.
-func (m *Maker) longestToken() int {
-	longest := 1
-	for id := range int32(m.model.Tokenizer.Len()) {
-		longest = max(longest, len(m.model.Tokenizer.Spelling(id)))
-	}
-	return longest
 }

@@ -18,7 +18,7 @@ type Maker struct {
 	model      engine.Model
 	habits     func() (*habits, error)
 	vocabulary func() *grammar.Vocabulary
-	longest    func() int
+	ruler      func() *ruler
 }
 
 // NewMaker does no work yet, and takes a model with no chat template too.
@@ -40,7 +40,7 @@ func NewMaker(model engine.Model) *Maker {
 		}
 		return grammar.NewVocabulary(model.Tokenizer, model.Vocab, special)
 	})
-	m.longest = sync.OnceValue(m.longestToken)
+	m.ruler = sync.OnceValue(func() *ruler { return newRuler(model) })
 	return m
 }
 
@@ -85,7 +85,7 @@ func (m *Maker) Make(r Request) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := m.checkLength(len(d.prompt.Text()) / m.longest()); err != nil {
+	if err := m.CheckLength(d.prompt.Text()); err != nil {
 		return nil, err
 	}
 	t := &Turn{Marks: d.marks.ids(), form: form{start: d.start, style: d.style, marks: d.marks, tools: d.named, one: r.OneCall}}
@@ -139,6 +139,11 @@ func (m *Maker) draft(r Request, mustFit bool) (d draft, err error) {
 	if err = chat.Check(r.Messages); err != nil {
 		return d, err
 	}
+	if mustFit {
+		if err = m.checkMessages(r.Messages); err != nil {
+			return d, err
+		}
+	}
 	if d.list, d.named, err = r.readTools(); err != nil {
 		return d, err
 	}
@@ -153,7 +158,7 @@ func (m *Maker) draft(r Request, mustFit bool) (d draft, err error) {
 	if request.Messages, err = d.adapt(messages, d.list); err != nil {
 		return d, err
 	}
-	if err = m.checkLength(len(request.Messages)); mustFit && err != nil { // each takes a token
+	if err = m.checkCount(len(request.Messages)); mustFit && err != nil { // each takes a token
 		return d, err
 	}
 	if d.tools {

@@ -2,13 +2,11 @@ package turn
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/crown/crown/runtime/internal/chat"
-	"github.com/crown/crown/runtime/internal/engine"
 )
 
 var (
@@ -158,22 +156,5 @@ func TestRefusals(t *testing.T) {
 		if _, err := c.maker.Make(c.request); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
-	}
-}
-
-func TestHopelessPrompts(t *testing.T) {
-	m := newMaker(t, plainTemplate)
-	for _, messages := range [][]chat.Message{talk("user:" + strings.Repeat("a", 200_000)), slices.Repeat(hi, 8193)} {
-		_, err := m.Make(Request{Messages: messages})
-		if e, ok := errors.AsType[engine.TooLongError](err); !ok || e.Context != 8192 || !strings.Contains(err.Error(), "at least") {
-			t.Errorf("got %v", err)
-		}
-		if n, err := m.Count(Request{Messages: messages}); n <= 8192 || err != nil {
-			t.Errorf("counted %d: %v", n, err)
-		}
-	}
-	turn, err := m.Make(Request{Messages: talk("user:" + strings.Repeat("\n"+parameterClose, 8100))}) // the longest token
-	if must(t, err); len(turn.Prompt) > 8192 {
-		t.Errorf("%d tokens", len(turn.Prompt))
 	}
 }

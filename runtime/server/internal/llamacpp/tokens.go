@@ -9,21 +9,6 @@ import (
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
-// appendPiece spells out a control token too, as llama-server does.
-func appendPiece(dst []byte, tok *tokenizer.Tokenizer, id int32) []byte {
-	if longer := tok.AppendPiece(dst, id); len(longer) > len(dst) {
-		return longer
-	}
-	return append(dst, tok.Spelling(id)...)
-}
-
-func checkToken(c *api.Call, param string, id int32) error {
-	if id < 0 || int(id) >= c.Engine.Vocab {
-		return api.Invalid(param, "there is no token %d: the model has 0 to %d", id, c.Engine.Vocab-1)
-	}
-	return nil
-}
-
 func tokenize(c *api.Call) error {
 	r := struct {
 		Content      json.RawMessage `json:"content"`
@@ -47,7 +32,7 @@ func tokenize(c *api.Call) error {
 	}
 	tokens := make([]token, len(ids))
 	for i, id := range ids {
-		tokens[i] = token{id, appendPiece(nil, c.Engine.Tokenizer, id)}
+		tokens[i] = token{id, api.AppendPiece(nil, c.Engine.Tokenizer, id)}
 	}
 	return c.JSON(object{"tokens": tokens})
 }
@@ -70,7 +55,7 @@ func encode(c *api.Call, content json.RawMessage, o tokenizer.Options) ([]int32,
 		case part[0] == '"' && json.Unmarshal(part, &text) == nil:
 			ids = append(ids, c.Engine.Tokenizer.Encode(text, o)...)
 		case json.Unmarshal(part, &id) == nil && id != nil:
-			if err := checkToken(c, "content", *id); err != nil {
+			if err := c.CheckToken("content", *id); err != nil {
 				return nil, err
 			}
 			ids = append(ids, *id)
@@ -109,11 +94,11 @@ func detokenize(c *api.Call) error {
 		if id == nil {
 			return api.Invalid(fmt.Sprintf("tokens[%d]", i), "got null, want a token id")
 		}
-		if err := checkToken(c, "tokens", *id); err != nil {
+		if err := c.CheckToken("tokens", *id); err != nil {
 			return err
 		}
 		// A few bytes of a request can stand for a long piece.
-		if text = appendPiece(text, c.Engine.Tokenizer, *id); len(text) > api.MaxBody {
+		if text = api.AppendPiece(text, c.Engine.Tokenizer, *id); len(text) > api.MaxBody {
 			return api.Invalid("tokens", "the text is over %d bytes", api.MaxBody)
 		}
 	}

@@ -136,7 +136,7 @@ func TestRefusedPromptEndsTheOthers(t *testing.T) {
 	equal(t, "the status", r.Status, http.StatusTooManyRequests)
 	release()
 	awaitLoad(t, s, 0)
-	equal(t, "the tokens generated", metric(t, s, "crown_generated_tokens_total"), 1)
+	equal(t, "the tokens generated", s.Metric(t, "generated_tokens_total"), 1)
 }
 
 // hold keeps a request in the engine, which makes no pass, until it is released.

@@ -114,8 +114,6 @@ func (b *chatBody) readTools(r *turn.Request) error {
 	return nil
 }
 
-var roles = []string{"system", "developer", "user", "assistant", "tool"}
-
 func readMessage(param string, raw json.RawMessage) (m chat.Message, err error) {
 	var in struct {
 		Role       string          `json:"role"`
@@ -132,8 +130,8 @@ func readMessage(param string, raw json.RawMessage) (m chat.Message, err error) 
 	switch err := api.Unmarshal(param, raw, &in); {
 	case err != nil:
 		return m, err
-	case !slices.Contains(roles, in.Role):
-		return m, api.Invalid(param+".role", "got %.40q, want one of %s", in.Role, strings.Join(roles, ", "))
+	case !slices.Contains(chat.Roles, in.Role):
+		return m, api.Invalid(param+".role", "got %.40q, want one of %s", in.Role, strings.Join(chat.Roles, ", "))
 	case !absent(in.Audio):
 		return m, api.Invalid(param+".audio", "only text is supported")
 	case !absent(in.FunctionCall):

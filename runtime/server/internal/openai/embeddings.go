@@ -79,7 +79,7 @@ func readInputs(c *api.Call, field json.RawMessage) (texts [][]int32, tokens int
 		if string(item) == `""` {
 			return nil, 0, api.Invalid(paramOf(i), "it is empty")
 		}
-		p, err := readPrompt(c.Engine.Model, paramOf(i), item, tokenizer.Options{BOS: true})
+		p, err := readPrompt(c, paramOf(i), item, tokenizer.Options{BOS: true})
 		if err != nil {
 			return nil, 0, err
 		}

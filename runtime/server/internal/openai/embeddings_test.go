@@ -99,6 +99,7 @@ func TestBadEmbeddingRequestsNameTheirFault(t *testing.T) {
 		`"input": [[1], [9999999]]`: "input[1]: there is no token 9999999",
 
 		`"input": ["a", "` + strings.Repeat("a ", 199) + `"]`: "input[1]: the prompt has 201 tokens, and the context holds 200",
+		`"input": "` + strings.Repeat("a ", 9999) + `"`:       "input: the prompt has at least",
 		`"input": ` + list("1", 201):                          "context_length_exceeded",
 		`"input": ` + list(`"a"`, 2049):                       "2049 texts, and a request may have 2048",
 		`"input": ` + list(list("1", 200), 1501):              "300200 tokens, and a request may have 300000",

@@ -187,7 +187,7 @@ func ids(tokens []int32) string { return strings.ReplaceAll(fmt.Sprint(tokens), 
 func awaitLoad(t *testing.T, s *servertest.Server, want int) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
-		got := metric(t, s, "crown_replies_running") + metric(t, s, "crown_replies_waiting")
+		got := s.Metric(t, "replies_running") + s.Metric(t, "replies_waiting")
 		if got == want {
 			return
 		}
@@ -198,12 +198,3 @@ func awaitLoad(t *testing.T, s *servertest.Server, want int) {
 }
 
 const key = "sesame"
-
-func metric(t *testing.T, s *servertest.Server, name string) (n int) {
-	t.Helper()
-	_, rest, _ := strings.Cut(s.Do(t, http.MethodGet, "/metrics", "", "X-Api-Key", key).Body, "\n"+name+" ")
-	if _, err := fmt.Sscan(rest, &n); err != nil {
-		t.Fatalf("%s: %v", name, err)
-	}
-	return n
-}

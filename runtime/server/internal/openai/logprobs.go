@@ -7,20 +7,13 @@ import (
 
 	"github.com/crown/crown/runtime/internal/sample"
 	"github.com/crown/crown/runtime/internal/stream"
+	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
-// pieceOf returns a token's bytes, or a control token's spelling.
-func pieceOf(tok *tokenizer.Tokenizer, id int32) []byte {
-	if piece := tok.AppendPiece(nil, id); len(piece) > 0 {
-		return piece
-	}
-	return []byte(tok.Spelling(id))
-}
-
 // nameOf writes a token that has part of a character as `bytes:\xf0\x9f`, so that such tokens stay apart as JSON keys.
 func nameOf(tok *tokenizer.Tokenizer, id int32) string {
-	piece := pieceOf(tok, id)
+	piece := api.AppendPiece(nil, tok, id)
 	if utf8.Valid(piece) {
 		return string(piece)
 	}

@@ -30,7 +30,7 @@ func readPrompts(c *api.Call, field json.RawMessage, n int) (all []*prompt, _ er
 	}
 	for i, item := range items {
 		// The caller is writing the template here, so a control token's spelling is that token.
-		p, err := readPrompt(c.Engine.Model, paramOf(i), item, tokenizer.Options{BOS: true, Special: true})
+		p, err := readPrompt(c, paramOf(i), item, tokenizer.Options{BOS: true, Special: true})
 		if err != nil {
 			return nil, err
 		}
@@ -55,17 +55,26 @@ func splitTexts(param string, field json.RawMessage) (items []json.RawMessage, p
 }
 
 // readPrompt gives no text for token ids.
-func readPrompt(m engine.Model, param string, item json.RawMessage, o tokenizer.Options) (*prompt, error) {
+func readPrompt(c *api.Call, param string, item json.RawMessage, o tokenizer.Options) (*prompt, error) {
 	p := &prompt{}
+	tooLong := func(tokens int) error {
+		return fmt.Errorf("%s: %w", param, engine.TooLongError{Prompt: tokens, Context: c.Engine.Context})
+	}
 	switch {
 	case item[0] == '"':
 		if err := api.Unmarshal(param, item, &p.text); err != nil {
 			return nil, err
 		}
-		p.tokens = m.Tokenizer.Encode(p.text, o)
+		if err := c.Turns.CheckLength(p.text); err != nil {
+			return nil, fmt.Errorf("%s: %w", param, err)
+		}
+		p.tokens = c.Engine.Tokenizer.Encode(p.text, o)
 	case item[0] != '[' || bytes.Contains(item, []byte("null")): // which would be read as token 0
 		return nil, api.Invalid(param, "want a string or an array of token ids")
 	default:
+		if n := 1 + bytes.Count(item, []byte(",")); n > c.Engine.Context { // before millions of them are decoded
+			return nil, tooLong(n)
+		}
 		if err := api.Unmarshal(param, item, &p.tokens); err != nil {
 			return nil, err
 		}
@@ -74,12 +83,12 @@ func readPrompt(m engine.Model, param string, item json.RawMessage, o tokenizer.
 	if len(p.tokens) == 0 {
 		return nil, api.Invalid(param, "it has no tokens")
 	}
-	if len(p.tokens) > m.Context {
-		return nil, fmt.Errorf("%s: %w", param, engine.TooLongError{Prompt: len(p.tokens), Context: m.Context})
+	if len(p.tokens) > c.Engine.Context {
+		return nil, tooLong(len(p.tokens))
 	}
 	for _, id := range p.tokens {
-		if id < 0 || int(id) >= m.Vocab {
-			return nil, api.Invalid(param, "there is no token %d: the model has 0 to %d", id, m.Vocab-1)
+		if err := c.CheckToken(param, id); err != nil {
+			return nil, err
 		}
 	}
 	return p, nil
@@ -125,7 +134,7 @@ func (p *prompt) offsets(tok *tokenizer.Tokenizer) (all []int) {
 		rest = rest[n:]
 	}
 	for _, id := range p.tokens {
-		piece := plain(string(pieceOf(tok, id)))
+		piece := plain(string(api.AppendPiece(nil, tok, id)))
 		if !strings.HasPrefix(rest, piece) {
 			piece = strings.TrimPrefix(piece, " ")
 		}

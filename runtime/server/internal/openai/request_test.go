@@ -160,7 +160,7 @@ func TestBadRequests(t *testing.T) {
 		`"prompt": ["a", "b", "c"], "n": 2`: "prompt", `"logprobs": 21`: "logprobs", `"logprobs": -1`: "logprobs", `"logprobs": true`: "logprobs",
 		`"tools": ` + tools: "tools",
 	})
-	equal(t, "passes", metric(t, s, "crown_passes_total"), 0)
+	equal(t, "passes", s.Metric(t, "passes_total"), 0)
 }
 
 func TestPromptOverTheContext(t *testing.T) {
@@ -183,5 +183,6 @@ func TestPromptOverTheContext(t *testing.T) {
 		}
 		far := parse[failure](t, s.Post(t, path, "{"+sized(10000)+"}").Body)
 		equal(t, "the code for a prompt that is far too long", far.Error.Code, "context_length_exceeded")
+		equal(t, "whether it was refused untokenized", strings.Contains(far.Error.Message, "at least"), true)
 	})
 }

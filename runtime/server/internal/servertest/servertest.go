@@ -6,11 +6,9 @@ import (
 	"context"
 	"io"
 	"math"
-	"net/http"
 	"net/http/httptest"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 
@@ -42,6 +40,7 @@ type Server struct {
 	*server.Server
 	URL   string
 	Model *runtime.Model
+	key   string // one that the server takes
 
 	mu     sync.Mutex
 	script []int32
@@ -95,7 +94,7 @@ func Start(t testing.TB, c Config) *Server {
 	must(t, err)
 	t.Cleanup(func() { must(t, m.Close()) })
 
-	s := &Server{Model: m}
+	s := &Server{Model: m, key: cmp.Or(c.Server.APIKeys...)}
 	borrowing.Lock()
 	defer borrowing.Unlock()
 	borrow := engine.Borrow
@@ -193,35 +192,4 @@ func (s *Server) interceptEmbed(m engine.Model) func(context.Context, [][]int32)
 		}
 		return m.Embed(ctx, texts)
 	}
-}
-
-// Response is a reply, read to its end.
-type Response struct {
-	Status int
-	Header http.Header
-	Body   string
-}
-
-// Do sends a request. The headers are names and values in turn.
-func (s *Server) Do(t testing.TB, method, path, body string, headers ...string) Response {
-	t.Helper()
-	r, err := http.NewRequestWithContext(t.Context(), method, s.URL+path, strings.NewReader(body))
-	must(t, err)
-	for i := 0; i < len(headers); i += 2 {
-		if r.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
-			r.Host = headers[i+1]
-		}
-	}
-	response, err := http.DefaultClient.Do(r)
-	must(t, err)
-	defer func() { _ = response.Body.Close() }()
-	text, err := io.ReadAll(response.Body)
-	must(t, err)
-	return Response{response.StatusCode, response.Header, string(text)}
-}
-
-// Post is Do for the usual method.
-func (s *Server) Post(t testing.TB, path, body string, headers ...string) Response {
-	t.Helper()
-	return s.Do(t, http.MethodPost, path, body, headers...)
 }
