@@ -59,7 +59,7 @@ func planFor(t *testing.T, shape synth.Shape, context int) (*graph.Graph, graph.
 	if err != nil {
 		t.Fatal(err)
 	}
-	return m.Graph, graph.Placement{Tokens: MaxTokens, Selected: 1, Context: context, Layout: m.Graph.Layout(1, 1, context, MaxTokens)}
+	return m.Graph, graph.Placement{Tokens: MaxTokens, Selected: 1, Context: context, Layout: m.Layout(1, 1, context, MaxTokens)}
 }
 
 func TestALongPrefillGoesInShortSubmissions(t *testing.T) {
