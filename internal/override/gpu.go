@@ -19,7 +19,7 @@ func (s *Set) GPU(ctx context.Context, language, variant string, generated []byt
 	}
 	t := &Taken{File: files[0], Code: generated}
 	for _, f := range files {
-		switch edited, err := s.Edited(ctx, f, generated); {
+		switch edited, err := f.Edited(generated); {
 		case err != nil:
 			return nil, false, err
 		case edited && t.Edited:

@@ -8,7 +8,6 @@ package override
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -165,9 +164,9 @@ func (s *Set) LeaveGPU() {
 	}
 }
 
-// Edited reports whether a file differs from what `crown kernels dump` writes, given that text or, for either form of
+// Edited reports whether the file differs from what `crown kernels dump` writes, given that text or, for either form of
 // SPIR-V, that binary. Line ends and the encoding do not count. A dump for no device in particular is unedited too.
-func (s *Set) Edited(_ context.Context, f File, generated []byte) (bool, error) {
+func (f File) Edited(generated []byte) (bool, error) {
 	data, err := f.read()
 	return err == nil && !f.is(data, generated) && !f.isUsual(data), err
 }

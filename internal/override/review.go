@@ -1,6 +1,7 @@
 package override
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,9 @@ import (
 	"github.com/crown/crown/internal/track"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 )
+
+// ErrUnused is in the error for a folder from which a model has taken no file.
+var ErrUnused = errors.New("nothing in it applies to this run")
 
 // Review ends a model's loading, once its slots have their holders. It says which files will not run, and fails if
 // none was taken. where names the device.
@@ -22,8 +26,8 @@ func (s *Set) Review(where string, contests []track.Contest) error {
 		}
 	}
 	if len(unused) == len(s.files) {
-		return Errorf("nothing in %s applies to this run: %s%s cannot be used by this model on %s; see --device and --isa",
-			s.dir, filepath.Base(unused[0].Path), andMore(len(unused)-1), where)
+		return Errorf("%s: %w: %s%s cannot be used by this model on %s; see --device and --isa",
+			s.dir, ErrUnused, filepath.Base(unused[0].Path), andMore(len(unused)-1), where)
 	}
 	if len(unused) == 0 {
 		return nil

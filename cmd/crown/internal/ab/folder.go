@@ -23,7 +23,7 @@ import (
 type folder struct {
 	dir, device string
 	edits       []edit
-	unedited    bool // so are all the edits
+	unedited    bool // none of its files is edited, so all that can run are taken
 }
 
 type edit struct {
@@ -70,7 +70,7 @@ func (o *Options) read(ctx context.Context) (*folder, error) {
 	case len(devices) > 1 && o.Runtime.Device == "auto":
 		return nil, fmt.Errorf("%s has kernels for %s: %w", f.dir, strings.Join(devices, " and "), ErrWhichDevice)
 	}
-	if err := f.compare(ctx, set, o.Runtime.ISA); err != nil {
+	if err := f.compare(ctx, o.Runtime.ISA); err != nil {
 		return nil, err
 	}
 
@@ -91,7 +91,7 @@ func (o *Options) read(ctx context.Context) (*folder, error) {
 }
 
 // compare sets each file beside its generated code, on all cores.
-func (f *folder) compare(ctx context.Context, set *override.Set, ceiling string) error {
+func (f *folder) compare(ctx context.Context, ceiling string) error {
 	generate, err := f.generator(ceiling)
 	if err != nil {
 		return err
@@ -104,7 +104,7 @@ func (f *folder) compare(ctx context.Context, set *override.Set, ceiling string)
 				if e.generated, e.unfit = generate(e.Variant); e.generated == nil {
 					continue
 				}
-				edited, err := set.Edited(ctx, e.File, e.generated)
+				edited, err := e.Edited(e.generated)
 				e.edited, e.unfit = edited || err != nil, cmp.Or(err, e.unfit)
 			}
 		})

@@ -86,7 +86,7 @@ func (w *worker) model(ctx context.Context) error {
 	var other *runner
 	open := func() (err error) { other, err = w.open(ctx, o); return err }
 	if err := w.guard("as the model was opened", usual+time.Second, open); err != nil {
-		if !errors.As(err, new(override.Error)) || !strings.Contains(err.Error(), "applies to this run") {
+		if !errors.Is(err, override.ErrUnused) {
 			return err
 		}
 		w.send(message{Result: fmt.Sprintf(neverRuns, strings.Join(w.Edited, " or "))})
