@@ -188,9 +188,10 @@ func (t Test) run(ctx context.Context, m *runtime.Model, inputs []runtime.Input,
 func (r *Result) account(costs track.Costs, mean time.Duration, profile bool) {
 	total := costs.Total()
 	slices.SortStableFunc(costs, func(a, b track.Cost) int { return cmp.Compare(b.Time, a.Time) })
-	for _, c := range costs {
-		if profile {
-			r.Profile = append(r.Profile, Share{c.Name, c.Calls, c.Time.Seconds() * 1e3, float64(c.Time) / float64(max(total.Time, 1)), workOf(c)})
+	if profile {
+		for _, c := range costs {
+			fraction := float64(c.Time) / float64(max(total.Time, 1))
+			r.Profile = append(r.Profile, Share{c.Name, c.Calls, c.Time.Seconds() * 1e3, fraction, workOf(c)})
 		}
 	}
 	total.Time = mean

@@ -41,7 +41,8 @@ const farBytes = 384 << 20
 func newGauge(isas []string, threads int, weights []byte) (g *gauge, err error) {
 	g = &gauge{threads: threads, memory: weights[:min(len(weights), 2*farBytes)]}
 	g.variants = slices.DeleteFunc(kernelsgen.Variants(), func(v abi.Variant) bool { return !slices.Contains(isas, v.ISA) })
-	if g.own = len(weights) < farBytes; g.own {
+	reads := slices.ContainsFunc(g.variants, func(v abi.Variant) bool { return v.Kernel == "Read" }) // portable Go has none
+	if g.own = reads && len(weights) < farBytes; g.own {
 		g.memory, err = mmap.Alloc(farBytes)
 		for i := 0; i < len(g.memory); i += 4 << 10 { // pages that were never written are all one page
 			g.memory[i] = 1
@@ -113,7 +114,7 @@ func fastest(variants []abi.Variant, kernel, format string, threads int, job fun
 
 func bandwidth(variants []abi.Variant, threads int, memory []byte) float64 {
 	const call = 2 << 20
-	threads = min(threads, len(memory)/call)
+	threads = max(min(threads, len(memory)/call), 1)
 	share := len(memory) / threads / call * call
 	return fastest(variants, "Read", "", threads, func(v abi.Variant, thread int, args *abi.Args) int {
 		streams := max(v.Steps["stream"], 1)
