@@ -12,25 +12,14 @@ import (
 )
 
 func abCommand() *cli.Command {
-	positive := func(d time.Duration) error {
-		if d <= 0 {
-			return errors.New("it must be more than 0")
-		}
-		return nil
-	}
-	tokens := func(n int) error {
-		if n < 0 || n > 1<<20 {
-			return errors.New("it must be from 0 to 1048576")
-		}
-		return nil
-	}
+	tokens := within(0, 1<<20)
 	return &cli.Command{
 		Name: "ab", Usage: "check edited kernels against the interpreter, and race them against the generated ones", Action: runAB,
 		Description: "The edits are the files in the --override folder that differ from a dump. They are code, and run with your rights.\n" +
 			"With -m, whole passes are raced too. With -m and --pin alone, the pins are raced against the present holders.\n" +
 			"A ratio above 1 means that the edit is faster; its 95% confidence interval follows it.",
 		Flags: computeFlags(
-			&cli.StringFlag{Name: "match", Usage: "only the variants whose names contain this"},
+			matchFlag(),
 			&cli.IntFlag{Name: "n-prompt", Aliases: []string{"p"}, Value: 120, Usage: "with -m, the prompt's tokens; 0 for none", Validator: tokens},
 			&cli.IntFlag{Name: "n-gen", Aliases: []string{"n"}, Value: 32, Usage: "with -m, the tokens to decode; 0 for none", Validator: tokens},
 			&cli.DurationFlag{Name: "budget", Value: 30 * time.Second, Usage: "how long it may take", Validator: positive},

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/testenv"
 )
 
@@ -77,11 +76,7 @@ func (c change) apply(t testing.TB, dir string) {
 
 // dumpAMD64 also makes this binary's children act as crown.
 func dumpAMD64(t *testing.T, matches ...string) string {
-	if testenv.Tool(t, "go"); !slices.Contains(isa.Usable(), "avx2") {
-		t.Skip("the edits are of AVX2 assembly")
-	}
-	isolate(t)
-	t.Setenv("CROWN_ISA", "avx2") // so that a wider CPU runs the same variants
+	onlyAVX2(t)
 	t.Setenv(asCrown, "1")
 	dir := t.TempDir()
 	for _, match := range matches {

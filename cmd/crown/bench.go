@@ -18,7 +18,7 @@ func benchCommand() *cli.Command {
 	counts := func(name, short string, value int, usage string) cli.Flag {
 		return &cli.IntSliceFlag{Name: name, Aliases: []string{short}, Value: []int{value}, Usage: usage + "; may be a list",
 			Validator: func(list []int) error {
-				return cmp.Or(within(0, 1<<24)(float64(slices.Min(list))), within(0, 1<<24)(float64(slices.Max(list))))
+				return cmp.Or(within(0, 1<<24)(slices.Min(list)), within(0, 1<<24)(slices.Max(list)))
 			}}
 	}
 	return &cli.Command{

@@ -6,11 +6,14 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/crown/crown/internal/isa"
 )
 
 // peerLog names the file to which the fake llama-bench adds its arguments.
@@ -47,9 +50,10 @@ type benchRow struct {
 	}
 }
 
+// benchJSON runs portable kernels, which spares it measuring the box's limits after each repetition.
 func benchJSON(t *testing.T, flags string, more ...string) (rows []benchRow) {
 	t.Helper()
-	o := crown(t, slices.Concat([]string{"bench", "-m", tiny, "-o", "json"}, strings.Fields(flags), more)...)
+	o := crown(t, slices.Concat([]string{"bench", "-m", tiny, "-o", "json", "--isa", "portable"}, strings.Fields(flags), more)...)
 	must(t, json.Unmarshal([]byte(o.stdout), &rows))
 	return rows
 }
@@ -75,6 +79,9 @@ func TestBenchTable(t *testing.T) {
 	o := crown(t, "bench", "-m", tiny, "-p", "8", "-n", "2", "-r", "1", "--profile")
 	wantText(t, o.stdout, "| pp8 ", "| tg2 ", "tokens/s", "| Attend")
 	wantText(t, o.stderr, "timing pp8")
+	if n := len(regexp.MustCompile(` of [\d.]+ \(\d+%\)`).FindAllString(o.stdout, -1)); n != 4 && len(isa.Usable()) > 1 {
+		t.Errorf("%d rates are set against the box's limits, want two for each test: %s", n, o.stdout)
+	}
 }
 
 func TestBenchBesideAPeer(t *testing.T) {
@@ -87,10 +94,10 @@ func TestBenchBesideAPeer(t *testing.T) {
 	if r.Peer.Flags != "--fast 1" || r.Peer.Mean != 250 || !near(r.Peer.Ratio, r.Mean/250) {
 		t.Errorf("got %+v", r)
 	}
-	call := "-m " + strings.TrimSpace(crown(t, "pull", tiny).stdout) + " -p 0 -n 2 -t 1 -r 1 -o json -d 3 "
+	call := "-m " + pulledPath(t, tiny) + " -p 0 -n 2 -t 1 -r 1 -o json -d 3 "
 	wantSame(t, "the peer's calls", readFile(t, log), strings.Repeat(call+"--fast 1\n"+call+"-fa 0\n", 2))
 
-	args := []string{"bench", "-m", tiny, "-p", "2", "-n", "0", "-r", "1", "--vs", peer}
+	args := []string{"bench", "-m", tiny, "-p", "2", "-n", "0", "-r", "1", "--isa", "portable", "--vs", peer}
 	wantText(t, crown(t, args...).stdout, "100.00 ± 0.00", "ratio")
 	wantFailure(t, 1, "out of cheese", append(args, "--vs-flags=--fail")...)
 	wantFailure(t, 1, "printed no speed", append(args, "--vs-flags=--mute")...)

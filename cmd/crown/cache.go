@@ -16,7 +16,7 @@ func cacheCommand() *cli.Command {
 	return &cli.Command{Name: "cache", Usage: "list and remove the models and other files in CROWN_HOME", Commands: []*cli.Command{
 		{
 			Name: "list", Usage: "list what is in CROWN_HOME, with its size", Action: inHome(listCache),
-			Flags: []cli.Flag{&cli.BoolFlag{Name: "json", Usage: "print a JSON array"}},
+			Flags: []cli.Flag{jsonFlag()},
 		},
 		{
 			Name: "remove", Usage: "remove items from CROWN_HOME", ArgsUsage: "[NAME...]", Action: inHome(removeCached),
@@ -40,8 +40,6 @@ func inHome(action func(c *cli.Command, dir string, items []home.Item) error) cl
 		return action(c, dir, items)
 	}
 }
-
-func mebibytes(n int64) string { return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20)) }
 
 func listCache(c *cli.Command, dir string, items []home.Item) error {
 	if c.Bool("json") {

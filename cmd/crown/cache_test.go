@@ -40,7 +40,7 @@ func hubOf(t *testing.T, repo, dir string) {
 
 // tinyHub offers the tiny model as owner/repo.
 func tinyHub(t *testing.T) {
-	hubOf(t, "owner/repo", filepath.Dir(strings.TrimSpace(crown(t, "pull", tiny).stdout)))
+	hubOf(t, "owner/repo", filepath.Dir(pulledPath(t, tiny)))
 }
 
 func wantCached(t *testing.T, want string) {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	goruntime "runtime"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -71,15 +69,6 @@ func checkKernels(ctx context.Context, c *cli.Command) error {
 		return fmt.Errorf("%d variants are wrong on this box: please report that, with the lines above", failed)
 	}
 	return nil
-}
-
-// build says which binary this is, for a bug report.
-func build() string {
-	version := "(unknown)"
-	if info, ok := debug.ReadBuildInfo(); ok {
-		version = info.Main.Version
-	}
-	return fmt.Sprintf("crown %s, %s %s/%s", version, goruntime.Version(), goruntime.GOOS, goruntime.GOARCH)
 }
 
 func cpuSuites(sets []string, match string) (suites []suite) {

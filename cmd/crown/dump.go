@@ -31,21 +31,20 @@ func dumpCommand() *cli.Command {
 		Name: "dump", Usage: "write each variant's source to a folder; with -m, for that model's formats and heads",
 		Flags: modelFlags(
 			&cli.StringFlag{Name: "target", Required: true, Usage: "one of " + strings.Join(dumpTargets, ", ")},
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Required: true, Usage: "the folder"},
-			&cli.StringFlag{Name: "match", Usage: "only the variants whose names contain this"},
-			&cli.BoolFlag{Name: "this-gpu", Usage: "emit for this box's device, not for the least Vulkan device, sm_80 or an Apple M1; with -m, only what the model may run"},
+			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Required: true, Usage: "the folder to write to"},
+			matchFlag(),
+			&cli.BoolFlag{Name: "this-gpu", Usage: "emit for this box's device, not for the least Vulkan device, sm_80 or an Apple M1; " +
+				"with -m, only what the model may run"},
 			&cli.BoolFlag{Name: "passes", Usage: "also write the IR after every pass"},
 		),
 		Action: func(ctx context.Context, c *cli.Command) error {
 			if !slices.Contains(dumpTargets, c.String("target")) {
 				return usagef("there is no target %q: use one of %s", c.String("target"), strings.Join(dumpTargets, ", "))
 			}
-			if !c.IsSet("model") && !c.IsSet("hf-repo") {
+			if !c.IsSet("model") && !c.IsSet("hf-repo") { // CROWN_MODEL alone does not narrow a dump
 				return dump(ctx, c, nil)
 			}
-			return withFile(func(c *cli.Command, f *gguf.File) error {
-				return dump(ctx, c, f)
-			})(ctx, c)
+			return withFile(dump)(ctx, c)
 		},
 	}
 }

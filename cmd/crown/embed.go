@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -21,7 +20,7 @@ func embedCommand() *cli.Command {
 		Description: "Without -p or -f, each line of the input is a text. An empty line is one too, so that the vectors stay in step.",
 		Flags: computeFlags(
 			&cli.StringSliceFlag{Name: "prompt", Aliases: []string{"p"}, Usage: "a text; may be repeated"},
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "a file with a text on each line"},
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Usage: "a file with a text on each line"},
 		),
 	}
 }
@@ -64,29 +63,13 @@ func textsOf(ctx context.Context, c *cli.Command) (texts []string, err error) {
 	case c.IsSet("file"):
 		all, err = textfile.Read(c.String("file"))
 	default:
-		all, err = readInput(ctx, c.Root().Reader)
+		var data []byte
+		if data, err = readInput(ctx, c); err == nil {
+			all, err = textfile.Decode("the input", data)
+		}
 	}
 	for line := range strings.Lines(textfile.WithLF(all)) {
 		texts = append(texts, strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
 	}
 	return texts, err
-}
-
-// readInput reads text to its end. A read cannot be cancelled, so it runs apart.
-func readInput(ctx context.Context, in io.Reader) (string, error) {
-	var all strings.Builder
-	read := make(chan error, 1)
-	go func() {
-		_, err := io.Copy(&all, in)
-		read <- err
-	}()
-	select {
-	case <-ctx.Done():
-		return "", ctx.Err()
-	case err := <-read:
-		if err != nil {
-			return "", err
-		}
-		return textfile.Decode("the input", []byte(all.String()))
-	}
 }

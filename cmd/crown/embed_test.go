@@ -1,9 +1,7 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
-	"io"
 	"reflect"
 	"strings"
 	"testing"
@@ -49,12 +47,7 @@ func TestEmbedRefusesWhatItCannotDo(t *testing.T) {
 	wantText(t, callWith(t.Context(), strings.NewReader("\xff\xfea"), "embed").stderr, "the input is marked as UTF-16")
 	wide := callWith(t.Context(), strings.NewReader(asNotepad("a\nb\n")), "embed", "-m", tinyBERT).stdout
 	wantSame(t, "UTF-16 input", wide, crown(t, "embed", "-m", tinyBERT, "-p", "a", "-p", "b").stdout)
-
-	ctx, interrupt := context.WithCancel(t.Context())
-	silent, writer := io.Pipe()
-	interrupt()
-	wantText(t, callWith(ctx, silent, "embed").stderr, "interrupted")
-	must(t, writer.Close())
+	wantText(t, interruptedAtInput(t, "embed").stderr, "crown: interrupted")
 }
 
 func TestCommandsForTextRefuseAModelThatEmbeds(t *testing.T) {

@@ -4,15 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/urfave/cli/v3"
 
@@ -32,7 +29,7 @@ func pull(ctx context.Context, c *cli.Command) (string, error) {
 }
 
 // withFile makes an action of a function that reads the call's model.
-func withFile(action func(*cli.Command, *gguf.File) error) cli.ActionFunc {
+func withFile(action func(context.Context, *cli.Command, *gguf.File) error) cli.ActionFunc {
 	return func(ctx context.Context, c *cli.Command) error {
 		path, err := pull(ctx, c)
 		if err != nil {
@@ -42,7 +39,7 @@ func withFile(action func(*cli.Command, *gguf.File) error) cli.ActionFunc {
 		if err != nil {
 			return err
 		}
-		err = action(c, f)
+		err = action(ctx, c, f)
 		closing(f, &err)
 		return err
 	}
@@ -51,7 +48,7 @@ func withFile(action func(*cli.Command, *gguf.File) error) cli.ActionFunc {
 func pullCommand() *cli.Command {
 	return &cli.Command{
 		Name: "pull", Usage: "download and convert a model, and print the path of its GGUF file", ArgsUsage: "[MODEL]", Flags: modelFlags(),
-		Action: withFile(func(c *cli.Command, f *gguf.File) error {
+		Action: withFile(func(_ context.Context, c *cli.Command, f *gguf.File) error {
 			_, err := fmt.Fprintln(stdout(c), f.Path)
 			return err
 		}),
@@ -64,9 +61,7 @@ func inspectCommand() *cli.Command {
 	}
 }
 
-func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
-
-func inspect(c *cli.Command, f *gguf.File) error {
+func inspect(_ context.Context, c *cli.Command, f *gguf.File) error {
 	table := newTable(stdout(c))
 	for _, key := range slices.Sorted(maps.Keys(f.Meta)) {
 		fmt.Fprintf(table, "%s\t%s\n", printable(key), brief(f.Meta[key]))
@@ -79,7 +74,7 @@ func inspect(c *cli.Command, f *gguf.File) error {
 		weights, bytes = weights+len(t.Data)/blockBytes*perBlock, bytes+len(t.Data)
 		types[t.Type.String()]++
 	}
-	fmt.Fprintf(table, "\n%d tensors, %.1f million weights, %.1f MiB", len(f.Tensors), float64(weights)/1e6, float64(bytes)/(1<<20))
+	fmt.Fprintf(table, "\n%d tensors, %.1f million weights, %s", len(f.Tensors), float64(weights)/1e6, mebibytes(int64(bytes)))
 	for _, name := range slices.Sorted(maps.Keys(types)) {
 		fmt.Fprintf(table, ", %d %s", types[name], name)
 	}
@@ -91,9 +86,6 @@ func inspect(c *cli.Command, f *gguf.File) error {
 	}
 	return table.Flush()
 }
-
-// printable keeps a file's text from steering the terminal.
-func printable(s string) string { return strings.Trim(strconv.Quote(s), `"`) }
 
 func brief(value any) string {
 	const most = 80
@@ -113,7 +105,8 @@ func tokenizeCommand() *cli.Command {
 		Name: "tokenize", Usage: "print a text's token ids as a JSON array", Action: withFile(tokenize),
 		Flags: modelFlags(
 			&cli.StringFlag{Name: "prompt", Aliases: []string{"p"}, Usage: "the text"},
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "a file whose bytes, exactly as they are, are the text; - for the input"},
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true,
+				Usage: "a file whose bytes, exactly as they are, are the text; - for the input"},
 			&cli.BoolFlag{Name: "no-bos", Usage: "leave out the token that the model wants before a prompt"},
 			&cli.BoolFlag{Name: "special", Usage: "turn the spellings of control tokens into those tokens"},
 		),
@@ -126,14 +119,14 @@ func tokenizeCommand() *cli.Command {
 	}
 }
 
-func tokenize(c *cli.Command, f *gguf.File) error {
+func tokenize(ctx context.Context, c *cli.Command, f *gguf.File) error {
 	t, err := tokenizer.New(f.Meta)
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.Path, err)
 	}
 	text := []byte(c.String("prompt"))
 	if c.String("file") == "-" {
-		text, err = io.ReadAll(c.Root().Reader)
+		text, err = readInput(ctx, c)
 	} else if c.IsSet("file") {
 		text, err = os.ReadFile(c.String("file"))
 	}

@@ -23,10 +23,10 @@ func TestPullPrintsThePath(t *testing.T) {
 func TestInspect(t *testing.T) {
 	isolate(t)
 	shown := crown(t, "inspect", rewrite(t, func(f *gguf.File) {
-		f.Meta["odd\x1b[2J"], f.Meta["long"], f.Meta["heads"] = "\x1b[2J", strings.Repeat("é", 500), []int32{4, 2}
+		f.Meta["odd\x1b[2J\""], f.Meta["long"], f.Meta["heads"] = "\x1b[2J", strings.Repeat("é", 500), []int32{4, 2}
 	})).stdout
-	wantText(t, strings.Join(strings.Fields(shown), " "), `general.architecture "llama"`, "[301 × string]", "heads [4 2]", "(1000 bytes)",
-		"blk.1.ffn_up.weight Q4_0 [256 512]", "22 tensors, 1.3 million weights")
+	wantText(t, strings.Join(strings.Fields(shown), " "), `general.architecture "llama"`, "[301 × string]", "heads [4 2]", `odd\x1b[2J\" "`,
+		"(1000 bytes)", "blk.1.ffn_up.weight Q4_0 [256 512]", "22 tensors, 1.3 million weights")
 	if strings.Contains(shown, "\x1b") {
 		t.Error("a file's escape sequence reached the terminal")
 	}
@@ -47,6 +47,7 @@ func TestTokenize(t *testing.T) {
 		wantSame(t, args[1], crown(t, append([]string{"tokenize"}, args...)...).stdout, want+"\n")
 	}
 	wantSame(t, "the input", callWith(t.Context(), strings.NewReader("a"), "tokenize", "-f", "-").stdout, "[1,287]\n")
+	wantText(t, interruptedAtInput(t, "tokenize", "-f", "-").stderr, "crown: interrupted")
 }
 
 func TestLogitsAreTheLibrarysUnderAnyFlags(t *testing.T) {

@@ -1,11 +1,14 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
+
+	"github.com/crown/crown/internal/settings"
 )
 
 // examples end each command's help. One with none of its own shows the first of each command below it.
@@ -94,9 +97,40 @@ func listCommands(c *cli.Command) {
 	_ = table.Flush() // there is nowhere to report it
 }
 
-func versionCommand() *cli.Command {
-	return &cli.Command{Name: "version", Usage: "print the versions of Crown and Go", Action: func(_ context.Context, c *cli.Command) error {
-		_, err := fmt.Fprintln(stdout(c), build())
-		return err
-	}}
+func init() { cli.FlagStringer = flagHelp }
+
+// flagHelp is a flag's line in the help. The library's own would spell -ngl as --ngl, and give every setting's type as "string".
+func flagHelp(flag cli.Flag) string {
+	f, names := flag.(cli.DocGenerationFlag), flag.Names()
+	spelling, usage := "--"+names[0], f.GetUsage()
+	for _, short := range names[1:] {
+		spelling = "-" + short + ", " + spelling
+	}
+	if !f.TakesValue() {
+		return spelling + "\t" + usage
+	}
+	if r, ok := flag.(cli.RequiredFlag); ok && r.IsRequired() {
+		usage += " (required)"
+	} else if usual := cmp.Or(f.GetDefaultText(), f.GetValue()); usual != "" {
+		usage += " (default: " + usual + ")"
+	}
+	kind, all := f.TypeName(), settings.All()
+	if s, ok := flag.(*cli.StringFlag); ok && s.TakesFile {
+		kind = "path"
+	}
+	if i := slices.IndexFunc(all, func(s settings.Any) bool { return s.Describe().Flag == names[0] }); i >= 0 {
+		kind = all[i].Describe().Type
+	}
+	choices := strings.Split(kind, "|")
+	for i, choice := range choices {
+		if len(choices) == 1 || choice == "integer" {
+			choices[i] = operands[choice]
+		}
+	}
+	return spelling + " " + strings.Join(choices, "|") + "\t" + usage
+}
+
+// operands names the library's types and the settings' alike.
+var operands = map[string]string{
+	"integer": "N", "int": "N", "float": "X", "duration": "TIME", "size": "SIZE", "path": "PATH", "text": "TEXT", "string": "TEXT",
 }

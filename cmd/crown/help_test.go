@@ -95,3 +95,17 @@ func TestBashCompletes(t *testing.T) {
 	}
 	readFile(t, kept) // pressing Tab runs nothing
 }
+
+func TestHelpSpellsFlagsAsTheyAreTyped(t *testing.T) {
+	wantText(t, crown(t, "run", "--help").stdout, " -ngl, --n-gpu-layers N|auto|all ", " --device auto|cpu|vulkan|cuda|metal ",
+		" -f, --file PATH ", " --cache-size SIZE ", "[$CROWN_CACHE_SIZE] (default: 16G)", "(default: 0.8)")
+	wantText(t, crown(t, "serve", "--help").stdout, " --log-format text|json ")
+	wantText(t, crown(t, "kernels", "dump", "--help").stdout, "(required)")
+	for path, c := range visibleCommands(t) {
+		for _, f := range c.Flags {
+			if strings.Contains(f.String(), " \t") {
+				t.Errorf("%s: %q has no name for its operand", path, f)
+			}
+		}
+	}
+}

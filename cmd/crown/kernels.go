@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,7 +16,6 @@ import (
 	"github.com/crown/crown/internal/cores"
 	"github.com/crown/crown/internal/gpus"
 	"github.com/crown/crown/internal/hal"
-	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/settings"
 	kernelsgen "github.com/crown/crown/kernels_gen"
 	"github.com/crown/crown/runtime"
@@ -28,26 +26,18 @@ func kernelsCommand() *cli.Command {
 	return &cli.Command{Name: "kernels", Usage: "list, dump, check and race the generated kernels", Commands: []*cli.Command{
 		{
 			Name: "list", Usage: "list the variants of this CPU and GPU, with the crowned ones marked", Action: listKernels,
-			Flags: append(flagsOf(settings.Device, settings.ISA, settings.TuneFile), &cli.BoolFlag{Name: "json", Usage: "print a JSON array"}),
+			Flags: append(flagsOf(settings.Device, settings.ISA, settings.TuneFile), jsonFlag()),
 		},
 		dumpCommand(),
 		abCommand(),
 		{
 			Name: "check", Usage: "compare every variant that the device runs with the interpreter", Action: checkKernels,
-			Flags: append(flagsOf(settings.Device, settings.ISA), &cli.StringFlag{Name: "match", Usage: "only the variants whose names contain this"}),
+			Flags: append(flagsOf(settings.Device, settings.ISA), matchFlag()),
 		},
 	}}
 }
 
-func instructionSets(c *cli.Command) (usable []string, err error) {
-	if ceiling := value(c, settings.ISA, &err); err == nil {
-		if usable, err = isa.UpTo(ceiling); err != nil {
-			return nil, usageError{err}
-		}
-	}
-	return usable, err
-}
-
+// listed is a variant as `kernels list --json` has it.
 type listed struct {
 	Name    string   `json:"name"`
 	Kernel  string   `json:"kernel"`
@@ -74,7 +64,7 @@ func listKernels(_ context.Context, c *cli.Command) (err error) {
 	}
 	var all []listed
 	for _, v := range slices.Concat(kernelsgen.Variants(), variants) {
-		runs := slices.Contains(usable, v.ISA) || v.Run == nil && v.Hash != ""
+		runs := slices.Contains(usable, v.ISA) || v.Run == nil && v.Hash != "" // the latter is a GPU's
 		all = append(all, listed{v.Name, v.Kernel, v.Format, v.ISA, v.Hash, runs, len(slots[v.Name]) > 0, append([]string{}, slots[v.Name]...)})
 	}
 	if c.Bool("json") {
@@ -152,10 +142,4 @@ func crownedSlots(c *cli.Command, device string) (slots map[string][]string, err
 		}
 	}
 	return slots, nil
-}
-
-func printJSON(c *cli.Command, v any) error {
-	e := json.NewEncoder(stdout(c))
-	e.SetIndent("", "  ")
-	return e.Encode(v)
 }

@@ -20,7 +20,8 @@ func logitsCommand() *cli.Command {
 		Name: "logits", Usage: "write the logits after each token, as rows of little-endian float32", Action: logits,
 		Flags: computeFlags(
 			&cli.StringFlag{Name: "tokens", Required: true, Usage: "token ids, such as 1,2,3 or what tokenize prints"},
-			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Required: true, Usage: "the file to write; - for the output"},
+			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Required: true,
+				Usage: "the file to write; - for the output"},
 		),
 	}
 }

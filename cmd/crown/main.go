@@ -87,6 +87,3 @@ func strict(c *cli.Command) {
 		strict(sub)
 	}
 }
-
-func stdout(c *cli.Command) io.Writer { return c.Root().Writer }
-func stderr(c *cli.Command) io.Writer { return c.Root().ErrWriter }

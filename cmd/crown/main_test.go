@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -18,6 +19,9 @@ import (
 
 const tiny = "random:tiny-llama:Q4_0"
 
+// asCrown is the variable that makes the test binary act as crown.
+const asCrown = "CROWN_TEST_AS_CROWN"
+
 // TestMain lets the test binary stand in for llama-bench, and for crown itself.
 func TestMain(m *testing.M) {
 	if os.Getenv(asCrown) != "" {
@@ -26,7 +30,12 @@ func TestMain(m *testing.M) {
 	if log := os.Getenv(peerLog); log != "" {
 		os.Exit(fakeLlamaBench(log, os.Args[1:]))
 	}
-	os.Exit(m.Run())
+	var err error
+	if shaderCache, err = os.MkdirTemp("", "crown-shaders"); err != nil {
+		panic(err)
+	}
+	defer func() { _ = os.RemoveAll(shaderCache) }()
+	m.Run()
 }
 
 func must(t *testing.T, err error) {
@@ -41,8 +50,9 @@ func isolate(t *testing.T) string {
 	for _, s := range settings.All() {
 		t.Setenv(s.Describe().Env, "")
 	}
-	home, hub := t.TempDir(), httptest.NewServer(nil)
-	hub.Close()
+	// It hangs up, where one that was closed would leave its port for another test's server to take.
+	home, hub := t.TempDir(), httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	t.Cleanup(hub.Close)
 	t.Setenv("CROWN_HOME", home)
 	t.Setenv("CROWN_DEVICE", "cpu")
 	t.Setenv("HF_HOME", t.TempDir())
@@ -59,6 +69,18 @@ func callWith(ctx context.Context, stdin io.Reader, args ...string) outcome {
 	var stdout, stderr bytes.Buffer
 	status := execute(ctx, append([]string{"crown"}, args...), stdin, &stdout, &stderr)
 	return outcome{status, stdout.String(), stderr.String()}
+}
+
+// interruptedAtInput runs a command line, and interrupts it as it waits for the rest of a line.
+func interruptedAtInput(t *testing.T, args ...string) outcome {
+	ctx, cancel := context.WithCancel(t.Context())
+	stdin, keyboard := io.Pipe()
+	go func() {
+		_, _ = io.WriteString(keyboard, "half a li") // which returns once it has been read
+		cancel()
+	}()
+	defer func() { must(t, keyboard.Close()) }()
+	return callWith(ctx, stdin, args...)
 }
 
 // crown runs a command line that must succeed.
@@ -90,6 +112,13 @@ func wantText(t *testing.T, got string, parts ...string) {
 	}
 }
 
+func wantSame(t *testing.T, what, got, want string) {
+	t.Helper()
+	if got != want || strings.TrimSpace(want) == "" {
+		t.Errorf("%s: got %q, want %q", what, got, want)
+	}
+}
+
 func writeFile(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
@@ -106,7 +135,7 @@ func readFile(t *testing.T, path string) string {
 
 // rewrite saves the tiny model after an edit.
 func rewrite(t *testing.T, edit func(*gguf.File)) string {
-	f, err := gguf.Open(strings.TrimSpace(crown(t, "pull", tiny).stdout))
+	f, err := gguf.Open(pulledPath(t, tiny))
 	must(t, err)
 	edit(f)
 	path := filepath.Join(t.TempDir(), "edited.gguf")
@@ -174,6 +203,17 @@ func TestWrongCalls(t *testing.T) {
 	t.Setenv("CROWN_THREADS", "two")
 	wantFailure(t, 2, "CROWN_THREADS", "run", "-m", tiny)
 	wantText(t, crown(t, "run", "-m", tiny, "-t", "3", "-tb", "1", "-n", "0").stderr, "3 threads")
+}
+
+func TestAFlagOfZeroOverrulesItsVariable(t *testing.T) {
+	isolate(t)
+	t.Setenv("CROWN_CTX_SIZE", "2")
+	t.Setenv("CROWN_OVERRIDE", "absent")
+	t.Setenv("CROWN_TUNE_FILE", writeFile(t, "damaged"))
+	o := crown(t, "logits", "-m", tiny, "--tokens", "1,2,3", "-o", "-", "-c", "0", "--override", "", "--tune-file", "")
+	if strings.Contains(o.stderr, "sidecar") {
+		t.Errorf("the variable's sidecar was read: %s", o.stderr)
+	}
 }
 
 func TestFailures(t *testing.T) {

@@ -10,53 +10,11 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune"
 )
-
-// flagsOf makes the flags of settings.
-func flagsOf(list ...settings.Any) (flags []cli.Flag) {
-	for _, s := range list {
-		info := s.Describe()
-		if info.Type == settings.Switch {
-			flags = append(flags, &cli.BoolFlag{Name: info.Flag, Usage: fmt.Sprintf("%s [$%s]", info.Help, info.Env)})
-			continue
-		}
-		flag := &cli.StringFlag{Name: info.Flag, Usage: fmt.Sprintf("%s [$%s]", info.Help, info.Env), DefaultText: info.Default}
-		if info.Short != "" {
-			flag.Aliases = []string{info.Short}
-		}
-		flags = append(flags, flag)
-	}
-	return flags
-}
-
-// value is a setting's flag, or else its variable, or else its default.
-func value[T any](c *cli.Command, s *settings.Setting[T], failure *error) (v T) {
-	var err error
-	if c.IsSet(s.Flag) {
-		v, err = s.Parse(fmt.Sprint(c.Value(s.Flag)))
-	} else {
-		v, err = s.Value()
-	}
-	if err != nil && *failure == nil {
-		*failure = usageError{err}
-	}
-	return v
-}
-
-func modelFlags(more ...cli.Flag) []cli.Flag {
-	hub := &cli.StringFlag{Name: "hf-repo", Aliases: []string{"hf"}, Usage: "a hub name (owner/repo[:quant]); the same as -m"}
-	return slices.Concat(flagsOf(settings.Model), []cli.Flag{hub}, more)
-}
-
-// computeFlags are those of every command that runs a model.
-func computeFlags(more ...cli.Flag) []cli.Flag {
-	return slices.Concat(modelFlags(more...), flagsOf(settings.Device, settings.GPULayers, settings.ISA, settings.Tune, settings.TuneFile,
-		settings.Override, settings.Pin, settings.Threads, settings.BatchThreads, settings.Context, settings.Batch, settings.MicroBatch,
-		settings.KeyType, settings.ValueType, settings.MoEStream, settings.MoEStreamCache))
-}
 
 // modelName is the model that the call names in any way, or else the fallback.
 func modelName(c *cli.Command, fallback string) (string, error) {
@@ -68,20 +26,24 @@ func modelName(c *cli.Command, fallback string) (string, error) {
 	return cmp.Or(append(names, fromEnv, fallback)...), err
 }
 
+// options reads the flags of [computeFlags], and those of [replyFlags] where there are any.
 func options(c *cli.Command) (runtime.Options, error) {
 	var err error
 	o := runtime.Options{
 		Device: value(c, settings.Device, &err), ISA: value(c, settings.ISA, &err),
 		Threads: value(c, settings.Threads, &err), BatchThreads: value(c, settings.BatchThreads, &err),
 		Context: value(c, settings.Context, &err), MicroBatch: value(c, settings.MicroBatch, &err),
-		Tune: value(c, settings.Tune, &err), TuneFile: c.String(settings.TuneFile.Flag), Log: stderr(c),
+		Tune: value(c, settings.Tune, &err), Log: stderr(c),
 		Override: value(c, settings.Override, &err), Pin: value(c, settings.Pin, &err),
-		KeyType: value(c, settings.KeyType, &err), ValueType: value(c, settings.ValueType, &err), DraftMax: -1,
+		KeyType: value(c, settings.KeyType, &err), ValueType: value(c, settings.ValueType, &err),
+		DraftMax: -1, // so that a command that makes no replies loads no draft model
 	}
-	if c.Name == "run" || c.Name == "serve" { // no other makes replies
+	o.TuneFile = value(c, settings.TuneFile, new(error)) // a run can do without a home
+	if c.Name == "run" || c.Name == "serve" {
 		o.CacheDir, o.CacheSize = value(c, settings.CacheDir, &err), value(c, settings.CacheSize, &err)
 		o.DraftModel, o.DraftMax = value(c, settings.DraftModel, &err), value(c, settings.DraftMax, &err)
 	}
+	// A batch goes to the device one pass at a time, so -b matters only as a bound on -ub.
 	if batch := value(c, settings.Batch, &err); batch < cmp.Or(o.MicroBatch, settings.UsualMicroBatch) {
 		o.MicroBatch = batch
 	}
@@ -96,6 +58,16 @@ func options(c *cli.Command) (runtime.Options, error) {
 		_, err = instructionSets(c)
 	}
 	return o, err
+}
+
+// instructionSets returns those of this CPU that --isa allows.
+func instructionSets(c *cli.Command) (usable []string, err error) {
+	if ceiling := value(c, settings.ISA, &err); err == nil {
+		if usable, err = isa.UpTo(ceiling); err != nil {
+			return nil, usageError{err}
+		}
+	}
+	return usable, err
 }
 
 // autoBudget is shorter than a tune that was asked for, because someone is waiting for an answer.

@@ -48,6 +48,7 @@ func asNotepad(text string) string {
 	return string(data)
 }
 
+// onlyAVX2 isolates the test, and has a wider CPU run the same variants.
 func onlyAVX2(t *testing.T) {
 	isolate(t)
 	if testenv.Tool(t, "go"); !slices.Contains(isa.Usable(), "avx2") {

@@ -19,7 +19,7 @@ func perplexityCommand() *cli.Command {
 		Name: "perplexity", Usage: "measure how well a model predicts a text, as llama-perplexity does", Action: measurePerplexity,
 		Description: fmt.Sprintf("The text is cut into chunks of -c tokens, %d by default, and the second half of each is scored.", usualChunk),
 		Flags: computeFlags(
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Required: true, Usage: "the text"},
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Required: true, Usage: "the file that holds the text"},
 			&cli.IntFlag{Name: "chunks", Value: -1, Usage: "the most chunks to read; -1 for all"},
 			&cli.StringFlag{Name: "against", Usage: "a model with the same vocabulary, from which to measure the KL divergence"},
 		),

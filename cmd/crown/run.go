@@ -12,7 +12,6 @@ import (
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/textfile"
 	"github.com/crown/crown/runtime"
 )
@@ -20,41 +19,25 @@ import (
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "answer a prompt, or chat if there is none", Action: run,
-		Flags: computeFlags(append(flagsOf(settings.DraftModel, settings.DraftMax, settings.CacheDir, settings.CacheSize),
+		Description: "Without -m, the model is " + runtime.DefaultModel + ".",
+		Flags: append(computeFlags(
 			&cli.StringFlag{Name: "prompt", Aliases: []string{"p"}, Usage: "the prompt"},
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Usage: "a text file that holds the prompt; CRLF is read as LF, and a final line end is dropped"},
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true,
+				Usage: "a text file that holds the prompt; CRLF is read as LF, and a final line end is dropped"},
 			&cli.StringFlag{Name: "system-prompt", Aliases: []string{"sys"}, Usage: "the system message"},
 			&cli.BoolFlag{Name: "raw", Usage: "continue the prompt as plain text, with no chat template"},
 			&cli.IntFlag{Name: "n-predict", Aliases: []string{"n"}, Value: -1, Usage: "most tokens in a reply; -1 for no limit", Validator: atLeast(-1)},
 			&cli.StringSliceFlag{Name: "stop", Usage: "text that ends a reply; may be repeated"},
-			&cli.FloatFlag{Name: "temp", Value: 0.8, Usage: "temperature; 0 takes the likeliest token", Validator: within(0, 1e6)},
+			&cli.FloatFlag{Name: "temp", Value: 0.8, Usage: "temperature; 0 takes the likeliest token", Validator: within(0.0, 1e6)},
 			&cli.IntFlag{Name: "top-k", Value: 40, Usage: "keep this many of the likeliest tokens; 0 keeps all"},
-			&cli.FloatFlag{Name: "top-p", Value: 0.95, Usage: "keep the likeliest tokens up to this probability", Validator: within(0, 1)},
-			&cli.FloatFlag{Name: "min-p", Value: 0.05, Usage: "keep tokens at least this fraction as likely as the likeliest", Validator: within(0, 1)},
-			&cli.FloatFlag{Name: "repeat-penalty", Value: 1, Usage: "divides a recent token's logit", Validator: within(0, 1e6)},
+			&cli.FloatFlag{Name: "top-p", Value: 0.95, Usage: "keep the likeliest tokens up to this probability", Validator: within(0.0, 1)},
+			&cli.FloatFlag{Name: "min-p", Value: 0.05, Usage: "keep tokens at least this fraction as likely as the likeliest", Validator: within(0.0, 1)},
+			&cli.FloatFlag{Name: "repeat-penalty", Value: 1, Usage: "divides a recent token's logit", Validator: within(0.0, 1e6)},
 			&cli.IntFlag{Name: "repeat-last-n", Value: 64, Usage: "how many tokens are recent; -1 for all", Validator: atLeast(-1)},
 			&cli.FloatFlag{Name: "frequency-penalty", Usage: "is taken from a logit for each recent use", Validator: within(-1e6, 1e6)},
 			&cli.FloatFlag{Name: "presence-penalty", Usage: "is taken from a logit for any recent use", Validator: within(-1e6, 1e6)},
 			&cli.Int64Flag{Name: "seed", Aliases: []string{"s"}, Value: -1, Usage: "decides the random draws; -1 for a random seed"},
-		)...),
-	}
-}
-
-func atLeast(least int) func(int) error {
-	return func(n int) error {
-		if n < least {
-			return fmt.Errorf("it must be at least %d", least)
-		}
-		return nil
-	}
-}
-
-func within(least, most float64) func(float64) error {
-	return func(x float64) error {
-		if !(x >= least && x <= most) {
-			return fmt.Errorf("it must be from %g to %g", least, most)
-		}
-		return nil
+		), replyFlags()...),
 	}
 }
 
@@ -139,33 +122,22 @@ func show(w io.Writer, reply iter.Seq2[string, error]) (string, error) {
 	return all.String(), err
 }
 
-// converse answers each line of the input until that ends. A read cannot be cancelled, so it runs apart.
+// converse answers each line of the input until that ends.
 func converse(ctx context.Context, c *cli.Command, answer func(string) error) error {
 	in := bufio.NewReader(textfile.Stream(c.Root().Reader))
 	for {
 		fmt.Fprint(stderr(c), "> ")
-		var line string
-		read := make(chan error, 1)
-		go func() {
-			var err error
-			line, err = in.ReadString('\n')
-			read <- err
-		}()
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case readErr := <-read:
-			if strings.TrimSpace(line) != "" {
-				if err := answer(strings.TrimRight(line, "\r\n")); err != nil {
-					return err
-				}
+		line, readErr := interruptibly(ctx, func() (string, error) { return in.ReadString('\n') })
+		if strings.TrimSpace(line) != "" {
+			if err := answer(strings.TrimRight(line, "\r\n")); err != nil {
+				return err
 			}
-			if errors.Is(readErr, io.EOF) {
-				fmt.Fprintln(stderr(c))
-				return nil
-			} else if readErr != nil {
-				return readErr
-			}
+		}
+		if errors.Is(readErr, io.EOF) {
+			fmt.Fprintln(stderr(c))
+			return nil
+		} else if readErr != nil {
+			return readErr
 		}
 	}
 }

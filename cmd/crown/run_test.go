@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-	"io"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -31,13 +29,6 @@ func chatty(t *testing.T) {
 func reply(t *testing.T, args ...string) string {
 	t.Helper()
 	return crown(t, append([]string{"run", "-n", "16", "--top-k", "5"}, args...)...).stdout
-}
-
-func wantSame(t *testing.T, what, got, want string) {
-	t.Helper()
-	if got != want || strings.TrimSpace(want) == "" {
-		t.Errorf("%s: got %q, want %q", what, got, want)
-	}
 }
 
 func TestRunSendsTheConversationThroughTheTemplate(t *testing.T) {
@@ -101,14 +92,7 @@ func TestRunSaysWhenTheContextIsFull(t *testing.T) {
 
 func TestAnInterruptEndsAWaitingChat(t *testing.T) {
 	chatty(t)
-	ctx, cancel := context.WithCancel(t.Context())
-	stdin, keyboard := io.Pipe()
-	go func() {
-		_, _ = io.WriteString(keyboard, "half a li") // which returns once the chat has read it
-		cancel()
-	}()
-	o := callWith(ctx, stdin, "run")
-	if must(t, keyboard.Close()); o.status != 1 || !strings.HasSuffix(o.stderr, "crown: interrupted\n") {
+	if o := interruptedAtInput(t, "run"); o.status != 1 || !strings.HasSuffix(o.stderr, "crown: interrupted\n") {
 		t.Errorf("got %+v", o)
 	}
 }

@@ -20,9 +20,9 @@ import (
 func serveCommand() *cli.Command {
 	return &cli.Command{
 		Name: "serve", Usage: "answer OpenAI's, Anthropic's and llama.cpp's HTTP APIs", Action: serve,
-		Flags: computeFlags(flagsOf(settings.Host, settings.Port, settings.Alias, settings.Parallel, settings.Queue,
-			settings.APIKey, settings.AllowOrigin, settings.AllowHost, settings.Grace, settings.LogFormat, settings.DraftModel, settings.DraftMax,
-			settings.CacheDir, settings.CacheSize)...),
+		Description: "Without -m, the model is " + runtime.DefaultModel + ".",
+		Flags: append(computeFlags(flagsOf(settings.Host, settings.Port, settings.Alias, settings.Parallel, settings.Queue,
+			settings.APIKey, settings.AllowOrigin, settings.AllowHost, settings.Grace, settings.LogFormat)...), replyFlags()...),
 	}
 }
 

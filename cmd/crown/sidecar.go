@@ -35,7 +35,8 @@ func sidecarCommands() []*cli.Command {
 		{
 			Name: "report", Usage: "write the races and a roofline plot as one HTML page", Action: onThisBox(reportSidecar),
 			Flags: []cli.Flag{
-				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Value: "crown.tune.html", Usage: "the file to write; - for the output"},
+				&cli.StringFlag{Name: "output", Aliases: []string{"o"}, TakesFile: true, Value: "crown.tune.html",
+					Usage: "the file to write; - for the output"},
 			},
 		},
 		{

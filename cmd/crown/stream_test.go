@@ -17,7 +17,7 @@ func TestStreamingExperts(t *testing.T) {
 		}
 	}
 	t.Setenv("CROWN_MOE_STREAM", "1")
-	if o := crown(t, "bench", "-m", model, "-p", "8", "-n", "2", "-r", "1"); !report.MatchString(o.stderr) {
+	if o := crown(t, "bench", "-m", model, "-p", "8", "-n", "2", "-r", "1", "--isa", "portable"); !report.MatchString(o.stderr) {
 		t.Errorf("bench has no report: %+v", o)
 	}
 	if o := crown(t, append(run, "--moe-stream=false")...); report.MatchString(o.stderr) {

@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/urfave/cli/v3"
 
@@ -14,12 +12,6 @@ import (
 )
 
 func tuneCommand() *cli.Command {
-	positive := func(d time.Duration) error {
-		if d <= 0 {
-			return errors.New("it must be more than 0")
-		}
-		return nil
-	}
 	return &cli.Command{
 		Name: "tune", Usage: "race the kernel variants, for a model or for the usual formats, and save the winners", Action: runTune,
 		Flags:    computeFlags(&cli.DurationFlag{Name: "budget", Value: tune.DefaultBudget, Usage: "how long it may take", Validator: positive, Local: true}),

@@ -132,7 +132,7 @@ func TestMetalMapsTheWeights(t *testing.T) {
 	if testenv.Full() { // large enough for a prepared image
 		model, images = "random:smollm2-135m:Q4_0", 1
 	}
-	model = strings.TrimSpace(crown(t, "pull", model).stdout)
+	model = pulledPath(t, model)
 	file, err := os.Stat(model)
 	must(t, err)
 	device := mtltest.Install(t)

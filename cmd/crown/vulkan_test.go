@@ -18,7 +18,9 @@ import (
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
-const asCrown = "CROWN_TEST_AS_CROWN"
+// shaderCache is a folder in which lavapipe keeps compiled shaders for one run of the tests. They start it some fifty times,
+// and most of that time would go to compiling the same ones again.
+var shaderCache string
 
 // onLavapipe runs a command line in a process of its own, since a driver reads its settings as it is loaded.
 func onLavapipe(t *testing.T, settings []vktest.Setting, args ...string) outcome {
@@ -27,7 +29,8 @@ func onLavapipe(t *testing.T, settings []vktest.Setting, args ...string) outcome
 	must(t, err)
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), self, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(vktest.Env(t, settings...), asCrown+"=1"), &stdout, &stderr
+	cmd.Env = append(vktest.Env(t, settings...), asCrown+"=1", "MESA_SHADER_CACHE_DISABLE=false", "MESA_SHADER_CACHE_DIR="+shaderCache)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatal(err)
 	}
@@ -172,14 +175,15 @@ func replay(t *testing.T, model string, tokens []int32, rows int, flags ...strin
 }
 
 func TestVulkanGivesTheCPUsGreedyTokens(t *testing.T) {
-	const nearTie, steps = 0.05, 32
+	const nearTie = 0.05
 	isolate(t)
+	t.Setenv("CROWN_IMAGE_CACHE", "0")             // writing one takes longer than repacking again
+	steps, splits := 12, [][]string{{"-ngl", "2"}} // the CPU's tokens are fed in, so a batch shows each step's choice
+	if testenv.Full() {
+		steps, splits = 32, [][]string{{"-ngl", "all", "-ub", "1"}, {"-ngl", "15"}}
+	}
 	model := testenv.Model(t, runtime.DefaultModel) + ":F16"
 	tokens, want := greedy(t, model, steps)
-	splits := [][]string{{"-ngl", "2"}} // the CPU's tokens are fed in, so a batch shows each step's choice
-	if testenv.Full() {
-		splits = [][]string{{"-ngl", "all", "-ub", "1"}, {"-ngl", "15"}}
-	}
 	for _, flags := range splits {
 		differ := 0
 		for step, row := range replay(t, model, tokens, steps, append(flags, "--device", "vulkan")...) {
@@ -199,17 +203,18 @@ func TestVulkanGivesTheCPUsGreedyTokens(t *testing.T) {
 // devices end as far from each other as each is from the truth. That is wider than a near-tie, so a quantized file is
 // judged by its distance from itself in F32, as it is against llama.cpp.
 func TestVulkanIsAsNearTheTruthAsTheCPU(t *testing.T) {
+	if !testenv.Full() {
+		t.Skip("it runs a whole trained model on lavapipe; `make test-full` runs it")
+	}
 	const steps = 32
 	isolate(t)
-	model, exact := strings.TrimSpace(crown(t, "pull", testenv.Model(t, runtime.DefaultModel)).stdout), filepath.Join(t.TempDir(), "f32.gguf")
+	t.Setenv("CROWN_IMAGE_CACHE", "0")
+	model, exact := pulledPath(t, testenv.Model(t, runtime.DefaultModel)), filepath.Join(t.TempDir(), "f32.gguf")
 	if log, err := exec.Command(testenv.Tool(t, "llama-quantize"), "--allow-requantize", model, exact, "F32").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, log)
 	}
 	tokens, onCPU := greedy(t, model, steps)
-	truth, layers := replay(t, exact, tokens, steps, "--device", "cpu"), "2"
-	if testenv.Full() {
-		layers = "all"
-	}
+	truth := replay(t, exact, tokens, steps, "--device", "cpu")
 	distance := func(rows [][]float32) (sum float64) {
 		for i, row := range rows {
 			for j, x := range row {
@@ -218,7 +223,7 @@ func TestVulkanIsAsNearTheTruthAsTheCPU(t *testing.T) {
 		}
 		return math.Sqrt(sum / float64(steps*len(truth[0])))
 	}
-	got, want := distance(replay(t, model, tokens, steps, "--device", "vulkan", "-ngl", layers)), distance(onCPU)
+	got, want := distance(replay(t, model, tokens, steps, "--device", "vulkan", "-ngl", "all")), distance(onCPU)
 	if t.Logf("the RMS distance is %.4f on Vulkan, and %.4f on the CPU", got, want); !(got <= 1.25*want) {
 		t.Error("that is more than 1.25 times")
 	}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/crown/crown/internal/settings"
+)
+
+// flagsOf makes the flags of settings.
+func flagsOf(list ...settings.Any) (flags []cli.Flag) {
+	for _, s := range list {
+		info := s.Describe()
+		usage := fmt.Sprintf("%s [$%s]", info.Help, info.Env)
+		if info.Type == settings.Switch {
+			flags = append(flags, &cli.BoolFlag{Name: info.Flag, Usage: usage})
+			continue
+		}
+		flag := &cli.StringFlag{Name: info.Flag, Usage: usage, DefaultText: info.Default}
+		if info.Short != "" {
+			flag.Aliases = []string{info.Short}
+		}
+		flags = append(flags, flag)
+	}
+	return flags
+}
+
+// value is a setting's flag, or else its variable, or else its default. failure keeps the first error of several calls.
+func value[T comparable](c *cli.Command, s *settings.Setting[T], failure *error) (v T) {
+	var err error
+	if !c.IsSet(s.Flag) {
+		v, err = s.Value()
+	} else if v, err = s.Parse(fmt.Sprint(c.Value(s.Flag))); err == nil && v == *new(T) {
+		err = s.Overrule()
+	}
+	if err != nil && *failure == nil {
+		*failure = usageError{err}
+	}
+	return v
+}
+
+func modelFlags(more ...cli.Flag) []cli.Flag {
+	hub := &cli.StringFlag{Name: "hf-repo", Aliases: []string{"hf"}, Usage: "a hub name (owner/repo[:quant]); the same as -m"}
+	return slices.Concat(flagsOf(settings.Model), []cli.Flag{hub}, more)
+}
+
+// computeFlags are those of every command that runs a model.
+func computeFlags(more ...cli.Flag) []cli.Flag {
+	return slices.Concat(modelFlags(more...), flagsOf(settings.Device, settings.GPULayers, settings.ISA, settings.Tune, settings.TuneFile,
+		settings.Override, settings.Pin, settings.Threads, settings.BatchThreads, settings.Context, settings.Batch, settings.MicroBatch,
+		settings.KeyType, settings.ValueType, settings.MoEStream, settings.MoEStreamCache))
+}
+
+// replyFlags are those of the commands that make replies.
+func replyFlags() []cli.Flag {
+	return flagsOf(settings.DraftModel, settings.DraftMax, settings.CacheDir, settings.CacheSize)
+}
+
+func matchFlag() cli.Flag {
+	return &cli.StringFlag{Name: "match", Usage: "only the variants whose names contain this"}
+}
+
+func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print a JSON array"} }
+
+func atLeast(least int) func(int) error {
+	return func(n int) error {
+		if n < least {
+			return fmt.Errorf("it must be at least %d", least)
+		}
+		return nil
+	}
+}
+
+func within[T int | float64](least, most T) func(T) error {
+	return func(x T) error {
+		if !(x >= least && x <= most) { // or it is NaN
+			return fmt.Errorf("it must be from %v to %v", least, most)
+		}
+		return nil
+	}
+}
+
+func positive(d time.Duration) error {
+	if d <= 0 {
+		return errors.New("it must be more than 0")
+	}
+	return nil
+}
