@@ -2,7 +2,6 @@ package avogen
 
 import (
 	"errors"
-	"fmt"
 	"math"
 
 	avo "github.com/mmcloughlin/avo/ir"
@@ -32,13 +31,12 @@ func (e *encoder) add(in *avo.Instruction, err error) {
 }
 
 func (e *encoder) encode(in *machine.Inst) {
-	label := fmt.Sprintf("%s%d", in.Axis, in.Imm)
 	switch {
 	case in.Kind == machine.Label:
-		e.function.AddLabel(avo.Label(label))
+		e.function.AddLabel(avo.Label(in.Name))
 	case in.Kind == machine.Branch:
 		e.add(x86.CMPQ(e.operand(in.Src[0]), e.operand(in.Src[1])))
-		e.add(x86.JLT(operand.LabelRef(label)))
+		e.add(x86.JLT(operand.LabelRef(in.Name)))
 	case in.Kind == machine.Move:
 		e.move(in.Dst, in.Src[0], machine.Operand{Reg: in.Temp})
 	case in.Op == ir.OpPrefetch:

@@ -153,6 +153,14 @@ func (p *goPrinter) expression(n *ir.Node) string {
 	for i, a := range n.Args {
 		args[i] = operand(a)
 	}
+	// Go's constants have rules of their own: none is infinite or a negative zero, and a negative one has no uint32.
+	switch a := n.Args[0]; {
+	case a.Op != ir.OpConst:
+	case n.Op == ir.OpShr && a.Imm < 0:
+		args[0] = fmt.Sprintf("%#x", uint32(a.Imm))
+	case a.Type == ir.Float && len(n.Args) == 2 && n.Args[1].Op == ir.OpConst:
+		args[0] = fmt.Sprintf("abi.Float(%d)", a.Imm)
+	}
 	return fmt.Sprintf(goOps[n.Args[0].Type][n.Op], args...)
 }
 

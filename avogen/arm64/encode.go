@@ -52,10 +52,10 @@ func number(o machine.Operand) int {
 func (e *encoder) encode(in *machine.Inst) {
 	switch {
 	case in.Kind == machine.Label:
-		fmt.Fprintf(e, "\n%s%d:\n", in.Axis, in.Imm)
+		fmt.Fprintf(e, "\n%s:\n", in.Name)
 	case in.Kind == machine.Branch:
 		e.op(opcode{0xeb000000, "cmp x%[2]d, x%[3]d"}, 31, number(in.Src[0]), e.inRegister(in.Src[1]))
-		fmt.Fprintf(e, "\tBLT %s%d\n", in.Axis, in.Imm)
+		fmt.Fprintf(e, "\tBLT %s\n", in.Name)
 	case in.Kind == machine.Move:
 		e.move(in.Dst, in.Src[0], in.Temp.N)
 	case in.Op == ir.OpPrefetch:

@@ -31,7 +31,7 @@ func oddities(b *ir.Builder) {
 				out.Store(e, at(e.Size()), v)
 				out.Store(e, at(64), v)
 				if e.Type() == ir.Int {
-					out.Store(ir.I32, at(4).Add(x.Load(e, n)), v.Shl(v).Min(v.Max(n)).IfLess(i, v, n))
+					out.Store(ir.I32, at(4).Add(x.Load(e, n)), v.Shl(v).Shr(v).Min(v.Max(n)).IfLess(i, v, n))
 				}
 			}
 			out.Store(ir.F32, at(4), x.Load(ir.BF16, at(2)).Min(1))

@@ -56,6 +56,9 @@ func (e *encoder) vector(in *machine.Inst) {
 		e.word(0x4f005400|uint32(32+in.Src[1].Imm)<<16|uint32(src[0]<<5|dst), "shl v%d.4s, v%d.4s, #%d", dst, src[0], in.Src[1].Imm)
 	case in.Op == ir.OpShr && in.Src[1].IsImm():
 		e.word(0x6f000400|uint32(64-in.Src[1].Imm)<<16|uint32(src[0]<<5|dst), "ushr v%d.4s, v%d.4s, #%d", dst, src[0], in.Src[1].Imm)
+	case in.Op == ir.OpShr: // a shift to the left by a negative count
+		e.op(opcode{0x6ea0b800, "neg v%d.4s, v%d.4s"}, temp, src[1])
+		e.op(vectorOps[opKey{ir.OpShl, ir.Int}], dst, src[0], temp)
 	case in.Op == ir.OpWiden && in.Imm != 1:
 		e.op(op, temp, src[0])
 		e.op(vectorOps[opKey{ir.OpMul, ir.Int}], dst, temp, src[1])

@@ -51,6 +51,18 @@ var byteDots = Kernel{"Dots", func(b *ir.Builder) {
 	})
 }, func(lanes int) []codegen.Schedule { return []codegen.Schedule{{Axes: axes{"row": {Lanes: lanes}}}} }}
 
+// awkward has what is legal in a description and not in Go's source: axes named like registers, axes whose names and
+// loop numbers run together, and constants that Go's compiler would fold by its own rules.
+var awkward = under(Kernel{Name: "Awkward", Describe: func(b *ir.Builder) {
+	masks, out, n := b.Output("masks").Array(ir.I32), b.Output("out").Array(ir.F32), b.Size("n")
+	for _, axis := range []string{"i1", "K", "R", "X", "a", "b", "c", "d", "e", "f", "i"} {
+		b.For(axis, n, func(i ir.Value) { masks.Set(i, masks.At(i).Add(1)) })
+	}
+	out.Set(b.Int(0), b.Float(1).Div(0))
+	out.Set(b.Int(1), b.Float(1e30).Mul(1e30))
+	masks.Set(b.Int(0), b.Int(-1).Shr(n))
+}}, nil)
+
 func write(t *testing.T, dir string, kernels ...Kernel) (notes, files []string) {
 	t.Helper()
 	notes, err := Package(dir, "p", kernels...)
@@ -69,7 +81,7 @@ func write(t *testing.T, dir string, kernels ...Kernel) (notes, files []string) 
 
 func TestThePackageCompilesOutsideTheModule(t *testing.T) {
 	dir := t.TempDir()
-	notes, files := write(t, dir, sums("Sums", 1, 2, 2), byteDots)
+	notes, files := write(t, dir, sums("Sums", 1, 2, 2), byteDots, awkward)
 	if len(notes) > 0 {
 		t.Errorf("notes: %q", notes)
 	}
@@ -99,6 +111,9 @@ func TestThePackageCompilesOutsideTheModule(t *testing.T) {
 }
 
 func TestSchedulesThatDoNotSuitATargetAreNoted(t *testing.T) {
+	halves := under(Kernel{Name: "K", Describe: func(b *ir.Builder) {
+		b.Output("out").Store(ir.F32, b.Int(0), b.Input("x").Load(ir.F16, b.Int(0)))
+	}}, nil)
 	for _, c := range []struct {
 		kernel          Kernel
 		variant, reason string
@@ -106,6 +121,7 @@ func TestSchedulesThatDoNotSuitATargetAreNoted(t *testing.T) {
 	}{
 		{sums("K", 1, 20), "k_avx2_column_tile20_lanes8", "overflows the registers", true},
 		{sums("K", 1, 200), "k_avx512_column_tile200_lanes16", "too many to spill", false},
+		{halves, "k_avx2_loops", "cannot load f16 with 0 bytes between lanes", false},
 		{under(sums("K"), nil, axes{"column": {Lanes: 8}}), "k_neon_column_lanes8", "takes 8 lanes, but the target has 4", false},
 	} {
 		dir := t.TempDir()

@@ -19,8 +19,8 @@ import (
 type Target interface {
 	// Registers is how many registers of the class may be handed out. They are numbered from 0.
 	Registers(Class) int
-	// Form says what the target's version of the instruction accepts. It looks only at what the instruction does and
-	// at the class of its result.
+	// Form says what the target's version of the instruction accepts. It is also asked before the sources are
+	// chosen, so only Temp and the form of a move or a scalar op may depend on them.
 	Form(*Inst) Form
 }
 
@@ -88,7 +88,7 @@ type Inst struct {
 	Dst  Operand
 	Src  []Operand
 	Temp Reg
-	Axis string // a label's
+	Name string // of a label, or of a branch's
 }
 
 // Program is a kernel's instructions.
@@ -183,9 +183,9 @@ func (in *Inst) String() string {
 	case Move:
 		return fmt.Sprintf("%v = %v", in.Dst, in.Src[0])
 	case Label:
-		return fmt.Sprintf("%s%d:", in.Axis, in.Imm)
+		return in.Name + ":"
 	case Branch:
-		return fmt.Sprintf("if %v < %v goto %s%d", in.Src[0], in.Src[1], in.Axis, in.Imm)
+		return fmt.Sprintf("if %v < %v goto %s", in.Src[0], in.Src[1], in.Name)
 	}
 	text := in.Op.String()
 	if in.Imm != 0 {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/crown/crown/ir"
 )
@@ -91,13 +93,14 @@ func (s *selector) loop(n *ir.Node) {
 	loop, outer := n.Loop, s.here()
 	s.labels++
 	label, index := s.labels, s.program.newReg(Scalar)
+	name := labelName(loop.Axis, label)
 	s.scalars[loop.Index] = index
 	for i, c := range loop.Carried {
 		s.vectors[c] = s.program.newReg(Vector)
 		s.vectors[loop.Results[i]] = s.vectors[c]
 	}
 
-	s.blocks = append(s.blocks, []*Inst{{Kind: Label, Imm: label, Axis: loop.Axis}})
+	s.blocks = append(s.blocks, []*Inst{{Kind: Label, Imm: label, Name: name}})
 	s.body(loop.Body, loop.Next)
 	// Two rounds of copies hand on all values at once. Coalescing removes those that are not needed.
 	next := make([]Operand, len(loop.Next))
@@ -108,7 +111,7 @@ func (s *selector) loop(n *ir.Node) {
 		s.emit(outer+1, move(s.vectors[c], next[i]))
 	}
 	s.emit(outer+1, move(index, s.scalarOp(outer+1, ir.OpAdd, index, Operand{Imm: 1})))
-	s.emit(outer+1, &Inst{Kind: Branch, Imm: label, Axis: loop.Axis, Src: []Operand{index, s.scalarOrImm(n.Args[0])}})
+	s.emit(outer+1, &Inst{Kind: Branch, Imm: label, Name: name, Src: []Operand{index, s.scalarOrImm(n.Args[0])}})
 	code := s.blocks[outer+1]
 	s.blocks = s.blocks[:outer+1]
 
@@ -117,6 +120,14 @@ func (s *selector) loop(n *ir.Node) {
 	}
 	s.emit(outer, move(index, Operand{}))
 	s.blocks[outer] = append(s.blocks[outer], code...)
+}
+
+// labelName differs for each loop, and is never a register's name, which Go's assemblers write in upper case.
+func labelName(axis string, number int32) string {
+	if unicode.IsDigit(rune(axis[len(axis)-1])) {
+		axis += "_"
+	}
+	return fmt.Sprintf("%s%d", strings.ToLower(axis), number)
 }
 
 // compute selects a vector instruction. Extra sources follow its arguments.
@@ -224,7 +235,7 @@ func (s *selector) vector(n *ir.Node) Operand {
 		return s.constant(n.Imm)
 	case n.Op == ir.OpParam:
 		s.vectors[n] = s.fresh(0, Vector, Operand{Reg: Args, Imm: paramAt(n), Memory: true, Elem: ir.I32, Uniform: true})
-	case n.Op == ir.OpLoad && (n.Stride != 0 || n.Elem.Size() == 4):
+	case n.Op == ir.OpLoad && (!s.scalar[n] || n.Elem.Size() == 4):
 		s.vectors[n] = s.fresh(s.depth[n], Vector, s.source(n))
 	default:
 		s.vectors[n] = s.fresh(s.depth[n], Vector, s.scalarReg(n))
