@@ -59,7 +59,7 @@ func oneSegment(b *ir.Builder, c Codec, side string, weights func(name string) i
 
 // Heads is the shape that an [AttendBatch] is made for.
 type Heads struct {
-	Dim   int // channels in a head
+	Dim   int // channels in a head: whole chunks, up to MaxDim
 	Group int // query heads to a KV head
 	Span  int // the most tokens that go through a KV head together
 
@@ -95,6 +95,9 @@ const SpanWords = 3
 // for the tokens from first_token on, and a span's segments count from the first that it sees. The pools are those of the
 // KV heads from first_head on. A segment outside a token's window gets a result that [Merge] weighs with zero.
 func AttendBatch(b *ir.Builder, h Heads) {
+	if h.Dim < Chunk || h.Dim > MaxDim || h.Dim%Chunk != 0 || h.Group < 1 || h.Span < 1 {
+		b.Failf("heads of %v: want a Span and a Group of at least 1, and a Dim of whole chunks of %d up to %d", h, Chunk, MaxDim)
+	}
 	q, positions := b.Input("q").Array(ir.F32), b.Input("positions").Array(ir.I32)
 	spans, tables := b.Input("spans").Array(ir.I32), b.Input("tables").Array(ir.I32)
 	keys, values, s := b.Input("keys"), b.Input("values"), segment{partial: b.Output("partial").Array(ir.F32)}

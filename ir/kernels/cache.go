@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/crown/crown/ir"
@@ -37,7 +38,15 @@ func CodecNamed(name string) (Codec, bool) {
 	return Codec(max(i, 0)), i >= 0
 }
 
-func (c Codec) String() string { return codecNames[c] }
+// String is the name of GGUF's like format, in lower case.
+func (c Codec) String() string {
+	if !c.valid() {
+		return fmt.Sprintf("codec%d", int(c))
+	}
+	return codecNames[c]
+}
+
+func (c Codec) valid() bool { return c >= 0 && int(c) < len(codecNames) }
 
 // Tag is the codec's part in a variant's name. The usual one has none.
 func (c Codec) Tag() string {
@@ -62,8 +71,13 @@ func scaleElem(values bool) ir.Elem {
 	return ir.F16
 }
 
-// codeBytes is the size of a chunk's codes.
-func (c Codec) codeBytes() int { return Chunk / int(c) }
+// codeBytes is the size of a chunk's codes, in a quantized codec.
+func (c Codec) codeBytes() int {
+	if c == Q4 {
+		return Chunk / 2
+	}
+	return Chunk
+}
 
 // A pool is one or more heads' keys or values.
 type pool struct {
@@ -82,6 +96,9 @@ type block struct {
 }
 
 func (p pool) block(page, offset, chunk ir.Value) block {
+	if !p.codec.valid() {
+		p.b.Failf("there is no %v: use one of %v", p.codec, Codecs())
+	}
 	tile := page.Mul(p.chunks).Add(chunk)
 	if p.values {
 		tile = chunk.Mul(p.pages).Add(page)

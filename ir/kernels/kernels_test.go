@@ -11,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/crown/crown/internal/irtest"
+	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/kernels"
+	"github.com/crown/crown/ir/quant"
 )
 
 // ulp is the greatest relative error of one float32 rounding. Tolerances count roundings.
@@ -65,6 +67,20 @@ func TestEveryDescriptionHasACase(t *testing.T) {
 			if !slices.ContainsFunc(cases, func(c irtest.Case) bool { return c.Kernel() == f.Name.Name }) {
 				t.Errorf("%s: %s has no case in internal/irtest", name, f.Name.Name)
 			}
+		}
+	}
+}
+
+func TestAShapeThatADescriptionCannotTakeIsRefused(t *testing.T) {
+	for want, describe := range map[string]func(*ir.Builder){
+		"heads of 1x1x48":      func(b *ir.Builder) { kernels.AttendBatch(b, kernels.Heads{Dim: 48, Group: 1, Span: 1}) },
+		"heads of 1x1x544":     func(b *ir.Builder) { kernels.AttendBatch(b, kernels.Heads{Dim: 544, Group: 1, Span: 1}) },
+		"there is no codec3":   func(b *ir.Builder) { kernels.StoreKeys(b, 3) },
+		"activations b0g0z0":   func(b *ir.Builder) { kernels.Quantize(b, quant.Activation{}) },
+		"activations b48g16z0": func(b *ir.Builder) { kernels.Quantize(b, quant.Activation{Block: 48, Group: 16}) },
+	} {
+		if _, err := ir.Build("k", describe); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }

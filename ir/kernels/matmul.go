@@ -67,6 +67,9 @@ func addQuantizedBlock(b *ir.Builder, f quant.Format, w quant.Block, x quant.Rec
 
 // Quantize turns rows of x into activations in the given form, in a panel that has room for panel_tokens.
 func Quantize(b *ir.Builder, form quant.Activation) {
+	if form.Block < Chunk || form.Block%Chunk != 0 || form.Group < 1 || form.Block%form.Group != 0 {
+		b.Failf("activations %s: want a block of whole groups and of whole chunks of %d", form.Name(), Chunk)
+	}
 	x, panel := b.Input("x").Array(ir.F32), b.Output("panel")
 	tokens, blocks, stride, room := b.Size("tokens"), b.Size("blocks"), b.Size("stride"), b.Size("panel_tokens")
 	b.For("token", tokens, func(token ir.Value) {
