@@ -1,7 +1,7 @@
 // Package avogen prints lane programs as Go assembly for amd64, through avo. It knows only the IR's small ops.
 //
 // A kernel is a frameless leaf with no data symbol. It builds its constants from immediates, and keeps what does not
-// fit the registers in its [abi.Args], so its bytes run at any address.
+// fit the registers in its argument block (see package abi), so its bytes run at any address.
 package avogen
 
 import (
@@ -41,7 +41,7 @@ func (isa ISA) Target() codegen.Target {
 	return t
 }
 
-// Assemble returns the text of a Go assembly function that takes a pointer to an [abi.Args], and the machine list
+// Assemble returns the text of a Go assembly function that takes a pointer to an abi.Args, and the machine list
 // that it was encoded from. The text needs textflag.h.
 func (isa ISA) Assemble(name string, k *ir.Kernel) (text, list string, err error) {
 	if k.Lanes != isa.Target().Lanes {

@@ -7,7 +7,7 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// contract turns integer sums of byte products into the target's dot-product ops.
+// dot turns integer sums of byte products into the target's dot-product ops.
 //
 // The target wants one factor in a given range, unsigned or signed. Adding a bias puts it there, and
 //
@@ -15,7 +15,7 @@ import (
 //
 // The last term is taken from an [ir.OpAssume] if the description has one for it. A description's zero point thus
 // costs nothing per weight, and that no overflow can happen follows from the ranges alone.
-func contract(_ *ir.Kernel, s Schedule, t Target) ir.Rule {
+func dot(_ *ir.Kernel, s Schedule, t Target) ir.Rule {
 	c := contractor{t, map[*ir.Node]ir.Value{}, 1}
 	for _, split := range s.Axes {
 		c.copies *= max(split.Tile, 1) * max(split.Streams, 1)
@@ -54,7 +54,7 @@ func (c contractor) sum(r *ir.Rewriter, terms []ir.Value) ir.Value {
 	a, x, ok := factors(r, terms)
 	if ok && c.target.Dot != DotNone && len(terms)%4 == 0 {
 		if bias, ok := c.bias(a); ok {
-			return c.dot(r, plus(a, bias), x, c.correction(r, x, bias))
+			return c.products(r, plus(a, bias), x, c.correction(r, x, bias))
 		}
 	}
 	return total(terms)
@@ -100,11 +100,11 @@ func (c contractor) correction(r *ir.Rewriter, x []ir.Value, bias int) ir.Value 
 	for i := range ones {
 		ones[i] = r.Int(1)
 	}
-	return c.dot(r, ones, x, r.Int(0)).Mul(-bias)
+	return c.products(r, ones, x, r.Int(0)).Mul(-bias)
 }
 
-// dot is sum + Σ a·x.
-func (c contractor) dot(r *ir.Rewriter, a, x []ir.Value, sum ir.Value) ir.Value {
+// products is sum + Σ a·x.
+func (c contractor) products(r *ir.Rewriter, a, x []ir.Value, sum ir.Value) ir.Value {
 	var signed int32
 	if c.target.Signed {
 		signed = 1

@@ -5,24 +5,17 @@ import (
 	"math"
 	"strings"
 
-	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/contract"
 	"github.com/crown/crown/ir"
 )
 
 // Portable is the target of [Go]: one lane, and no dot product.
 func Portable() Target { return Target{Lanes: 1} }
 
-// GoImports is the import declaration of a file that holds what [Go] prints.
-const GoImports = `import (
-	"unsafe"
-
-	"github.com/crown/crown/codegen/abi"
-)
-`
-
-// Go prints a lane program for [Portable] as a Go function that takes an [abi.Args].
+// Go prints a lane program for [Portable] as a Go function that takes a pointer to an abi.Args. Its file must import
+// unsafe and [github.com/crown/crown/codegen/abi].
 func Go(name string, k *ir.Kernel) (string, error) {
-	if err := Fits(k); err != nil {
+	if err := contract.Fits(k); err != nil {
 		return "", err
 	}
 	if k.Lanes != 1 {
@@ -49,20 +42,6 @@ func Go(name string, k *ir.Kernel) (string, error) {
 		return "", fmt.Errorf("kernel %s: %w", k.Name, p.err)
 	}
 	return p.String(), nil
-}
-
-// Fits checks that a kernel's arguments fit an [abi.Args].
-func Fits(k *ir.Kernel) error {
-	for _, buf := range k.Buffers {
-		if buf.Access != ir.Scratch && buf.Slot >= abi.MaxBuffers {
-			return fmt.Errorf("kernel %s has more than %d buffers", k.Name, abi.MaxBuffers)
-		}
-	}
-	if len(k.Params) > abi.MaxParams || k.ScratchSize() > abi.ScratchBytes {
-		return fmt.Errorf("kernel %s has %d parameters and %d bytes of scratch; the limits are %d and %d",
-			k.Name, len(k.Params), k.ScratchSize(), abi.MaxParams, abi.ScratchBytes)
-	}
-	return nil
 }
 
 type goPrinter struct {

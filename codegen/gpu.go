@@ -7,21 +7,6 @@ import (
 	"github.com/crown/crown/ir"
 )
 
-// GPU is what lowering needs to know of a device.
-type GPU struct {
-	Threads int  // the most in a workgroup
-	Scratch int  // bytes of a workgroup's shared memory
-	Dot     bool // it has [ir.OpDot4] for signed bytes
-	Lookup  bool // it has [ir.OpLookup]
-
-	// Subgroup is how many threads are sure to be in each subgroup, and can shuffle. If it is 0, a workgroup's threads
-	// meet only in scratch, across barriers.
-	Subgroup int
-
-	// Matrix is the shape of [ir.OpMMA], or zero if there is no matrix unit. It needs Subgroup.
-	Matrix ir.Shape
-}
-
 // LowerGPU rewrites a description under a schedule into a lane program whose lanes are the threads of a workgroup.
 // If trace is not nil it is shown the kernel after each pass.
 //
@@ -47,7 +32,7 @@ func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.K
 		{"dequantize", rewrite(dequantize, s)}, // first, as it makes folds of the integer sums that dot would take
 		{"compensate", rewrite(compensate, s)},
 		{"unroll", rewrite(unroll, s)},
-		{"dot", rewrite(contract, s)},
+		{"dot", rewrite(dot, s)},
 		{"pack", rewrite(pack, s)},
 		{"threads", func(k *ir.Kernel) (*ir.Kernel, error) { return threads(k, s, gpu) }}, // every role but the tile
 		{"tile", rewrite(tile, s.tiles())},
@@ -55,7 +40,7 @@ func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.K
 			if gpu.Lookup {
 				return k, nil
 			}
-			return rewrite(choices, s)(k)
+			return rewrite(lookup, s)(k)
 		}},
 		{"overflow", func(k *ir.Kernel) (*ir.Kernel, error) { return overflow(k, own, gpu.Scratch) }},
 		{"address", rewrite(address, s)}, // t has one lane, so it makes no shuffles
@@ -77,16 +62,6 @@ func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.K
 		return nil, fmt.Errorf("kernel %s: the schedule takes %d bytes of shared memory, but the device has %d", k.Name, k.ScratchSize(), gpu.Scratch)
 	}
 	return k, nil
-}
-
-func (g GPU) check() error {
-	switch m := g.Matrix; {
-	case g.Subgroup < 0 || g.Subgroup&(g.Subgroup-1) != 0:
-		return fmt.Errorf("the device has subgroups of %d, want a power of two", g.Subgroup)
-	case m != ir.Shape{} && min(m.M, m.N, m.K) < 1:
-		return fmt.Errorf("the device has matrices of %v, want no empty side", m)
-	}
-	return nil
 }
 
 // checkGPU refuses the roles that a loop of its kind cannot have.
@@ -123,11 +98,3 @@ func (s Schedule) checkGPU(k *ir.Kernel) error {
 	}
 	return nil
 }
-
-// dependsOn tests whether a node of k can change with one that seed accepts.
-func dependsOn(k *ir.Kernel, seed func(*ir.Node) bool) func(*ir.Node) bool {
-	set := ir.Dependents(k.Body, seed)
-	return func(n *ir.Node) bool { return set[n] || seed(n) }
-}
-
-func is(node *ir.Node) func(*ir.Node) bool { return func(n *ir.Node) bool { return n == node } }

@@ -2,8 +2,8 @@ package codegen
 
 import "github.com/crown/crown/ir"
 
-// choices writes each [ir.OpLookup] as choices among constants, for a device that has no byte shuffle.
-func choices(*ir.Kernel, Schedule, Target) ir.Rule {
+// lookup writes each [ir.OpLookup] as choices among constants, for a device that has no byte shuffle.
+func lookup(*ir.Kernel, Schedule, Target) ir.Rule {
 	return func(r *ir.Rewriter, n *ir.Node) bool {
 		if n.Op != ir.OpLookup {
 			return false

@@ -16,7 +16,7 @@ type pass struct {
 
 var passes = []pass{
 	{"unroll", unroll},     // first, so that the shifts of packed fields are constants
-	{"dot", contract},      // before tiling, which would multiply its work
+	{"dot", dot},           // before tiling, which would multiply its work
 	{"pack", pack},         // turns the bytes that dot gathered into word operations
 	{"tile", tile},         // inner axes first, so that an outer axis's copies end up next to each other
 	{"address", address},   // finds which accesses are uniform and which contiguous
@@ -74,6 +74,30 @@ func (s Schedule) check(k *ir.Kernel, t Target) error {
 				return fmt.Errorf("axes %s and %s are nested, and both take the lanes", axis, inner.Loop.Axis)
 			}
 		}
+		if split.Step() > 1 || n.Loop.Kind == ir.Reduce {
+			if buf := overwritten(k, n.Loop); buf != nil {
+				return fmt.Errorf("the iterations of axis %s write the same bytes of %s, so they cannot run side by side", axis, buf.Name)
+			}
+		}
 	}
 	return nil
 }
+
+// overwritten returns a buffer in which each iteration of the loop stores a value of its own at one place, if there is one.
+func overwritten(k *ir.Kernel, loop *ir.Loop) *ir.Buffer {
+	moves := dependsOn(k, is(loop.Index))
+	for n := range ir.Walk(loop.Body) {
+		if n.Op.Stores() && !moves(n.Args[0]) && moves(n.Args[1]) {
+			return n.Buffer
+		}
+	}
+	return nil
+}
+
+// dependsOn tests whether a node of k can change with one that seed accepts.
+func dependsOn(k *ir.Kernel, seed func(*ir.Node) bool) func(*ir.Node) bool {
+	set := ir.Dependents(k.Body, seed)
+	return func(n *ir.Node) bool { return set[n] || seed(n) }
+}
+
+func is(node *ir.Node) func(*ir.Node) bool { return func(n *ir.Node) bool { return n == node } }

@@ -224,7 +224,7 @@ func TestRefusedSchedules(t *testing.T) {
 				return sum.Add(b.Sum("tree", 4, func(j ir.Value) ir.Value { return x.At(row.Add(i).Add(j)) }))
 			}))
 		})
-		b.For("outer", 8, func(i ir.Value) { b.For("triangle", i.Add(1), func(j ir.Value) { out.Set(j, x.At(i)) }) })
+		b.For("outer", 8, func(i ir.Value) { b.For("triangle", i.Add(1), func(j ir.Value) { out.Set(i.Mul(8).Add(j), x.At(i)) }) })
 	})
 	for _, c := range []struct {
 		lanes int
@@ -256,5 +256,21 @@ func TestRefusedSchedules(t *testing.T) {
 	_, err := codegen.Lower(k, codegen.Schedule{Prefetch: map[string]int{"y": 64}}, codegen.Portable(), nil)
 	if !strings.Contains(fmt.Sprint(err), "prefetches y, which is not a buffer") {
 		t.Errorf("got error %v", err)
+	}
+}
+
+func TestAnAxisThatReusesScratchStaysALoop(t *testing.T) {
+	k := irtest.Build(t, func(b *ir.Builder) {
+		x, out, kept := b.Input("x").Array(ir.F32), b.Output("out").Array(ir.F32), b.Scratch("kept", 16).Array(ir.F32)
+		b.For("row", 2, func(row ir.Value) {
+			b.For("i", 4, func(i ir.Value) { kept.Set(i, x.At(row.Mul(4).Add(i))) })
+			out.Set(row, kept.At(b.Int(3)))
+		})
+	})
+	args := irtest.Args{"x": irtest.Floats(1, 2, 3, 4, 5, 6, 7, 8), "out": irtest.Poison(8)}
+	wantSameBits(t, k, codegen.Schedule{Axes: splits{"i": {Tile: 2}, "row": {Unroll: 2}}}, codegen.Portable(), args)
+	_, err := codegen.Lower(k, codegen.Schedule{Axes: splits{"row": {Tile: 2}}}, codegen.Portable(), nil)
+	if want := "axis row write the same bytes of kept"; err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
 	}
 }

@@ -14,7 +14,7 @@ import (
 type Schedule struct {
 	Axes map[string]Split
 
-	// Prefetch gives, for a buffer's name, how many bytes ahead of its loads to fetch.
+	// Prefetch gives, for a buffer's name, how many bytes ahead of its loads to fetch. [LowerGPU] ignores it.
 	Prefetch map[string]int
 
 	// Compensate is for [LowerGPU], and a kernel that counts on a multiply-add rounding only once. Not every GPU
@@ -66,6 +66,7 @@ type Split struct {
 // Step is how many iterations of a parallel axis run together. The axis's extent is rounded up to a multiple of it.
 func (s Split) Step() int { return max(s.Streams, 1) * max(s.Tile, 1) * max(s.Lanes, 1) }
 
+// String lists the roles that the split gives.
 func (s Split) String() string {
 	var parts []string
 	if s.Dequantize {
@@ -91,6 +92,7 @@ func (s Split) String() string {
 	return strings.Join(parts, " ")
 }
 
+// String lists the axes in the order of their names. A schedule that asks for nothing is "loops".
 func (s Schedule) String() string {
 	var parts []string
 	for _, axis := range slices.Sorted(maps.Keys(s.Axes)) {
@@ -109,25 +111,3 @@ func (s Schedule) String() string {
 	}
 	return strings.Join(parts, "; ")
 }
-
-// Target is what lowering needs to know of the machine.
-type Target struct {
-	Lanes int
-	Dot   Dot
-
-	// Signed says that byte products take two signed operands, not one unsigned and one signed.
-	Signed bool
-
-	// Pointers asks for each address to include its buffer's [ir.OpBase].
-	Pointers bool
-}
-
-// Dot is a target's best way to multiply bytes.
-type Dot uint8
-
-// The ways to multiply bytes.
-const (
-	DotNone  Dot = iota // one product at a time
-	DotPairs            // ir.OpPairs, ir.OpAdd16 and ir.OpWiden
-	DotQuads            // ir.OpDot4
-)

@@ -38,6 +38,7 @@ type valueKey struct {
 type failure struct{ error }
 
 // Build runs describe and returns the verified kernel. An error names the line of the description that caused it.
+// The name is also the entry's in PTX and Metal, where it must be an identifier.
 func Build(name string, describe func(*Builder)) (*Kernel, error) {
 	return build(&Kernel{Name: name, Lanes: 1}, describe)
 }
@@ -86,7 +87,7 @@ func (b *Builder) Input(name string) Memory { return b.declare(&Buffer{Name: nam
 // Output declares the caller's next buffer, which the kernel writes and may read.
 func (b *Builder) Output(name string) Memory { return b.declare(&Buffer{Name: name, Access: Output}) }
 
-// Scratch declares working memory.
+// Scratch declares working memory, which holds nothing in particular on entry.
 func (b *Builder) Scratch(name string, bytes int) Memory {
 	if bytes < 1 {
 		b.Failf("scratch %s has %d bytes", name, bytes)

@@ -33,9 +33,8 @@ func (k *Kernel) Grid() ([]*Node, error) {
 }
 
 func knownToCaller(n *Node) bool {
-	arithmetic := n.Op >= OpAdd && n.Op != OpShuffle
 	return n.Op == OpConst || n.Op == OpParam ||
-		arithmetic && !slices.ContainsFunc(n.Args, func(a *Node) bool { return !knownToCaller(a) })
+		n.Op.isArithmetic() && !slices.ContainsFunc(n.Args, func(a *Node) bool { return !knownToCaller(a) })
 }
 
 // Workgroups returns the size of the grid in x, y and z for a call with these parameters.

@@ -3,6 +3,9 @@ package ir
 import "slices"
 
 // For runs body for each index of a parallel axis. An extent is a Value or an int, and at least 1.
+//
+// A schedule may interleave the iterations, so none may touch an output's bytes that another writes. If they reuse
+// scratch, the axis can have no tile, streams or lanes.
 func (b *Builder) For(axis string, extent any, body func(i Value)) {
 	b.Loop(Loop{Axis: axis, Kind: Parallel}, b.operand(extent, Int), nil, func(i Value, _ []Value) []Value {
 		body(i)
@@ -35,14 +38,16 @@ func (b *Builder) Sum(axis string, n int, term func(i Value) Value) Value {
 	return b.Reduce(OpAdd, axis, n, term)
 }
 
-// Reduce combines n terms with OpAdd, OpMin or OpMax. n is a power of two.
+// Reduce combines n terms with OpAdd, OpMin or OpMax. n is a power of two. The terms are computed side by side, so none
+// may touch memory that another writes.
 func (b *Builder) Reduce(combine Op, axis string, n int, term func(i Value) Value) Value {
 	return b.Loop(Loop{Axis: axis, Kind: Reduce, Combine: combine}, b.Int(n), nil, func(i Value, _ []Value) []Value {
 		return []Value{term(i)}
 	})[0]
 }
 
-// Loop adds a loop with the template's axis, kind and combining op. It is the general form, for passes.
+// Loop adds a loop with the template's axis, kind and combining op. It is the general form, for passes. A constant
+// extent of 1 leaves no loop, only its body.
 func (b *Builder) Loop(template Loop, extent Value, start []Value, body func(i Value, carried []Value) []Value) []Value {
 	if extent.Node == nil || extent.Node.Type != Int {
 		b.Failf("axis %s: the extent is not an integer", template.Axis)

@@ -10,6 +10,7 @@ import (
 // Shape is that of a device's matrix unit, which adds the product of an M×K and a K×N matrix to an M×N one.
 type Shape struct{ M, N, K int }
 
+// String is MxNxK.
 func (s Shape) String() string { return fmt.Sprintf("%dx%dx%d", s.M, s.N, s.K) }
 
 // Lines returns how a fragment of the given type lies in memory: as so many lines, of so many elements each.

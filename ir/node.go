@@ -35,6 +35,7 @@ const (
 	Scratch               // the kernel's own, undefined on entry
 )
 
+// String is the word that declares such a buffer in a listing.
 func (a Access) String() string { return [...]string{"input", "output", "scratch"}[a] }
 
 // Buffer is a run of bytes that a kernel addresses.
@@ -51,14 +52,14 @@ type Param struct {
 	Type Type
 }
 
-// Node is one value or statement.
+// Node is one value or statement. Its [Op] says which of the other fields it uses.
 type Node struct {
-	ID     int
+	ID     int // in program order
 	Op     Op
 	Type   Type
 	Args   []*Node
-	Imm    int32
-	Stride int32
+	Imm    int32 // a constant's bits, an access's offset in bytes, or the op's own meaning
+	Stride int32 // bytes from one lane's element to the next's, or between a fragment's lines
 	Buffer *Buffer
 	Elem   Elem
 	Loop   *Loop
@@ -84,6 +85,7 @@ const (
 	Reduce
 )
 
+// String is the word that opens such a loop in a listing.
 func (k LoopKind) String() string { return [...]string{"for", "grid", "fold", "reduce"}[k] }
 
 // Loop is the inside of an [OpLoop].
@@ -94,12 +96,20 @@ type Loop struct {
 	Index   *Node
 	Carried []*Node
 	Body    []*Node
-	Next    []*Node
+	Next    []*Node // what an iteration yields: a fold's next carried values, or a reduction's terms
 	Results []*Node // one for each of Next
 }
 
 // Const returns the value of an integer constant.
 func (n *Node) Const() (int, bool) { return int(n.Imm), n.Op == OpConst && n.Type == Int }
+
+// Defines lists n and, for a loop, the values that it binds.
+func (n *Node) Defines() []*Node {
+	if n.Op != OpLoop {
+		return []*Node{n}
+	}
+	return slices.Concat([]*Node{n, n.Loop.Index}, n.Loop.Carried, n.Loop.Results)
+}
 
 // Walk visits the nodes of a body in program order, each loop before its own body.
 func Walk(body []*Node) iter.Seq[*Node] {

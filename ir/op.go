@@ -16,6 +16,7 @@ const (
 	FragmentC
 )
 
+// String is the type's name in a listing.
 func (t Type) String() string {
 	return [...]string{"void", "int", "float", "fragment.a", "fragment.b", "fragment.c"}[t]
 }
@@ -57,6 +58,7 @@ var elems = [...]struct {
 	F32C: {"f32c", 4, FragmentC, anyInt},
 }
 
+// String is the element's name in a listing.
 func (e Elem) String() string { return elems[e].name }
 
 // Size is the element's size in bytes.
@@ -68,7 +70,7 @@ func (e Elem) Type() Type { return elems[e].typ }
 // Op is what a [Node] does. Integers wrap; each float op rounds once, to the nearest even.
 type Op uint8
 
-// The ops, with their arguments as a, b, c, d. The numeric values are not stable.
+// The ops, with their arguments as a, b, c, d. Later releases may add more at the end.
 const (
 	OpConst   Op = iota + 1 // the bits in Imm
 	OpParam                 // parameter number Imm
@@ -143,6 +145,7 @@ var ops = [...]struct{ name, signature string }{
 	OpMMA: {"mma", "ABC:C"},
 }
 
+// String is the op's name in a listing.
 func (op Op) String() string {
 	if op == 0 || int(op) >= len(ops) {
 		return "invalid"
@@ -155,3 +158,6 @@ func (op Op) Loads() bool { return op == OpLoad || op == OpLoadIf }
 
 // Stores reports whether the op writes memory.
 func (op Op) Stores() bool { return op == OpStore || op == OpStoreIf }
+
+// isArithmetic reports whether the op's result follows from its own lane's arguments alone, as [evaluate] gives it.
+func (op Op) isArithmetic() bool { return op >= OpAdd && op != OpShuffle && op != OpMMA }

@@ -15,14 +15,6 @@ func (k *Kernel) prune() {
 	}
 }
 
-// Defines lists n and, for a loop, the values that it binds.
-func (n *Node) Defines() []*Node {
-	if n.Op != OpLoop {
-		return []*Node{n}
-	}
-	return slices.Concat([]*Node{n, n.Loop.Index}, n.Loop.Carried, n.Loop.Results)
-}
-
 // sweep goes backwards, so each node's users have been seen before it.
 func sweep(body []*Node, live []bool) []*Node {
 	mark := func(nodes []*Node) {

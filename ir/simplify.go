@@ -11,7 +11,7 @@ func (b *Builder) simplify(n *Node) (Value, bool) {
 	if n.Op == OpCast && n.Args[0].Op == OpCast {
 		return Value{b, n.Args[0].Args[0]}, true
 	}
-	if n.Type != Int || n.Op < OpAdd || n.Op == OpShuffle {
+	if n.Type != Int || !n.Op.isArithmetic() {
 		return Value{}, false
 	}
 	if !slices.ContainsFunc(n.Args, func(a *Node) bool { return a.Op != OpConst }) {

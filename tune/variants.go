@@ -14,7 +14,6 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/contract"
 	"github.com/crown/crown/internal/irtest"
@@ -39,7 +38,7 @@ func Variants(ctx context.Context, describe func(*ir.Builder), variants []abi.Va
 	}
 	k, err := ir.Build("description", describe)
 	if err == nil {
-		err = codegen.Fits(k)
+		err = contract.Fits(k)
 	}
 	if err == nil {
 		variants, err = candidates(k, variants)

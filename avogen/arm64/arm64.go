@@ -28,7 +28,7 @@ func (isa ISA) Target() codegen.Target {
 	return t
 }
 
-// Assemble returns the text of a Go assembly function that takes a pointer to an [abi.Args], and the machine list
+// Assemble returns the text of a Go assembly function that takes a pointer to an abi.Args, and the machine list
 // that it was encoded from. The text needs textflag.h.
 func (isa ISA) Assemble(name string, k *ir.Kernel) (text, list string, err error) {
 	if k.Lanes != lanes {

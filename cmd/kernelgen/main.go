@@ -48,7 +48,7 @@ func addShaders(files map[string][]byte) error {
 		if err != nil {
 			return err
 		}
-		text := fmt.Appendf(nil, "%s// SPIR-V %s\n", catalogue.Header, shader.Hash)
+		text := fmt.Appendf(nil, "%s// SPIR-V %s\n", emit.Header, shader.Hash)
 		for _, language := range []gpu.Language{gpu.PTX, gpu.MSL} {
 			other, err := e.Emit(gpu.Usual(language), nil)
 			if err != nil {

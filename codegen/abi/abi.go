@@ -1,9 +1,13 @@
 // Package abi is how generated CPU kernels are called.
+//
+// A kernel checks nothing. Its caller sees to it that the CPU has the variant's instruction set, that every extent is at
+// least 1, and that the buffers hold all that is touched once the extents are rounded up to the variant's steps.
+// [github.com/crown/crown/tune.Variants] does that for kernels of your own.
 package abi
 
 import "unsafe"
 
-// Limits of an argument block.
+// Limits of an argument block. Generated assembly has the offsets that follow from them built in.
 const (
 	MaxBuffers   = 8
 	MaxParams    = 8
@@ -16,18 +20,18 @@ const (
 type Args struct {
 	Buffers [MaxBuffers]unsafe.Pointer // in the order of their declaration, scratch left out
 	Params  [MaxParams]uint64          // likewise; a float as its 32 bits
-	Spill   [SpillBytes]byte
-	Scratch [ScratchBytes]byte
+	Spill   [SpillBytes]byte           // for values that do not fit the registers
+	Scratch [ScratchBytes]byte         // the description's scratch buffers
 }
 
 // Variant is one generated kernel.
 type Variant struct {
-	Name    string // unique, and stable for as long as the schedule is
-	Kernel  string
-	Format  string // the weight format or activation form, if the kernel has one
-	ISA     string
+	Name    string         // unique, and stable for as long as the schedule is
+	Kernel  string         // the description's name
+	Format  string         // the weight format or activation form, if the kernel has one
+	ISA     string         // the instruction set that it needs, or "portable"
 	Hash    string         // of its code
-	Steps   map[string]int // for each parallel axis, what its extent is rounded up to a multiple of, if more than 1
+	Steps   map[string]int // how many iterations of an axis run together, if more than 1; its extent is rounded up to that
 	Races   Classes        // the shapes that it may be crowned for
 	Default Classes        // those for which it is its instruction set's choice until then
 	Run     func(*Args)

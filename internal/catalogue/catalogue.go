@@ -1,5 +1,5 @@
-// Package catalogue lists the CPU's variants. It is the one place that joins descriptions, formats, instruction sets
-// and schedules.
+// Package catalogue lists the CPU's variants. With its package gpu, it is the one place that joins descriptions, formats,
+// instruction sets and schedules.
 package catalogue
 
 import (
@@ -17,7 +17,7 @@ import (
 type Entry struct {
 	Kernel   string
 	Format   string // the weight format or activation form, if the kernel has one
-	ISA      ISA
+	ISA      emit.ISA
 	Schedule codegen.Schedule
 	Describe func(*ir.Builder)
 
@@ -37,7 +37,7 @@ func join(parts ...string) string {
 // Entries returns every variant that models in the given formats can use.
 func Entries(formats []quant.Format) []Entry {
 	var all []Entry
-	for _, isa := range ISAs() {
+	for _, isa := range emit.ISAs() {
 		all = append(all, plainEntries(isa)...)
 		for _, f := range formats {
 			for _, e := range append(FormatEntries(isa, f), probeEntries(isa, f)...) {
@@ -51,7 +51,7 @@ func Entries(formats []quant.Format) []Entry {
 }
 
 // plainEntries are the variants that depend on no format.
-func plainEntries(isa ISA) (all []Entry) {
+func plainEntries(isa emit.ISA) (all []Entry) {
 	if isa.OnlyDot {
 		return nil
 	}
@@ -85,11 +85,11 @@ func plainEntries(isa ISA) (all []Entry) {
 }
 
 // FormatEntries returns the variants that a weight format needs on an instruction set.
-func FormatEntries(isa ISA, f quant.Format) (all []Entry) {
+func FormatEntries(isa emit.ISA, f quant.Format) (all []Entry) {
 	add := func(kernel, format string, t tile, s codegen.Schedule, describe func(*ir.Builder)) {
 		all = append(all, Entry{kernel, format, isa, s, describe, t})
 	}
-	if isa.Name == Portable { // these run once for a model or a token, and would need gathers
+	if isa.Name == emit.Portable { // these run once for a model or a token, and would need gathers
 		add("Repack", f.Name, tile{}, codegen.Schedule{}, func(b *ir.Builder) { kernels.Repack(b, f) })
 		add("Embed", f.Name, tile{}, embed(), func(b *ir.Builder) { kernels.Embed(b, f) })
 	}

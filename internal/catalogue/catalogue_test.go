@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/emit"
 	"github.com/crown/crown/internal/testenv"
 	"github.com/crown/crown/ir/quant"
 )
@@ -25,7 +26,7 @@ func TestANameStandsForOneRecipe(t *testing.T) {
 		}
 		shipped[e.Name()] = recipeOf(e)
 	}
-	for _, isa := range ISAs() {
+	for _, isa := range emit.ISAs() {
 		for _, f := range quant.All() {
 			for _, e := range FormatEntries(isa, f) {
 				if got := shipped[e.Name()]; got != recipeOf(e) {

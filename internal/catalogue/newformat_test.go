@@ -7,6 +7,7 @@ import (
 	"github.com/crown/crown/codegen"
 	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/internal/catalogue"
+	"github.com/crown/crown/internal/emit"
 	"github.com/crown/crown/internal/emulate"
 	"github.com/crown/crown/internal/irtest"
 )
@@ -16,7 +17,7 @@ func TestAFormatThatIsDataAloneRunsThroughEveryEmitter(t *testing.T) {
 	t.Parallel()
 	f := irtest.ThreeBit().Format
 	var entries []catalogue.Entry
-	for _, isa := range catalogue.ISAs() {
+	for _, isa := range emit.ISAs() {
 		entries = append(entries, catalogue.FormatEntries(isa, f)...)
 		along := codegen.Schedule{Axes: map[string]codegen.Split{"column": {Lanes: isa.Target.Lanes}}}
 		entries = append(entries, catalogue.Entry{Kernel: "Lookups", ISA: isa, Schedule: along, Describe: irtest.Lookups().Describe})
@@ -29,7 +30,7 @@ func TestAFormatThatIsDataAloneRunsThroughEveryEmitter(t *testing.T) {
 		t.Run(arch, func(t *testing.T) {
 			t.Parallel()
 			k := emulate.Build(t, arch, files)
-			for _, isa := range catalogue.ISAs() {
+			for _, isa := range emit.ISAs() {
 				if isa.Arch != "" && isa.Arch != arch {
 					continue
 				}

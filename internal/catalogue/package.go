@@ -10,16 +10,14 @@ import (
 	"github.com/crown/crown/internal/emit"
 )
 
-// Header starts every generated file.
-const Header = emit.Header
-
 // EmitAll emits the entries on all cores.
 func EmitAll(entries []Entry) ([]emit.Source, error) {
 	sources, errs := make([]emit.Source, len(entries)), make([]error, len(entries))
 	var group sync.WaitGroup
-	for first := range runtime.GOMAXPROCS(0) {
+	workers := runtime.GOMAXPROCS(0) // read once, as it follows a container's quota
+	for first := range workers {
 		group.Go(func() {
-			for i := first; i < len(entries); i += runtime.GOMAXPROCS(0) {
+			for i := first; i < len(entries); i += workers {
 				sources[i], errs[i] = entries[i].Emit(nil)
 			}
 		})

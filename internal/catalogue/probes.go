@@ -2,14 +2,15 @@ package catalogue
 
 import (
 	"github.com/crown/crown/codegen"
+	"github.com/crown/crown/internal/emit"
 	"github.com/crown/crown/internal/probe"
 	"github.com/crown/crown/ir"
 	"github.com/crown/crown/ir/quant"
 )
 
 // probeEntries are the variants that measure the limits of a format's matmul. A benchmark takes the best of them.
-func probeEntries(isa ISA, f quant.Format) (all []Entry) {
-	if isa.Name == Portable || isa.OnlyDot && f.Float != 0 {
+func probeEntries(isa emit.ISA, f quant.Format) (all []Entry) {
+	if isa.Name == emit.Portable || isa.OnlyDot && f.Float != 0 {
 		return nil
 	}
 	lanes, mix := isa.Target.Lanes, probe.MixOf(f, isa.Target.Signed)

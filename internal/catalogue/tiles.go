@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/emit"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/ir/quant"
 )
@@ -12,11 +13,11 @@ import (
 // for the tokens that a wider tile leaves over.
 type tile struct {
 	vectors, tokens int
-	prefetch        int // bytes ahead
-	leads, races    abi.Classes
+	prefetch        int         // bytes ahead
+	leads, races    abi.Classes // for which it is the default, and for which else it may be crowned
 }
 
-func (t tile) tag(isa ISA) string {
+func (t tile) tag(isa emit.ISA) string {
 	switch {
 	case t.vectors == 0:
 		return ""
@@ -33,7 +34,7 @@ const (
 )
 
 // matMulTiles are the tiles that can win. For one token, each panel of rows is a stream of its own.
-func matMulTiles(isa ISA, f quant.Format) []tile {
+func matMulTiles(isa emit.ISA, f quant.Format) []tile {
 	panel, wide := quant.PanelRows/isa.Target.Lanes, many
 	if len(unpackedTiles(isa, f)) > 0 {
 		wide = 0 // one of those leads
@@ -41,7 +42,7 @@ func matMulTiles(isa ISA, f quant.Format) []tile {
 	// Whole bytes from a table are multiplied as two nibbles, each with a table and a sum. Two panels of those spill.
 	cramped := isa.Registers == 16 && !isa.OnlyDot && f.Table != nil && f.Levels().Max > 128
 	switch {
-	case isa.Name == Portable:
+	case isa.Name == emit.Portable:
 		return []tile{{1, 1, 0, one, 0}, {1, 4, 0, few | many, 0}}
 	case f.Float != 0 && isa.OnlyDot:
 		return nil
@@ -75,10 +76,10 @@ func matMulTiles(isa ISA, f quant.Format) []tile {
 }
 
 // unpackedTiles are for weights that were staged, which leaves a tile more registers and nothing to prefetch.
-func unpackedTiles(isa ISA, f quant.Format) []tile {
+func unpackedTiles(isa emit.ISA, f quant.Format) []tile {
 	panel := quant.PanelRows / isa.Target.Lanes
 	switch {
-	case isa.Name == Portable || f.CodeBits() == 0 || f.CodeBits() == 8:
+	case isa.Name == emit.Portable || f.CodeBits() == 0 || f.CodeBits() == 8:
 		return nil
 	case isa.Arch == "arm64":
 		return []tile{{panel, 4, 0, many, 0}}
@@ -93,10 +94,10 @@ func unpackedTiles(isa ISA, f quant.Format) []tile {
 }
 
 // attendTiles has a tile for each usual number of heads that share keys, and wider ones for a prompt.
-func attendTiles(isa ISA) []tile {
+func attendTiles(isa emit.ISA) []tile {
 	page := kernels.Page / isa.Target.Lanes
 	switch {
-	case isa.Name == Portable:
+	case isa.Name == emit.Portable:
 		return []tile{{1, 1, 0, many, 0}}
 	case isa.Arch == "arm64":
 		return []tile{{page, 1, ahead, 0, 0}, {page, 2, ahead, 0, 0}, {4, 3, ahead, 0, 0}, {4, 4, ahead, 0, many}, {4, 6, 0, many, 0}}

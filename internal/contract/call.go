@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/crown/crown/codegen/abi"
 	"github.com/crown/crown/ir"
 )
 
@@ -20,6 +21,18 @@ type Call struct {
 // Buffers returns those of a kernel that its caller passes, in order.
 func Buffers(k *ir.Kernel) []*ir.Buffer {
 	return slices.DeleteFunc(slices.Clone(k.Buffers), func(b *ir.Buffer) bool { return b.Access == ir.Scratch })
+}
+
+// Fits checks that a kernel's arguments fit an [abi.Args].
+func Fits(k *ir.Kernel) error {
+	if len(Buffers(k)) > abi.MaxBuffers {
+		return fmt.Errorf("kernel %s has more than %d buffers", k.Name, abi.MaxBuffers)
+	}
+	if len(k.Params) > abi.MaxParams || k.ScratchSize() > abi.ScratchBytes {
+		return fmt.Errorf("kernel %s has %d parameters and %d bytes of scratch; the limits are %d and %d",
+			k.Name, len(k.Params), k.ScratchSize(), abi.MaxParams, abi.ScratchBytes)
+	}
+	return nil
 }
 
 // Bind reads Go values as a slice for each of the kernel's buffers, then a number for each of its parameters.

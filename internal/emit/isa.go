@@ -47,10 +47,18 @@ func ISAs() []ISA {
 	}
 }
 
+// goImports are those that [codegen.Go] counts on.
+const goImports = `import (
+	"unsafe"
+
+	"github.com/crown/crown/codegen/abi"
+)
+`
+
 // Preamble is what must come before the instruction set's code in a file of the named package.
 func (isa ISA) Preamble(pkg string) string {
 	if isa.Arch == "" {
-		return fmt.Sprintf("package %s\n\n%s", pkg, codegen.GoImports)
+		return fmt.Sprintf("package %s\n\n%s", pkg, goImports)
 	}
 	return "#include \"textflag.h\"\n"
 }

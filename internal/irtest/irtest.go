@@ -1,5 +1,6 @@
 // Package irtest makes arguments for the kernel descriptions and runs them in the interpreter. It is the one place
-// where tests and checks know the layout of a kernel's buffers.
+// where tests and checks know the layout of a kernel's buffers. The binary has it too, through package verify, so it
+// does not import testing.
 package irtest
 
 import (

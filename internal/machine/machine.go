@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crown/crown/codegen"
+	"github.com/crown/crown/internal/contract"
 	"github.com/crown/crown/ir"
 )
 
@@ -103,7 +103,7 @@ type Program struct {
 
 // Compile selects instructions for a lane program that was lowered with pointers, and assigns their registers.
 func Compile(k *ir.Kernel, t Target) (*Program, error) {
-	if err := codegen.Fits(k); err != nil {
+	if err := contract.Fits(k); err != nil {
 		return nil, err
 	}
 	if !hasPointers(k) {

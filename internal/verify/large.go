@@ -67,14 +67,6 @@ func Product(v abi.Variant, rows, columns, tokens int) (Trial, error) {
 	})
 }
 
-func bind(c irtest.Case, draw func(irtest.T) irtest.Args) (trial Trial, err error) {
-	err = irtest.Try(func(t irtest.T) {
-		trial.Kernel = irtest.Build(t, c.Describe)
-		trial.Before, trial.Params, _ = draw(t).Bind(t, trial.Kernel)
-	})
-	return trial, err
-}
-
 // Agree reports the first byte in which an edit's result differs from that of the kernel that it was made from.
 func (t Trial) Agree(original, edit func(*abi.Args)) error {
 	want, err := t.Result(original)

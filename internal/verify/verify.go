@@ -30,21 +30,27 @@ func CaseOf(v abi.Variant) (irtest.Case, error) {
 
 // Draw makes a variant's trial number n. Its sizes are as ragged as the variant's steps allow, its outputs start
 // poisoned, and every second trial has the codes that are first to overflow a narrow sum.
-func Draw(v abi.Variant, n int) (trial Trial, err error) {
+func Draw(v abi.Variant, n int) (Trial, error) {
 	c, err := CaseOf(v)
 	if err != nil {
-		return trial, err
+		return Trial{}, err
 	}
+	source := irtest.NewSource(n)
+	source.Steps, source.Extreme = v.Steps, n%2 == 1
+	trial, err := bind(c, func(t irtest.T) irtest.Args { return c.Draw(t, source) })
+	if err != nil {
+		return Trial{}, err
+	}
+	for _, data := range trial.Before {
+		trial.After = append(trial.After, bytes.Clone(data))
+	}
+	return trial, trial.Kernel.Run(trial.After, trial.Params)
+}
+
+func bind(c irtest.Case, draw func(irtest.T) irtest.Args) (trial Trial, err error) {
 	err = irtest.Try(func(t irtest.T) {
-		source := irtest.NewSource(n)
-		source.Steps, source.Extreme = v.Steps, n%2 == 1
 		trial.Kernel = irtest.Build(t, c.Describe)
-		args := c.Draw(t, source)
-		trial.Before, trial.Params, _ = args.Bind(t, trial.Kernel)
-		trial.After, _, _ = args.Bind(t, trial.Kernel)
-		if err := trial.Kernel.Run(trial.After, trial.Params); err != nil {
-			t.Fatal(err)
-		}
+		trial.Before, trial.Params, _ = draw(t).Bind(t, trial.Kernel)
 	})
 	return trial, err
 }

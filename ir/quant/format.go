@@ -13,6 +13,8 @@ import (
 //	D * (Scale(g) - ScaleZero) * (Code(i) - Zero) - DMin * Min(g)
 //
 // A missing Scale or Min is 1, and a missing DMin is 0. With a Table, Table[Code(i)] takes the place of Code(i) - Zero.
+//
+// [Format.Block] refuses an entry that [Format.Validate] does. The other methods take it to be valid.
 type Format struct {
 	Name    string
 	Weights int // to a block: a multiple of 32

@@ -28,8 +28,7 @@ func (e Entry) Emit(t Target, trace func(stage string, k *ir.Kernel)) (s Shader,
 	if err != nil {
 		return Shader{}, fmt.Errorf("variant %s: %w", e.Name(), err)
 	}
-	sum := sha256.Sum256(s.Code)
-	s.Hash = fmt.Sprintf("%x", sum[:8])
+	s.Hash = fmt.Sprintf("%.8x", sha256.Sum256(s.Code))
 	return s, nil
 }
 

@@ -1,0 +1,54 @@
+package codegen
+
+import (
+	"fmt"
+
+	"github.com/crown/crown/ir"
+)
+
+// Target is what [Lower] needs to know of a CPU. Take it from the emitter: [Portable], or an instruction set of avogen.
+type Target struct {
+	Lanes int // of 32 bits in a register: a power of two
+	Dot   Dot
+
+	// Signed says that byte products take two signed operands, not one unsigned and one signed.
+	Signed bool
+
+	// Pointers asks for each address to include its buffer's [ir.OpBase].
+	Pointers bool
+}
+
+// Dot is a target's best way to multiply bytes.
+type Dot uint8
+
+// The ways to multiply bytes.
+const (
+	DotNone  Dot = iota // one product at a time
+	DotPairs            // ir.OpPairs, ir.OpAdd16 and ir.OpWiden
+	DotQuads            // ir.OpDot4
+)
+
+// GPU is what [LowerGPU] needs to know of a device.
+type GPU struct {
+	Threads int  // the most in a workgroup
+	Scratch int  // bytes of a workgroup's shared memory
+	Dot     bool // it has [ir.OpDot4] for signed bytes
+	Lookup  bool // it has [ir.OpLookup]
+
+	// Subgroup is how many threads are sure to be in each subgroup, and can shuffle. If it is 0, a workgroup's threads
+	// meet only in scratch, across barriers.
+	Subgroup int
+
+	// Matrix is the shape of [ir.OpMMA], or zero if there is no matrix unit. It needs Subgroup.
+	Matrix ir.Shape
+}
+
+func (g GPU) check() error {
+	switch m := g.Matrix; {
+	case g.Subgroup < 0 || g.Subgroup&(g.Subgroup-1) != 0:
+		return fmt.Errorf("the device has subgroups of %d, want a power of two", g.Subgroup)
+	case m != ir.Shape{} && min(m.M, m.N, m.K) < 1:
+		return fmt.Errorf("the device has matrices of %v, want no empty side", m)
+	}
+	return nil
+}
