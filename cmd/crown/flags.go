@@ -77,10 +77,10 @@ func atLeast(least int) func(int) error {
 
 func within[T int | float64](least, most T) func(T) error {
 	return func(x T) error {
-		if !(x >= least && x <= most) { // or it is NaN
-			return fmt.Errorf("it must be from %v to %v", least, most)
+		if x >= least && x <= most { // which NaN is not
+			return nil
 		}
-		return nil
+		return fmt.Errorf("it must be from %v to %v", least, most)
 	}
 }
 
