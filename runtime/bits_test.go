@@ -11,6 +11,7 @@ import (
 	"github.com/crown/crown/internal/cores"
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/mix"
@@ -63,7 +64,7 @@ func TestSameBitsUnderEveryInstructionSet(t *testing.T) {
 	eachSpecimen(t, func(t *testing.T, s specimen) {
 		for _, set := range isa.Usable() {
 			m, n := openModel(t, s.path, runtime.Options{ISA: set}), long
-			if features := m.Paddock().Box.Features; features[len(features)-1] != set {
+			if features := track.PaddockOf(m).Box.Features; features[len(features)-1] != set {
 				t.Fatalf("a ceiling of %s leaves %v", set, features)
 			}
 			if set == "portable" && !strings.HasSuffix(t.Name(), "/Q4_0") {
@@ -119,7 +120,7 @@ func TestSameBitsUnderEveryEntrant(t *testing.T) {
 			}
 			s := newSpecimen(t, architectures[i%len(architectures)], name, length)
 			m := openModel(t, s.path, runtime.Options{Threads: 2})
-			p := m.Paddock()
+			p := track.PaddockOf(m)
 			if len(p.Contests()) == 0 {
 				t.Fatal("there are no contests")
 			}

@@ -10,8 +10,12 @@ import (
 	"github.com/crown/crown/runtime/internal/model"
 )
 
-// Paddock is for Crown's own tuner and benchmarks. What it returns is internal, and may change in any release.
-func (m *Model) Paddock() track.Paddock {
+func init() {
+	track.PaddockOf = func(m any) track.Paddock { return m.(*Model).paddock() }
+}
+
+// paddock is what Crown's own tuner and benchmarks see of the model.
+func (m *Model) paddock() track.Paddock {
 	p := track.Paddock{
 		Track: m.track(), Box: m.box, Where: m.where, Name: m.name, TuneFile: m.options.TuneFile,
 		Crowned: &m.crowned, Pinned: m.pinned, Edited: m.placement.Overrides != nil,

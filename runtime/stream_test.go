@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/synth"
 )
@@ -23,7 +24,7 @@ func TestStreamedExpertsGiveTheSameBits(t *testing.T) {
 				o := runtime.Options{MoEStreamCache: cache, Threads: 2}
 				m := openModel(t, s.path, o)
 				s.check(t, m, 40, 40, o)
-				traffic := m.Paddock().Traffic
+				traffic := track.PaddockOf(m).Traffic
 				first := traffic.Bytes.Load()
 				s.check(t, m, 9, 1, o)
 				if again := traffic.Bytes.Load() > first; first == 0 || again != (cache == smallCache) {
@@ -91,7 +92,7 @@ func TestWhatStreamingRefuses(t *testing.T) {
 
 	var log strings.Builder
 	m := openModel(t, "random:tiny-llama:Q4_0", runtime.Options{MoEStream: "on", Log: &log})
-	if !strings.Contains(log.String(), "has no experts") || m.Paddock().Traffic != nil {
+	if !strings.Contains(log.String(), "has no experts") || track.PaddockOf(m).Traffic != nil {
 		t.Errorf("a dense model logs %q", &log)
 	}
 }

@@ -10,11 +10,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime"
 )
 
 func wantOneThread(t *testing.T) {
-	if p := openModel(t, "random:tiny-llama", runtime.Options{}).Paddock(); p.Threads != 1 || p.BatchThreads != 1 {
+	if p := track.PaddockOf(openModel(t, "random:tiny-llama", runtime.Options{})); p.Threads != 1 || p.BatchThreads != 1 {
 		t.Errorf("got %d threads, and %d for a prompt, want 1", p.Threads, p.BatchThreads)
 	}
 }

@@ -36,7 +36,7 @@ type phase struct {
 var phases = []phase{{abi.One, "decoding", 1, 0.35}, {abi.Many, "a prompt", 120, 0.5}, {abi.Few, "a few tokens", 8, 0.15}}
 
 func (s *session) tune(ctx context.Context, m *runtime.Model, budget time.Duration) error {
-	t := tuner{session: s, Paddock: m.Paddock()}
+	t := tuner{session: s, Paddock: track.PaddockOf(m)}
 	if t.Track == nil {
 		return errors.New("the model is closed")
 	}

@@ -177,7 +177,7 @@ func TestAKillAtAnyMomentLeavesAWholeSidecar(t *testing.T) {
 
 func knobs(m *runtime.Model) map[string]int {
 	values := map[string]int{}
-	for _, k := range m.Paddock().Knobs() {
+	for _, k := range track.PaddockOf(m).Knobs() {
 		values[k.Name] = *k.Value
 	}
 	return values
@@ -188,7 +188,7 @@ func logits(t *testing.T, m *runtime.Model) (rows []float32) {
 	must(t, err)
 	defer s.Close()
 	for _, n := range []int{200, 1} {
-		must(t, m.Feed(t.Context(), []runtime.Input{{Sequence: s, Tokens: m.Paddock().Tokens(n)}}, func(_, _ int, row []float32) { rows = append(rows, row...) }))
+		must(t, m.Feed(t.Context(), []runtime.Input{{Sequence: s, Tokens: track.PaddockOf(m).Tokens(n)}}, func(_, _ int, row []float32) { rows = append(rows, row...) }))
 	}
 	return rows
 }
@@ -198,7 +198,7 @@ func TestKnobsAreTakenOnlyWhereTheyHoldAndChangeNoBits(t *testing.T) {
 	plain := open(t, with)
 	write := func(edit func(*sidecar.Knob)) (least map[string]int) {
 		least = map[string]int{}
-		for _, k := range plain.Paddock().Knobs() {
+		for _, k := range track.PaddockOf(plain).Knobs() {
 			knob := sidecar.Knob{Value: k.Values[0], CPUs: cores.Logical()}
 			least[k.Name] = knob.Value
 			edit(&knob)
@@ -220,7 +220,7 @@ func TestKnobsAreTakenOnlyWhereTheyHoldAndChangeNoBits(t *testing.T) {
 	}
 	with.Threads, with.MicroBatch = 3, 512
 	asked := open(t, with)
-	if got := knobs(asked); len(got) != 2 || asked.Paddock().Threads != 3 {
+	if got := knobs(asked); len(got) != 2 || track.PaddockOf(asked).Threads != 3 {
 		t.Errorf("with threads and a micro-batch given, the knobs are %v", got)
 	}
 }
@@ -228,7 +228,7 @@ func TestKnobsAreTakenOnlyWhereTheyHoldAndChangeNoBits(t *testing.T) {
 func TestATuneSavesItsKnobs(t *testing.T) {
 	m := open(t, runtime.Options{TuneFile: newPath(t), Context: 512})
 	must(t, Model(t.Context(), m, Options{}))
-	f, err := sidecar.Read(m.Paddock().TuneFile)
+	f, err := sidecar.Read(track.PaddockOf(m).TuneFile)
 	must(t, err)
 	for name, value := range knobs(m) {
 		if knob := f.Results[0].Knobs[name]; knob.Value != value || len(knob.Timings) < 2 {

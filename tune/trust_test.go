@@ -94,7 +94,7 @@ func BenchmarkTrust(b *testing.B) {
 	m, err := runtime.Open(b.Context(), *trustModel, runtime.Options{Context: 512, TuneFile: filepath.Join(b.TempDir(), "crown.tune.json")})
 	check(err)
 	defer func() { check(m.Close()) }()
-	p := m.Paddock()
+	p := track.PaddockOf(m)
 	choices := []choice{choiceOf("defaults", p)}
 	tuned := func(name string, from choice) {
 		from.apply(b, p)

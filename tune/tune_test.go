@@ -68,7 +68,7 @@ func (s *scripted) Repeat(track.Slot, int) (track.Cost, error) {
 
 // plant makes a contest among copies of a real variant. The one named "half" writes half of its output.
 func plant(t *testing.T, times map[string]time.Duration, names ...string) (*tuner, *scripted, track.Contest) {
-	p := open(t, runtime.Options{TuneFile: newPath(t)}).Paddock()
+	p := track.PaddockOf(open(t, runtime.Options{TuneFile: newPath(t)}))
 	c, fake := p.Contests()[0], &scripted{times: times, holder: names[0]}
 	sound := c.Default
 	c.Entrants = nil
@@ -138,7 +138,7 @@ func TestATuneCrownsAllThatIsRequired(t *testing.T) {
 }
 
 func holders(m *runtime.Model) (names []string) {
-	for _, c := range m.Paddock().Contests() {
+	for _, c := range track.PaddockOf(m).Contests() {
 		names = append(names, c.Holder.Name)
 	}
 	return names
@@ -154,7 +154,7 @@ func save(t *testing.T, path string, box sidecar.Box, slot string, c sidecar.Cro
 // upset writes a sidecar that gives each slot to a variant other than its default, where there is one.
 func upset(t *testing.T, edit func(*sidecar.Box, *sidecar.Crown)) (path string, winners, defaults []string) {
 	m := open(t, runtime.Options{Tune: "off", TuneFile: newPath(t)})
-	p := m.Paddock()
+	p := track.PaddockOf(m)
 	for _, c := range p.Contests() {
 		v := c.Entrants[max(slices.IndexFunc(c.Entrants, func(v abi.Variant) bool { return v.Name != c.Default.Name }), 0)]
 		box, crown := p.Box, sidecar.Crown{Variant: v.Name, Hash: v.Hash}
@@ -185,7 +185,7 @@ func wantDefaults(t *testing.T, path string, reason ...string) {
 	var log bytes.Buffer
 	m := open(t, runtime.Options{Tune: "use", TuneFile: path, Log: &log})
 	wantText(t, &log, append(reason, path, "using defaults")...)
-	for _, c := range m.Paddock().Contests() {
+	for _, c := range track.PaddockOf(m).Contests() {
 		if c.Holder.Name != c.Default.Name {
 			t.Errorf("%s holds %v", c.Holder.Name, c.Slot)
 		}
@@ -248,7 +248,7 @@ func TestAnUnwritableHomeStillGetsItsCrowns(t *testing.T) {
 	for _, home := range homes {
 		m := open(t, oneSlot(filepath.Join(dir, home, "crown.tune.json")))
 		err := Model(t.Context(), m, Options{OnlyMissing: true})
-		if p := m.Paddock(); !errors.Is(err, ErrNotSaved) || len(*p.Crowned) != len(p.Contests()) {
+		if p := track.PaddockOf(m); !errors.Is(err, ErrNotSaved) || len(*p.Crowned) != len(p.Contests()) {
 			t.Errorf("%s: got %v with %v crowned", home, err, *p.Crowned)
 		}
 	}

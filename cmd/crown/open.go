@@ -12,6 +12,7 @@ import (
 
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune"
 )
@@ -90,7 +91,7 @@ func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*run
 	if err != nil {
 		return nil, err
 	}
-	if o.Tune == "auto" && !m.Paddock().Embeds {
+	if o.Tune == "auto" && !track.PaddockOf(m).Embeds {
 		err = tune.Model(ctx, m, tune.Options{Budget: autoBudget, OnlyMissing: true, Log: o.Log})
 	}
 	if errors.Is(err, tune.ErrNotSaved) {
@@ -98,14 +99,14 @@ func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*run
 	} else if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	p := m.Paddock()
+	p := track.PaddockOf(m)
 	fmt.Fprintf(o.Log, "%s on %s, %d of %d kernel slots crowned\n", name, p.Where, len(*p.Crowned), len(p.Contests()))
 	return m, nil
 }
 
 // reportTraffic says what streaming the experts has taken, if they are streamed.
 func reportTraffic(c *cli.Command, m *runtime.Model) {
-	if traffic := m.Paddock().Traffic; traffic != nil {
+	if traffic := track.PaddockOf(m).Traffic; traffic != nil {
 		fmt.Fprintln(stderr(c), traffic)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/crown/crown/internal/cu/cutest"
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/testenv"
+	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )
@@ -29,8 +30,8 @@ func plantedResults(t *testing.T) sidecar.Results {
 	m, err := runtime.Open(t.Context(), tiny, runtime.Options{Context: 32, Tune: "off"})
 	must(t, err)
 	defer func() { must(t, m.Close()) }()
-	r := sidecar.Results{Box: m.Paddock().Box, Crowns: map[string]sidecar.Crown{}, Refused: map[string]string{}}
-	for _, c := range m.Paddock().Contests() {
+	r := sidecar.Results{Box: track.PaddockOf(m).Box, Crowns: map[string]sidecar.Crown{}, Refused: map[string]string{}}
+	for _, c := range track.PaddockOf(m).Contests() {
 		if v := c.Default; c.String() == decodeSlot {
 			r.Crowns[decodeSlot] = sidecar.Crown{Variant: v.Name, Hash: v.Hash, Race: sidecar.Race{
 				Noise: 0.012, Noisy: true, Default: "slow", Model: "raced.gguf", PassGain: 1.37, Bytes: 900, MACs: 1600,
@@ -131,8 +132,8 @@ func TestShowAgreesWithTheRuntime(t *testing.T) {
 
 		m, err := runtime.Open(t.Context(), tiny, o)
 		must(t, err)
-		crowned, knobbed := len(*m.Paddock().Crowned) == 1, false
-		for _, k := range m.Paddock().Knobs() {
+		crowned, knobbed := len(*track.PaddockOf(m).Crowned) == 1, false
+		for _, k := range track.PaddockOf(m).Knobs() {
 			knobbed = knobbed || *k.Value != k.Default
 		}
 		must(t, m.Close())

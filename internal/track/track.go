@@ -127,6 +127,9 @@ type Paddock struct {
 	Threads, BatchThreads, MicroBatch, Vocab int
 }
 
+// PaddockOf takes a *runtime.Model. Package runtime sets it, and so need not export what may change in any release.
+var PaddockOf func(model any) Paddock
+
 // Tokens returns n token ids that stand for a prompt where only time matters.
 func (p Paddock) Tokens(n int) []int32 {
 	random, ids := rand.New(rand.NewPCG(uint64(n), 0)), make([]int32, n)

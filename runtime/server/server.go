@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/turn"
@@ -68,7 +69,7 @@ func New(m *runtime.Model, o Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{guard: guard, log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), mux: http.NewServeMux(), metrics: newMetrics()}
-	paddock := m.Paddock()
+	paddock := track.PaddockOf(m)
 	model.Disk.LogTo(o.Log)
 	s.backend = &api.Backend{
 		Turns: turn.NewMaker(model), Alias: cmp.Or(o.Alias, model.Alias),

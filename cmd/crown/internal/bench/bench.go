@@ -101,7 +101,7 @@ type Plan struct {
 
 // Run times a test, after one run that warms up and counts the work.
 func (p Plan) Run(ctx context.Context, m *runtime.Model, t Test) (Result, error) {
-	paddock := m.Paddock()
+	paddock := track.PaddockOf(m)
 	r := Result{Model: paddock.Name, Device: paddock.Box.Model, Where: paddock.Where, Test: t}
 	if r.Threads = paddock.BatchThreads; t.Prompt <= 1 && t.Parallel == 1 {
 		r.Threads = paddock.Threads

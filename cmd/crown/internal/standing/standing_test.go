@@ -13,6 +13,7 @@ import (
 	"github.com/crown/crown/internal/cu/cutest"
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/settings"
+	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime"
 	"github.com/crown/crown/tune/sidecar"
 )
@@ -39,7 +40,7 @@ func wantAgreement(t *testing.T, model string, o runtime.Options) {
 	defer func() { must(t, m.Close()) }()
 	h, err := Look(o)
 	must(t, err)
-	p, d := m.Paddock(), h.device(o.Device)
+	p, d := track.PaddockOf(m), h.device(o.Device)
 	if !d.box.Equal(p.Box) || len(p.Contests()) == 0 {
 		t.Fatalf("the model has %d slots on %v, and the device is %v", len(p.Contests()), p.Box, d.box)
 	}
