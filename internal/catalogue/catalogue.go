@@ -37,12 +37,13 @@ func join(parts ...string) string {
 // Entries returns every variant that models in the given formats can use.
 func Entries(formats []quant.Format) []Entry {
 	var all []Entry
+	seen := map[string]bool{} // formats share their activations' kernels, and their probes
 	for _, isa := range emit.ISAs() {
 		all = append(all, plainEntries(isa)...)
 		for _, f := range formats {
 			for _, e := range append(FormatEntries(isa, f), probeEntries(isa, f)...) {
-				if !slices.ContainsFunc(all, func(other Entry) bool { return other.Name() == e.Name() }) {
-					all = append(all, e)
+				if name := e.Name(); !seen[name] {
+					all, seen[name] = append(all, e), true
 				}
 			}
 		}
