@@ -125,9 +125,15 @@ func TestTheManifestsUseOnlyWhatCrownHas(t *testing.T) {
 		}
 		for _, pair := range environment(t, c) {
 			name, value, _ := strings.Cut(pair, "=")
-			if !slices.ContainsFunc(settings.All(), func(s settings.Any) bool { return s.Describe().Env == name && s.Check(value) == nil }) {
-				t.Errorf("%s is no setting", pair)
-			}
+			t.Run(name, func(t *testing.T) {
+				t.Setenv(name, value)
+				if !slices.ContainsFunc(settings.All(), func(s settings.Any) bool {
+					_, _, err := s.Show()
+					return s.Describe().Env == name && err == nil
+				}) {
+					t.Errorf("%s is no setting", pair)
+				}
+			})
 		}
 	}
 	r := serve(t, environment(t, server), server.texts(t, "args")...)
