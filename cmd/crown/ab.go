@@ -23,7 +23,7 @@ func abCommand() *cli.Command {
 			&cli.IntFlag{Name: "n-prompt", Aliases: []string{"p"}, Value: 120, Usage: "with -m, the prompt's tokens; 0 for none", Validator: tokens},
 			&cli.IntFlag{Name: "n-gen", Aliases: []string{"n"}, Value: 32, Usage: "with -m, the tokens to decode; 0 for none", Validator: tokens},
 			&cli.DurationFlag{Name: "budget", Value: 30 * time.Second, Usage: "how long it may take", Validator: positive},
-			&cli.DurationFlag{Name: "timeout", Value: 20 * time.Second, Usage: "how long an edit may run before it counts as hung", Validator: positive},
+			&cli.DurationFlag{Name: "timeout", Value: hangTimeout, Usage: "how long an edit may run before it counts as hung", Validator: positive},
 		),
 		Commands: []*cli.Command{{Name: "child", Hidden: true, Action: func(ctx context.Context, c *cli.Command) error {
 			return ab.Serve(ctx, c.Root().Reader, stdout(c))
@@ -54,6 +54,14 @@ func runAB(ctx context.Context, c *cli.Command) (err error) {
 	case with.Context != 0 && o.Model != "" && with.Context < max(o.Prompt, o.Decode):
 		return usagef("a context of %d tokens is too short for -p %d and -n %d", with.Context, o.Prompt, o.Decode)
 	}
+	return runEdits(ctx, o)
+}
+
+// hangTimeout is how long an edit may usually run.
+const hangTimeout = 20 * time.Second
+
+// runEdits gives the edits to children of this program.
+func runEdits(ctx context.Context, o ab.Options) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err

@@ -107,6 +107,16 @@ func TestABPassesAnUneditedDump(t *testing.T) {
 	wantText(t, o.stderr, "is edited, so all that can run here are taken")
 }
 
+func TestCheckTakesEdits(t *testing.T) {
+	dir := dumpAMD64(t, "add_avx2", "rmsnorm_avx2")
+	check := func() outcome {
+		return callWith(t.Context(), nil, "kernels", "check", "--tune", "off", "--override", dir)
+	}
+	wantLines(t, check(), 0, "add_avx2.s: right", "rmsnorm_avx2.s: right")
+	change{"add_avx2.s", "VADDPS", "VSUBPS"}.apply(t, dir)
+	wantLines(t, check(), 1, "add_avx2.s: refused: it is wrong")
+}
+
 func TestABRefusesBadAssemblyAndGoesOn(t *testing.T) {
 	dir := dumpAMD64(t, "add_avx2", "angles_avx2", "argmax_avx2", "biasgelu_avx2", "layernorm_avx2", "merge_avx2", "rmsnorm_avx2", "swiglu_avx2")
 	const start = "args+0(FP), DI\n"

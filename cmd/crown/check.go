@@ -9,12 +9,14 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"github.com/crown/crown/cmd/crown/internal/ab"
 	"github.com/crown/crown/internal/gpus"
 	"github.com/crown/crown/internal/hal"
 	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/verify"
 	kernelsgen "github.com/crown/crown/kernels_gen"
+	"github.com/crown/crown/runtime"
 )
 
 const checkTrials = 4
@@ -30,8 +32,12 @@ type suite struct {
 func checkKernels(ctx context.Context, c *cli.Command) error {
 	usable, err := instructionSets(c)
 	device, match := value(c, settings.Device, &err), c.String("match")
-	if err != nil {
+	edits := runtime.Options{Device: device, ISA: value(c, settings.ISA, &err), Override: value(c, settings.Override, &err)}
+	if value(c, settings.Tune, &err); err != nil { // every variant is checked, crowned or not
 		return err
+	}
+	if edits.Override != "" {
+		return runEdits(ctx, ab.Options{Runtime: edits, Match: match, OnlyCheck: true, Timeout: hangTimeout, Out: stdout(c), Log: stderr(c)})
 	}
 	var suites []suite
 	if device == "auto" || device == "cpu" {

@@ -32,7 +32,8 @@ func kernelsCommand() *cli.Command {
 		abCommand(),
 		{
 			Name: "check", Usage: "compare every variant that the device runs with the interpreter", Action: checkKernels,
-			Flags: append(flagsOf(settings.Device, settings.ISA), matchFlag()),
+			Description: "With --override, it checks the edits in that folder instead. Crowns make no difference to either.",
+			Flags:       append(flagsOf(settings.Device, settings.ISA, settings.Tune, settings.TuneFile, settings.Override), matchFlag()),
 		},
 	}}
 }

@@ -21,6 +21,8 @@ type Options struct {
 	Runtime runtime.Options // its Override has the edits; without one, its Pin is raced against the present holders
 	Match   string          // only the variants whose names contain this
 
+	OnlyCheck bool // every file, whatever the budget, and race none
+
 	Model          string // if there is to be a race end to end
 	Prompt, Decode int    // tokens for that; 0 leaves one out
 
@@ -80,14 +82,14 @@ func Run(ctx context.Context, o Options) (err error) {
 // raceKernels takes each file by itself. Once the time is up, an edit is still checked, but an unedited file is left.
 func (o *Options) raceKernels(ctx context.Context, f *folder, scratch string, deadline time.Time) (right []edit, refused int, _ error) {
 	for i, e := range f.edits {
-		left, late := len(f.edits)-i, i > 0 && time.Now().After(deadline)
+		left, late := len(f.edits)-i, !o.OnlyCheck && i > 0 && time.Now().After(deadline)
 		if late && f.unedited {
 			fmt.Fprintf(o.Out, "%s neither checked nor raced, for want of --budget\n", count(left, "more unedited file"))
 			break
 		}
 		fmt.Fprintf(o.Log, "[%d/%d] %s\n", i+1, len(f.edits), e.Path)
 		j := job{
-			Budget: time.Until(deadline) / time.Duration(left), Timeout: o.Timeout, OnlyCheck: late,
+			Budget: time.Until(deadline) / time.Duration(left), Timeout: o.Timeout, OnlyCheck: late || o.OnlyCheck,
 			Variant: e.Variant, Device: f.device, Dir: f.dir,
 		}
 		err := e.unfit
@@ -105,6 +107,9 @@ func (o *Options) raceKernels(ctx context.Context, f *folder, scratch string, de
 		case err != nil:
 			fmt.Fprintf(o.Out, "%s: refused: %v\n", e.name(), err)
 			refused++
+		case o.OnlyCheck:
+			fmt.Fprintf(o.Out, "%s: right\n", e.name())
+			right = append(right, e)
 		default:
 			fmt.Fprint(o.Out, lines.String())
 			right = append(right, e)
