@@ -119,7 +119,7 @@ func TestTheManifestsUseOnlyWhatCrownHas(t *testing.T) {
 		help, err := exec.Command(binary, args[0], "--help").Output()
 		must(t, err)
 		for _, arg := range args[1:] {
-			if strings.HasPrefix(arg, "-") && !regexp.MustCompile(`(?m)^\s+`+arg+`[ ,]`).Match(help) {
+			if strings.HasPrefix(arg, "-") && !regexp.MustCompile(`(?m)^\s+(-\S+, )*`+arg+`[ ,]`).Match(help) {
 				t.Errorf("crown %s has no flag %s", args[0], arg)
 			}
 		}
