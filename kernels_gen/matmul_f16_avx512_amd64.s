@@ -228,6 +228,94 @@ column4:
 	VZEROUPPER
 	RET
 
+// matmul_f16_avx512_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+TEXT ·matmul_f16_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ BX, 192(DI)
+	MOVQ 80(DI), BX
+	MOVQ 8(DI), CX
+	MOVQ CX, 448(DI)
+	MOVQ 72(DI), CX
+	MOVQ 16(DI), DX
+	MOVQ DX, 256(DI)
+	MOVQ 88(DI), DX
+	MOVQ DX, 512(DI)
+	MOVQ 64(DI), DX
+	ADDQ $+15, DX
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	SHRQ $0x04, DX
+	MOVQ DX, 320(DI)
+	MOVQ $+0, DX
+	MOVQ DX, 384(DI)
+
+row1:
+	MOVQ   384(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+1024, DX, DX
+	MOVQ   192(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   384(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+
+token2:
+	IMUL3Q $+128, R8, R9
+	MOVQ   448(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X0, X0, X0
+	MOVQ   $+0, R10
+
+block3:
+	IMUL3Q $+1024, R10, R11
+	LEAQ   (DX)(R11*1), R11
+	MOVQ   R10, R12
+	IMULQ  CX, R12
+	IMUL3Q $+128, R12, R12
+	LEAQ   (R9)(R12*1), R12
+	MOVQ   $+0, R13
+
+column4:
+	IMUL3Q           $+128, R13, R14
+	LEAQ             (R11)(R14*1), R14
+	VCVTPH2PS        (R14), Z1
+	IMUL3Q           $+16, R13, R15
+	LEAQ             (R12)(R15*1), R15
+	VFMADD231PS.BCST (R15), Z1, Z0
+	VCVTPH2PS        32(R14), Z1
+	VFMADD231PS.BCST 4(R15), Z1, Z0
+	VCVTPH2PS        64(R14), Z1
+	VFMADD231PS.BCST 8(R15), Z1, Z0
+	VCVTPH2PS        96(R14), Z1
+	VFMADD231PS.BCST 12(R15), Z1, Z0
+	ADDQ             $+1, R13
+	CMPQ             R13, $+8
+	JLT              column4
+	ADDQ             $+1, R10
+	CMPQ             R10, BX
+	JLT              block3
+	MOVQ             R8, R9
+	MOVQ             512(DI), R10
+	IMULQ            R10, R9
+	IMUL3Q           $+4, R9, R9
+	LEAQ             (SI)(R9*1), R9
+	VMOVUPS          Z0, (R9)
+	ADDQ             $+1, R8
+	CMPQ             R8, CX
+	JLT              token2
+	MOVQ             384(DI), DX
+	ADDQ             $+1, DX
+	MOVQ             DX, 384(DI)
+	MOVQ             384(DI), DX
+	MOVQ             320(DI), SI
+	CMPQ             DX, SI
+	JLT              row1
+	VZEROUPPER
+	RET
+
 // matmul_f16_avx512_64x1p1: column: unroll(4); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_f16_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   args+0(FP), DI

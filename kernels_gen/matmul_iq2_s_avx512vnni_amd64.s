@@ -317,6 +317,179 @@ group4:
 	VZEROUPPER
 	RET
 
+// matmul_iq2_s_avx512vnni_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+TEXT ·matmul_iq2_s_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x03030303, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x04040404, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         $0x4040156b27593848, AX
+	VMOVQ        AX, X2
+	MOVQ         $0x0000000000000000, AX
+	VPINSRQ      $0x01, AX, X2, X2
+	VSHUFI32X4   $0x00, Z2, Z2, Z2
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         72(DI), CX
+	MOVL         $0x3e000000, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         320(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 384(DI)
+
+row1:
+	MOVQ   384(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+1824, DX, DX
+	MOVQ   192(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   384(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 576(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 640(DI)
+
+token2:
+	MOVQ   640(DI), SI
+	IMUL3Q $+324, SI, SI
+	MOVQ   448(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X4, X4, X4
+	MOVQ   $+0, R8
+
+block3:
+	IMUL3Q $+1824, R8, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R10
+	IMULQ  CX, R10
+	IMUL3Q $+324, R10, R10
+	LEAQ   (SI)(R10*1), R10
+	VPXORD X5, X5, X5
+	MOVQ   $+0, R11
+
+group4:
+	IMUL3Q        $+192, R11, R12
+	LEAQ          (R9)(R12*1), R12
+	VMOVUPS       288(R12), Z6
+	VPANDD        Z0, Z6, Z7
+	VMOVUPS       416(R12), Z8
+	VPSLLD        $0x02, Z8, Z9
+	VPANDD        Z1, Z9, Z9
+	VPORD         Z9, Z7, Z7
+	VPSHUFB       Z7, Z2, Z7
+	IMUL3Q        $+32, R11, R13
+	LEAQ          (R10)(R13*1), R14
+	IMUL3Q        $+8, R11, R15
+	LEAQ          (R10)(R15*1), R15
+	VPBROADCASTD  260(R15), Z9
+	VPDPBUSD.BCST (R14), Z7, Z9
+	VPSRLD        $0x02, Z6, Z7
+	VPANDD        Z0, Z7, Z7
+	VPSLLD        $0x01, Z8, Z10
+	VPANDD        Z1, Z10, Z10
+	VPORD         Z10, Z7, Z7
+	VPSHUFB       Z7, Z2, Z7
+	VPDPBUSD.BCST 4(R14), Z7, Z9
+	VPSRLD        $0x04, Z6, Z7
+	VPANDD        Z0, Z7, Z7
+	VPANDD        Z1, Z8, Z10
+	VPORD         Z10, Z7, Z7
+	VPSHUFB       Z7, Z2, Z7
+	VPDPBUSD.BCST 8(R14), Z7, Z9
+	VPSRLD        $0x06, Z6, Z6
+	VPANDD        Z0, Z6, Z6
+	VPSRLD        $0x01, Z8, Z7
+	VPANDD        Z1, Z7, Z7
+	VPORD         Z7, Z6, Z6
+	VPSHUFB       Z6, Z2, Z6
+	VPDPBUSD.BCST 12(R14), Z6, Z9
+	VCVTDQ2PS     Z9, Z6
+	LEAQ          (R9)(R13*1), R13
+	VPMOVSXBD     32(R13), Z7
+	VCVTDQ2PS     Z7, Z7
+	VFMADD231PS   Z7, Z6, Z5
+	VMOVUPS       352(R12), Z6
+	VPANDD        Z0, Z6, Z7
+	VMOVUPS       416(R12), Z8
+	VPSRLD        $0x02, Z8, Z9
+	VPANDD        Z1, Z9, Z9
+	VPORD         Z9, Z7, Z7
+	VPSHUFB       Z7, Z2, Z7
+	VPBROADCASTD  264(R15), Z9
+	VPDPBUSD.BCST 16(R14), Z7, Z9
+	VPSRLD        $0x02, Z6, Z7
+	VPANDD        Z0, Z7, Z7
+	VPSRLD        $0x03, Z8, Z10
+	VPANDD        Z1, Z10, Z10
+	VPORD         Z10, Z7, Z7
+	VPSHUFB       Z7, Z2, Z7
+	VPDPBUSD.BCST 20(R14), Z7, Z9
+	VPSRLD        $0x04, Z6, Z7
+	VPANDD        Z0, Z7, Z7
+	VPSRLD        $0x04, Z8, Z10
+	VPANDD        Z1, Z10, Z10
+	VPORD         Z10, Z7, Z7
+	VPSHUFB       Z7, Z2, Z7
+	VPDPBUSD.BCST 24(R14), Z7, Z9
+	VPSRLD        $0x06, Z6, Z6
+	VPANDD        Z0, Z6, Z6
+	VPSRLD        $0x05, Z8, Z7
+	VPANDD        Z1, Z7, Z7
+	VPORD         Z7, Z6, Z6
+	VPSHUFB       Z6, Z2, Z6
+	VPDPBUSD.BCST 28(R14), Z6, Z9
+	VCVTDQ2PS     Z9, Z6
+	VPMOVSXBD     48(R13), Z7
+	VCVTDQ2PS     Z7, Z7
+	VFMADD231PS   Z7, Z6, Z5
+	ADDQ          $+1, R11
+	CMPQ          R11, $+8
+	JLT           group4
+	VMULPS.BCST   256(R10), Z5, Z5
+	VCVTPH2PS     (R9), Z6
+	VMULPS        Z3, Z6, Z6
+	VFMADD231PS   Z6, Z5, Z4
+	ADDQ          $+1, R8
+	CMPQ          R8, BX
+	JLT           block3
+	MOVQ          640(DI), SI
+	MOVQ          512(DI), R8
+	IMULQ         R8, SI
+	IMUL3Q        $+4, SI, SI
+	MOVQ          576(DI), R8
+	LEAQ          (R8)(SI*1), SI
+	VMOVUPS       Z4, (SI)
+	MOVQ          640(DI), SI
+	ADDQ          $+1, SI
+	MOVQ          SI, 640(DI)
+	MOVQ          640(DI), SI
+	CMPQ          SI, CX
+	JLT           token2
+	MOVQ          384(DI), DX
+	ADDQ          $+1, DX
+	MOVQ          DX, 384(DI)
+	MOVQ          384(DI), DX
+	MOVQ          320(DI), SI
+	CMPQ          DX, SI
+	JLT           row1
+	VZEROUPPER
+	RET
+
 // matmul_iq2_s_avx512vnni_32x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq2_s_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

@@ -349,6 +349,211 @@ group4:
 	VZEROUPPER
 	RET
 
+// matmul_iq2_xs_avx512_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+TEXT ·matmul_iq2_xs_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x03030303, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x04040404, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         $0x4040156b27593848, AX
+	VMOVQ        AX, X2
+	MOVQ         $0x0000000000000000, AX
+	VPINSRQ      $0x01, AX, X2, X2
+	VSHUFI32X4   $0x00, Z2, Z2, Z2
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         72(DI), CX
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x3e000000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         320(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 384(DI)
+
+row1:
+	MOVQ   384(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+1824, DX, DX
+	MOVQ   192(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   384(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 576(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 640(DI)
+
+token2:
+	MOVQ   640(DI), SI
+	IMUL3Q $+324, SI, SI
+	MOVQ   448(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X5, X5, X5
+	MOVQ   $+0, R8
+
+block3:
+	IMUL3Q $+1824, R8, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R10
+	IMULQ  CX, R10
+	IMUL3Q $+324, R10, R10
+	LEAQ   (SI)(R10*1), R10
+	VPXORD X6, X6, X6
+	MOVQ   $+0, R11
+
+group4:
+	IMUL3Q       $+192, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      288(R12), Z7
+	VPANDD       Z0, Z7, Z8
+	VMOVUPS      416(R12), Z9
+	VPSLLD       $0x02, Z9, Z9
+	VPANDD       Z1, Z9, Z9
+	VPORD        Z9, Z8, Z8
+	VPSHUFB      Z8, Z2, Z8
+	IMUL3Q       $+32, R11, R13
+	LEAQ         (R10)(R13*1), R14
+	VPBROADCASTD (R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPMADDWD     Z3, Z8, Z8
+	IMUL3Q       $+8, R11, R15
+	LEAQ         (R10)(R15*1), R15
+	VPADDD.BCST  260(R15), Z8, Z8
+	VPSRLD       $0x02, Z7, Z7
+	VPANDD       Z0, Z7, Z7
+	VMOVUPS      416(R12), Z9
+	VPSLLD       $0x01, Z9, Z9
+	VPANDD       Z1, Z9, Z9
+	VPORD        Z9, Z7, Z7
+	VPSHUFB      Z7, Z2, Z7
+	VPBROADCASTD 4(R14), Z9
+	VPMADDUBSW   Z9, Z7, Z7
+	VPMADDWD     Z3, Z7, Z7
+	VPADDD       Z7, Z8, Z7
+	VMOVUPS      288(R12), Z8
+	VPSRLD       $0x04, Z8, Z9
+	VPANDD       Z0, Z9, Z9
+	VMOVUPS      416(R12), Z10
+	VPANDD       Z1, Z10, Z11
+	VPORD        Z11, Z9, Z9
+	VPSHUFB      Z9, Z2, Z9
+	VPBROADCASTD 8(R14), Z11
+	VPMADDUBSW   Z11, Z9, Z9
+	VPMADDWD     Z3, Z9, Z9
+	VPADDD       Z9, Z7, Z7
+	VPSRLD       $0x06, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VPSRLD       $0x01, Z10, Z9
+	VPANDD       Z1, Z9, Z9
+	VPORD        Z9, Z8, Z8
+	VPSHUFB      Z8, Z2, Z8
+	VPBROADCASTD 12(R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPMADDWD     Z3, Z8, Z8
+	VPADDD       Z8, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	LEAQ         (R9)(R13*1), R13
+	VPMOVSXBD    32(R13), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z6
+	VMOVUPS      352(R12), Z7
+	VPANDD       Z0, Z7, Z8
+	VMOVUPS      416(R12), Z9
+	VPSRLD       $0x02, Z9, Z9
+	VPANDD       Z1, Z9, Z9
+	VPORD        Z9, Z8, Z8
+	VPSHUFB      Z8, Z2, Z8
+	VPBROADCASTD 16(R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPMADDWD     Z3, Z8, Z8
+	VPADDD.BCST  264(R15), Z8, Z8
+	VPSRLD       $0x02, Z7, Z7
+	VPANDD       Z0, Z7, Z7
+	VMOVUPS      416(R12), Z9
+	VPSRLD       $0x03, Z9, Z9
+	VPANDD       Z1, Z9, Z9
+	VPORD        Z9, Z7, Z7
+	VPSHUFB      Z7, Z2, Z7
+	VPBROADCASTD 20(R14), Z9
+	VPMADDUBSW   Z9, Z7, Z7
+	VPMADDWD     Z3, Z7, Z7
+	VPADDD       Z7, Z8, Z7
+	VMOVUPS      352(R12), Z8
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VMOVUPS      416(R12), Z9
+	VPSRLD       $0x04, Z9, Z9
+	VPANDD       Z1, Z9, Z9
+	VPORD        Z9, Z8, Z8
+	VPSHUFB      Z8, Z2, Z8
+	VPBROADCASTD 24(R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPMADDWD     Z3, Z8, Z8
+	VPADDD       Z8, Z7, Z7
+	VMOVUPS      352(R12), Z8
+	VPSRLD       $0x06, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VMOVUPS      416(R12), Z9
+	VPSRLD       $0x05, Z9, Z9
+	VPANDD       Z1, Z9, Z9
+	VPORD        Z9, Z8, Z8
+	VPSHUFB      Z8, Z2, Z8
+	VPBROADCASTD 28(R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPMADDWD     Z3, Z8, Z8
+	VPADDD       Z8, Z7, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPMOVSXBD    48(R13), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z6
+	ADDQ         $+1, R11
+	CMPQ         R11, $+8
+	JLT          group4
+	VMULPS.BCST  256(R10), Z6, Z6
+	VCVTPH2PS    (R9), Z7
+	VMULPS       Z4, Z7, Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          block3
+	MOVQ         640(DI), SI
+	MOVQ         512(DI), R8
+	IMULQ        R8, SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         576(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z5, (SI)
+	MOVQ         640(DI), SI
+	ADDQ         $+1, SI
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), SI
+	CMPQ         SI, CX
+	JLT          token2
+	MOVQ         384(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
+	MOVQ         320(DI), SI
+	CMPQ         DX, SI
+	JLT          row1
+	VZEROUPPER
+	RET
+
 // matmul_iq2_xs_avx512_32x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq2_xs_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

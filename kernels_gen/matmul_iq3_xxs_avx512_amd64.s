@@ -268,6 +268,168 @@ group4:
 	VZEROUPPER
 	RET
 
+// matmul_iq3_xxs_avx512_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+TEXT ·matmul_iq3_xxs_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         $0x245c2c54344c3c44, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x027e0c74146c1c64, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VSHUFI32X4   $0x00, Z1, Z1, Z1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         72(DI), CX
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x3e800000, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         320(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 384(DI)
+
+row1:
+	MOVQ   384(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+2208, DX, DX
+	MOVQ   192(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   384(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 576(DI)
+	MOVQ   $+0, SI
+
+token2:
+	IMUL3Q $+292, SI, R8
+	MOVQ   448(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	VPXORD X4, X4, X4
+	MOVQ   $+0, R9
+
+block3:
+	IMUL3Q $+2208, R9, R10
+	LEAQ   (DX)(R10*1), R10
+	MOVQ   R9, R11
+	IMULQ  CX, R11
+	IMUL3Q $+292, R11, R11
+	LEAQ   (R8)(R11*1), R11
+	VPXORD X5, X5, X5
+	MOVQ   $+0, R12
+
+group4:
+	IMUL3Q       $+256, R12, R13
+	LEAQ         (R10)(R13*1), R13
+	VMOVUPS      160(R13), Z6
+	VPANDD       Z0, Z6, Z7
+	VPSHUFB      Z7, Z1, Z7
+	IMUL3Q       $+32, R12, R14
+	LEAQ         (R11)(R14*1), R14
+	VPBROADCASTD (R14), Z8
+	VPMADDUBSW   Z8, Z7, Z7
+	VPMADDWD     Z2, Z7, Z7
+	IMUL3Q       $+4, R12, R15
+	LEAQ         (R11)(R15*1), R15
+	VPADDD.BCST  260(R15), Z7, Z7
+	VPSRLD       $0x04, Z6, Z6
+	VPANDD       Z0, Z6, Z6
+	VPSHUFB      Z6, Z1, Z6
+	VPBROADCASTD 4(R14), Z8
+	VPMADDUBSW   Z8, Z6, Z6
+	VPMADDWD     Z2, Z6, Z6
+	VPADDD       Z6, Z7, Z6
+	VMOVUPS      224(R13), Z7
+	VPANDD       Z0, Z7, Z8
+	VPSHUFB      Z8, Z1, Z8
+	VPBROADCASTD 8(R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPMADDWD     Z2, Z8, Z8
+	VPADDD       Z8, Z6, Z6
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       Z0, Z7, Z7
+	VPSHUFB      Z7, Z1, Z7
+	VPBROADCASTD 12(R14), Z8
+	VPMADDUBSW   Z8, Z7, Z7
+	VPMADDWD     Z2, Z7, Z7
+	VPADDD       Z7, Z6, Z6
+	VMOVUPS      288(R13), Z7
+	VPANDD       Z0, Z7, Z8
+	VPSHUFB      Z8, Z1, Z8
+	VPBROADCASTD 16(R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPMADDWD     Z2, Z8, Z8
+	VPADDD       Z8, Z6, Z6
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       Z0, Z7, Z7
+	VPSHUFB      Z7, Z1, Z7
+	VPBROADCASTD 20(R14), Z8
+	VPMADDUBSW   Z8, Z7, Z7
+	VPMADDWD     Z2, Z7, Z7
+	VPADDD       Z7, Z6, Z6
+	VMOVUPS      352(R13), Z7
+	VPANDD       Z0, Z7, Z8
+	VPSHUFB      Z8, Z1, Z8
+	VPBROADCASTD 24(R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPMADDWD     Z2, Z8, Z8
+	VPADDD       Z8, Z6, Z6
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       Z0, Z7, Z7
+	VPSHUFB      Z7, Z1, Z7
+	VPBROADCASTD 28(R14), Z8
+	VPMADDUBSW   Z8, Z7, Z7
+	VPMADDWD     Z2, Z7, Z7
+	VPADDD       Z7, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	IMUL3Q       $+16, R12, R13
+	LEAQ         (R10)(R13*1), R13
+	VPMOVSXBD    32(R13), Z7
+	VCVTDQ2PS    Z7, Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         $+1, R12
+	CMPQ         R12, $+8
+	JLT          group4
+	VMULPS.BCST  256(R11), Z5, Z5
+	VCVTPH2PS    (R10), Z6
+	VMULPS       Z3, Z6, Z6
+	VFMADD231PS  Z6, Z5, Z4
+	ADDQ         $+1, R9
+	CMPQ         R9, BX
+	JLT          block3
+	MOVQ         SI, R8
+	MOVQ         512(DI), R9
+	IMULQ        R9, R8
+	IMUL3Q       $+4, R8, R8
+	MOVQ         576(DI), R9
+	LEAQ         (R9)(R8*1), R8
+	VMOVUPS      Z4, (R8)
+	ADDQ         $+1, SI
+	CMPQ         SI, CX
+	JLT          token2
+	MOVQ         384(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
+	MOVQ         320(DI), SI
+	CMPQ         DX, SI
+	JLT          row1
+	VZEROUPPER
+	RET
+
 // matmul_iq3_xxs_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_iq3_xxs_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

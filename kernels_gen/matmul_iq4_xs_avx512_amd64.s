@@ -746,6 +746,273 @@ group4:
 	VZEROUPPER
 	RET
 
+// matmul_iq4_xs_avx512_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+TEXT ·matmul_iq4_xs_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         $0x060a0d0f0f0d0801, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x0109050506090d01, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VSHUFI32X4   $0x00, Z1, Z1, Z1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         72(DI), CX
+	MOVQ         $0x0706050403020100, AX
+	VMOVQ        AX, X2
+	MOVQ         $0x0f0d0c0b0a090808, AX
+	VPINSRQ      $0x01, AX, X2, X2
+	VSHUFI32X4   $0x00, Z2, Z2, Z2
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x00100010, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         320(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 384(DI)
+
+row1:
+	MOVQ   384(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+2208, DX, DX
+	MOVQ   192(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   384(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 576(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 640(DI)
+
+token2:
+	MOVQ   640(DI), SI
+	IMUL3Q $+292, SI, SI
+	MOVQ   448(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X5, X5, X5
+	MOVQ   $+0, R8
+
+block3:
+	IMUL3Q $+2208, R8, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R10
+	IMULQ  CX, R10
+	IMUL3Q $+292, R10, R10
+	LEAQ   (SI)(R10*1), R10
+	VPXORD X6, X6, X6
+	MOVQ   $+0, R11
+
+group4:
+	IMUL3Q       $+512, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      160(R12), Z7
+	VPANDD       Z0, Z7, Z8
+	VPSHUFB      Z8, Z1, Z9
+	IMUL3Q       $+64, R11, R13
+	LEAQ         (R10)(R13*1), R13
+	VPBROADCASTD (R13), Z10
+	VPMADDUBSW   Z10, Z9, Z9
+	VPSHUFB      Z8, Z2, Z8
+	VPMADDUBSW   Z10, Z8, Z8
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       Z0, Z7, Z7
+	VPSHUFB      Z7, Z1, Z10
+	VPBROADCASTD 4(R13), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPADDW       Z10, Z9, Z9
+	VPSHUFB      Z7, Z2, Z7
+	VPMADDUBSW   Z11, Z7, Z7
+	VPADDW       Z7, Z8, Z7
+	VMOVUPS      224(R12), Z8
+	VPANDD       Z0, Z8, Z10
+	VPSHUFB      Z10, Z1, Z11
+	VPBROADCASTD 8(R13), Z12
+	VPMADDUBSW   Z12, Z11, Z11
+	VPADDW       Z11, Z9, Z9
+	VPSHUFB      Z10, Z2, Z10
+	VPMADDUBSW   Z12, Z10, Z10
+	VPADDW       Z10, Z7, Z7
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VPSHUFB      Z8, Z1, Z10
+	VPBROADCASTD 12(R13), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPADDW       Z10, Z9, Z9
+	VPSHUFB      Z8, Z2, Z8
+	VPMADDUBSW   Z11, Z8, Z8
+	VPADDW       Z8, Z7, Z7
+	VMOVUPS      288(R12), Z8
+	VPANDD       Z0, Z8, Z10
+	VPSHUFB      Z10, Z1, Z11
+	VPBROADCASTD 16(R13), Z12
+	VPMADDUBSW   Z12, Z11, Z11
+	VPADDW       Z11, Z9, Z9
+	VPSHUFB      Z10, Z2, Z10
+	VPMADDUBSW   Z12, Z10, Z10
+	VPADDW       Z10, Z7, Z7
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VPSHUFB      Z8, Z1, Z10
+	VPBROADCASTD 20(R13), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPADDW       Z10, Z9, Z9
+	VPSHUFB      Z8, Z2, Z8
+	VPMADDUBSW   Z11, Z8, Z8
+	VPADDW       Z8, Z7, Z7
+	VMOVUPS      352(R12), Z8
+	VPANDD       Z0, Z8, Z10
+	VPSHUFB      Z10, Z1, Z11
+	VPBROADCASTD 24(R13), Z12
+	VPMADDUBSW   Z12, Z11, Z11
+	VPADDW       Z11, Z9, Z9
+	VPSHUFB      Z10, Z2, Z10
+	VPMADDUBSW   Z12, Z10, Z10
+	VPADDW       Z10, Z7, Z7
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VPSHUFB      Z8, Z1, Z10
+	VPBROADCASTD 28(R13), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPADDW       Z10, Z9, Z9
+	VPMADDWD     Z3, Z9, Z9
+	IMUL3Q       $+8, R11, R14
+	LEAQ         (R10)(R14*1), R14
+	VPADDD.BCST  260(R14), Z9, Z9
+	VPSHUFB      Z8, Z2, Z8
+	VPMADDUBSW   Z11, Z8, Z8
+	VPADDW       Z8, Z7, Z7
+	VPMADDWD     Z4, Z7, Z7
+	VPADDD       Z7, Z9, Z7
+	VCVTDQ2PS    Z7, Z7
+	IMUL3Q       $+32, R11, R15
+	LEAQ         (R9)(R15*1), R15
+	VPMOVSXBD    32(R15), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z6
+	VMOVUPS      416(R12), Z7
+	VPANDD       Z0, Z7, Z8
+	VPSHUFB      Z8, Z1, Z9
+	VPBROADCASTD 32(R13), Z10
+	VPMADDUBSW   Z10, Z9, Z9
+	VPSHUFB      Z8, Z2, Z8
+	VPMADDUBSW   Z10, Z8, Z8
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       Z0, Z7, Z7
+	VPSHUFB      Z7, Z1, Z10
+	VPBROADCASTD 36(R13), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPADDW       Z10, Z9, Z9
+	VPSHUFB      Z7, Z2, Z7
+	VPMADDUBSW   Z11, Z7, Z7
+	VPADDW       Z7, Z8, Z7
+	VMOVUPS      480(R12), Z8
+	VPANDD       Z0, Z8, Z10
+	VPSHUFB      Z10, Z1, Z11
+	VPBROADCASTD 40(R13), Z12
+	VPMADDUBSW   Z12, Z11, Z11
+	VPADDW       Z11, Z9, Z9
+	VPSHUFB      Z10, Z2, Z10
+	VPMADDUBSW   Z12, Z10, Z10
+	VPADDW       Z10, Z7, Z7
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VPSHUFB      Z8, Z1, Z10
+	VPBROADCASTD 44(R13), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPADDW       Z10, Z9, Z9
+	VPSHUFB      Z8, Z2, Z8
+	VPMADDUBSW   Z11, Z8, Z8
+	VPADDW       Z8, Z7, Z7
+	VMOVUPS      544(R12), Z8
+	VPANDD       Z0, Z8, Z10
+	VPSHUFB      Z10, Z1, Z11
+	VPBROADCASTD 48(R13), Z12
+	VPMADDUBSW   Z12, Z11, Z11
+	VPADDW       Z11, Z9, Z9
+	VPSHUFB      Z10, Z2, Z10
+	VPMADDUBSW   Z12, Z10, Z10
+	VPADDW       Z10, Z7, Z7
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VPSHUFB      Z8, Z1, Z10
+	VPBROADCASTD 52(R13), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPADDW       Z10, Z9, Z9
+	VPSHUFB      Z8, Z2, Z8
+	VPMADDUBSW   Z11, Z8, Z8
+	VPADDW       Z8, Z7, Z7
+	VMOVUPS      608(R12), Z8
+	VPANDD       Z0, Z8, Z10
+	VPSHUFB      Z10, Z1, Z11
+	VPBROADCASTD 56(R13), Z12
+	VPMADDUBSW   Z12, Z11, Z11
+	VPADDW       Z11, Z9, Z9
+	VPSHUFB      Z10, Z2, Z10
+	VPMADDUBSW   Z12, Z10, Z10
+	VPADDW       Z10, Z7, Z7
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VPSHUFB      Z8, Z1, Z10
+	VPBROADCASTD 60(R13), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPADDW       Z10, Z9, Z9
+	VPMADDWD     Z3, Z9, Z9
+	VPADDD.BCST  264(R14), Z9, Z9
+	VPSHUFB      Z8, Z2, Z8
+	VPMADDUBSW   Z11, Z8, Z8
+	VPADDW       Z8, Z7, Z7
+	VPMADDWD     Z4, Z7, Z7
+	VPADDD       Z7, Z9, Z7
+	VCVTDQ2PS    Z7, Z7
+	VPMOVSXBD    48(R15), Z8
+	VCVTDQ2PS    Z8, Z8
+	VFMADD231PS  Z8, Z7, Z6
+	ADDQ         $+1, R11
+	CMPQ         R11, $+4
+	JLT          group4
+	VMULPS.BCST  256(R10), Z6, Z6
+	VCVTPH2PS    (R9), Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          block3
+	MOVQ         640(DI), SI
+	MOVQ         512(DI), R8
+	IMULQ        R8, SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         576(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z5, (SI)
+	MOVQ         640(DI), SI
+	ADDQ         $+1, SI
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), SI
+	CMPQ         SI, CX
+	JLT          token2
+	MOVQ         384(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
+	MOVQ         320(DI), SI
+	CMPQ         DX, SI
+	JLT          row1
+	VZEROUPPER
+	RET
+
 // matmul_iq4_xs_avx512_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_iq4_xs_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

@@ -512,6 +512,182 @@ group4:
 	VZEROUPPER
 	RET
 
+// matmul_iq4_xs_avx512vnni_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+TEXT ·matmul_iq4_xs_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         $0x766a5d4f3f2d1801, AX
+	VMOVQ        AX, X1
+	MOVQ         $0xf1d9c5b5a6998d81, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VSHUFI32X4   $0x00, Z1, Z1, Z1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         72(DI), CX
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         320(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 384(DI)
+
+row1:
+	MOVQ   384(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+2208, DX, DX
+	MOVQ   192(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   384(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 576(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 640(DI)
+
+token2:
+	MOVQ   640(DI), SI
+	IMUL3Q $+292, SI, SI
+	MOVQ   448(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X2, X2, X2
+	MOVQ   $+0, R8
+
+block3:
+	IMUL3Q $+2208, R8, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R10
+	IMULQ  CX, R10
+	IMUL3Q $+292, R10, R10
+	LEAQ   (SI)(R10*1), R10
+	VPXORD X3, X3, X3
+	MOVQ   $+0, R11
+
+group4:
+	IMUL3Q        $+512, R11, R12
+	LEAQ          (R9)(R12*1), R12
+	VMOVUPS       160(R12), Z4
+	VPANDD        Z0, Z4, Z5
+	VPSHUFB       Z5, Z1, Z5
+	IMUL3Q        $+64, R11, R13
+	LEAQ          (R10)(R13*1), R13
+	IMUL3Q        $+8, R11, R14
+	LEAQ          (R10)(R14*1), R14
+	VPBROADCASTD  260(R14), Z6
+	VPDPBUSD.BCST (R13), Z5, Z6
+	VPSRLD        $0x04, Z4, Z4
+	VPANDD        Z0, Z4, Z4
+	VPSHUFB       Z4, Z1, Z4
+	VPDPBUSD.BCST 4(R13), Z4, Z6
+	VMOVUPS       224(R12), Z4
+	VPANDD        Z0, Z4, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 8(R13), Z5, Z6
+	VPSRLD        $0x04, Z4, Z4
+	VPANDD        Z0, Z4, Z4
+	VPSHUFB       Z4, Z1, Z4
+	VPDPBUSD.BCST 12(R13), Z4, Z6
+	VMOVUPS       288(R12), Z4
+	VPANDD        Z0, Z4, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 16(R13), Z5, Z6
+	VPSRLD        $0x04, Z4, Z4
+	VPANDD        Z0, Z4, Z4
+	VPSHUFB       Z4, Z1, Z4
+	VPDPBUSD.BCST 20(R13), Z4, Z6
+	VMOVUPS       352(R12), Z4
+	VPANDD        Z0, Z4, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 24(R13), Z5, Z6
+	VPSRLD        $0x04, Z4, Z4
+	VPANDD        Z0, Z4, Z4
+	VPSHUFB       Z4, Z1, Z4
+	VPDPBUSD.BCST 28(R13), Z4, Z6
+	VCVTDQ2PS     Z6, Z4
+	IMUL3Q        $+32, R11, R15
+	LEAQ          (R9)(R15*1), R15
+	VPMOVSXBD     32(R15), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	VMOVUPS       416(R12), Z4
+	VPANDD        Z0, Z4, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPBROADCASTD  264(R14), Z6
+	VPDPBUSD.BCST 32(R13), Z5, Z6
+	VPSRLD        $0x04, Z4, Z4
+	VPANDD        Z0, Z4, Z4
+	VPSHUFB       Z4, Z1, Z4
+	VPDPBUSD.BCST 36(R13), Z4, Z6
+	VMOVUPS       480(R12), Z4
+	VPANDD        Z0, Z4, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 40(R13), Z5, Z6
+	VPSRLD        $0x04, Z4, Z4
+	VPANDD        Z0, Z4, Z4
+	VPSHUFB       Z4, Z1, Z4
+	VPDPBUSD.BCST 44(R13), Z4, Z6
+	VMOVUPS       544(R12), Z4
+	VPANDD        Z0, Z4, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 48(R13), Z5, Z6
+	VPSRLD        $0x04, Z4, Z4
+	VPANDD        Z0, Z4, Z4
+	VPSHUFB       Z4, Z1, Z4
+	VPDPBUSD.BCST 52(R13), Z4, Z6
+	VMOVUPS       608(R12), Z4
+	VPANDD        Z0, Z4, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 56(R13), Z5, Z6
+	VPSRLD        $0x04, Z4, Z4
+	VPANDD        Z0, Z4, Z4
+	VPSHUFB       Z4, Z1, Z4
+	VPDPBUSD.BCST 60(R13), Z4, Z6
+	VCVTDQ2PS     Z6, Z4
+	VPMOVSXBD     48(R15), Z5
+	VCVTDQ2PS     Z5, Z5
+	VFMADD231PS   Z5, Z4, Z3
+	ADDQ          $+1, R11
+	CMPQ          R11, $+4
+	JLT           group4
+	VMULPS.BCST   256(R10), Z3, Z3
+	VCVTPH2PS     (R9), Z4
+	VFMADD231PS   Z4, Z3, Z2
+	ADDQ          $+1, R8
+	CMPQ          R8, BX
+	JLT           block3
+	MOVQ          640(DI), SI
+	MOVQ          512(DI), R8
+	IMULQ         R8, SI
+	IMUL3Q        $+4, SI, SI
+	MOVQ          576(DI), R8
+	LEAQ          (R8)(SI*1), SI
+	VMOVUPS       Z2, (SI)
+	MOVQ          640(DI), SI
+	ADDQ          $+1, SI
+	MOVQ          SI, 640(DI)
+	MOVQ          640(DI), SI
+	CMPQ          SI, CX
+	JLT           token2
+	MOVQ          384(DI), DX
+	ADDQ          $+1, DX
+	MOVQ          DX, 384(DI)
+	MOVQ          384(DI), DX
+	MOVQ          320(DI), SI
+	CMPQ          DX, SI
+	JLT           row1
+	VZEROUPPER
+	RET
+
 // matmul_iq4_xs_avx512vnni_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_iq4_xs_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

@@ -363,6 +363,139 @@ block3:
 	VZEROUPPER
 	RET
 
+// matmul_mxfp4_avx512_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+TEXT ·matmul_mxfp4_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         $0x1c18161413121110, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x04080a0c0d0e0f10, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VSHUFI32X4   $0x00, Z1, Z1, Z1
+	MOVQ         8(DI), CX
+	MOVQ         72(DI), DX
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0xff800000, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x00200000, AX
+	VPBROADCASTD AX, Z4
+	MOVQ         16(DI), SI
+	MOVQ         SI, 256(DI)
+	MOVQ         88(DI), SI
+	MOVQ         64(DI), R8
+	ADDQ         $+15, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         320(DI), R8
+	SHRQ         $0x04, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         $+0, R8
+
+row1:
+	MOVQ   R8, R9
+	IMULQ  BX, R9
+	IMUL3Q $+272, R9, R9
+	MOVQ   192(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   256(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+
+token2:
+	IMUL3Q $+40, R11, R12
+	LEAQ   (CX)(R12*1), R12
+	VPXORD X5, X5, X5
+	MOVQ   $+0, R13
+
+block3:
+	IMUL3Q       $+272, R13, R14
+	LEAQ         (R9)(R14*1), R14
+	VMOVUPS      16(R14), Z6
+	VPANDD       Z0, Z6, Z7
+	VPSHUFB      Z7, Z1, Z7
+	MOVQ         R13, R15
+	IMULQ        DX, R15
+	IMUL3Q       $+40, R15, R15
+	LEAQ         (R12)(R15*1), R15
+	VPBROADCASTD (R15), Z8
+	VPMADDUBSW   Z8, Z7, Z7
+	VPSRLD       $0x04, Z6, Z6
+	VPANDD       Z0, Z6, Z6
+	VPSHUFB      Z6, Z1, Z6
+	VPBROADCASTD 4(R15), Z8
+	VPMADDUBSW   Z8, Z6, Z6
+	VPADDW       Z6, Z7, Z6
+	VMOVUPS      80(R14), Z7
+	VPANDD       Z0, Z7, Z8
+	VPSHUFB      Z8, Z1, Z8
+	VPBROADCASTD 8(R15), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPADDW       Z8, Z6, Z6
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       Z0, Z7, Z7
+	VPSHUFB      Z7, Z1, Z7
+	VPBROADCASTD 12(R15), Z8
+	VPMADDUBSW   Z8, Z7, Z7
+	VPADDW       Z7, Z6, Z6
+	VPMADDWD     Z2, Z6, Z6
+	VPADDD.BCST  36(R15), Z6, Z6
+	VMOVUPS      144(R14), Z7
+	VPANDD       Z0, Z7, Z8
+	VPSHUFB      Z8, Z1, Z8
+	VPBROADCASTD 16(R15), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPSRLD       $0x04, Z7, Z7
+	VPANDD       Z0, Z7, Z7
+	VPSHUFB      Z7, Z1, Z7
+	VPBROADCASTD 20(R15), Z9
+	VPMADDUBSW   Z9, Z7, Z7
+	VPADDW       Z7, Z8, Z7
+	VMOVUPS      208(R14), Z8
+	VPANDD       Z0, Z8, Z9
+	VPSHUFB      Z9, Z1, Z9
+	VPBROADCASTD 24(R15), Z10
+	VPMADDUBSW   Z10, Z9, Z9
+	VPADDW       Z9, Z7, Z7
+	VPSRLD       $0x04, Z8, Z8
+	VPANDD       Z0, Z8, Z8
+	VPSHUFB      Z8, Z1, Z8
+	VPBROADCASTD 28(R15), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPADDW       Z8, Z7, Z7
+	VPMADDWD     Z2, Z7, Z7
+	VPADDD       Z7, Z6, Z6
+	VCVTDQ2PS    Z6, Z6
+	VMULPS.BCST  32(R15), Z6, Z6
+	VPMOVZXBD    (R14), Z7
+	VPSLLD       $0x17, Z7, Z8
+	VPADDD       Z3, Z8, Z8
+	VPSLLD       $0x15, Z7, Z7
+	VPADDD       Z4, Z7, Z7
+	VPMAXSD      Z7, Z8, Z7
+	VFMADD231PS  Z7, Z6, Z5
+	ADDQ         $+1, R13
+	CMPQ         R13, BX
+	JLT          block3
+	MOVQ         R11, R12
+	IMULQ        SI, R12
+	IMUL3Q       $+4, R12, R12
+	LEAQ         (R10)(R12*1), R12
+	VMOVUPS      Z5, (R12)
+	ADDQ         $+1, R11
+	CMPQ         R11, DX
+	JLT          token2
+	ADDQ         $+1, R8
+	MOVQ         320(DI), R9
+	CMPQ         R8, R9
+	JLT          row1
+	VZEROUPPER
+	RET
+
 // matmul_mxfp4_avx512_64x1p1: column: unroll(4); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_mxfp4_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

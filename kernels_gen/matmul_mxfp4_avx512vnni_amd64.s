@@ -323,6 +323,120 @@ block3:
 	VZEROUPPER
 	RET
 
+// matmul_mxfp4_avx512vnni_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+TEXT ·matmul_mxfp4_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         $0x1c18161413121110, AX
+	VMOVQ        AX, X1
+	MOVQ         $0x04080a0c0d0e0f10, AX
+	VPINSRQ      $0x01, AX, X1, X1
+	VSHUFI32X4   $0x00, Z1, Z1, Z1
+	MOVQ         8(DI), CX
+	MOVQ         72(DI), DX
+	MOVL         $0xff800000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x00200000, AX
+	VPBROADCASTD AX, Z3
+	MOVQ         16(DI), SI
+	MOVQ         SI, 256(DI)
+	MOVQ         88(DI), SI
+	MOVQ         64(DI), R8
+	ADDQ         $+15, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         320(DI), R8
+	SHRQ         $0x04, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         $+0, R8
+
+row1:
+	MOVQ   R8, R9
+	IMULQ  BX, R9
+	IMUL3Q $+272, R9, R9
+	MOVQ   192(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   256(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+
+token2:
+	IMUL3Q $+40, R11, R12
+	LEAQ   (CX)(R12*1), R12
+	VPXORD X4, X4, X4
+	MOVQ   $+0, R13
+
+block3:
+	IMUL3Q        $+272, R13, R14
+	LEAQ          (R9)(R14*1), R14
+	VMOVUPS       16(R14), Z5
+	VPANDD        Z0, Z5, Z6
+	VPSHUFB       Z6, Z1, Z6
+	MOVQ          R13, R15
+	IMULQ         DX, R15
+	IMUL3Q        $+40, R15, R15
+	LEAQ          (R12)(R15*1), R15
+	VPBROADCASTD  36(R15), Z7
+	VPDPBUSD.BCST (R15), Z6, Z7
+	VPSRLD        $0x04, Z5, Z5
+	VPANDD        Z0, Z5, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 4(R15), Z5, Z7
+	VMOVUPS       80(R14), Z5
+	VPANDD        Z0, Z5, Z6
+	VPSHUFB       Z6, Z1, Z6
+	VPDPBUSD.BCST 8(R15), Z6, Z7
+	VPSRLD        $0x04, Z5, Z5
+	VPANDD        Z0, Z5, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 12(R15), Z5, Z7
+	VMOVUPS       144(R14), Z5
+	VPANDD        Z0, Z5, Z6
+	VPSHUFB       Z6, Z1, Z6
+	VPDPBUSD.BCST 16(R15), Z6, Z7
+	VPSRLD        $0x04, Z5, Z5
+	VPANDD        Z0, Z5, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 20(R15), Z5, Z7
+	VMOVUPS       208(R14), Z5
+	VPANDD        Z0, Z5, Z6
+	VPSHUFB       Z6, Z1, Z6
+	VPDPBUSD.BCST 24(R15), Z6, Z7
+	VPSRLD        $0x04, Z5, Z5
+	VPANDD        Z0, Z5, Z5
+	VPSHUFB       Z5, Z1, Z5
+	VPDPBUSD.BCST 28(R15), Z5, Z7
+	VCVTDQ2PS     Z7, Z5
+	VMULPS.BCST   32(R15), Z5, Z5
+	VPMOVZXBD     (R14), Z6
+	VPSLLD        $0x17, Z6, Z7
+	VPADDD        Z2, Z7, Z7
+	VPSLLD        $0x15, Z6, Z6
+	VPADDD        Z3, Z6, Z6
+	VPMAXSD       Z6, Z7, Z6
+	VFMADD231PS   Z6, Z5, Z4
+	ADDQ          $+1, R13
+	CMPQ          R13, BX
+	JLT           block3
+	MOVQ          R11, R12
+	IMULQ         SI, R12
+	IMUL3Q        $+4, R12, R12
+	LEAQ          (R10)(R12*1), R12
+	VMOVUPS       Z4, (R12)
+	ADDQ          $+1, R11
+	CMPQ          R11, DX
+	JLT           token2
+	ADDQ          $+1, R8
+	MOVQ          320(DI), R9
+	CMPQ          R8, R9
+	JLT           row1
+	VZEROUPPER
+	RET
+
 // matmul_mxfp4_avx512vnni_64x1p1: column: unroll(4); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_mxfp4_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

@@ -234,6 +234,145 @@ min5:
 	VZEROUPPER
 	RET
 
+// matmul_q2_k_avx512vnni_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+TEXT ·matmul_q2_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x03030303, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         72(DI), CX
+	MOVL         $0x0000000f, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0xbf800000, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         320(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 384(DI)
+
+row1:
+	MOVQ   384(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+1344, DX, DX
+	MOVQ   192(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   384(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   $+0, R8
+
+token2:
+	IMUL3Q $+324, R8, R9
+	MOVQ   448(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	VPXORD X3, X3, X3
+	MOVQ   $+0, R10
+
+block3:
+	IMUL3Q $+1344, R10, R11
+	LEAQ   (DX)(R11*1), R11
+	MOVQ   R10, R12
+	IMULQ  CX, R12
+	IMUL3Q $+324, R12, R12
+	LEAQ   (R9)(R12*1), R12
+	VPXORD X4, X4, X4
+	MOVQ   $+0, R13
+
+group4:
+	IMUL3Q        $+64, R13, R14
+	LEAQ          (R11)(R14*1), R14
+	VMOVUPS       320(R14), Z5
+	VPANDD        Z0, Z5, Z6
+	IMUL3Q        $+16, R13, R14
+	LEAQ          (R12)(R14*1), R15
+	VPXORD        X7, X7, X7
+	VPDPBUSD.BCST (R15), Z6, Z7
+	VPSRLD        $0x02, Z5, Z6
+	VPANDD        Z0, Z6, Z6
+	VPDPBUSD.BCST 4(R15), Z6, Z7
+	VPSRLD        $0x04, Z5, Z6
+	VPANDD        Z0, Z6, Z6
+	VPDPBUSD.BCST 8(R15), Z6, Z7
+	VPSRLD        $0x06, Z5, Z5
+	VPANDD        Z0, Z5, Z5
+	VPDPBUSD.BCST 12(R15), Z5, Z7
+	VCVTDQ2PS     Z7, Z5
+	LEAQ          (R11)(R14*1), R14
+	VPMOVZXBD     64(R14), Z6
+	VPANDD        Z1, Z6, Z6
+	VCVTDQ2PS     Z6, Z6
+	VFMADD231PS   Z6, Z5, Z4
+	ADDQ          $+1, R13
+	CMPQ          R13, $+16
+	JLT           group4
+	VMULPS.BCST   256(R12), Z4, Z4
+	VCVTPH2PS     (R11), Z5
+	VFMADD231PS   Z5, Z4, Z3
+	VPXORD        X4, X4, X4
+	MOVQ          $+0, R13
+
+min5:
+	IMUL3Q           $+64, R13, R14
+	LEAQ             (R11)(R14*1), R14
+	VPMOVZXBD        64(R14), Z5
+	VPSRLD           $0x04, Z5, Z5
+	VCVTDQ2PS        Z5, Z5
+	IMUL3Q           $+16, R13, R15
+	LEAQ             (R12)(R15*1), R15
+	VFMADD231PS.BCST 260(R15), Z5, Z4
+	VPMOVZXBD        80(R14), Z5
+	VPSRLD           $0x04, Z5, Z5
+	VCVTDQ2PS        Z5, Z5
+	VFMADD231PS.BCST 264(R15), Z5, Z4
+	VPMOVZXBD        96(R14), Z5
+	VPSRLD           $0x04, Z5, Z5
+	VCVTDQ2PS        Z5, Z5
+	VFMADD231PS.BCST 268(R15), Z5, Z4
+	VPMOVZXBD        112(R14), Z5
+	VPSRLD           $0x04, Z5, Z5
+	VCVTDQ2PS        Z5, Z5
+	VFMADD231PS.BCST 272(R15), Z5, Z4
+	ADDQ             $+1, R13
+	CMPQ             R13, $+4
+	JLT              min5
+	VCVTPH2PS        32(R11), Z5
+	VMULPS           Z2, Z5, Z5
+	VFMADD231PS      Z5, Z4, Z3
+	ADDQ             $+1, R10
+	CMPQ             R10, BX
+	JLT              block3
+	MOVQ             R8, R9
+	MOVQ             512(DI), R10
+	IMULQ            R10, R9
+	IMUL3Q           $+4, R9, R9
+	LEAQ             (SI)(R9*1), R9
+	VMOVUPS          Z3, (R9)
+	ADDQ             $+1, R8
+	CMPQ             R8, CX
+	JLT              token2
+	MOVQ             384(DI), DX
+	ADDQ             $+1, DX
+	MOVQ             DX, 384(DI)
+	MOVQ             384(DI), DX
+	MOVQ             320(DI), SI
+	CMPQ             DX, SI
+	JLT              row1
+	VZEROUPPER
+	RET
+
 // matmul_q2_k_avx512vnni_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q2_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

@@ -266,6 +266,98 @@ block3:
 	VZEROUPPER
 	RET
 
+// matmul_q4_0_avx512vnni_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+TEXT ·matmul_q4_0_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVQ         8(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         16(DI), SI
+	MOVQ         SI, 256(DI)
+	MOVQ         88(DI), SI
+	MOVQ         64(DI), R8
+	ADDQ         $+15, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         320(DI), R8
+	SHRQ         $0x04, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         $+0, R8
+
+row1:
+	MOVQ   R8, R9
+	IMULQ  BX, R9
+	IMUL3Q $+288, R9, R9
+	MOVQ   192(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   256(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+
+token2:
+	IMUL3Q $+40, R11, R12
+	LEAQ   (CX)(R12*1), R12
+	VPXORD X1, X1, X1
+	MOVQ   $+0, R13
+
+block3:
+	IMUL3Q        $+288, R13, R14
+	LEAQ          (R9)(R14*1), R14
+	VMOVUPS       32(R14), Z2
+	VPANDD        Z0, Z2, Z3
+	MOVQ          R13, R15
+	IMULQ         DX, R15
+	IMUL3Q        $+40, R15, R15
+	LEAQ          (R12)(R15*1), R15
+	VPBROADCASTD  36(R15), Z4
+	VPDPBUSD.BCST (R15), Z3, Z4
+	VPSRLD        $0x04, Z2, Z2
+	VPANDD        Z0, Z2, Z2
+	VPDPBUSD.BCST 4(R15), Z2, Z4
+	VMOVUPS       96(R14), Z2
+	VPANDD        Z0, Z2, Z3
+	VPDPBUSD.BCST 8(R15), Z3, Z4
+	VPSRLD        $0x04, Z2, Z2
+	VPANDD        Z0, Z2, Z2
+	VPDPBUSD.BCST 12(R15), Z2, Z4
+	VMOVUPS       160(R14), Z2
+	VPANDD        Z0, Z2, Z3
+	VPDPBUSD.BCST 16(R15), Z3, Z4
+	VPSRLD        $0x04, Z2, Z2
+	VPANDD        Z0, Z2, Z2
+	VPDPBUSD.BCST 20(R15), Z2, Z4
+	VMOVUPS       224(R14), Z2
+	VPANDD        Z0, Z2, Z3
+	VPDPBUSD.BCST 24(R15), Z3, Z4
+	VPSRLD        $0x04, Z2, Z2
+	VPANDD        Z0, Z2, Z2
+	VPDPBUSD.BCST 28(R15), Z2, Z4
+	VCVTDQ2PS     Z4, Z2
+	VMULPS.BCST   32(R15), Z2, Z2
+	VCVTPH2PS     (R14), Z3
+	VFMADD231PS   Z3, Z2, Z1
+	ADDQ          $+1, R13
+	CMPQ          R13, BX
+	JLT           block3
+	MOVQ          R11, R12
+	IMULQ         SI, R12
+	IMUL3Q        $+4, R12, R12
+	LEAQ          (R10)(R12*1), R12
+	VMOVUPS       Z1, (R12)
+	ADDQ          $+1, R11
+	CMPQ          R11, DX
+	JLT           token2
+	ADDQ          $+1, R8
+	MOVQ          320(DI), R9
+	CMPQ          R8, R9
+	JLT           row1
+	VZEROUPPER
+	RET
+
 // matmul_q4_0_avx512vnni_64x1p1: column: unroll(4); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q4_0_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

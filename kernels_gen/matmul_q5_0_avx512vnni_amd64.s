@@ -357,6 +357,124 @@ block3:
 	VZEROUPPER
 	RET
 
+// matmul_q5_0_avx512vnni_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+TEXT ·matmul_q5_0_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x10101010, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), CX
+	MOVQ         72(DI), DX
+	MOVQ         16(DI), SI
+	MOVQ         SI, 256(DI)
+	MOVQ         88(DI), SI
+	MOVQ         64(DI), R8
+	ADDQ         $+15, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         320(DI), R8
+	SHRQ         $0x04, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         $+0, R8
+
+row1:
+	MOVQ   R8, R9
+	IMULQ  BX, R9
+	IMUL3Q $+352, R9, R9
+	MOVQ   192(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   256(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+
+token2:
+	IMUL3Q $+40, R11, R12
+	LEAQ   (CX)(R12*1), R12
+	VPXORD X2, X2, X2
+	MOVQ   $+0, R13
+
+block3:
+	IMUL3Q        $+352, R13, R14
+	LEAQ          (R9)(R14*1), R14
+	VMOVUPS       32(R14), Z3
+	VPANDD        Z0, Z3, Z4
+	VMOVUPS       288(R14), Z5
+	VPSLLD        $0x04, Z5, Z6
+	VPANDD        Z1, Z6, Z6
+	VPORD         Z6, Z4, Z4
+	MOVQ          R13, R15
+	IMULQ         DX, R15
+	IMUL3Q        $+40, R15, R15
+	LEAQ          (R12)(R15*1), R15
+	VPBROADCASTD  36(R15), Z6
+	VPDPBUSD.BCST (R15), Z4, Z6
+	VPSRLD        $0x04, Z3, Z3
+	VPANDD        Z0, Z3, Z3
+	VPSLLD        $0x03, Z5, Z4
+	VPANDD        Z1, Z4, Z4
+	VPORD         Z4, Z3, Z3
+	VPDPBUSD.BCST 4(R15), Z3, Z6
+	VMOVUPS       96(R14), Z3
+	VPANDD        Z0, Z3, Z4
+	VPSLLD        $0x02, Z5, Z7
+	VPANDD        Z1, Z7, Z7
+	VPORD         Z7, Z4, Z4
+	VPDPBUSD.BCST 8(R15), Z4, Z6
+	VPSRLD        $0x04, Z3, Z3
+	VPANDD        Z0, Z3, Z3
+	VPSLLD        $0x01, Z5, Z4
+	VPANDD        Z1, Z4, Z4
+	VPORD         Z4, Z3, Z3
+	VPDPBUSD.BCST 12(R15), Z3, Z6
+	VMOVUPS       160(R14), Z3
+	VPANDD        Z0, Z3, Z4
+	VPANDD        Z1, Z5, Z7
+	VPORD         Z7, Z4, Z4
+	VPDPBUSD.BCST 16(R15), Z4, Z6
+	VPSRLD        $0x04, Z3, Z3
+	VPANDD        Z0, Z3, Z3
+	VPSRLD        $0x01, Z5, Z4
+	VPANDD        Z1, Z4, Z4
+	VPORD         Z4, Z3, Z3
+	VPDPBUSD.BCST 20(R15), Z3, Z6
+	VMOVUPS       224(R14), Z3
+	VPANDD        Z0, Z3, Z4
+	VPSRLD        $0x02, Z5, Z7
+	VPANDD        Z1, Z7, Z7
+	VPORD         Z7, Z4, Z4
+	VPDPBUSD.BCST 24(R15), Z4, Z6
+	VPSRLD        $0x04, Z3, Z3
+	VPANDD        Z0, Z3, Z3
+	VPSRLD        $0x03, Z5, Z4
+	VPANDD        Z1, Z4, Z4
+	VPORD         Z4, Z3, Z3
+	VPDPBUSD.BCST 28(R15), Z3, Z6
+	VCVTDQ2PS     Z6, Z3
+	VMULPS.BCST   32(R15), Z3, Z3
+	VCVTPH2PS     (R14), Z4
+	VFMADD231PS   Z4, Z3, Z2
+	ADDQ          $+1, R13
+	CMPQ          R13, BX
+	JLT           block3
+	MOVQ          R11, R12
+	IMULQ         SI, R12
+	IMUL3Q        $+4, R12, R12
+	LEAQ          (R10)(R12*1), R12
+	VMOVUPS       Z2, (R12)
+	ADDQ          $+1, R11
+	CMPQ          R11, DX
+	JLT           token2
+	ADDQ          $+1, R8
+	MOVQ          320(DI), R9
+	CMPQ          R8, R9
+	JLT           row1
+	VZEROUPPER
+	RET
+
 // matmul_q5_0_avx512vnni_64x1p1: column: unroll(4); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q5_0_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

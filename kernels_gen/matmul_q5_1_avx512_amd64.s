@@ -256,6 +256,144 @@ block3:
 	VZEROUPPER
 	RET
 
+// matmul_q5_1_avx512_16x1: column: unroll(4); min: unroll(4); row: lanes(16)
+TEXT ·matmul_q5_1_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x10101010, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), CX
+	MOVQ         72(DI), DX
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         16(DI), SI
+	MOVQ         SI, 256(DI)
+	MOVQ         88(DI), SI
+	MOVQ         64(DI), R8
+	ADDQ         $+15, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         320(DI), R8
+	SHRQ         $0x04, R8
+	MOVQ         R8, 320(DI)
+	MOVQ         $+0, R8
+
+row1:
+	MOVQ   R8, R9
+	IMULQ  BX, R9
+	IMUL3Q $+384, R9, R9
+	MOVQ   192(DI), R10
+	LEAQ   (R10)(R9*1), R9
+	IMUL3Q $+64, R8, R10
+	MOVQ   256(DI), R11
+	LEAQ   (R11)(R10*1), R10
+	MOVQ   $+0, R11
+
+token2:
+	IMUL3Q $+40, R11, R12
+	LEAQ   (CX)(R12*1), R12
+	VPXORD X3, X3, X3
+	MOVQ   $+0, R13
+
+block3:
+	IMUL3Q           $+384, R13, R14
+	LEAQ             (R9)(R14*1), R14
+	VMOVUPS          64(R14), Z4
+	VPANDD           Z0, Z4, Z5
+	VMOVUPS          320(R14), Z6
+	VPSLLD           $0x04, Z6, Z7
+	VPANDD           Z1, Z7, Z7
+	VPORD            Z7, Z5, Z5
+	MOVQ             R13, R15
+	IMULQ            DX, R15
+	IMUL3Q           $+40, R15, R15
+	LEAQ             (R12)(R15*1), R15
+	VPBROADCASTD     (R15), Z7
+	VPMADDUBSW       Z7, Z5, Z5
+	VPSRLD           $0x04, Z4, Z4
+	VPANDD           Z0, Z4, Z4
+	VPSLLD           $0x03, Z6, Z7
+	VPANDD           Z1, Z7, Z7
+	VPORD            Z7, Z4, Z4
+	VPBROADCASTD     4(R15), Z7
+	VPMADDUBSW       Z7, Z4, Z4
+	VPADDW           Z4, Z5, Z4
+	VMOVUPS          128(R14), Z5
+	VPANDD           Z0, Z5, Z7
+	VPSLLD           $0x02, Z6, Z8
+	VPANDD           Z1, Z8, Z8
+	VPORD            Z8, Z7, Z7
+	VPBROADCASTD     8(R15), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPADDW           Z7, Z4, Z4
+	VPSRLD           $0x04, Z5, Z5
+	VPANDD           Z0, Z5, Z5
+	VPSLLD           $0x01, Z6, Z7
+	VPANDD           Z1, Z7, Z7
+	VPORD            Z7, Z5, Z5
+	VPBROADCASTD     12(R15), Z7
+	VPMADDUBSW       Z7, Z5, Z5
+	VPADDW           Z5, Z4, Z4
+	VPMADDWD         Z2, Z4, Z4
+	VMOVUPS          192(R14), Z5
+	VPANDD           Z0, Z5, Z7
+	VPANDD           Z1, Z6, Z8
+	VPORD            Z8, Z7, Z7
+	VPBROADCASTD     16(R15), Z8
+	VPMADDUBSW       Z8, Z7, Z7
+	VPSRLD           $0x04, Z5, Z5
+	VPANDD           Z0, Z5, Z5
+	VPSRLD           $0x01, Z6, Z8
+	VPANDD           Z1, Z8, Z8
+	VPORD            Z8, Z5, Z5
+	VPBROADCASTD     20(R15), Z8
+	VPMADDUBSW       Z8, Z5, Z5
+	VPADDW           Z5, Z7, Z5
+	VMOVUPS          256(R14), Z7
+	VPANDD           Z0, Z7, Z8
+	VPSRLD           $0x02, Z6, Z9
+	VPANDD           Z1, Z9, Z9
+	VPORD            Z9, Z8, Z8
+	VPBROADCASTD     24(R15), Z9
+	VPMADDUBSW       Z9, Z8, Z8
+	VPADDW           Z8, Z5, Z5
+	VPSRLD           $0x04, Z7, Z7
+	VPANDD           Z0, Z7, Z7
+	VPSRLD           $0x03, Z6, Z6
+	VPANDD           Z1, Z6, Z6
+	VPORD            Z6, Z7, Z6
+	VPBROADCASTD     28(R15), Z7
+	VPMADDUBSW       Z7, Z6, Z6
+	VPADDW           Z6, Z5, Z5
+	VPMADDWD         Z2, Z5, Z5
+	VPADDD           Z5, Z4, Z4
+	VCVTDQ2PS        Z4, Z4
+	VMULPS.BCST      32(R15), Z4, Z4
+	VCVTPH2PS        (R14), Z5
+	VFMADD231PS      Z5, Z4, Z3
+	VCVTPH2PS        32(R14), Z4
+	VFMADD231PS.BCST 36(R15), Z4, Z3
+	ADDQ             $+1, R13
+	CMPQ             R13, BX
+	JLT              block3
+	MOVQ             R11, R12
+	IMULQ            SI, R12
+	IMUL3Q           $+4, R12, R12
+	LEAQ             (R10)(R12*1), R12
+	VMOVUPS          Z3, (R12)
+	ADDQ             $+1, R11
+	CMPQ             R11, DX
+	JLT              token2
+	ADDQ             $+1, R8
+	MOVQ             320(DI), R9
+	CMPQ             R8, R9
+	JLT              row1
+	VZEROUPPER
+	RET
+
 // matmul_q5_1_avx512_32x4p2: column: unroll(4); min: unroll(4); row: streams(2) lanes(16); token: tile(4); prefetch w +2048
 TEXT ·matmul_q5_1_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

@@ -496,6 +496,182 @@ group4:
 	VZEROUPPER
 	RET
 
+// matmul_q6_k_avx512_16x1: column: unroll(4); group: unroll(2); min: unroll(4); row: lanes(16)
+TEXT ·matmul_q6_k_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ         args+0(FP), DI
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         80(DI), BX
+	MOVL         $0x0f0f0f0f, AX
+	VPBROADCASTD AX, Z0
+	MOVL         $0x30303030, AX
+	VPBROADCASTD AX, Z1
+	MOVQ         8(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         72(DI), CX
+	MOVL         $0x00010001, AX
+	VPBROADCASTD AX, Z2
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 512(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+15, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         320(DI), DX
+	SHRQ         $0x04, DX
+	MOVQ         DX, 320(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 384(DI)
+
+row1:
+	MOVQ   384(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+3360, DX, DX
+	MOVQ   192(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   384(DI), SI
+	IMUL3Q $+64, SI, SI
+	MOVQ   256(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 576(DI)
+	MOVQ   $+0, SI
+	MOVQ   SI, 640(DI)
+
+token2:
+	MOVQ   640(DI), SI
+	IMUL3Q $+324, SI, SI
+	MOVQ   448(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	VPXORD X3, X3, X3
+	MOVQ   $+0, R8
+
+block3:
+	IMUL3Q $+3360, R8, R9
+	LEAQ   (DX)(R9*1), R9
+	MOVQ   R8, R10
+	IMULQ  CX, R10
+	IMUL3Q $+324, R10, R10
+	LEAQ   (SI)(R10*1), R10
+	VPXORD X4, X4, X4
+	MOVQ   $+0, R11
+
+group4:
+	IMUL3Q       $+384, R11, R12
+	LEAQ         (R9)(R12*1), R12
+	VMOVUPS      288(R12), Z5
+	VPANDD       Z0, Z5, Z6
+	VMOVUPS      416(R12), Z7
+	VPSLLD       $0x04, Z7, Z8
+	VPANDD       Z1, Z8, Z8
+	VPORD        Z8, Z6, Z6
+	IMUL3Q       $+32, R11, R13
+	LEAQ         (R10)(R13*1), R14
+	VPBROADCASTD (R14), Z8
+	VPMADDUBSW   Z8, Z6, Z6
+	VPSRLD       $0x04, Z5, Z5
+	VPANDD       Z0, Z5, Z5
+	VPSLLD       $0x02, Z7, Z8
+	VPANDD       Z1, Z8, Z8
+	VPORD        Z8, Z5, Z5
+	VPBROADCASTD 4(R14), Z8
+	VPMADDUBSW   Z8, Z5, Z5
+	VPADDW       Z5, Z6, Z5
+	VPMADDWD     Z2, Z5, Z5
+	IMUL3Q       $+8, R11, R15
+	LEAQ         (R10)(R15*1), R15
+	VPADDD.BCST  260(R15), Z5, Z5
+	VMOVUPS      352(R12), Z6
+	VPANDD       Z0, Z6, Z8
+	VPANDD       Z1, Z7, Z9
+	VPORD        Z9, Z8, Z8
+	VPBROADCASTD 8(R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPSRLD       $0x04, Z6, Z6
+	VPANDD       Z0, Z6, Z6
+	VPSRLD       $0x02, Z7, Z7
+	VPANDD       Z1, Z7, Z7
+	VPORD        Z7, Z6, Z6
+	VPBROADCASTD 12(R14), Z7
+	VPMADDUBSW   Z7, Z6, Z6
+	VPADDW       Z6, Z8, Z6
+	VPMADDWD     Z2, Z6, Z6
+	VPADDD       Z6, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	LEAQ         (R9)(R13*1), R13
+	VPMOVSXBD    32(R13), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z4
+	VMOVUPS      480(R12), Z5
+	VPANDD       Z0, Z5, Z6
+	VMOVUPS      608(R12), Z7
+	VPSLLD       $0x04, Z7, Z8
+	VPANDD       Z1, Z8, Z8
+	VPORD        Z8, Z6, Z6
+	VPBROADCASTD 16(R14), Z8
+	VPMADDUBSW   Z8, Z6, Z6
+	VPSRLD       $0x04, Z5, Z5
+	VPANDD       Z0, Z5, Z5
+	VPSLLD       $0x02, Z7, Z8
+	VPANDD       Z1, Z8, Z8
+	VPORD        Z8, Z5, Z5
+	VPBROADCASTD 20(R14), Z8
+	VPMADDUBSW   Z8, Z5, Z5
+	VPADDW       Z5, Z6, Z5
+	VPMADDWD     Z2, Z5, Z5
+	VPADDD.BCST  264(R15), Z5, Z5
+	VMOVUPS      544(R12), Z6
+	VPANDD       Z0, Z6, Z8
+	VPANDD       Z1, Z7, Z9
+	VPORD        Z9, Z8, Z8
+	VPBROADCASTD 24(R14), Z9
+	VPMADDUBSW   Z9, Z8, Z8
+	VPSRLD       $0x04, Z6, Z6
+	VPANDD       Z0, Z6, Z6
+	VPSRLD       $0x02, Z7, Z7
+	VPANDD       Z1, Z7, Z7
+	VPORD        Z7, Z6, Z6
+	VPBROADCASTD 28(R14), Z7
+	VPMADDUBSW   Z7, Z6, Z6
+	VPADDW       Z6, Z8, Z6
+	VPMADDWD     Z2, Z6, Z6
+	VPADDD       Z6, Z5, Z5
+	VCVTDQ2PS    Z5, Z5
+	VPMOVSXBD    48(R13), Z6
+	VCVTDQ2PS    Z6, Z6
+	VFMADD231PS  Z6, Z5, Z4
+	ADDQ         $+1, R11
+	CMPQ         R11, $+8
+	JLT          group4
+	VMULPS.BCST  256(R10), Z4, Z4
+	VCVTPH2PS    (R9), Z5
+	VFMADD231PS  Z5, Z4, Z3
+	ADDQ         $+1, R8
+	CMPQ         R8, BX
+	JLT          block3
+	MOVQ         640(DI), SI
+	MOVQ         512(DI), R8
+	IMULQ        R8, SI
+	IMUL3Q       $+4, SI, SI
+	MOVQ         576(DI), R8
+	LEAQ         (R8)(SI*1), SI
+	VMOVUPS      Z3, (SI)
+	MOVQ         640(DI), SI
+	ADDQ         $+1, SI
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), SI
+	CMPQ         SI, CX
+	JLT          token2
+	MOVQ         384(DI), DX
+	ADDQ         $+1, DX
+	MOVQ         DX, 384(DI)
+	MOVQ         384(DI), DX
+	MOVQ         320(DI), SI
+	CMPQ         DX, SI
+	JLT          row1
+	VZEROUPPER
+	RET
+
 // matmul_q6_k_avx512_64x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(4) lanes(16); prefetch w +1024
 TEXT ·matmul_q6_k_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI

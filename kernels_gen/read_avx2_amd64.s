@@ -2,6 +2,48 @@
 
 #include "textflag.h"
 
+// read_avx2_32x1: word: tile(4) lanes(8); prefetch x +0
+TEXT ·read_avx2_32x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ 72(DI), CX
+	MOVQ 8(DI), DX
+	MOVQ 64(DI), SI
+	MOVQ $+0, R8
+
+stream1:
+	MOVQ   R8, R9
+	IMULQ  CX, R9
+	IMUL3Q $+128, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	VPXOR  X0, X0, X0
+	VPXOR  X1, X1, X1
+	VPXOR  X2, X2, X2
+	VPXOR  X3, X3, X3
+	MOVQ   $+0, R10
+
+line2:
+	IMUL3Q  $+128, R10, R11
+	LEAQ    (R9)(R11*1), R11
+	VPXOR   (R11), Y0, Y0
+	VPXOR   32(R11), Y1, Y1
+	VPXOR   64(R11), Y2, Y2
+	VPXOR   96(R11), Y3, Y3
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     line2
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+	VZEROUPPER
+	RET
+
 // read_avx2_32x1p1: word: tile(4) lanes(8); prefetch x +1024
 TEXT ·read_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
@@ -131,6 +173,68 @@ line2:
 	ADDQ       $+1, R8
 	CMPQ       R8, SI
 	JLT        stream1
+	VZEROUPPER
+	RET
+
+// read_avx2_32x2: stream: tile(2); word: tile(4) lanes(8); prefetch x +0
+TEXT ·read_avx2_32x2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ 72(DI), CX
+	MOVQ 8(DI), DX
+	MOVQ 64(DI), SI
+	ADDQ $+1, SI
+	SHRQ $0x01, SI
+	MOVQ $+0, R8
+
+stream1:
+	IMUL3Q $+2, R8, R9
+	MOVQ   R9, R10
+	IMULQ  CX, R10
+	IMUL3Q $+128, R10, R10
+	LEAQ   (BX)(R10*1), R10
+	ADDQ   $+1, R9
+	IMULQ  CX, R9
+	IMUL3Q $+128, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	VPXOR  X0, X0, X0
+	VPXOR  X1, X1, X1
+	VPXOR  X2, X2, X2
+	VPXOR  X3, X3, X3
+	VPXOR  X4, X4, X4
+	VPXOR  X5, X5, X5
+	VPXOR  X6, X6, X6
+	VPXOR  X7, X7, X7
+	MOVQ   $+0, R11
+
+line2:
+	IMUL3Q  $+128, R11, R12
+	LEAQ    (R10)(R12*1), R13
+	VPXOR   (R13), Y0, Y0
+	LEAQ    (R9)(R12*1), R12
+	VPXOR   (R12), Y1, Y1
+	VPXOR   32(R13), Y2, Y2
+	VPXOR   32(R12), Y3, Y3
+	VPXOR   64(R13), Y4, Y4
+	VPXOR   64(R12), Y5, Y5
+	VPXOR   96(R13), Y6, Y6
+	VPXOR   96(R12), Y7, Y7
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     line2
+	IMUL3Q  $+256, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 128(R9)
+	VMOVUPS Y2, 32(R9)
+	VMOVUPS Y3, 160(R9)
+	VMOVUPS Y4, 64(R9)
+	VMOVUPS Y5, 192(R9)
+	VMOVUPS Y6, 96(R9)
+	VMOVUPS Y7, 224(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
 	VZEROUPPER
 	RET
 
@@ -329,6 +433,108 @@ line2:
 	ADDQ       $+1, R8
 	CMPQ       R8, SI
 	JLT        stream1
+	VZEROUPPER
+	RET
+
+// read_avx2_32x4: stream: tile(4); word: tile(4) lanes(8); prefetch x +0
+TEXT ·read_avx2_32x4(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ 72(DI), CX
+	MOVQ 8(DI), DX
+	MOVQ DX, 160(DI)
+	MOVQ 64(DI), DX
+	ADDQ $+3, DX
+	MOVQ DX, 192(DI)
+	MOVQ 192(DI), DX
+	SHRQ $0x02, DX
+	MOVQ DX, 192(DI)
+	MOVQ $+0, DX
+
+stream1:
+	IMUL3Q $+4, DX, SI
+	MOVQ   SI, R8
+	IMULQ  CX, R8
+	IMUL3Q $+128, R8, R8
+	LEAQ   (BX)(R8*1), R8
+	LEAQ   1(SI), R9
+	IMULQ  CX, R9
+	IMUL3Q $+128, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	LEAQ   2(SI), R10
+	IMULQ  CX, R10
+	IMUL3Q $+128, R10, R10
+	LEAQ   (BX)(R10*1), R10
+	ADDQ   $+3, SI
+	IMULQ  CX, SI
+	IMUL3Q $+128, SI, SI
+	LEAQ   (BX)(SI*1), SI
+	VPXOR  X0, X0, X0
+	VPXOR  X1, X1, X1
+	VPXOR  X2, X2, X2
+	VPXOR  X3, X3, X3
+	VPXOR  X4, X4, X4
+	VPXOR  X5, X5, X5
+	VPXOR  X6, X6, X6
+	VPXOR  X7, X7, X7
+	VPXOR  X8, X8, X8
+	VPXOR  X9, X9, X9
+	VPXOR  X10, X10, X10
+	VPXOR  X11, X11, X11
+	VPXOR  X12, X12, X12
+	VPXOR  X13, X13, X13
+	VPXOR  X14, X14, X14
+	VPXOR  X15, X15, X15
+	MOVQ   $+0, R11
+
+line2:
+	IMUL3Q  $+128, R11, R12
+	LEAQ    (R8)(R12*1), R13
+	VPXOR   (R13), Y0, Y0
+	LEAQ    (R9)(R12*1), R14
+	VPXOR   (R14), Y1, Y1
+	LEAQ    (R10)(R12*1), R15
+	VPXOR   (R15), Y2, Y2
+	LEAQ    (SI)(R12*1), R12
+	VPXOR   (R12), Y3, Y3
+	VPXOR   32(R13), Y4, Y4
+	VPXOR   32(R14), Y5, Y5
+	VPXOR   32(R15), Y6, Y6
+	VPXOR   32(R12), Y7, Y7
+	VPXOR   64(R13), Y8, Y8
+	VPXOR   64(R14), Y9, Y9
+	VPXOR   64(R15), Y10, Y10
+	VPXOR   64(R12), Y11, Y11
+	VPXOR   96(R13), Y12, Y12
+	VPXOR   96(R14), Y13, Y13
+	VPXOR   96(R15), Y14, Y14
+	VPXOR   96(R12), Y15, Y15
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     line2
+	IMUL3Q  $+512, DX, SI
+	MOVQ    160(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 128(SI)
+	VMOVUPS Y2, 256(SI)
+	VMOVUPS Y3, 384(SI)
+	VMOVUPS Y4, 32(SI)
+	VMOVUPS Y5, 160(SI)
+	VMOVUPS Y6, 288(SI)
+	VMOVUPS Y7, 416(SI)
+	VMOVUPS Y8, 64(SI)
+	VMOVUPS Y9, 192(SI)
+	VMOVUPS Y10, 320(SI)
+	VMOVUPS Y11, 448(SI)
+	VMOVUPS Y12, 96(SI)
+	VMOVUPS Y13, 224(SI)
+	VMOVUPS Y14, 352(SI)
+	VMOVUPS Y15, 480(SI)
+	ADDQ    $+1, DX
+	MOVQ    192(DI), SI
+	CMPQ    DX, SI
+	JLT     stream1
 	VZEROUPPER
 	RET
 

@@ -2,6 +2,42 @@
 
 #include "textflag.h"
 
+// read_avx512_32x1: word: tile(2) lanes(16); prefetch x +0
+TEXT ·read_avx512_32x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ 72(DI), CX
+	MOVQ 8(DI), DX
+	MOVQ 64(DI), SI
+	MOVQ $+0, R8
+
+stream1:
+	MOVQ   R8, R9
+	IMULQ  CX, R9
+	IMUL3Q $+128, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	VPXORD X0, X0, X0
+	VPXORD X1, X1, X1
+	MOVQ   $+0, R10
+
+line2:
+	IMUL3Q  $+128, R10, R11
+	LEAQ    (R9)(R11*1), R11
+	VPXORD  (R11), Z0, Z0
+	VPXORD  64(R11), Z1, Z1
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     line2
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+	VZEROUPPER
+	RET
+
 // read_avx512_32x1p1: word: tile(2) lanes(16); prefetch x +1024
 TEXT ·read_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ args+0(FP), DI
@@ -113,6 +149,56 @@ line2:
 	ADDQ       $+1, R8
 	CMPQ       R8, SI
 	JLT        stream1
+	VZEROUPPER
+	RET
+
+// read_avx512_32x2: stream: tile(2); word: tile(2) lanes(16); prefetch x +0
+TEXT ·read_avx512_32x2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ 72(DI), CX
+	MOVQ 8(DI), DX
+	MOVQ 64(DI), SI
+	ADDQ $+1, SI
+	SHRQ $0x01, SI
+	MOVQ $+0, R8
+
+stream1:
+	IMUL3Q $+2, R8, R9
+	MOVQ   R9, R10
+	IMULQ  CX, R10
+	IMUL3Q $+128, R10, R10
+	LEAQ   (BX)(R10*1), R10
+	ADDQ   $+1, R9
+	IMULQ  CX, R9
+	IMUL3Q $+128, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	VPXORD X0, X0, X0
+	VPXORD X1, X1, X1
+	VPXORD X2, X2, X2
+	VPXORD X3, X3, X3
+	MOVQ   $+0, R11
+
+line2:
+	IMUL3Q  $+128, R11, R12
+	LEAQ    (R10)(R12*1), R13
+	VPXORD  (R13), Z0, Z0
+	LEAQ    (R9)(R12*1), R12
+	VPXORD  (R12), Z1, Z1
+	VPXORD  64(R13), Z2, Z2
+	VPXORD  64(R12), Z3, Z3
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     line2
+	IMUL3Q  $+256, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 128(R9)
+	VMOVUPS Z2, 64(R9)
+	VMOVUPS Z3, 192(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
 	VZEROUPPER
 	RET
 
@@ -275,6 +361,84 @@ line2:
 	ADDQ       $+1, R8
 	CMPQ       R8, SI
 	JLT        stream1
+	VZEROUPPER
+	RET
+
+// read_avx512_32x4: stream: tile(4); word: tile(2) lanes(16); prefetch x +0
+TEXT ·read_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
+	MOVQ args+0(FP), DI
+	MOVQ (DI), BX
+	MOVQ 72(DI), CX
+	MOVQ 8(DI), DX
+	MOVQ DX, 192(DI)
+	MOVQ 64(DI), DX
+	ADDQ $+3, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	SHRQ $0x02, DX
+	MOVQ DX, 256(DI)
+	MOVQ $+0, DX
+
+stream1:
+	IMUL3Q $+4, DX, SI
+	MOVQ   SI, R8
+	IMULQ  CX, R8
+	IMUL3Q $+128, R8, R8
+	LEAQ   (BX)(R8*1), R8
+	LEAQ   1(SI), R9
+	IMULQ  CX, R9
+	IMUL3Q $+128, R9, R9
+	LEAQ   (BX)(R9*1), R9
+	LEAQ   2(SI), R10
+	IMULQ  CX, R10
+	IMUL3Q $+128, R10, R10
+	LEAQ   (BX)(R10*1), R10
+	ADDQ   $+3, SI
+	IMULQ  CX, SI
+	IMUL3Q $+128, SI, SI
+	LEAQ   (BX)(SI*1), SI
+	VPXORD X0, X0, X0
+	VPXORD X1, X1, X1
+	VPXORD X2, X2, X2
+	VPXORD X3, X3, X3
+	VPXORD X4, X4, X4
+	VPXORD X5, X5, X5
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
+	MOVQ   $+0, R11
+
+line2:
+	IMUL3Q  $+128, R11, R12
+	LEAQ    (R8)(R12*1), R13
+	VPXORD  (R13), Z0, Z0
+	LEAQ    (R9)(R12*1), R14
+	VPXORD  (R14), Z1, Z1
+	LEAQ    (R10)(R12*1), R15
+	VPXORD  (R15), Z2, Z2
+	LEAQ    (SI)(R12*1), R12
+	VPXORD  (R12), Z3, Z3
+	VPXORD  64(R13), Z4, Z4
+	VPXORD  64(R14), Z5, Z5
+	VPXORD  64(R15), Z6, Z6
+	VPXORD  64(R12), Z7, Z7
+	ADDQ    $+1, R11
+	CMPQ    R11, CX
+	JLT     line2
+	IMUL3Q  $+512, DX, SI
+	MOVQ    192(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS Z2, 256(SI)
+	VMOVUPS Z3, 384(SI)
+	VMOVUPS Z4, 64(SI)
+	VMOVUPS Z5, 192(SI)
+	VMOVUPS Z6, 320(SI)
+	VMOVUPS Z7, 448(SI)
+	ADDQ    $+1, DX
+	MOVQ    256(DI), SI
+	CMPQ    DX, SI
+	JLT     stream1
 	VZEROUPPER
 	RET
 

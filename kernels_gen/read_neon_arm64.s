@@ -2,6 +2,69 @@
 
 #include "textflag.h"
 
+// read_neon_32x1: word: tile(8) lanes(4); prefetch x +0
+TEXT ·read_neon_32x1(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0xd2800006 // movz x6, #0
+
+stream1:
+	WORD $0x9b037cc7 // mul x7, x6, x3
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0xd2800008 // movz x8, #0
+
+line2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d09 // mul x9, x8, x1
+	WORD $0x8b0900e9 // add x9, x7, x9
+	WORD $0x3dc00128 // ldr q8, [x9, #0]
+	WORD $0x6e281c00 // eor v0.16b, v0.16b, v8.16b
+	WORD $0x3dc00528 // ldr q8, [x9, #16]
+	WORD $0x6e281c21 // eor v1.16b, v1.16b, v8.16b
+	WORD $0x3dc00928 // ldr q8, [x9, #32]
+	WORD $0x6e281c42 // eor v2.16b, v2.16b, v8.16b
+	WORD $0x3dc00d28 // ldr q8, [x9, #48]
+	WORD $0x6e281c63 // eor v3.16b, v3.16b, v8.16b
+	WORD $0x3dc01128 // ldr q8, [x9, #64]
+	WORD $0x6e281c84 // eor v4.16b, v4.16b, v8.16b
+	WORD $0x3dc01528 // ldr q8, [x9, #80]
+	WORD $0x6e281ca5 // eor v5.16b, v5.16b, v8.16b
+	WORD $0x3dc01928 // ldr q8, [x9, #96]
+	WORD $0x6e281cc6 // eor v6.16b, v6.16b, v8.16b
+	WORD $0x3dc01d28 // ldr q8, [x9, #112]
+	WORD $0x6e281ce7 // eor v7.16b, v7.16b, v8.16b
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0xeb03011f // cmp x8, x3
+	BLT line2
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3d8004e1 // str q1, [x7, #16]
+	WORD $0x3d8008e2 // str q2, [x7, #32]
+	WORD $0x3d800ce3 // str q3, [x7, #48]
+	WORD $0x3d8010e4 // str q4, [x7, #64]
+	WORD $0x3d8014e5 // str q5, [x7, #80]
+	WORD $0x3d8018e6 // str q6, [x7, #96]
+	WORD $0x3d801ce7 // str q7, [x7, #112]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT stream1
+	RET
+
 // read_neon_32x1p1: word: tile(8) lanes(4); prefetch x +1024
 TEXT ·read_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
@@ -192,6 +255,112 @@ line2:
 	WORD $0x3d8014e5 // str q5, [x7, #80]
 	WORD $0x3d8018e6 // str q6, [x7, #96]
 	WORD $0x3d801ce7 // str q7, [x7, #112]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT stream1
+	RET
+
+// read_neon_32x2: stream: tile(2); word: tile(8) lanes(4); prefetch x +0
+TEXT ·read_neon_32x2(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x910004a5 // add x5, x5, #1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
+
+stream1:
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x9b037ce8 // mul x8, x7, x3
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0x910004e7 // add x7, x7, #1
+	WORD $0x9b037ce7 // mul x7, x7, x3
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0xd2800009 // movz x9, #0
+
+line2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a010b // add x11, x8, x10
+	WORD $0x3dc00170 // ldr q16, [x11, #0]
+	WORD $0x6e301c00 // eor v0.16b, v0.16b, v16.16b
+	WORD $0x8b0a00ea // add x10, x7, x10
+	WORD $0x3dc00150 // ldr q16, [x10, #0]
+	WORD $0x6e301c21 // eor v1.16b, v1.16b, v16.16b
+	WORD $0x3dc00570 // ldr q16, [x11, #16]
+	WORD $0x6e301c42 // eor v2.16b, v2.16b, v16.16b
+	WORD $0x3dc00550 // ldr q16, [x10, #16]
+	WORD $0x6e301c63 // eor v3.16b, v3.16b, v16.16b
+	WORD $0x3dc00970 // ldr q16, [x11, #32]
+	WORD $0x6e301c84 // eor v4.16b, v4.16b, v16.16b
+	WORD $0x3dc00950 // ldr q16, [x10, #32]
+	WORD $0x6e301ca5 // eor v5.16b, v5.16b, v16.16b
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x6e301cc6 // eor v6.16b, v6.16b, v16.16b
+	WORD $0x3dc00d50 // ldr q16, [x10, #48]
+	WORD $0x6e301ce7 // eor v7.16b, v7.16b, v16.16b
+	WORD $0x3dc01170 // ldr q16, [x11, #64]
+	WORD $0x6e301d08 // eor v8.16b, v8.16b, v16.16b
+	WORD $0x3dc01150 // ldr q16, [x10, #64]
+	WORD $0x6e301d29 // eor v9.16b, v9.16b, v16.16b
+	WORD $0x3dc01570 // ldr q16, [x11, #80]
+	WORD $0x6e301d4a // eor v10.16b, v10.16b, v16.16b
+	WORD $0x3dc01550 // ldr q16, [x10, #80]
+	WORD $0x6e301d6b // eor v11.16b, v11.16b, v16.16b
+	WORD $0x3dc01970 // ldr q16, [x11, #96]
+	WORD $0x6e301d8c // eor v12.16b, v12.16b, v16.16b
+	WORD $0x3dc01950 // ldr q16, [x10, #96]
+	WORD $0x6e301dad // eor v13.16b, v13.16b, v16.16b
+	WORD $0x3dc01d70 // ldr q16, [x11, #112]
+	WORD $0x6e301dce // eor v14.16b, v14.16b, v16.16b
+	WORD $0x3dc01d50 // ldr q16, [x10, #112]
+	WORD $0x6e301def // eor v15.16b, v15.16b, v16.16b
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb03013f // cmp x9, x3
+	BLT line2
+	WORD $0xd2802001 // movz x1, #256
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0x3d8000e0 // str q0, [x7, #0]
+	WORD $0x3d8020e1 // str q1, [x7, #128]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
+	WORD $0x3d8024e3 // str q3, [x7, #144]
+	WORD $0x3d8008e4 // str q4, [x7, #32]
+	WORD $0x3d8028e5 // str q5, [x7, #160]
+	WORD $0x3d800ce6 // str q6, [x7, #48]
+	WORD $0x3d802ce7 // str q7, [x7, #176]
+	WORD $0x3d8010e8 // str q8, [x7, #64]
+	WORD $0x3d8030e9 // str q9, [x7, #192]
+	WORD $0x3d8014ea // str q10, [x7, #80]
+	WORD $0x3d8034eb // str q11, [x7, #208]
+	WORD $0x3d8018ec // str q12, [x7, #96]
+	WORD $0x3d8038ed // str q13, [x7, #224]
+	WORD $0x3d801cee // str q14, [x7, #112]
+	WORD $0x3d803cef // str q15, [x7, #240]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
@@ -522,6 +691,196 @@ line2:
 	WORD $0x3d8038ed // str q13, [x7, #224]
 	WORD $0x3d801cee // str q14, [x7, #112]
 	WORD $0x3d803cef // str q15, [x7, #240]
+	WORD $0x910004c6 // add x6, x6, #1
+	WORD $0xeb0500df // cmp x6, x5
+	BLT stream1
+	RET
+
+// read_neon_32x4: stream: tile(4); word: tile(8) lanes(4); prefetch x +0
+TEXT ·read_neon_32x4(SB), NOSPLIT|NOFRAME, $0-8
+	MOVD args+0(FP), R0
+	WORD $0xf9400002 // ldr x2, [x0, #0]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400404 // ldr x4, [x0, #8]
+	WORD $0xf9402005 // ldr x5, [x0, #64]
+	WORD $0x91000ca5 // add x5, x5, #3
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0xd2800006 // movz x6, #0
+
+stream1:
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x9b037ce8 // mul x8, x7, x3
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080048 // add x8, x2, x8
+	WORD $0x910004e9 // add x9, x7, #1
+	WORD $0x9b037d29 // mul x9, x9, x3
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d29 // mul x9, x9, x1
+	WORD $0x8b090049 // add x9, x2, x9
+	WORD $0x910008ea // add x10, x7, #2
+	WORD $0x9b037d4a // mul x10, x10, x3
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d4a // mul x10, x10, x1
+	WORD $0x8b0a004a // add x10, x2, x10
+	WORD $0x91000ce7 // add x7, x7, #3
+	WORD $0x9b037ce7 // mul x7, x7, x3
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0x8b070047 // add x7, x2, x7
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d802400 // str q0, [x0, #144]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x3d802800 // str q0, [x0, #160]
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x6f00e418 // movi v24.2d, #0
+	WORD $0x6f00e419 // movi v25.2d, #0
+	WORD $0x6f00e41a // movi v26.2d, #0
+	WORD $0x6f00e41b // movi v27.2d, #0
+	WORD $0x6f00e41c // movi v28.2d, #0
+	WORD $0x6f00e41d // movi v29.2d, #0
+	WORD $0xd280000b // movz x11, #0
+
+line2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d6c // mul x12, x11, x1
+	WORD $0x8b0c010d // add x13, x8, x12
+	WORD $0x3dc001be // ldr q30, [x13, #0]
+	WORD $0x3dc0241f // ldr q31, [x0, #144]
+	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
+	WORD $0x3d80241f // str q31, [x0, #144]
+	WORD $0x8b0c012e // add x14, x9, x12
+	WORD $0x3dc001de // ldr q30, [x14, #0]
+	WORD $0x3dc0281f // ldr q31, [x0, #160]
+	WORD $0x6e3e1fff // eor v31.16b, v31.16b, v30.16b
+	WORD $0x3d80281f // str q31, [x0, #160]
+	WORD $0x8b0c014f // add x15, x10, x12
+	WORD $0x3dc001fe // ldr q30, [x15, #0]
+	WORD $0x6e3e1c00 // eor v0.16b, v0.16b, v30.16b
+	WORD $0x8b0c00ec // add x12, x7, x12
+	WORD $0x3dc0019e // ldr q30, [x12, #0]
+	WORD $0x6e3e1c21 // eor v1.16b, v1.16b, v30.16b
+	WORD $0x3dc005be // ldr q30, [x13, #16]
+	WORD $0x6e3e1c42 // eor v2.16b, v2.16b, v30.16b
+	WORD $0x3dc005de // ldr q30, [x14, #16]
+	WORD $0x6e3e1c63 // eor v3.16b, v3.16b, v30.16b
+	WORD $0x3dc005fe // ldr q30, [x15, #16]
+	WORD $0x6e3e1c84 // eor v4.16b, v4.16b, v30.16b
+	WORD $0x3dc0059e // ldr q30, [x12, #16]
+	WORD $0x6e3e1ca5 // eor v5.16b, v5.16b, v30.16b
+	WORD $0x3dc009be // ldr q30, [x13, #32]
+	WORD $0x6e3e1cc6 // eor v6.16b, v6.16b, v30.16b
+	WORD $0x3dc009de // ldr q30, [x14, #32]
+	WORD $0x6e3e1ce7 // eor v7.16b, v7.16b, v30.16b
+	WORD $0x3dc009fe // ldr q30, [x15, #32]
+	WORD $0x6e3e1d08 // eor v8.16b, v8.16b, v30.16b
+	WORD $0x3dc0099e // ldr q30, [x12, #32]
+	WORD $0x6e3e1d29 // eor v9.16b, v9.16b, v30.16b
+	WORD $0x3dc00dbe // ldr q30, [x13, #48]
+	WORD $0x6e3e1d4a // eor v10.16b, v10.16b, v30.16b
+	WORD $0x3dc00dde // ldr q30, [x14, #48]
+	WORD $0x6e3e1d6b // eor v11.16b, v11.16b, v30.16b
+	WORD $0x3dc00dfe // ldr q30, [x15, #48]
+	WORD $0x6e3e1d8c // eor v12.16b, v12.16b, v30.16b
+	WORD $0x3dc00d9e // ldr q30, [x12, #48]
+	WORD $0x6e3e1dad // eor v13.16b, v13.16b, v30.16b
+	WORD $0x3dc011be // ldr q30, [x13, #64]
+	WORD $0x6e3e1dce // eor v14.16b, v14.16b, v30.16b
+	WORD $0x3dc011de // ldr q30, [x14, #64]
+	WORD $0x6e3e1def // eor v15.16b, v15.16b, v30.16b
+	WORD $0x3dc011fe // ldr q30, [x15, #64]
+	WORD $0x6e3e1e10 // eor v16.16b, v16.16b, v30.16b
+	WORD $0x3dc0119e // ldr q30, [x12, #64]
+	WORD $0x6e3e1e31 // eor v17.16b, v17.16b, v30.16b
+	WORD $0x3dc015be // ldr q30, [x13, #80]
+	WORD $0x6e3e1e52 // eor v18.16b, v18.16b, v30.16b
+	WORD $0x3dc015de // ldr q30, [x14, #80]
+	WORD $0x6e3e1e73 // eor v19.16b, v19.16b, v30.16b
+	WORD $0x3dc015fe // ldr q30, [x15, #80]
+	WORD $0x6e3e1e94 // eor v20.16b, v20.16b, v30.16b
+	WORD $0x3dc0159e // ldr q30, [x12, #80]
+	WORD $0x6e3e1eb5 // eor v21.16b, v21.16b, v30.16b
+	WORD $0x3dc019be // ldr q30, [x13, #96]
+	WORD $0x6e3e1ed6 // eor v22.16b, v22.16b, v30.16b
+	WORD $0x3dc019de // ldr q30, [x14, #96]
+	WORD $0x6e3e1ef7 // eor v23.16b, v23.16b, v30.16b
+	WORD $0x3dc019fe // ldr q30, [x15, #96]
+	WORD $0x6e3e1f18 // eor v24.16b, v24.16b, v30.16b
+	WORD $0x3dc0199e // ldr q30, [x12, #96]
+	WORD $0x6e3e1f39 // eor v25.16b, v25.16b, v30.16b
+	WORD $0x3dc01dbe // ldr q30, [x13, #112]
+	WORD $0x6e3e1f5a // eor v26.16b, v26.16b, v30.16b
+	WORD $0x3dc01dde // ldr q30, [x14, #112]
+	WORD $0x6e3e1f7b // eor v27.16b, v27.16b, v30.16b
+	WORD $0x3dc01dfe // ldr q30, [x15, #112]
+	WORD $0x6e3e1f9c // eor v28.16b, v28.16b, v30.16b
+	WORD $0x3dc01d9e // ldr q30, [x12, #112]
+	WORD $0x6e3e1fbd // eor v29.16b, v29.16b, v30.16b
+	WORD $0x9100056b // add x11, x11, #1
+	WORD $0xeb03017f // cmp x11, x3
+	BLT line2
+	WORD $0xd2804001 // movz x1, #512
+	WORD $0x9b017cc7 // mul x7, x6, x1
+	WORD $0x8b070087 // add x7, x4, x7
+	WORD $0x3dc0241e // ldr q30, [x0, #144]
+	WORD $0x3d8000fe // str q30, [x7, #0]
+	WORD $0x3dc0281e // ldr q30, [x0, #160]
+	WORD $0x3d8020fe // str q30, [x7, #128]
+	WORD $0x3d8040e0 // str q0, [x7, #256]
+	WORD $0x3d8060e1 // str q1, [x7, #384]
+	WORD $0x3d8004e2 // str q2, [x7, #16]
+	WORD $0x3d8024e3 // str q3, [x7, #144]
+	WORD $0x3d8044e4 // str q4, [x7, #272]
+	WORD $0x3d8064e5 // str q5, [x7, #400]
+	WORD $0x3d8008e6 // str q6, [x7, #32]
+	WORD $0x3d8028e7 // str q7, [x7, #160]
+	WORD $0x3d8048e8 // str q8, [x7, #288]
+	WORD $0x3d8068e9 // str q9, [x7, #416]
+	WORD $0x3d800cea // str q10, [x7, #48]
+	WORD $0x3d802ceb // str q11, [x7, #176]
+	WORD $0x3d804cec // str q12, [x7, #304]
+	WORD $0x3d806ced // str q13, [x7, #432]
+	WORD $0x3d8010ee // str q14, [x7, #64]
+	WORD $0x3d8030ef // str q15, [x7, #192]
+	WORD $0x3d8050f0 // str q16, [x7, #320]
+	WORD $0x3d8070f1 // str q17, [x7, #448]
+	WORD $0x3d8014f2 // str q18, [x7, #80]
+	WORD $0x3d8034f3 // str q19, [x7, #208]
+	WORD $0x3d8054f4 // str q20, [x7, #336]
+	WORD $0x3d8074f5 // str q21, [x7, #464]
+	WORD $0x3d8018f6 // str q22, [x7, #96]
+	WORD $0x3d8038f7 // str q23, [x7, #224]
+	WORD $0x3d8058f8 // str q24, [x7, #352]
+	WORD $0x3d8078f9 // str q25, [x7, #480]
+	WORD $0x3d801cfa // str q26, [x7, #112]
+	WORD $0x3d803cfb // str q27, [x7, #240]
+	WORD $0x3d805cfc // str q28, [x7, #368]
+	WORD $0x3d807cfd // str q29, [x7, #496]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1

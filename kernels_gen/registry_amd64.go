@@ -76,12 +76,15 @@ var native = []abi.Variant{
 	{Name: "matmul_f32_avx2_16x5", Kernel: "MatMul", Format: "F32", ISA: "avx2", Hash: "934c046b437e037b", Steps: map[string]int{"row": 16, "token": 5}, Races: 4, Default: 4, Run: matmul_f32_avx2_16x5},
 	{Name: "peak_float_avx2_16x6", Kernel: "Peak", Format: "float", ISA: "avx2", Hash: "f3e6f2b3b07376ea", Steps: map[string]int{"row": 16, "token": 6}, Races: 0, Default: 0, Run: peak_float_avx2_16x6},
 	{Name: "peak_float_avx2_16x4", Kernel: "Peak", Format: "float", ISA: "avx2", Hash: "80d76caaa449786f", Steps: map[string]int{"row": 16, "token": 4}, Races: 0, Default: 0, Run: peak_float_avx2_16x4},
+	{Name: "read_avx2_32x1", Kernel: "Read", Format: "", ISA: "avx2", Hash: "5e941c103dc2fe2b", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx2_32x1},
 	{Name: "read_avx2_32x1p1", Kernel: "Read", Format: "", ISA: "avx2", Hash: "a9fa7da647e5ed2b", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx2_32x1p1},
 	{Name: "read_avx2_32x1p2", Kernel: "Read", Format: "", ISA: "avx2", Hash: "5cb14c3210c42511", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx2_32x1p2},
 	{Name: "read_avx2_32x1p4", Kernel: "Read", Format: "", ISA: "avx2", Hash: "a12f84ae80450850", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx2_32x1p4},
+	{Name: "read_avx2_32x2", Kernel: "Read", Format: "", ISA: "avx2", Hash: "eca81aeacd1f44e6", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x2},
 	{Name: "read_avx2_32x2p1", Kernel: "Read", Format: "", ISA: "avx2", Hash: "73156decf89c3f01", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x2p1},
 	{Name: "read_avx2_32x2p2", Kernel: "Read", Format: "", ISA: "avx2", Hash: "91cf038165180228", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x2p2},
 	{Name: "read_avx2_32x2p4", Kernel: "Read", Format: "", ISA: "avx2", Hash: "a93e655f2bafd7cc", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x2p4},
+	{Name: "read_avx2_32x4", Kernel: "Read", Format: "", ISA: "avx2", Hash: "fc5482baaaa8b5ae", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x4},
 	{Name: "read_avx2_32x4p1", Kernel: "Read", Format: "", ISA: "avx2", Hash: "e9df9cec14495d8c", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x4p1},
 	{Name: "read_avx2_32x4p2", Kernel: "Read", Format: "", ISA: "avx2", Hash: "028e49a9f83b964c", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x4p2},
 	{Name: "read_avx2_32x4p4", Kernel: "Read", Format: "", ISA: "avx2", Hash: "640507b49d48c5ef", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx2_32x4p4},
@@ -481,6 +484,7 @@ var native = []abi.Variant{
 	{Name: "quantize_f32_avx512", Kernel: "Quantize", Format: "f32", ISA: "avx512", Hash: "2531229409f7993a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_f32_avx512},
 	{Name: "matmul_f32_avx512_32x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "ae31ba500d2e3bf3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f32_avx512_32x1p2},
 	{Name: "matmul_f32_avx512_16x1p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "42db5eccf201269e", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f32_avx512_16x1p2},
+	{Name: "matmul_f32_avx512_16x1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "18f794197fb71311", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f32_avx512_16x1},
 	{Name: "matmul_f32_avx512_64x1p1", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "da6fc9ea22ad52c1", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_f32_avx512_64x1p1},
 	{Name: "matmul_f32_avx512_32x2p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "2308859009362e69", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_f32_avx512_32x2p2},
 	{Name: "matmul_f32_avx512_32x4p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "0724ff933a1a42ba", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_f32_avx512_32x4p2},
@@ -488,17 +492,21 @@ var native = []abi.Variant{
 	{Name: "matmul_f32_avx512_32x8p2", Kernel: "MatMul", Format: "F32", ISA: "avx512", Hash: "a0f23b293b86144a", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_f32_avx512_32x8p2},
 	{Name: "peak_float_avx512_32x12", Kernel: "Peak", Format: "float", ISA: "avx512", Hash: "778481d5bfcecb3d", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_float_avx512_32x12},
 	{Name: "peak_float_avx512_32x8", Kernel: "Peak", Format: "float", ISA: "avx512", Hash: "7ae237d4399fae74", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_float_avx512_32x8},
+	{Name: "read_avx512_32x1", Kernel: "Read", Format: "", ISA: "avx512", Hash: "84c7302019428549", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx512_32x1},
 	{Name: "read_avx512_32x1p1", Kernel: "Read", Format: "", ISA: "avx512", Hash: "bbe40186dd80f2ef", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx512_32x1p1},
 	{Name: "read_avx512_32x1p2", Kernel: "Read", Format: "", ISA: "avx512", Hash: "afcfb1fec46a7f1e", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx512_32x1p2},
 	{Name: "read_avx512_32x1p4", Kernel: "Read", Format: "", ISA: "avx512", Hash: "3f69751e77219588", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_avx512_32x1p4},
+	{Name: "read_avx512_32x2", Kernel: "Read", Format: "", ISA: "avx512", Hash: "aa9351f49bdc9755", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x2},
 	{Name: "read_avx512_32x2p1", Kernel: "Read", Format: "", ISA: "avx512", Hash: "96ae88786762e859", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x2p1},
 	{Name: "read_avx512_32x2p2", Kernel: "Read", Format: "", ISA: "avx512", Hash: "19d16e1e2fd93ea1", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x2p2},
 	{Name: "read_avx512_32x2p4", Kernel: "Read", Format: "", ISA: "avx512", Hash: "4cc68db12e22d9b8", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x2p4},
+	{Name: "read_avx512_32x4", Kernel: "Read", Format: "", ISA: "avx512", Hash: "264220c9ee2e16c1", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x4},
 	{Name: "read_avx512_32x4p1", Kernel: "Read", Format: "", ISA: "avx512", Hash: "425d480a3acc65a6", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x4p1},
 	{Name: "read_avx512_32x4p2", Kernel: "Read", Format: "", ISA: "avx512", Hash: "13ab134ec30a4f66", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x4p2},
 	{Name: "read_avx512_32x4p4", Kernel: "Read", Format: "", ISA: "avx512", Hash: "7feb9f4d41079329", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_avx512_32x4p4},
 	{Name: "matmul_f16_avx512_32x1p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "2c679618e57191ba", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_f16_avx512_32x1p2},
 	{Name: "matmul_f16_avx512_16x1p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "835f8a590bc04953", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f16_avx512_16x1p2},
+	{Name: "matmul_f16_avx512_16x1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "260d2d0683797ea5", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_f16_avx512_16x1},
 	{Name: "matmul_f16_avx512_64x1p1", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "376e5ee5ec1806ed", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_f16_avx512_64x1p1},
 	{Name: "matmul_f16_avx512_32x2p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "55637533304344a6", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_f16_avx512_32x2p2},
 	{Name: "matmul_f16_avx512_32x4p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "23ba41fe94685efb", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_f16_avx512_32x4p2},
@@ -506,6 +514,7 @@ var native = []abi.Variant{
 	{Name: "matmul_f16_avx512_32x8p2", Kernel: "MatMul", Format: "F16", ISA: "avx512", Hash: "f4b54888325efc60", Steps: map[string]int{"row": 32, "token": 8}, Races: 6, Default: 2, Run: matmul_f16_avx512_32x8p2},
 	{Name: "matmul_bf16_avx512_32x1p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "35d511eb73b618c9", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_bf16_avx512_32x1p2},
 	{Name: "matmul_bf16_avx512_16x1p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "0cae37093b4bd825", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_bf16_avx512_16x1p2},
+	{Name: "matmul_bf16_avx512_16x1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "39b083ef92770a10", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_bf16_avx512_16x1},
 	{Name: "matmul_bf16_avx512_64x1p1", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "210f5505014a89f7", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_bf16_avx512_64x1p1},
 	{Name: "matmul_bf16_avx512_32x2p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "2374e6d610ef2de2", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_bf16_avx512_32x2p2},
 	{Name: "matmul_bf16_avx512_32x4p2", Kernel: "MatMul", Format: "BF16", ISA: "avx512", Hash: "dda7007170c512d4", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_bf16_avx512_32x4p2},
@@ -514,6 +523,7 @@ var native = []abi.Variant{
 	{Name: "quantize_b32g32z128_avx512", Kernel: "Quantize", Format: "b32g32z128", ISA: "avx512", Hash: "ef513bbaf0ad768c", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z128_avx512},
 	{Name: "matmul_q8_0_avx512_32x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "9034a2b7f06aed79", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512_32x1p2},
 	{Name: "matmul_q8_0_avx512_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "fe2a4e94d0431a92", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx512_16x1p2},
+	{Name: "matmul_q8_0_avx512_16x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "6af7f3b8a7feb6c2", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx512_16x1},
 	{Name: "matmul_q8_0_avx512_64x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "432e9025d66abf9c", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q8_0_avx512_64x1p1},
 	{Name: "matmul_q8_0_avx512_32x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "2be7daf5b9bc809d", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q8_0_avx512_32x2p2},
 	{Name: "matmul_q8_0_avx512_32x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512", Hash: "9b2f409b0ab5e0b2", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q8_0_avx512_32x4p2},
@@ -524,6 +534,7 @@ var native = []abi.Variant{
 	{Name: "quantize_b32g32z8_avx512", Kernel: "Quantize", Format: "b32g32z8", ISA: "avx512", Hash: "014a27c783807115", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z8_avx512},
 	{Name: "matmul_q4_0_avx512_32x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "f7c7123fa8bbddc3", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512_32x1p2},
 	{Name: "matmul_q4_0_avx512_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "d97a0286357b6d5f", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avx512_16x1p2},
+	{Name: "matmul_q4_0_avx512_16x1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "d8017fff0faa78e3", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avx512_16x1},
 	{Name: "matmul_q4_0_avx512_64x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "5354e573bfc9d847", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_0_avx512_64x1p1},
 	{Name: "matmul_q4_0_avx512_32x2p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "6b08a7ea8ab2a173", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_0_avx512_32x2p2},
 	{Name: "matmul_q4_0_avx512_32x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512", Hash: "584c0d3125757826", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_0_avx512_32x4p2},
@@ -536,12 +547,14 @@ var native = []abi.Variant{
 	{Name: "peak_u15_avx512_32x4", Kernel: "Peak", Format: "u15", ISA: "avx512", Hash: "544eaefe3e5da667", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u15_avx512_32x4},
 	{Name: "quantize_b32g32z0s_avx512", Kernel: "Quantize", Format: "b32g32z0s", ISA: "avx512", Hash: "fc7d4e5fc38a8deb", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z0s_avx512},
 	{Name: "matmul_q4_1_avx512_32x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "9b873c262e87711e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512_32x1p2},
+	{Name: "matmul_q4_1_avx512_16x1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "ae2e0751a5e94f5a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_1_avx512_16x1},
 	{Name: "matmul_q4_1_avx512_32x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512", Hash: "b20a43f4de2432fb", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx512_32x4p2},
 	{Name: "matmulunpacked_q4_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx512", Hash: "adb73ab9a97e1218", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx512_32x6},
 	{Name: "unpack_q4_1_avx512", Kernel: "Unpack", Format: "Q4_1", ISA: "avx512", Hash: "16379a9bdaa19fbc", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_1_avx512},
 	{Name: "quantize_b32g32z16_avx512", Kernel: "Quantize", Format: "b32g32z16", ISA: "avx512", Hash: "97ef1354f7d174d9", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b32g32z16_avx512},
 	{Name: "matmul_q5_0_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "3abf0a6adf747a3b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512_32x1p2},
 	{Name: "matmul_q5_0_avx512_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "3e77d4a9a284c206", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx512_16x1p2},
+	{Name: "matmul_q5_0_avx512_16x1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "85076f78a8009e23", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx512_16x1},
 	{Name: "matmul_q5_0_avx512_64x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "82e3fe662697c37b", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_0_avx512_64x1p1},
 	{Name: "matmul_q5_0_avx512_32x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "2603d7774873792b", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_0_avx512_32x2p2},
 	{Name: "matmul_q5_0_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512", Hash: "0752e97d934b5618", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_0_avx512_32x4p2},
@@ -553,17 +566,20 @@ var native = []abi.Variant{
 	{Name: "peak_u31_avx512_32x6", Kernel: "Peak", Format: "u31", ISA: "avx512", Hash: "bdf5bdf0fd0ff99b", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u31_avx512_32x6},
 	{Name: "peak_u31_avx512_32x4", Kernel: "Peak", Format: "u31", ISA: "avx512", Hash: "57f4a3f1b686b503", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u31_avx512_32x4},
 	{Name: "matmul_q5_1_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Hash: "864ced25f58ae630", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512_32x1p2},
+	{Name: "matmul_q5_1_avx512_16x1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Hash: "a2450a8f656c7ff0", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_1_avx512_16x1},
 	{Name: "matmul_q5_1_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512", Hash: "1590a001d3f9766e", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx512_32x4p2},
 	{Name: "matmulunpacked_q5_1_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512", Hash: "91c9f26260e1e3c4", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512_32x6},
 	{Name: "unpack_q5_1_avx512", Kernel: "Unpack", Format: "Q5_1", ISA: "avx512", Hash: "dbde3d7f31678f78", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q5_1_avx512},
 	{Name: "quantize_b256g16z0s_avx512", Kernel: "Quantize", Format: "b256g16z0s", ISA: "avx512", Hash: "bb3fe3d61168552a", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z0s_avx512},
 	{Name: "matmul_q2_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "3fe4ef24ab6bae47", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512_32x1p2},
+	{Name: "matmul_q2_k_avx512_16x1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "fd6e115cf3016715", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q2_k_avx512_16x1},
 	{Name: "matmul_q2_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512", Hash: "fe6edffa3fab138a", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx512_32x4p2},
 	{Name: "matmulunpacked_q2_k_avx512_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512", Hash: "6ae72d5b6ad4ea02", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512_32x6},
 	{Name: "unpack_q2_k_avx512", Kernel: "Unpack", Format: "Q2_K", ISA: "avx512", Hash: "4690ba3e82362a94", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q2_k_avx512},
 	{Name: "quantize_b256g16z4_avx512", Kernel: "Quantize", Format: "b256g16z4", ISA: "avx512", Hash: "9915dd4431ef54e5", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z4_avx512},
 	{Name: "matmul_q3_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "9a2307be790e9e11", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512_32x1p2},
 	{Name: "matmul_q3_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "54fd7a06140120b6", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512_16x1p2},
+	{Name: "matmul_q3_k_avx512_16x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "904ac555285ddcfc", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512_16x1},
 	{Name: "matmul_q3_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "0d96c409d380addd", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avx512_64x1p1},
 	{Name: "matmul_q3_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "5db2f87a1a16399d", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q3_k_avx512_32x2p2},
 	{Name: "matmul_q3_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512", Hash: "417a00332f54a276", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q3_k_avx512_32x4p2},
@@ -575,6 +591,7 @@ var native = []abi.Variant{
 	{Name: "quantize_b256g32z0s_avx512", Kernel: "Quantize", Format: "b256g32z0s", ISA: "avx512", Hash: "863d62173be69352", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z0s_avx512},
 	{Name: "matmul_q4_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "57f768f66dbc2d0c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512_32x1p2},
 	{Name: "matmul_q4_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "5d70869789424b89", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512_16x1p2},
+	{Name: "matmul_q4_k_avx512_16x1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "3bc3735e5e6430a5", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512_16x1},
 	{Name: "matmul_q4_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "4ce90af22df221c4", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_k_avx512_64x1p1},
 	{Name: "matmul_q4_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "1457819e761feba5", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_k_avx512_32x2p2},
 	{Name: "matmul_q4_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512", Hash: "5781db78f73d59e6", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_k_avx512_32x4p2},
@@ -585,6 +602,7 @@ var native = []abi.Variant{
 	{Name: "unpack_q4_k_avx512", Kernel: "Unpack", Format: "Q4_K", ISA: "avx512", Hash: "ad89493e082a5083", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_q4_k_avx512},
 	{Name: "matmul_q5_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "630b6b1a734baf32", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512_32x1p2},
 	{Name: "matmul_q5_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "6f6872a14b45be75", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_16x1p2},
+	{Name: "matmul_q5_k_avx512_16x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "26d687a57ea8f893", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_16x1},
 	{Name: "matmul_q5_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "11ca93c863cc5f2b", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx512_64x1p1},
 	{Name: "matmul_q5_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "073f5ff630c3fbdf", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512_32x2p2},
 	{Name: "matmul_q5_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512", Hash: "90be5f3b8d9db2e7", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512_32x4p2},
@@ -596,6 +614,7 @@ var native = []abi.Variant{
 	{Name: "quantize_b256g16z32_avx512", Kernel: "Quantize", Format: "b256g16z32", ISA: "avx512", Hash: "01693e851ad42c2d", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z32_avx512},
 	{Name: "matmul_q6_k_avx512_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "9361d6c47ff37eca", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512_32x1p2},
 	{Name: "matmul_q6_k_avx512_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "d9162b1539759642", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512_16x1p2},
+	{Name: "matmul_q6_k_avx512_16x1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "5f69526ea7ef37e9", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512_16x1},
 	{Name: "matmul_q6_k_avx512_64x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "2837b71993be256d", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q6_k_avx512_64x1p1},
 	{Name: "matmul_q6_k_avx512_32x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "1deb6755878b1825", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q6_k_avx512_32x2p2},
 	{Name: "matmul_q6_k_avx512_32x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512", Hash: "19569576f544202d", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q6_k_avx512_32x4p2},
@@ -607,12 +626,14 @@ var native = []abi.Variant{
 	{Name: "peak_u63_avx512_32x6", Kernel: "Peak", Format: "u63", ISA: "avx512", Hash: "d2d800db7bffe3f4", Steps: map[string]int{"row": 32, "token": 6}, Races: 0, Default: 0, Run: peak_u63_avx512_32x6},
 	{Name: "peak_u63_avx512_32x4", Kernel: "Peak", Format: "u63", ISA: "avx512", Hash: "71cca9712b29957b", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u63_avx512_32x4},
 	{Name: "matmul_iq4_nl_avx512_32x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Hash: "a727552900b18096", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512_32x1p2},
+	{Name: "matmul_iq4_nl_avx512_16x1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Hash: "ae32a7c8c3595f8e", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_nl_avx512_16x1},
 	{Name: "matmul_iq4_nl_avx512_32x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512", Hash: "0228b189c5b18424", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512_32x4p2},
 	{Name: "matmulunpacked_iq4_nl_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx512", Hash: "37d2c47a5cef8026", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx512_32x6},
 	{Name: "unpack_iq4_nl_avx512", Kernel: "Unpack", Format: "IQ4_NL", ISA: "avx512", Hash: "8d796d0afa06b047", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_nl_avx512},
 	{Name: "quantize_b256g32z128_avx512", Kernel: "Quantize", Format: "b256g32z128", ISA: "avx512", Hash: "3390be14c8070646", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z128_avx512},
 	{Name: "matmul_iq4_xs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "6470a4204de40173", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512_32x1p2},
 	{Name: "matmul_iq4_xs_avx512_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "5b95b2f22ab46585", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512_16x1p2},
+	{Name: "matmul_iq4_xs_avx512_16x1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "27756eedd8b36c27", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512_16x1},
 	{Name: "matmul_iq4_xs_avx512_64x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "89fbea0f2e4beec4", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512_64x1p1},
 	{Name: "matmul_iq4_xs_avx512_32x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "45aa76ddd946384f", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_iq4_xs_avx512_32x2p2},
 	{Name: "matmul_iq4_xs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512", Hash: "ad2822fed8b82121", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512_32x4p2},
@@ -623,6 +644,7 @@ var native = []abi.Variant{
 	{Name: "unpack_iq4_xs_avx512", Kernel: "Unpack", Format: "IQ4_XS", ISA: "avx512", Hash: "f6b26d779dd8d049", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq4_xs_avx512},
 	{Name: "matmul_mxfp4_avx512_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "34a0e0814f52ba8e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512_32x1p2},
 	{Name: "matmul_mxfp4_avx512_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "479d4ae3801068d3", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512_16x1p2},
+	{Name: "matmul_mxfp4_avx512_16x1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "a0945dc8e1e3d85f", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512_16x1},
 	{Name: "matmul_mxfp4_avx512_64x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "e3bebe70dc735150", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512_64x1p1},
 	{Name: "matmul_mxfp4_avx512_32x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "9f8839e18d8664f8", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_mxfp4_avx512_32x2p2},
 	{Name: "matmul_mxfp4_avx512_32x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512", Hash: "565ac9ea14c6fcf8", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512_32x4p2},
@@ -633,11 +655,13 @@ var native = []abi.Variant{
 	{Name: "unpack_mxfp4_avx512", Kernel: "Unpack", Format: "MXFP4", ISA: "avx512", Hash: "18bd9fd90dffec79", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_mxfp4_avx512},
 	{Name: "quantize_b256g32z16_avx512", Kernel: "Quantize", Format: "b256g32z16", ISA: "avx512", Hash: "03e3d0c1c40ed94f", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z16_avx512},
 	{Name: "matmul_iq3_s_avx512_32x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Hash: "90ad217e6e087797", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512_32x1p2},
+	{Name: "matmul_iq3_s_avx512_16x1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Hash: "d8a5c94d4331ec1b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq3_s_avx512_16x1},
 	{Name: "matmul_iq3_s_avx512_32x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512", Hash: "84f462e60b6dc498", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512_32x4p2},
 	{Name: "matmulunpacked_iq3_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512", Hash: "176118fd94d812a0", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512_32x6},
 	{Name: "unpack_iq3_s_avx512", Kernel: "Unpack", Format: "IQ3_S", ISA: "avx512", Hash: "9031b9e03bdd24b9", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_s_avx512},
 	{Name: "quantize_b256g32z64_avx512", Kernel: "Quantize", Format: "b256g32z64", ISA: "avx512", Hash: "ac98571d4c76c4ed", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g32z64_avx512},
 	{Name: "matmul_iq3_xxs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Hash: "55b15c0a16606981", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512_32x1p2},
+	{Name: "matmul_iq3_xxs_avx512_16x1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Hash: "205b1fc40019f967", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq3_xxs_avx512_16x1},
 	{Name: "matmul_iq3_xxs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512", Hash: "44ab0606e4abe61c", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512_32x4p2},
 	{Name: "matmulunpacked_iq3_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512", Hash: "02fca8eaf1e14e9f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512_32x6},
 	{Name: "unpack_iq3_xxs_avx512", Kernel: "Unpack", Format: "IQ3_XXS", ISA: "avx512", Hash: "7aef550b98dee8c5", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq3_xxs_avx512},
@@ -645,19 +669,23 @@ var native = []abi.Variant{
 	{Name: "peak_u127_avx512_32x4", Kernel: "Peak", Format: "u127", ISA: "avx512", Hash: "d710cb8109b297b5", Steps: map[string]int{"row": 32, "token": 4}, Races: 0, Default: 0, Run: peak_u127_avx512_32x4},
 	{Name: "quantize_b256g16z64_avx512", Kernel: "Quantize", Format: "b256g16z64", ISA: "avx512", Hash: "7ef4deca5c504762", Steps: map[string]int{"lane": 16, "value": 16}, Races: 0, Default: 0, Run: quantize_b256g16z64_avx512},
 	{Name: "matmul_iq2_s_avx512_32x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Hash: "2b5fb1ffc09073e0", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512_32x1p2},
+	{Name: "matmul_iq2_s_avx512_16x1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Hash: "b130fefc08ab2c01", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_s_avx512_16x1},
 	{Name: "matmul_iq2_s_avx512_32x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512", Hash: "07524462108c2e81", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512_32x4p2},
 	{Name: "matmulunpacked_iq2_s_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512", Hash: "cf33836c7fa8850f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512_32x6},
 	{Name: "unpack_iq2_s_avx512", Kernel: "Unpack", Format: "IQ2_S", ISA: "avx512", Hash: "b376ece3eccb3212", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_s_avx512},
 	{Name: "matmul_iq2_xs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Hash: "05725d170653d304", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512_32x1p2},
+	{Name: "matmul_iq2_xs_avx512_16x1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Hash: "c11dfdae75de95f8", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_xs_avx512_16x1},
 	{Name: "matmul_iq2_xs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512", Hash: "000059755ecb3f2e", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512_32x4p2},
 	{Name: "matmulunpacked_iq2_xs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512", Hash: "cc8c20b5828da53b", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512_32x6},
 	{Name: "unpack_iq2_xs_avx512", Kernel: "Unpack", Format: "IQ2_XS", ISA: "avx512", Hash: "d0a3f8c0f3a996eb", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xs_avx512},
 	{Name: "matmul_iq2_xxs_avx512_32x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Hash: "c7569665b7412664", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512_32x1p2},
+	{Name: "matmul_iq2_xxs_avx512_16x1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Hash: "f4bb4e7d3b4bf4fc", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_xxs_avx512_16x1},
 	{Name: "matmul_iq2_xxs_avx512_32x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512", Hash: "311c268222999b18", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512_32x4p2},
 	{Name: "matmulunpacked_iq2_xxs_avx512_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512", Hash: "0d817022eb8cc7e5", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512_32x6},
 	{Name: "unpack_iq2_xxs_avx512", Kernel: "Unpack", Format: "IQ2_XXS", ISA: "avx512", Hash: "f4f46dae6accb454", Steps: map[string]int{"row": 16}, Races: 0, Default: 0, Run: unpack_iq2_xxs_avx512},
 	{Name: "matmul_q8_0_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "a94956e1c127d70c", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q8_0_avx512vnni_32x1p2},
 	{Name: "matmul_q8_0_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "0488a44ac82f146b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx512vnni_16x1p2},
+	{Name: "matmul_q8_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "9f528211f5fc5cb1", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q8_0_avx512vnni_16x1},
 	{Name: "matmul_q8_0_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "bf0165d83061261f", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q8_0_avx512vnni_64x1p1},
 	{Name: "matmul_q8_0_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "5d19387b55ec744c", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q8_0_avx512vnni_32x2p2},
 	{Name: "matmul_q8_0_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q8_0", ISA: "avx512vnni", Hash: "7d1ee6616f7ae164", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q8_0_avx512vnni_32x4p2},
@@ -667,6 +695,7 @@ var native = []abi.Variant{
 	{Name: "peak_u255_avx512vnni_32x8", Kernel: "Peak", Format: "u255", ISA: "avx512vnni", Hash: "251a819c47fce4f0", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u255_avx512vnni_32x8},
 	{Name: "matmul_q4_0_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "b3f1aef050c3771b", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_0_avx512vnni_32x1p2},
 	{Name: "matmul_q4_0_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "33821022a77b97e2", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avx512vnni_16x1p2},
+	{Name: "matmul_q4_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "ebc5eb59a8cc5773", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_0_avx512vnni_16x1},
 	{Name: "matmul_q4_0_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "38b70cfc8e7efa5d", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_0_avx512vnni_64x1p1},
 	{Name: "matmul_q4_0_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "89c62f9807513d80", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_0_avx512vnni_32x2p2},
 	{Name: "matmul_q4_0_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q4_0", ISA: "avx512vnni", Hash: "b340076b9882b9ea", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_0_avx512vnni_32x4p2},
@@ -677,10 +706,12 @@ var native = []abi.Variant{
 	{Name: "peak_u15_avx512vnni_32x12", Kernel: "Peak", Format: "u15", ISA: "avx512vnni", Hash: "d40ed11ba8ed4f1f", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u15_avx512vnni_32x12},
 	{Name: "peak_u15_avx512vnni_32x8", Kernel: "Peak", Format: "u15", ISA: "avx512vnni", Hash: "118ff0bbc9fdacf0", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u15_avx512vnni_32x8},
 	{Name: "matmul_q4_1_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "b418a0dce4b86046", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_1_avx512vnni_32x1p2},
+	{Name: "matmul_q4_1_avx512vnni_16x1", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "47fd9e114da4da63", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_1_avx512vnni_16x1},
 	{Name: "matmul_q4_1_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q4_1", ISA: "avx512vnni", Hash: "83b3450942c9dffb", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q4_1_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_q4_1_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q4_1", ISA: "avx512vnni", Hash: "5fec46b064346801", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q4_1_avx512vnni_32x6},
 	{Name: "matmul_q5_0_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "80c71ac776e08ab1", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_0_avx512vnni_32x1p2},
 	{Name: "matmul_q5_0_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "61c93be201fee510", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx512vnni_16x1p2},
+	{Name: "matmul_q5_0_avx512vnni_16x1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "478dd699f2abd1dc", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_0_avx512vnni_16x1},
 	{Name: "matmul_q5_0_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "3055e2242e2062e5", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_0_avx512vnni_64x1p1},
 	{Name: "matmul_q5_0_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "29a2915f872921ce", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_0_avx512vnni_32x2p2},
 	{Name: "matmul_q5_0_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_0", ISA: "avx512vnni", Hash: "3273662617fa839d", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_0_avx512vnni_32x4p2},
@@ -691,13 +722,16 @@ var native = []abi.Variant{
 	{Name: "peak_u31_avx512vnni_32x12", Kernel: "Peak", Format: "u31", ISA: "avx512vnni", Hash: "13fdbd2a95dd2d7f", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u31_avx512vnni_32x12},
 	{Name: "peak_u31_avx512vnni_32x8", Kernel: "Peak", Format: "u31", ISA: "avx512vnni", Hash: "795fa48e03735ad0", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u31_avx512vnni_32x8},
 	{Name: "matmul_q5_1_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "fb068b5717358b8e", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_1_avx512vnni_32x1p2},
+	{Name: "matmul_q5_1_avx512vnni_16x1", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "c8ee3713488618ca", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_1_avx512vnni_16x1},
 	{Name: "matmul_q5_1_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_1", ISA: "avx512vnni", Hash: "1b3cb5859423617a", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q5_1_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_q5_1_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q5_1", ISA: "avx512vnni", Hash: "78ad9d65e172be9e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q5_1_avx512vnni_32x6},
 	{Name: "matmul_q2_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "9eb7d20f954737ad", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q2_k_avx512vnni_32x1p2},
+	{Name: "matmul_q2_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "4ce014611006119f", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q2_k_avx512vnni_16x1},
 	{Name: "matmul_q2_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q2_K", ISA: "avx512vnni", Hash: "ed157dbb0c3194a2", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_q2_k_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_q2_k_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "Q2_K", ISA: "avx512vnni", Hash: "e910228cea747373", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_q2_k_avx512vnni_32x6},
 	{Name: "matmul_q3_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "9418a3e2708cd394", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q3_k_avx512vnni_32x1p2},
 	{Name: "matmul_q3_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "c26a82905b62a686", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_16x1p2},
+	{Name: "matmul_q3_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "80f2b2b7ddb562d0", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_16x1},
 	{Name: "matmul_q3_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "163ad76e60ebc980", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q3_k_avx512vnni_64x1p1},
 	{Name: "matmul_q3_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "ee75f37586af27e0", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q3_k_avx512vnni_32x2p2},
 	{Name: "matmul_q3_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q3_K", ISA: "avx512vnni", Hash: "33247b1822e5c381", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q3_k_avx512vnni_32x4p2},
@@ -707,6 +741,7 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q3_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q3_K", ISA: "avx512vnni", Hash: "be7a5ee3da4106f3", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q3_k_avx512vnni_32x8},
 	{Name: "matmul_q4_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "616009c3a075f93a", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q4_k_avx512vnni_32x1p2},
 	{Name: "matmul_q4_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "e271b9a5ceca0830", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_16x1p2},
+	{Name: "matmul_q4_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "0d8c69a75dcb5ee4", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_16x1},
 	{Name: "matmul_q4_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "14f331673c2edda5", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q4_k_avx512vnni_64x1p1},
 	{Name: "matmul_q4_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "2eca343289d17824", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q4_k_avx512vnni_32x2p2},
 	{Name: "matmul_q4_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q4_K", ISA: "avx512vnni", Hash: "79275726c0f2dc5c", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q4_k_avx512vnni_32x4p2},
@@ -716,6 +751,7 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q4_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q4_K", ISA: "avx512vnni", Hash: "4432a7483a6a2772", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q4_k_avx512vnni_32x8},
 	{Name: "matmul_q5_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "efa44069293d2034", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q5_k_avx512vnni_32x1p2},
 	{Name: "matmul_q5_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "1e61bfbcbfe9f75b", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_16x1p2},
+	{Name: "matmul_q5_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "a24860e813c3a729", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_16x1},
 	{Name: "matmul_q5_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "63114ae06565a7ab", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q5_k_avx512vnni_64x1p1},
 	{Name: "matmul_q5_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "da87f94bf148b391", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q5_k_avx512vnni_32x2p2},
 	{Name: "matmul_q5_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q5_K", ISA: "avx512vnni", Hash: "1d85271d33e30ec1", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q5_k_avx512vnni_32x4p2},
@@ -725,6 +761,7 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_q5_k_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "Q5_K", ISA: "avx512vnni", Hash: "4f07ab1dd50fea8d", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_q5_k_avx512vnni_32x8},
 	{Name: "matmul_q6_k_avx512vnni_32x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "731ca6ae9bfe7a68", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_q6_k_avx512vnni_32x1p2},
 	{Name: "matmul_q6_k_avx512vnni_16x1p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "474cf88a71f4414c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512vnni_16x1p2},
+	{Name: "matmul_q6_k_avx512vnni_16x1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "a5535c5a078a266a", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_q6_k_avx512vnni_16x1},
 	{Name: "matmul_q6_k_avx512vnni_64x1p1", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "5dd8d1311592c3bb", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_q6_k_avx512vnni_64x1p1},
 	{Name: "matmul_q6_k_avx512vnni_32x2p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "d1a24409a1872af1", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_q6_k_avx512vnni_32x2p2},
 	{Name: "matmul_q6_k_avx512vnni_32x4p2", Kernel: "MatMul", Format: "Q6_K", ISA: "avx512vnni", Hash: "337e2c72bb675a33", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_q6_k_avx512vnni_32x4p2},
@@ -735,10 +772,12 @@ var native = []abi.Variant{
 	{Name: "peak_u63_avx512vnni_32x12", Kernel: "Peak", Format: "u63", ISA: "avx512vnni", Hash: "881e6ceffae42be0", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u63_avx512vnni_32x12},
 	{Name: "peak_u63_avx512vnni_32x8", Kernel: "Peak", Format: "u63", ISA: "avx512vnni", Hash: "7df19af3039ebba2", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u63_avx512vnni_32x8},
 	{Name: "matmul_iq4_nl_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "8c6394ee67115896", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_nl_avx512vnni_32x1p2},
+	{Name: "matmul_iq4_nl_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "7ff872eda7d75573", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_nl_avx512vnni_16x1},
 	{Name: "matmul_iq4_nl_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "ec97980f1ea2ae65", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq4_nl_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_iq4_nl_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ4_NL", ISA: "avx512vnni", Hash: "6716cacfffe01f0a", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq4_nl_avx512vnni_32x6},
 	{Name: "matmul_iq4_xs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "54d6e22f9885edd7", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq4_xs_avx512vnni_32x1p2},
 	{Name: "matmul_iq4_xs_avx512vnni_16x1p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "8b33f8eb2faff425", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512vnni_16x1p2},
+	{Name: "matmul_iq4_xs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "cead6a47a7f5607d", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512vnni_16x1},
 	{Name: "matmul_iq4_xs_avx512vnni_64x1p1", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "f852e8dedebe57e9", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_iq4_xs_avx512vnni_64x1p1},
 	{Name: "matmul_iq4_xs_avx512vnni_32x2p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "2b092536bb5e1774", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x2p2},
 	{Name: "matmul_iq4_xs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "48ef47d152142354", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_iq4_xs_avx512vnni_32x4p2},
@@ -748,6 +787,7 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_iq4_xs_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "IQ4_XS", ISA: "avx512vnni", Hash: "cbddeb57f6f4763b", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_iq4_xs_avx512vnni_32x8},
 	{Name: "matmul_mxfp4_avx512vnni_32x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "77e604b1bf011407", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_mxfp4_avx512vnni_32x1p2},
 	{Name: "matmul_mxfp4_avx512vnni_16x1p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "e121caee04660ae6", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512vnni_16x1p2},
+	{Name: "matmul_mxfp4_avx512vnni_16x1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "6f25fb9d16e9f9c2", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512vnni_16x1},
 	{Name: "matmul_mxfp4_avx512vnni_64x1p1", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "c66eb00e8cc5ea52", Steps: map[string]int{"row": 64}, Races: 1, Default: 0, Run: matmul_mxfp4_avx512vnni_64x1p1},
 	{Name: "matmul_mxfp4_avx512vnni_32x2p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "dfa0a32f95403f83", Steps: map[string]int{"row": 32, "token": 2}, Races: 0, Default: 0, Run: matmul_mxfp4_avx512vnni_32x2p2},
 	{Name: "matmul_mxfp4_avx512vnni_32x4p2", Kernel: "MatMul", Format: "MXFP4", ISA: "avx512vnni", Hash: "5b3481b8dd716e27", Steps: map[string]int{"row": 32, "token": 4}, Races: 6, Default: 0, Run: matmul_mxfp4_avx512vnni_32x4p2},
@@ -756,20 +796,25 @@ var native = []abi.Variant{
 	{Name: "matmulunpacked_mxfp4_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512vnni", Hash: "6f03b9adfceb9c5f", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_mxfp4_avx512vnni_32x6},
 	{Name: "matmulunpacked_mxfp4_avx512vnni_32x8", Kernel: "MatMulUnpacked", Format: "MXFP4", ISA: "avx512vnni", Hash: "19cc298c44b555cf", Steps: map[string]int{"row": 32, "token": 8}, Races: 4, Default: 0, Run: matmulunpacked_mxfp4_avx512vnni_32x8},
 	{Name: "matmul_iq3_s_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Hash: "3a3d50cb71fb3d5d", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_s_avx512vnni_32x1p2},
+	{Name: "matmul_iq3_s_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Hash: "566f560bd4b31bec", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq3_s_avx512vnni_16x1},
 	{Name: "matmul_iq3_s_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ3_S", ISA: "avx512vnni", Hash: "68d80d86437e4de2", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_s_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_iq3_s_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_S", ISA: "avx512vnni", Hash: "5a5c313915350236", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_s_avx512vnni_32x6},
 	{Name: "matmul_iq3_xxs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "00ad56d8e8d31bcd", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq3_xxs_avx512vnni_32x1p2},
+	{Name: "matmul_iq3_xxs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "06e4f03f60efa50c", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq3_xxs_avx512vnni_16x1},
 	{Name: "matmul_iq3_xxs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "9ba49f9cb68fd8c5", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq3_xxs_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_iq3_xxs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ3_XXS", ISA: "avx512vnni", Hash: "70ec679bd04bcbca", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq3_xxs_avx512vnni_32x6},
 	{Name: "peak_u127_avx512vnni_32x12", Kernel: "Peak", Format: "u127", ISA: "avx512vnni", Hash: "0507a5af8c31047c", Steps: map[string]int{"row": 32, "token": 12}, Races: 0, Default: 0, Run: peak_u127_avx512vnni_32x12},
 	{Name: "peak_u127_avx512vnni_32x8", Kernel: "Peak", Format: "u127", ISA: "avx512vnni", Hash: "d8862b279aecc52e", Steps: map[string]int{"row": 32, "token": 8}, Races: 0, Default: 0, Run: peak_u127_avx512vnni_32x8},
 	{Name: "matmul_iq2_s_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Hash: "3cd329808a0225ac", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_s_avx512vnni_32x1p2},
+	{Name: "matmul_iq2_s_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Hash: "86c12c8493d2f7f6", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_s_avx512vnni_16x1},
 	{Name: "matmul_iq2_s_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ2_S", ISA: "avx512vnni", Hash: "91e361590f4314b4", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_s_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_iq2_s_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_S", ISA: "avx512vnni", Hash: "321bdc37fefff730", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_s_avx512vnni_32x6},
 	{Name: "matmul_iq2_xs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "ae2b2cfa35fa4a48", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xs_avx512vnni_32x1p2},
+	{Name: "matmul_iq2_xs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "d907d969d063d68f", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_xs_avx512vnni_16x1},
 	{Name: "matmul_iq2_xs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "fefa0d504bb5674e", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xs_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_iq2_xs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XS", ISA: "avx512vnni", Hash: "07ea4141406a4c2b", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xs_avx512vnni_32x6},
 	{Name: "matmul_iq2_xxs_avx512vnni_32x1p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "4d04a9157af61f50", Steps: map[string]int{"row": 32}, Races: 1, Default: 1, Run: matmul_iq2_xxs_avx512vnni_32x1p2},
+	{Name: "matmul_iq2_xxs_avx512vnni_16x1", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "557aa84847505a17", Steps: map[string]int{"row": 16}, Races: 1, Default: 0, Run: matmul_iq2_xxs_avx512vnni_16x1},
 	{Name: "matmul_iq2_xxs_avx512vnni_32x4p2", Kernel: "MatMul", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "690aebaa9bf32747", Steps: map[string]int{"row": 32, "token": 4}, Races: 2, Default: 2, Run: matmul_iq2_xxs_avx512vnni_32x4p2},
 	{Name: "matmulunpacked_iq2_xxs_avx512vnni_32x6", Kernel: "MatMulUnpacked", Format: "IQ2_XXS", ISA: "avx512vnni", Hash: "56c5e029b4c8562e", Steps: map[string]int{"row": 32, "token": 6}, Races: 4, Default: 4, Run: matmulunpacked_iq2_xxs_avx512vnni_32x6},
 }
@@ -988,6 +1033,9 @@ func peak_float_avx2_16x6(args *abi.Args)
 func peak_float_avx2_16x4(args *abi.Args)
 
 //go:noescape
+func read_avx2_32x1(args *abi.Args)
+
+//go:noescape
 func read_avx2_32x1p1(args *abi.Args)
 
 //go:noescape
@@ -997,6 +1045,9 @@ func read_avx2_32x1p2(args *abi.Args)
 func read_avx2_32x1p4(args *abi.Args)
 
 //go:noescape
+func read_avx2_32x2(args *abi.Args)
+
+//go:noescape
 func read_avx2_32x2p1(args *abi.Args)
 
 //go:noescape
@@ -1004,6 +1055,9 @@ func read_avx2_32x2p2(args *abi.Args)
 
 //go:noescape
 func read_avx2_32x2p4(args *abi.Args)
+
+//go:noescape
+func read_avx2_32x4(args *abi.Args)
 
 //go:noescape
 func read_avx2_32x4p1(args *abi.Args)
@@ -2203,6 +2257,9 @@ func matmul_f32_avx512_32x1p2(args *abi.Args)
 func matmul_f32_avx512_16x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_f32_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_f32_avx512_64x1p1(args *abi.Args)
 
 //go:noescape
@@ -2224,6 +2281,9 @@ func peak_float_avx512_32x12(args *abi.Args)
 func peak_float_avx512_32x8(args *abi.Args)
 
 //go:noescape
+func read_avx512_32x1(args *abi.Args)
+
+//go:noescape
 func read_avx512_32x1p1(args *abi.Args)
 
 //go:noescape
@@ -2233,6 +2293,9 @@ func read_avx512_32x1p2(args *abi.Args)
 func read_avx512_32x1p4(args *abi.Args)
 
 //go:noescape
+func read_avx512_32x2(args *abi.Args)
+
+//go:noescape
 func read_avx512_32x2p1(args *abi.Args)
 
 //go:noescape
@@ -2240,6 +2303,9 @@ func read_avx512_32x2p2(args *abi.Args)
 
 //go:noescape
 func read_avx512_32x2p4(args *abi.Args)
+
+//go:noescape
+func read_avx512_32x4(args *abi.Args)
 
 //go:noescape
 func read_avx512_32x4p1(args *abi.Args)
@@ -2255,6 +2321,9 @@ func matmul_f16_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_f16_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_f16_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_f16_avx512_64x1p1(args *abi.Args)
@@ -2276,6 +2345,9 @@ func matmul_bf16_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_bf16_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_bf16_avx512_64x1p1(args *abi.Args)
@@ -2300,6 +2372,9 @@ func matmul_q8_0_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q8_0_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512_64x1p1(args *abi.Args)
@@ -2330,6 +2405,9 @@ func matmul_q4_0_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q4_0_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avx512_64x1p1(args *abi.Args)
@@ -2368,6 +2446,9 @@ func quantize_b32g32z0s_avx512(args *abi.Args)
 func matmul_q4_1_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_q4_1_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q4_1_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -2384,6 +2465,9 @@ func matmul_q5_0_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_0_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avx512_64x1p1(args *abi.Args)
@@ -2419,6 +2503,9 @@ func peak_u31_avx512_32x4(args *abi.Args)
 func matmul_q5_1_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q5_1_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -2432,6 +2519,9 @@ func quantize_b256g16z0s_avx512(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_avx512_32x4p2(args *abi.Args)
@@ -2450,6 +2540,9 @@ func matmul_q3_k_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx512_64x1p1(args *abi.Args)
@@ -2485,6 +2578,9 @@ func matmul_q4_k_avx512_32x1p2(args *abi.Args)
 func matmul_q4_k_avx512_16x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_q4_k_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q4_k_avx512_64x1p1(args *abi.Args)
 
 //go:noescape
@@ -2513,6 +2609,9 @@ func matmul_q5_k_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_k_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q5_k_avx512_64x1p1(args *abi.Args)
@@ -2548,6 +2647,9 @@ func matmul_q6_k_avx512_32x1p2(args *abi.Args)
 func matmul_q6_k_avx512_16x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_q6_k_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q6_k_avx512_64x1p1(args *abi.Args)
 
 //go:noescape
@@ -2581,6 +2683,9 @@ func peak_u63_avx512_32x4(args *abi.Args)
 func matmul_iq4_nl_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_iq4_nl_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq4_nl_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -2597,6 +2702,9 @@ func matmul_iq4_xs_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512_64x1p1(args *abi.Args)
@@ -2629,6 +2737,9 @@ func matmul_mxfp4_avx512_32x1p2(args *abi.Args)
 func matmul_mxfp4_avx512_16x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_mxfp4_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_mxfp4_avx512_64x1p1(args *abi.Args)
 
 //go:noescape
@@ -2659,6 +2770,9 @@ func quantize_b256g32z16_avx512(args *abi.Args)
 func matmul_iq3_s_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_iq3_s_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq3_s_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -2672,6 +2786,9 @@ func quantize_b256g32z64_avx512(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_avx512_32x4p2(args *abi.Args)
@@ -2695,6 +2812,9 @@ func quantize_b256g16z64_avx512(args *abi.Args)
 func matmul_iq2_s_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_iq2_s_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq2_s_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -2707,6 +2827,9 @@ func unpack_iq2_s_avx512(args *abi.Args)
 func matmul_iq2_xs_avx512_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_iq2_xs_avx512_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq2_xs_avx512_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -2717,6 +2840,9 @@ func unpack_iq2_xs_avx512(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avx512_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avx512_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avx512_32x4p2(args *abi.Args)
@@ -2732,6 +2858,9 @@ func matmul_q8_0_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q8_0_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q8_0_avx512vnni_64x1p1(args *abi.Args)
@@ -2759,6 +2888,9 @@ func matmul_q4_0_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q4_0_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q4_0_avx512vnni_64x1p1(args *abi.Args)
@@ -2791,6 +2923,9 @@ func peak_u15_avx512vnni_32x8(args *abi.Args)
 func matmul_q4_1_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_q4_1_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q4_1_avx512vnni_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -2801,6 +2936,9 @@ func matmul_q5_0_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q5_0_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q5_0_avx512vnni_64x1p1(args *abi.Args)
@@ -2833,6 +2971,9 @@ func peak_u31_avx512vnni_32x8(args *abi.Args)
 func matmul_q5_1_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_q5_1_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q5_1_avx512vnni_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -2840,6 +2981,9 @@ func matmulunpacked_q5_1_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q2_k_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q2_k_avx512vnni_32x4p2(args *abi.Args)
@@ -2852,6 +2996,9 @@ func matmul_q3_k_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q3_k_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q3_k_avx512vnni_64x1p1(args *abi.Args)
@@ -2881,6 +3028,9 @@ func matmul_q4_k_avx512vnni_32x1p2(args *abi.Args)
 func matmul_q4_k_avx512vnni_16x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_q4_k_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q4_k_avx512vnni_64x1p1(args *abi.Args)
 
 //go:noescape
@@ -2908,6 +3058,9 @@ func matmul_q5_k_avx512vnni_32x1p2(args *abi.Args)
 func matmul_q5_k_avx512vnni_16x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_q5_k_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_q5_k_avx512vnni_64x1p1(args *abi.Args)
 
 //go:noescape
@@ -2933,6 +3086,9 @@ func matmul_q6_k_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_q6_k_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_q6_k_avx512vnni_64x1p1(args *abi.Args)
@@ -2965,6 +3121,9 @@ func peak_u63_avx512vnni_32x8(args *abi.Args)
 func matmul_iq4_nl_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_iq4_nl_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq4_nl_avx512vnni_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -2975,6 +3134,9 @@ func matmul_iq4_xs_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512vnni_16x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq4_xs_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_iq4_xs_avx512vnni_64x1p1(args *abi.Args)
@@ -3004,6 +3166,9 @@ func matmul_mxfp4_avx512vnni_32x1p2(args *abi.Args)
 func matmul_mxfp4_avx512vnni_16x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_mxfp4_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_mxfp4_avx512vnni_64x1p1(args *abi.Args)
 
 //go:noescape
@@ -3028,6 +3193,9 @@ func matmulunpacked_mxfp4_avx512vnni_32x8(args *abi.Args)
 func matmul_iq3_s_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_iq3_s_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq3_s_avx512vnni_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -3035,6 +3203,9 @@ func matmulunpacked_iq3_s_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq3_xxs_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_iq3_xxs_avx512vnni_32x4p2(args *abi.Args)
@@ -3052,6 +3223,9 @@ func peak_u127_avx512vnni_32x8(args *abi.Args)
 func matmul_iq2_s_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_iq2_s_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq2_s_avx512vnni_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -3061,6 +3235,9 @@ func matmulunpacked_iq2_s_avx512vnni_32x6(args *abi.Args)
 func matmul_iq2_xs_avx512vnni_32x1p2(args *abi.Args)
 
 //go:noescape
+func matmul_iq2_xs_avx512vnni_16x1(args *abi.Args)
+
+//go:noescape
 func matmul_iq2_xs_avx512vnni_32x4p2(args *abi.Args)
 
 //go:noescape
@@ -3068,6 +3245,9 @@ func matmulunpacked_iq2_xs_avx512vnni_32x6(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avx512vnni_32x1p2(args *abi.Args)
+
+//go:noescape
+func matmul_iq2_xxs_avx512vnni_16x1(args *abi.Args)
 
 //go:noescape
 func matmul_iq2_xxs_avx512vnni_32x4p2(args *abi.Args)

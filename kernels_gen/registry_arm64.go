@@ -71,12 +71,15 @@ var native = []abi.Variant{
 	{Name: "matmul_f32_neon_16x4p2", Kernel: "MatMul", Format: "F32", ISA: "neon", Hash: "69f75b466fbc5aad", Steps: map[string]int{"row": 16, "token": 4}, Races: 6, Default: 6, Run: matmul_f32_neon_16x4p2},
 	{Name: "peak_float_neon_8x12", Kernel: "Peak", Format: "float", ISA: "neon", Hash: "02c8be0747a2d97f", Steps: map[string]int{"row": 8, "token": 12}, Races: 0, Default: 0, Run: peak_float_neon_8x12},
 	{Name: "peak_float_neon_8x8", Kernel: "Peak", Format: "float", ISA: "neon", Hash: "4dc391edb5d675e3", Steps: map[string]int{"row": 8, "token": 8}, Races: 0, Default: 0, Run: peak_float_neon_8x8},
+	{Name: "read_neon_32x1", Kernel: "Read", Format: "", ISA: "neon", Hash: "87119eb88b9fd8e1", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_neon_32x1},
 	{Name: "read_neon_32x1p1", Kernel: "Read", Format: "", ISA: "neon", Hash: "011ea46df19eae54", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_neon_32x1p1},
 	{Name: "read_neon_32x1p2", Kernel: "Read", Format: "", ISA: "neon", Hash: "a0b26ab34c2fbd65", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_neon_32x1p2},
 	{Name: "read_neon_32x1p4", Kernel: "Read", Format: "", ISA: "neon", Hash: "4867af49daab5872", Steps: map[string]int{"word": 32}, Races: 0, Default: 0, Run: read_neon_32x1p4},
+	{Name: "read_neon_32x2", Kernel: "Read", Format: "", ISA: "neon", Hash: "04699454f6779e7a", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x2},
 	{Name: "read_neon_32x2p1", Kernel: "Read", Format: "", ISA: "neon", Hash: "5b7aeeb3e196c91f", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x2p1},
 	{Name: "read_neon_32x2p2", Kernel: "Read", Format: "", ISA: "neon", Hash: "9980c3c83bae426f", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x2p2},
 	{Name: "read_neon_32x2p4", Kernel: "Read", Format: "", ISA: "neon", Hash: "17380e081062f6ce", Steps: map[string]int{"stream": 2, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x2p4},
+	{Name: "read_neon_32x4", Kernel: "Read", Format: "", ISA: "neon", Hash: "b1ae0390385837f4", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x4},
 	{Name: "read_neon_32x4p1", Kernel: "Read", Format: "", ISA: "neon", Hash: "b4cc0df848e42457", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x4p1},
 	{Name: "read_neon_32x4p2", Kernel: "Read", Format: "", ISA: "neon", Hash: "e53b3c482af6370b", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x4p2},
 	{Name: "read_neon_32x4p4", Kernel: "Read", Format: "", ISA: "neon", Hash: "7d1cb9c58fc9941d", Steps: map[string]int{"stream": 4, "word": 32}, Races: 0, Default: 0, Run: read_neon_32x4p4},
@@ -480,6 +483,9 @@ func peak_float_neon_8x12(args *abi.Args)
 func peak_float_neon_8x8(args *abi.Args)
 
 //go:noescape
+func read_neon_32x1(args *abi.Args)
+
+//go:noescape
 func read_neon_32x1p1(args *abi.Args)
 
 //go:noescape
@@ -489,6 +495,9 @@ func read_neon_32x1p2(args *abi.Args)
 func read_neon_32x1p4(args *abi.Args)
 
 //go:noescape
+func read_neon_32x2(args *abi.Args)
+
+//go:noescape
 func read_neon_32x2p1(args *abi.Args)
 
 //go:noescape
@@ -496,6 +505,9 @@ func read_neon_32x2p2(args *abi.Args)
 
 //go:noescape
 func read_neon_32x2p4(args *abi.Args)
+
+//go:noescape
+func read_neon_32x4(args *abi.Args)
 
 //go:noescape
 func read_neon_32x4p1(args *abi.Args)

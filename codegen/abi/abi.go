@@ -33,7 +33,7 @@ type Variant struct {
 	Hash    string         // of its code
 	Steps   map[string]int // how many iterations of an axis run together, if more than 1; its extent is rounded up to that
 	Races   Classes        // the shapes that it may be crowned for
-	Default Classes        // those for which it is its instruction set's choice until then
+	Default Classes        // those for which it is its instruction set's usual choice until then
 	Run     func(*Args)
 }
 

@@ -22,7 +22,7 @@ func probeEntries(isa emit.ISA, f quant.Format) (all []Entry) {
 		all = append(all, Entry{"Peak", mix.String(), isa, matMul(isa, t), func(b *ir.Builder) { probe.Peak(b, mix) }, t})
 	}
 	for _, streams := range []int{1, 2, 4} {
-		for _, distance := range []int{ahead / 2, ahead, 2 * ahead} {
+		for _, distance := range []int{0, ahead / 2, ahead, 2 * ahead} {
 			s := codegen.Schedule{
 				Axes:     axes{"stream": {Tile: streams}, "word": {Tile: probe.Line / lanes, Lanes: lanes}},
 				Prefetch: map[string]int{"x": distance},

@@ -51,7 +51,7 @@ func matMulTiles(isa emit.ISA, f quant.Format) []tile {
 	case f.Rare && isa.Registers == 16:
 		return []tile{{2 * panel, 1, ahead / 2, one, 0}, {panel, 4, ahead, few | wide, 0}}
 	case f.Rare:
-		return []tile{{2, 1, ahead, one, 0}, {2, 4, ahead, few | wide, 0}}
+		return []tile{{2, 1, ahead, one, 0}, {1, 1, 0, 0, one}, {2, 4, ahead, few | wide, 0}}
 	case isa.Arch == "arm64":
 		return []tile{{panel, 1, ahead, one, 0}, {2 * panel, 1, ahead / 2, 0, one}, {panel, 2, ahead, 0, few}, {panel, 4, ahead, few | wide, many}}
 	case cramped:
@@ -70,7 +70,7 @@ func matMulTiles(isa emit.ISA, f quant.Format) []tile {
 		}
 	}
 	return []tile{
-		{2, 1, ahead, one, 0}, {1, 1, ahead, 0, one}, {4, 1, ahead / 2, 0, one},
+		{2, 1, ahead, one, 0}, {1, 1, ahead, 0, one}, {1, 1, 0, 0, one}, {4, 1, ahead / 2, 0, one},
 		{2, 2, ahead, 0, 0}, {2, 4, ahead, 0, few | many}, {2, 6, ahead, wide, few | many}, {2, 8, ahead, few, many},
 	}
 }

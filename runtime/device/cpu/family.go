@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/internal/isa"
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/internal/verify"
 )
@@ -49,6 +50,9 @@ func newFamily(variants shelf, key familyKey, axis string) *family {
 
 func (f *family) byDefault(class abi.Classes) (tile, bool) {
 	i := slices.IndexFunc(f.tiles, func(t tile) bool { return t.Default&class != 0 })
+	if j := slices.IndexFunc(f.tiles, func(t tile) bool { return t.Races&class != 0 && isa.Favours(t.Name) }); j >= 0 {
+		i = j
+	}
 	return f.tiles[max(i, 0)], i >= 0
 }
 

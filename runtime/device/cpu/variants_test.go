@@ -1,9 +1,15 @@
 package cpu
 
 import (
+	"runtime"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/klauspost/cpuid/v2"
+
 	"github.com/crown/crown/codegen/abi"
+	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
@@ -17,6 +23,34 @@ func TestAWrongTileNoLongerFillsIn(t *testing.T) {
 	narrow.Run = func(*abi.Args) {}
 	if err := f.check(narrow); err == nil || f.cover(tokens).rest.Name == narrow.Name {
 		t.Errorf("a tile that does nothing: %v, and %+v", err, f.cover(tokens))
+	}
+}
+
+// No variant runs here, so any amd64 host can stand in for either vendor's.
+func TestOnlyAMDDecodesWithoutPrefetching(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the variants are amd64's")
+	}
+	defer func(own cpuid.Vendor) { cpuid.CPU.VendorID = own }(cpuid.CPU.VendorID)
+	variants := shelfOf(t, []string{"portable", "avx2", "avx512", "avx512vnni"})
+	for _, format := range quant.All() {
+		defaults := func(vendor cpuid.Vendor) (names []string) {
+			cpuid.CPU.VendorID = vendor
+			for _, c := range newFamily(variants, familyKey{"MatMul", format.Name}, "token").contests() {
+				names = append(names, c.Default.Name)
+			}
+			return names
+		}
+		want := defaults(cpuid.Intel)
+		if !strings.HasSuffix(want[0], "_32x1p2") {
+			t.Errorf("Intel decodes with %s", want[0])
+		}
+		if format.Float == 0 {
+			want[0] = strings.Replace(want[0], "32x1p2", "16x1", 1)
+		}
+		if got := defaults(cpuid.AMD); !slices.Equal(got, want) {
+			t.Errorf("AMD's defaults are %v, want %v", got, want)
+		}
 	}
 }
 

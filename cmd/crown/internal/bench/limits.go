@@ -17,7 +17,7 @@ import (
 // Limits is the most that the box can do on a test's threads, and the share of that which the test reached.
 // A limit is 0 on a GPU, and where only portable kernels run.
 type Limits struct {
-	Bandwidth      float64 `json:"bandwidth_gb_s"` // the best prefetched read of memory
+	Bandwidth      float64 `json:"bandwidth_gb_s"` // the best read of memory
 	Peak           float64 `json:"peak_gmac_s"`    // of the multiply instructions that Format needs
 	Format         string  `json:"peak_format"`    // the one with the most of the test's products
 	BandwidthShare float64 `json:"bandwidth_share"`
