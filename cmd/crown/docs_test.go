@@ -146,6 +146,7 @@ func curl(t *testing.T, url, body string) {
 }
 
 func TestTheDocsLinkToWhatExists(t *testing.T) {
+	plain := strings.NewReplacer("-", " ", "'", "").Replace
 	for _, path := range pages(t) {
 		for _, match := range link.FindAllStringSubmatch(readFile(t, path), -1) {
 			target := path
@@ -154,7 +155,7 @@ func TestTheDocsLinkToWhatExists(t *testing.T) {
 			}
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
-			} else if heading := "# " + strings.ReplaceAll(match[2], "-", " ") + "\n"; match[2] != "" && !strings.Contains(strings.ToLower(strings.ReplaceAll(readFile(t, target), "'", "")), heading) {
+			} else if heading := "# " + plain(match[2]) + "\n"; match[2] != "" && !strings.Contains(strings.ToLower(plain(readFile(t, target))), heading) {
 				t.Errorf("%s: %s has no heading for %q", path, target, match[2])
 			}
 		}
