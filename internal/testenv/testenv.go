@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -56,10 +55,17 @@ func Model(t testing.TB, repo string) string {
 	return dir
 }
 
+// start is the folder of the package under test, taken before any test can change the working directory.
+var start, _ = os.Getwd()
+
 // Root returns the module's top folder.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Dir(filepath.Dir(filepath.Dir(file)))
+	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	return start
 }
 
 // SharedData returns a path under the reference data that may lie beside the checkout. It cannot be installed,
