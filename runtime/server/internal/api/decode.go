@@ -1,0 +1,81 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// MaxDepth is how deep a body's JSON arrays and objects may be nested.
+const MaxDepth = 64
+
+// Decode reads the body, a JSON object, into a struct. Unknown fields are passed over.
+func (c *Call) Decode(v any) error {
+	body := bytes.TrimSpace(bytes.TrimPrefix(c.Body, []byte("\ufeff")))
+	if !bytes.HasPrefix(body, []byte("{")) {
+		return Invalid("", "the body is not a JSON object")
+	}
+	if depth(body) > MaxDepth {
+		return Invalid("", "the body is nested more than %d deep", MaxDepth)
+	}
+	return Unmarshal("", body, v)
+}
+
+// Unmarshal reads the JSON of a field, and says what is wrong with it in JSON's terms.
+func Unmarshal(param string, data []byte, v any) error {
+	err := json.Unmarshal(data, v)
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return Invalid(fieldOf(param, e.Field), "got %.40s, want %s", e.Value, jsonKind(e.Type))
+	}
+	if err != nil {
+		return Invalid(param, "this is not valid JSON: %v", err)
+	}
+	return nil
+}
+
+// fieldOf leaves out the names of embedded structs, which a client does not know.
+func fieldOf(param, path string) string {
+	parts := slices.DeleteFunc(append([]string{param}, strings.Split(path, ".")...), func(s string) bool { return s == "" || s != strings.ToLower(s) })
+	return strings.Join(parts, ".")
+}
+
+func jsonKind(t reflect.Type) string {
+	switch k := t.Kind(); {
+	case k == reflect.Bool:
+		return "true or false"
+	case k == reflect.String:
+		return "a string"
+	case k == reflect.Float32 || k == reflect.Float64:
+		return "a number"
+	case k == reflect.Slice || k == reflect.Array:
+		return "an array"
+	case k >= reflect.Int && k <= reflect.Uint64:
+		return "an integer that fits " + k.String()
+	}
+	return "an object"
+}
+
+func depth(text []byte) (deepest int) {
+	level, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case quoted:
+		case c == '[' || c == '{':
+			level++
+			deepest = max(deepest, level)
+		case c == ']' || c == '}':
+			level--
+		}
+	}
+	return deepest
+}
