@@ -84,6 +84,12 @@ func (l *idList) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]int)(l))
 }
 
+// CheckConfig refuses a model whose config.json, the only file of dir that it reads, shows that it cannot be converted.
+func CheckConfig(dir string) error {
+	_, err := readConfig(dir)
+	return err
+}
+
 func readConfig(dir string) (*config, error) {
 	if !exists(dir, configFile) {
 		return nil, fmt.Errorf("%s: has no %s: pass a Hugging Face model folder or a GGUF file", dir, configFile)

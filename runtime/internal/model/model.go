@@ -52,22 +52,30 @@ var architectures = map[string]func(*loader){
 	"bert":      bert,
 }
 
+// Check refuses a model whose metadata alone shows that it is not supported, so that its weights need not be fetched.
+// The caller adds the file's name to the error.
+func Check(meta gguf.Metadata) error {
+	arch, _ := meta.Text("general.architecture")
+	if _, ok := architectures[arch]; !ok {
+		return fmt.Errorf("the architecture %q is not supported; these are: %s", arch, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
+	}
+	return nil
+}
+
 // Load checks every size and tensor that the file's architecture needs. It reads no matrix's data.
 // Some models choose their RoPE by the context that they will have; 0 is their own.
 func Load(f *gguf.File, context int) (*Model, error) {
-	arch, _ := f.Meta.Text("general.architecture")
-	build, ok := architectures[arch]
-	if !ok {
-		return nil, fmt.Errorf("%s: the architecture %q is not supported; these are: %s",
-			f.Path, arch, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
+	if err := Check(f.Meta); err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
+	arch, _ := f.Meta.Text("general.architecture")
 	l := &loader{Model: &Model{Graph: &graph.Graph{}, Arch: arch}, file: f, used: map[string]bool{}, named: map[string]gguf.Tensor{}}
 	for _, t := range f.Tensors {
 		l.named[t.Name] = t
 	}
 	if l.readSizes(); l.err == nil {
 		l.longest = cmp.Or(context, l.Context)
-		build(l)
+		architectures[arch](l)
 	}
 	if causal, given := f.Meta.Bool(arch + ".attention.causal"); given && causal == l.Encoder {
 		l.failf("%s.attention.causal is %t, and for this architecture only %t is supported", arch, causal, !causal)
