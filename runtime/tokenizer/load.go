@@ -143,6 +143,7 @@ func (l *loader) load() {
 		return
 	}
 	l.findEnds()
+	l.readSuppressed()
 	l.indexTokens()
 	if loadRules(); l.algorithm == wordPiece {
 		return // BERT always has [CLS] and [SEP], whatever the file's flags say
@@ -233,6 +234,20 @@ func (l *loader) findEnds() {
 	}
 	slices.Sort(l.ends)
 	l.ends = slices.Compact(l.ends)
+}
+
+// readSuppressed leaves out ids beyond the vocabulary, as transformers does: they cannot be drawn anyway.
+func (l *loader) readSuppressed() {
+	for _, id := range optional(l, "suppress_tokens", "an array of integers", l.meta.Ints, nil) {
+		if id >= 0 && id < len(l.tokens) {
+			l.suppressed = append(l.suppressed, int32(id))
+		}
+	}
+	slices.Sort(l.suppressed)
+	l.suppressed = slices.Compact(l.suppressed)
+	if len(l.suppressed) == len(l.tokens) {
+		l.damaged("suppress_tokens", "lists every token")
+	}
 }
 
 // indexTokens makes tokens findable by spelling. Of two with one spelling, the lower id is found.

@@ -28,6 +28,7 @@ type Tokenizer struct {
 	bos, eos       int32
 	addBOS, addEOS bool
 	ends           []int32
+	suppressed     []int32
 	eatsSpace      map[int32]bool // tokens that absorb the white space after them
 
 	scores      []float32     // SentencePiece's
@@ -73,6 +74,9 @@ func (t *Tokenizer) EOS() int32 { return t.eos }
 
 // IsEnd reports whether id ends a generation: the end of the sequence, of a turn or of a message.
 func (t *Tokenizer) IsEnd(id int32) bool { return slices.Contains(t.ends, id) }
+
+// Suppressed returns, in ascending order, the tokens that the model must never generate. Do not change the slice.
+func (t *Tokenizer) Suppressed() []int32 { return t.suppressed }
 
 // Spelling returns the vocabulary's own string for id, such as "<s>", "▁the" or "Ġthe", or "" if there is no such id.
 func (t *Tokenizer) Spelling(id int32) string {

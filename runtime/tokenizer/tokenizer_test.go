@@ -183,6 +183,14 @@ func TestEnds(t *testing.T) {
 	}
 }
 
+func TestSuppressedTokens(t *testing.T) {
+	meta := small("qwen2", nil)
+	meta[keyPrefix+"suppress_tokens"] = []int32{7, 4, 7, -1, 9999}
+	if got := load(t, meta).Suppressed(); !slices.Equal(got, []int32{4, 7}) {
+		t.Errorf("got %v, want [4 7]", got)
+	}
+}
+
 func TestAddsWhatTheModelAsksFor(t *testing.T) {
 	meta := small("qwen2", nil)
 	for i, key := range []string{"add_eos_token", "add_bos_token"} {
@@ -234,6 +242,7 @@ func TestBadMetadata(t *testing.T) {
 		{"", "eos_token_id", int64(-7), "eos_token_id is -7"},
 		{"", "eot_token_id", uint64(1 << 32), "eot_token_id is"},
 		{"", "eos_token_ids", []int32{2, 9999}, "eos_token_ids is 9999"},
+		{"", "suppress_tokens", "7", "not an array of integers"},
 		{"", "unknown_token_id", "0", "not an integer"},
 		{"", "add_bos_token", "yes", "not a boolean"},
 		{"qwen2", "pre", "viking", `"viking" is not supported; supported: gpt-2`},
