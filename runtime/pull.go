@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/crown/crown/internal/atomicfile"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/convert"
@@ -31,6 +32,7 @@ const defaultType = "Q8_0"
 //	random:SHAPE[:TYPE]     seeded random weights in a published model's shapes, such as random:llama-3.2-1b:Q4_K_M
 //	random:tiny-ARCH[:TYPE] the same in a few narrow layers, for tests, such as random:tiny-qwen3
 func Pull(ctx context.Context, name string, log io.Writer) (path string, err error) {
+	sweepHome()
 	name = orDefault(name)
 	if strings.HasPrefix(name, randomPrefix) {
 		return writeRandom(name)
@@ -40,6 +42,15 @@ func Pull(ctx context.Context, name string, log io.Writer) (path string, err err
 		return "", err
 	}
 	return s.file(ctx, log)
+}
+
+// sweepHome removes what killed runs have left of the files that they were writing.
+func sweepHome() {
+	if home, err := settings.Home.Value(); err == nil {
+		for _, folder := range []string{".", "converted", "random", "images", "pipelines"} {
+			atomicfile.Sweep(filepath.Join(home, folder))
+		}
+	}
 }
 
 // A source is a model on this machine.

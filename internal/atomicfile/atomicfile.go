@@ -3,7 +3,6 @@ package atomicfile
 
 import (
 	"bufio"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +12,8 @@ import (
 )
 
 // Write replaces the file at path with what fill writes, creating its folder if need be. The bytes go to a temporary
-// file beside it, which is synced and then renamed; on any failure the old file stays as it was.
+// file beside it, which is synced and then renamed; on any failure the old file stays as it was. A temporary
+// file outlives only a process that is killed, and the next Write or [Sweep] in its folder removes it.
 //
 // An existing file keeps its permissions, and a symbolic link keeps pointing at it. A device or pipe, such as
 // /dev/null, cannot be replaced and is written directly.
@@ -30,8 +30,11 @@ func Write(path string, fill func(w io.Writer) error) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return cannotWrite(path, err)
 	}
+	Sweep(dir)
+	tempPath, release := reserve(dir)
+	defer release()
 	// os.CreateTemp would give mode 0600 whatever the umask.
-	temp, err := os.OpenFile(filepath.Join(dir, ".tmp-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	temp, err := os.OpenFile(tempPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return cannotWrite(path, err)
 	}

@@ -38,7 +38,7 @@ var kinds = []struct {
 var folders = []string{"hub", "converted", "random", "images", "pipelines"}
 
 // unfinished matches what a killed process leaves of an atomic write.
-const unfinished = `\.tmp-[A-Z2-7]+`
+const unfinished = `\.tmp-[A-Z2-7]+(\.lock)?`
 
 // An Item is the files that go together, such as those of one download.
 type Item struct {
