@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/crown/crown/runtime/gguf"
 )
@@ -47,6 +48,7 @@ func New(meta gguf.Metadata) (*Tokenizer, error) {
 	if l.load(); l.err != nil {
 		return nil, l.err
 	}
+	l.ruler = sync.OnceValue(l.newRuler)
 	return l.Tokenizer, nil
 }
 

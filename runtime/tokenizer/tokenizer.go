@@ -10,6 +10,7 @@
 package tokenizer
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -28,6 +29,7 @@ type Tokenizer struct {
 	bos, eos       int32
 	addBOS, addEOS bool
 	ends           []int32
+	ruler          func() *ruler
 	suppressed     []int32
 	eatsSpace      map[int32]bool // tokens that absorb the white space after them
 
@@ -118,6 +120,14 @@ func (t *Tokenizer) Encode(text string, opts Options) []int32 {
 		e.ids = append(e.ids, t.eos)
 	}
 	return e.ids
+}
+
+// EncodeContext is like [Tokenizer.Encode], but stops with ctx's error when ctx is done.
+func (t *Tokenizer) EncodeContext(ctx context.Context, text string, opts Options) ([]int32, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return t.Encode(text, opts), nil
 }
 
 // An encoder holds one Encode call's output and scratch.

@@ -1,6 +1,9 @@
 package chat
 
-import "strings"
+import (
+	"context"
+	"strings"
+)
 
 // A Prompt is a rendered conversation that still knows which of its text is the template's.
 type Prompt struct {
@@ -30,6 +33,20 @@ func (p Prompt) Tokens() []int32 {
 		ids = append([]int32{bos}, ids...)
 	}
 	return ids
+}
+
+// Encode returns the prompt's tokens, or ctx's error.
+func (p Prompt) Encode(ctx context.Context) ([]int32, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return p.Tokens(), nil
+}
+
+// Count returns the number of the prompt's tokens, or ctx's error.
+func (p Prompt) Count(ctx context.Context) (int, error) {
+	ids, err := p.Encode(ctx)
+	return len(ids), err
 }
 
 // Before returns what is ahead of the first s, which must spell no control token.

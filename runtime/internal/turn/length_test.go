@@ -71,19 +71,18 @@ func TestARulerNeverOvercounts(t *testing.T) {
 	} {
 		tok, err := tokenizer.New(meta)
 		must(t, err)
-		r := newRuler(engine.Model{Meta: meta, Tokenizer: tok})
 		for range 500 {
 			text := ""
 			for range 1 + random.IntN(3) {
 				text += strings.Repeat(parts[random.IntN(len(parts))], 1+random.IntN(2)*150)
 			}
 			for _, special := range []bool{false, true} {
-				if least, n := r.leastTokens(text), len(tok.Encode(text, tokenizer.Options{Special: special})); least > n {
+				if least, n := tok.LeastTokens(text), len(tok.Encode(text, tokenizer.Options{Special: special})); least > n {
 					t.Fatalf("%s: %q has %d tokens, not at least %d", meta["general.name"], text, n, least)
 				}
 			}
 		}
-		if least := r.leastTokens(strings.Repeat("a ", 1000)); least < 100 {
+		if least := tok.LeastTokens(strings.Repeat("a ", 1000)); least < 100 {
 			t.Errorf("%s: 1000 words have only %d tokens", meta["general.name"], least)
 		}
 	}
