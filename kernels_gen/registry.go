@@ -21,6 +21,7 @@ var portable = []abi.Variant{
 	{Name: "geglu_portable", Kernel: "GeGLU", Format: "", ISA: "portable", Hash: "9eb0ef87750589dc", Steps: map[string]int{}, Races: 0, Default: 0, Run: geglu_portable},
 	{Name: "clampedglu_portable", Kernel: "ClampedGLU", Format: "", ISA: "portable", Hash: "6f45c8297e53ba93", Steps: map[string]int{}, Races: 0, Default: 0, Run: clampedglu_portable},
 	{Name: "biasgelu_portable", Kernel: "BiasGELU", Format: "", ISA: "portable", Hash: "2c4d1e67594ca1ef", Steps: map[string]int{}, Races: 0, Default: 0, Run: biasgelu_portable},
+	{Name: "biaserfgelu_portable", Kernel: "BiasErfGELU", Format: "", ISA: "portable", Hash: "32c14e093b277b06", Steps: map[string]int{}, Races: 0, Default: 0, Run: biaserfgelu_portable},
 	{Name: "gate_portable", Kernel: "Gate", Format: "", ISA: "portable", Hash: "144b23b3c2183170", Steps: map[string]int{}, Races: 0, Default: 0, Run: gate_portable},
 	{Name: "gaterows_portable", Kernel: "GateRows", Format: "", ISA: "portable", Hash: "2fd1d2c7ff569ad5", Steps: map[string]int{}, Races: 0, Default: 0, Run: gaterows_portable},
 	{Name: "decay_portable", Kernel: "Decay", Format: "", ISA: "portable", Hash: "f31228aa9777d178", Steps: map[string]int{}, Races: 0, Default: 0, Run: decay_portable},

@@ -12,6 +12,7 @@ var native = []abi.Variant{
 	{Name: "geglu_avx2", Kernel: "GeGLU", Format: "", ISA: "avx2", Hash: "927314fe31148279", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: geglu_avx2},
 	{Name: "clampedglu_avx2", Kernel: "ClampedGLU", Format: "", ISA: "avx2", Hash: "c0f520f6ebae8028", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: clampedglu_avx2},
 	{Name: "biasgelu_avx2", Kernel: "BiasGELU", Format: "", ISA: "avx2", Hash: "a51d162422da54c6", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: biasgelu_avx2},
+	{Name: "biaserfgelu_avx2", Kernel: "BiasErfGELU", Format: "", ISA: "avx2", Hash: "77da708c49556c41", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: biaserfgelu_avx2},
 	{Name: "gate_avx2", Kernel: "Gate", Format: "", ISA: "avx2", Hash: "6348a6e925756fc3", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: gate_avx2},
 	{Name: "gaterows_avx2", Kernel: "GateRows", Format: "", ISA: "avx2", Hash: "f6ee2cafa8ccfb03", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: gaterows_avx2},
 	{Name: "decay_avx2", Kernel: "Decay", Format: "", ISA: "avx2", Hash: "328933a93d58830a", Steps: map[string]int{"channel": 8, "column": 8, "lane": 8}, Races: 0, Default: 0, Run: decay_avx2},
@@ -423,6 +424,7 @@ var native = []abi.Variant{
 	{Name: "geglu_avx512", Kernel: "GeGLU", Format: "", ISA: "avx512", Hash: "a3e3564e8b4736d5", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: geglu_avx512},
 	{Name: "clampedglu_avx512", Kernel: "ClampedGLU", Format: "", ISA: "avx512", Hash: "a79ef0e3fd8a83a5", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: clampedglu_avx512},
 	{Name: "biasgelu_avx512", Kernel: "BiasGELU", Format: "", ISA: "avx512", Hash: "95015c20bdfc304c", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: biasgelu_avx512},
+	{Name: "biaserfgelu_avx512", Kernel: "BiasErfGELU", Format: "", ISA: "avx512", Hash: "3af17cd1099b9f89", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: biaserfgelu_avx512},
 	{Name: "gate_avx512", Kernel: "Gate", Format: "", ISA: "avx512", Hash: "567d768ae4596fca", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: gate_avx512},
 	{Name: "gaterows_avx512", Kernel: "GateRows", Format: "", ISA: "avx512", Hash: "e8d4ef110fce36e5", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: gaterows_avx512},
 	{Name: "decay_avx512", Kernel: "Decay", Format: "", ISA: "avx512", Hash: "35e7581418495ca0", Steps: map[string]int{"channel": 16, "column": 16, "lane": 16}, Races: 0, Default: 0, Run: decay_avx512},
@@ -839,6 +841,9 @@ func clampedglu_avx2(args *abi.Args)
 
 //go:noescape
 func biasgelu_avx2(args *abi.Args)
+
+//go:noescape
+func biaserfgelu_avx2(args *abi.Args)
 
 //go:noescape
 func gate_avx2(args *abi.Args)
@@ -2072,6 +2077,9 @@ func clampedglu_avx512(args *abi.Args)
 
 //go:noescape
 func biasgelu_avx512(args *abi.Args)
+
+//go:noescape
+func biaserfgelu_avx512(args *abi.Args)
 
 //go:noescape
 func gate_avx512(args *abi.Args)

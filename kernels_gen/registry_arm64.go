@@ -12,6 +12,7 @@ var native = []abi.Variant{
 	{Name: "geglu_neon", Kernel: "GeGLU", Format: "", ISA: "neon", Hash: "c8ba3a66778547ac", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: geglu_neon},
 	{Name: "clampedglu_neon", Kernel: "ClampedGLU", Format: "", ISA: "neon", Hash: "86fc5464bd6858d9", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: clampedglu_neon},
 	{Name: "biasgelu_neon", Kernel: "BiasGELU", Format: "", ISA: "neon", Hash: "6a5bb9bc24137630", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: biasgelu_neon},
+	{Name: "biaserfgelu_neon", Kernel: "BiasErfGELU", Format: "", ISA: "neon", Hash: "137ecf4f9b407fc5", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: biaserfgelu_neon},
 	{Name: "gate_neon", Kernel: "Gate", Format: "", ISA: "neon", Hash: "31c7e124d7737826", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: gate_neon},
 	{Name: "gaterows_neon", Kernel: "GateRows", Format: "", ISA: "neon", Hash: "ee763be769b09108", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: gaterows_neon},
 	{Name: "decay_neon", Kernel: "Decay", Format: "", ISA: "neon", Hash: "56cfdff373c4dcd1", Steps: map[string]int{"channel": 4, "column": 4, "lane": 4}, Races: 0, Default: 0, Run: decay_neon},
@@ -304,6 +305,9 @@ func clampedglu_neon(args *abi.Args)
 
 //go:noescape
 func biasgelu_neon(args *abi.Args)
+
+//go:noescape
+func biaserfgelu_neon(args *abi.Args)
 
 //go:noescape
 func gate_neon(args *abi.Args)

@@ -62,7 +62,8 @@ func plainEntries(isa emit.ISA) (all []Entry) {
 	}{
 		{"RMSNorm", kernels.RMSNorm}, {"LayerNorm", kernels.LayerNorm},
 		{"Add", kernels.Add}, {"SwiGLU", kernels.SwiGLU}, {"GeGLU", kernels.GeGLU}, {"ClampedGLU", kernels.ClampedGLU},
-		{"BiasGELU", kernels.BiasGELU}, {"Gate", kernels.Gate}, {"GateRows", kernels.GateRows}, {"Decay", kernels.Decay},
+		{"BiasGELU", kernels.BiasGELU}, {"BiasErfGELU", kernels.BiasErfGELU},
+		{"Gate", kernels.Gate}, {"GateRows", kernels.GateRows}, {"Decay", kernels.Decay},
 		{"Scale", kernels.Scale}, {"SoftCap", kernels.SoftCap}, {"Slice", kernels.Slice}, {"Argmax", kernels.Argmax},
 		{"Route", kernels.Route}, {"AddChosen", kernels.AddChosen}, {"Blend", kernels.Blend}, {"Convolve", kernels.Convolve},
 		{"Angles", kernels.Angles}, {"RopeAdjacent", kernels.RopeAdjacent}, {"RopeHalves", kernels.RopeHalves},

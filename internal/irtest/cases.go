@@ -26,6 +26,7 @@ func Cases() []Case {
 		{"GeGLU", kernels.GeGLU, drawUpdate},
 		{"ClampedGLU", kernels.ClampedGLU, drawUpdate},
 		{"BiasGELU", kernels.BiasGELU, drawUpdate},
+		{"BiasErfGELU", kernels.BiasErfGELU, drawUpdate},
 		{"Gate", kernels.Gate, drawUpdate},
 		{"GateRows", kernels.GateRows, drawUpdate},
 		{"Decay", kernels.Decay, drawDecay},

@@ -12,7 +12,7 @@ func Add(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return y.Add(
 // SwiGLU is y = SiLU(y) * x.
 func SwiGLU(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return gate(y, y).Mul(x) }) }
 
-// GeGLU is y = GELU(y) * x.
+// GeGLU is y = GELU(y) * x, in the tanh form.
 func GeGLU(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return gelu(y).Mul(x) }) }
 
 // ClampedGLU is gpt-oss's: y = y * logistic(1.702 y) * (x + 1), with y held below 7 and x within ±7.
@@ -24,8 +24,13 @@ func ClampedGLU(b *ir.Builder) {
 	})
 }
 
-// BiasGELU is y = GELU(y + x).
+// BiasGELU is y = GELU(y + x), in the tanh form.
 func BiasGELU(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return gelu(y.Add(x)) }) }
+
+// BiasErfGELU is [BiasGELU] in the exact form, which weighs a value by the normal distribution.
+func BiasErfGELU(b *ir.Builder) {
+	update(b, func(y, x ir.Value) ir.Value { return erfGELU(b, y.Add(x)) })
+}
 
 // Gate is y *= logistic(x).
 func Gate(b *ir.Builder) { update(b, gate) }
@@ -56,6 +61,18 @@ func gate(v, u ir.Value) ir.Value { return v.Div(u.Mul(-1).Min(40).Exp().Add(1))
 func gelu(y ir.Value) ir.Value {
 	const k = 2 * math.Sqrt2 / math.SqrtPi
 	return gate(y, y.Mul(y).FMA(k*0.044715, k).Mul(y))
+}
+
+// erfGELU takes the normal distribution's tail from Abramowitz and Stegun's formula 26.2.17, which is within 7.5e-8.
+// Like a gate, the tail is kept from growing so small that products turn subnormal.
+func erfGELU(b *ir.Builder, y ir.Value) ir.Value {
+	size := y.Abs()
+	t, series := b.Float(1).Div(size.FMA(0.2316419, 1)), b.Float(0)
+	for _, c := range []float64{1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530} {
+		series = series.Add(c / (math.Sqrt2 * math.SqrtPi)).Mul(t)
+	}
+	tail := y.Mul(y).Min(80).Mul(-0.5).Exp().Mul(series)
+	return y.Max(0).Sub(size.Mul(tail))
 }
 
 // log1p is ln(1 + t) for t in [0, 1], as 2 atanh(s) with s at most a third.

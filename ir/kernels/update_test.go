@@ -23,6 +23,9 @@ func TestUpdates(t *testing.T) {
 		"SwiGLU":   func(y, x float64) (_, _ float64) { return gated(y*x, y) },
 		"GeGLU":    func(y, x float64) (_, _ float64) { return gelu(y) * x, math.Abs(y*x) * 8 * ulp },
 		"BiasGELU": func(y, x float64) (_, _ float64) { return gelu(y + x), math.Abs(y+x) * 8 * ulp },
+		"BiasErfGELU": func(y, x float64) (_, _ float64) {
+			return (y + x) * math.Erfc(-(y+x)/math.Sqrt2) / 2, math.Abs(y+x) * 8 * ulp
+		},
 		"Gate":     gated,
 		"GateRows": gated,
 		"ClampedGLU": func(y, x float64) (_, _ float64) {

@@ -43,6 +43,7 @@ func (t Target) Entries(formats ...quant.Format) []Entry {
 		plain("Add", "", elementwise(), kernels.Add),
 		plain("SwiGLU", "", elementwise(), kernels.SwiGLU),
 		plain("BiasGELU", "", elementwise(), kernels.BiasGELU),
+		plain("BiasErfGELU", "", elementwise(), kernels.BiasErfGELU),
 		plain("GeGLU", "", elementwise(), kernels.GeGLU),
 		plain("ClampedGLU", "", elementwise(), kernels.ClampedGLU),
 		plain("Gate", "", elementwise(), kernels.Gate),

@@ -12,6 +12,7 @@ const (
 	GeGLU        Kind = "GeGLU"        // likewise
 	ClampedGLU   Kind = "ClampedGLU"   // likewise
 	BiasGELU     Kind = "BiasGELU"     // likewise
+	BiasErfGELU  Kind = "BiasErfGELU"  // likewise
 	Gate         Kind = "Gate"         // likewise
 	GateRows     Kind = "GateRows"     // likewise
 	Decay        Kind = "Decay"        // likewise
