@@ -69,5 +69,10 @@ func (c *Call) Submit(r engine.Request) (*engine.Reply, error) {
 	return c.Engine.Submit(c.R.Context(), r)
 }
 
+// Embed returns a vector for each text, unless the call ends first.
+func (c *Call) Embed(texts [][]int32) ([][]float32, error) {
+	return c.Embedder.Embed(c.R.Context(), texts)
+}
+
 // NewID returns a random name with a prefix such as "chatcmpl-".
 func NewID(prefix string) string { return prefix + rand.Text() }
