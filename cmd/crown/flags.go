@@ -44,7 +44,7 @@ func value[T comparable](c *cli.Command, s *settings.Setting[T], failure *error)
 }
 
 func modelFlags(more ...cli.Flag) []cli.Flag {
-	hub := &cli.StringFlag{Name: "hf-repo", Aliases: []string{"hf"}, Usage: "a hub name (owner/repo[:quant]); the same as -m"}
+	hub := &cli.StringFlag{Name: "hf-repo", Aliases: []string{"hf"}, Usage: "a hub name (owner/repo[@revision][:quant]); the same as -m"}
 	return slices.Concat(flagsOf(settings.Model), []cli.Flag{hub}, more)
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -77,6 +79,29 @@ func toggle(info Info) *Setting[string] {
 		}
 		return "", errors.New("must be on or off")
 	})
+}
+
+// hfSwitch declares a [Switch] that 1, on, yes and true turn on, and that any other word turns off.
+func hfSwitch(info Info) *Setting[string] {
+	return declare(info, Switch, func(text string) (string, error) {
+		if slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(text)) {
+			return "on", nil
+		}
+		return "off", nil
+	})
+}
+
+// hfPath declares a path in which a leading ~ is the user's home, as it is where no shell has expanded it.
+func hfPath(info Info, fallback func() (string, error)) *Setting[string] {
+	s := path(info, fallback)
+	s.parse = func(text string) (string, error) {
+		if first, rest, _ := strings.Cut(filepath.ToSlash(text), "/"); first == "~" {
+			home, err := os.UserHomeDir()
+			return filepath.Join(home, rest), err
+		}
+		return text, nil
+	}
+	return s
 }
 
 var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?(?:([KMGT])(?:I?B)?)?$`)

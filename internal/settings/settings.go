@@ -11,7 +11,7 @@ var (
 	Home = path(Info{Env: "CROWN_HOME", Default: "crown in the user's cache folder",
 		Help: "folder for downloaded and converted models, and for tuning results"}, defaultHome)
 	Model = path(Info{Flag: "model", Short: "m", Env: "CROWN_MODEL",
-		Help: "a GGUF file, a safetensors folder or a hub name (owner/repo[:quant])"}, nil)
+		Help: "a GGUF file, a safetensors folder or a hub name (owner/repo[@revision][:quant])"}, nil)
 	Device = choice(Info{Flag: "device", Env: "CROWN_DEVICE", Default: "auto",
 		Help: "what runs the kernels"}, "auto", "cpu", "vulkan", "cuda", "metal")
 	GPULayers = layerCount(Info{Flag: "n-gpu-layers", Short: "ngl", Env: "CROWN_N_GPU_LAYERS", Default: "auto",
@@ -52,7 +52,7 @@ var (
 	Memory = size(Info{Env: "CROWN_MEMORY", Default: "0",
 		Help: "memory that a model's weights must fit in; 0 takes the machine's, or its container's limit"}, 0)
 	ImageCache = size(Info{Env: "CROWN_IMAGE_CACHE", Default: "16G",
-		Help: "most repacked weights kept in CROWN_HOME to speed up loading; 0 keeps none"}, 0)
+		Help: "most prepared weights kept in CROWN_HOME to speed up loading; 0 keeps none"}, 0)
 	MoEStream = toggle(Info{Flag: "moe-stream", Env: "CROWN_MOE_STREAM", Default: "off",
 		Help: "leave a model's experts on disk and read them as they are needed, on the CPU"})
 	MoEStreamCache = size(Info{Flag: "moe-stream-cache", Env: "CROWN_MOE_STREAM_CACHE", Default: "0",
@@ -83,16 +83,22 @@ var (
 		Help: "form of the server's log"}, "text", "json")
 )
 
-// Variables shared with Hugging Face's own tools.
+// Variables shared with Hugging Face's own tools, and read as huggingface_hub reads them.
 var (
 	HFToken = text(Info{Env: "HF_TOKEN", Secret: true,
-		Help: "access token for private and gated models on the hub"})
+		Help: "access token for private and gated models on the hub; unset, the one that `hf auth login` saved"})
 	HFEndpoint = text(Info{Env: "HF_ENDPOINT", Default: "https://huggingface.co",
 		Help: "address of the hub, or of a mirror"})
-	HFHome = path(Info{Env: "HF_HOME", Default: "huggingface in XDG_CACHE_HOME, or else in ~/.cache",
+	HFHome = hfPath(Info{Env: "HF_HOME", Default: "huggingface in XDG_CACHE_HOME, or else in ~/.cache",
 		Help: "folder of Hugging Face's tools"}, defaultHFHome)
-	HFHubCache = path(Info{Env: "HF_HUB_CACHE", Default: "hub in HF_HOME",
+	HFHubCache = hfPath(Info{Env: "HF_HUB_CACHE", Default: "hub in HF_HOME",
 		Help: "the hub's usual cache, whose models are used in place"}, inside(HFHome, "hub"))
+	HFTokenPath = hfPath(Info{Env: "HF_TOKEN_PATH", Default: "token in HF_HOME",
+		Help: "file in which `hf auth login` saved a token"}, inside(HFHome, "token"))
+	HFNoSavedToken = hfSwitch(Info{Env: "HF_HUB_DISABLE_IMPLICIT_TOKEN", Default: "off",
+		Help: "do not send the token in HF_TOKEN_PATH"})
+	HFOffline = hfSwitch(Info{Env: "HF_HUB_OFFLINE", Default: "off",
+		Help: "make no request to the hub, and use only the models that are here"})
 )
 
 func defaultHome() (string, error) {
