@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/kv"
@@ -14,14 +13,27 @@ import (
 
 var errEmbeds = errors.New("the model makes embeddings, not text")
 
-// Embed returns a vector of length 1 for each text, pooled as the model's file says. It is for a model that makes
-// embeddings, and such a model does nothing else. A text that is longer than the context is an error.
+// Embed returns a vector for each text, pooled as the model's file says. It is for a model that makes embeddings, and
+// such a model does nothing else. The model's default prompt, if it has one, goes before each text, and a text that is
+// then longer than the context is an error. A vector has length 1, unless its length counts in the model's own measure
+// of similarity.
 func (m *Model) Embed(ctx context.Context, texts []string) ([][]float32, error) {
-	tokens := make([][]int32, len(texts))
+	tokens, prompt := make([][]int32, len(texts)), model.EmbedderOf(m.meta).Prompt
 	for i, text := range texts {
-		tokens[i] = m.tokenizer.Encode(text, tokenizer.Options{BOS: true})
+		text = prompt + text
+		if least := m.tokenizer.LeastTokens(text); least > m.Context() {
+			return nil, m.tooLong(i, fmt.Sprint("at least ", least))
+		}
+		var err error
+		if tokens[i], err = m.tokenizer.EncodeContext(ctx, text, tokenizer.Options{BOS: true}); err != nil {
+			return nil, err
+		}
 	}
 	return m.embed(ctx, tokens)
+}
+
+func (m *Model) tooLong(text int, tokens string) error {
+	return fmt.Errorf("text %d has %s tokens, and the model takes 1 to %d: split it, or ask for a longer context", text+1, tokens, m.Context())
 }
 
 func (m *Model) embed(ctx context.Context, texts [][]int32) ([][]float32, error) {
@@ -29,8 +41,11 @@ func (m *Model) embed(ctx context.Context, texts [][]int32) ([][]float32, error)
 		return nil, fmt.Errorf("%s makes text, not embeddings", m.alias)
 	}
 	for i, tokens := range texts {
-		if len(tokens) == 0 || len(tokens) > m.Context() {
-			return nil, fmt.Errorf("text %d has %d tokens, and the model takes 1 to %d", i+1, len(tokens), m.Context())
+		if len(tokens) == 0 {
+			return nil, fmt.Errorf("text %d has no tokens", i+1)
+		}
+		if len(tokens) > m.Context() {
+			return nil, m.tooLong(i, fmt.Sprint(len(tokens)))
 		}
 		if err := m.checkTokens(tokens); err != nil {
 			return nil, err
@@ -76,20 +91,14 @@ func (m *Model) embedSome(ctx context.Context, texts [][]int32) (vectors [][]flo
 			sums[input][i] += float64(row[i])
 		}
 	})
-	for _, sum := range sums {
-		vectors = append(vectors, unit(sum))
+	embedder := model.EmbedderOf(m.meta)
+	for i, sum := range sums {
+		if m.pooling == model.Mean {
+			for j := range sum {
+				sum[j] /= float64(len(texts[i]))
+			}
+		}
+		vectors = append(vectors, embedder.Finish(sum))
 	}
 	return vectors, err
-}
-
-func unit(v []float64) []float32 {
-	squares := 0.0
-	for _, x := range v {
-		squares += float64(x * x) // the conversion forbids fusing
-	}
-	scaled, length := make([]float32, len(v)), max(math.Sqrt(squares), 1e-30)
-	for i, x := range v {
-		scaled[i] = float32(x / length)
-	}
-	return scaled
 }

@@ -176,9 +176,9 @@ func (g *Graph) FeedForward(x Tensor, f Gated) Tensor {
 	return g.Project(g.Update(f.Activation, hidden[0], hidden[1]), f.Down)
 }
 
-// GELU is GELU(up(x)), for a layer that has a bias.
-func (g *Graph) GELU(x Tensor, up Linear) Tensor {
-	return g.UpdateAll(BiasGELU, g.Project(x, Linear{Matrix: up.Matrix}), up.Bias)
+// Activate is activation(up(x)), for a layer that has a bias and a kind that adds it, such as [BiasGELU].
+func (g *Graph) Activate(activation Kind, x Tensor, up Linear) Tensor {
+	return g.UpdateAll(activation, g.Project(x, Linear{Matrix: up.Matrix}), up.Bias)
 }
 
 // Experts is a network for each expert, of which a token uses a few.

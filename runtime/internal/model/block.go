@@ -43,15 +43,21 @@ func (b block) heads(windowed bool) heads {
 	if windowed {
 		cache.Window = l.size("attention.sliding_window", 0, 0)
 	}
+	if windowed && l.Encoder {
+		l.failf("%s.attention.causal is false, which is not supported with a sliding window", l.Arch)
+	}
 	return heads{graph.Attention{Cache: cache, Scale: 1 / root(dim), Sinks: l.repeat(kernels.NoSink, count)}, count * dim, shared * dim}
 }
+
+// everyLayer is a period that no model reaches the end of.
+const everyLayer = maxLayers + 1
 
 // windowed reports whether the layer has a window. The file lists that, or gives a period in which all but the last layer have.
 // With a usual period of 0 it must do one of the two.
 func (b block) windowed(usualPeriod int) bool {
 	const key = "attention.sliding_window_pattern"
-	if each, ok := b.l.file.Meta[b.l.Arch+"."+key].([]bool); ok && b.index < len(each) {
-		return each[b.index]
+	if windowed, listed := b.l.flag(key, b.index); listed {
+		return windowed
 	}
 	return b.l.sizeOrZero("attention.sliding_window") > 0 && (b.index+1)%b.l.size(key, 0, usualPeriod) != 0
 }
@@ -84,9 +90,9 @@ func (b block) feedForward(x graph.Tensor, activation graph.Kind) graph.Tensor {
 	return b.l.Mix(x, b.route(x), b.experts(activation))
 }
 
-func (b block) plainFeedForward(x graph.Tensor) graph.Tensor {
+func (b block) plainFeedForward(x graph.Tensor, activation graph.Kind) graph.Tensor {
 	l, hidden := b.l, b.l.size("feed_forward_length", b.index, 0)
-	return l.Project(l.GELU(x, b.linear("ffn_up", l.width, hidden)), b.linear("ffn_down", hidden, l.width))
+	return l.Project(l.Activate(activation, x, b.linear("ffn_up", l.width, hidden)), b.linear("ffn_down", hidden, l.width))
 }
 
 func (b block) dense(activation graph.Kind) graph.Gated {

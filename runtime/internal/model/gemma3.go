@@ -1,13 +1,11 @@
 package model
 
-import "github.com/crown/crown/runtime/internal/graph"
-
 // gemma3 has a norm before and after each part of a layer, and a window in five layers of six. x is [tokens, width].
 func gemma3(l *loader) {
 	l.headNorms = true
 	g, table := l.Graph, l.embedding()
 	x := g.Scale(g.Embed(table), root(l.width))
-	rotations := l.byWindow()
+	rotations, activation := l.byWindow(), l.activation(Gated, "gelu_pytorch_tanh")
 	for b := range l.blocks() {
 		windowed := b.windowed(6)
 		h, rotation := b.heads(windowed), rotations[windowed]
@@ -22,7 +20,7 @@ func gemma3(l *loader) {
 			x, heads = g.Select(x), g.Select(heads)
 		}
 		x = g.Add(x, g.Norm(g.Project(heads, b.linear("attn_output", h.queries, l.width)), b.rmsNorm("post_attention_norm")))
-		x = g.Add(x, g.Norm(b.feedForward(g.Norm(x, b.rmsNorm("ffn_norm")), graph.GeGLU), b.rmsNorm("post_ffw_norm")))
+		x = g.Add(x, g.Norm(b.feedForward(g.Norm(x, b.rmsNorm("ffn_norm")), activation), b.rmsNorm("post_ffw_norm")))
 	}
 	l.finish(g.Norm(x, l.top().rmsNorm("output_norm")), table)
 }

@@ -14,6 +14,7 @@ func gemma4(l *loader) {
 	g, table := l.Graph, l.embedding()
 	x := g.Scale(g.Embed(table), root(l.width))
 	rotations, caches := l.byWindow(), map[bool]*graph.Cache{}
+	activation := l.activation(Gated, "gelu_pytorch_tanh")
 	own := l.sizeOrZero("embedding_length_per_layer_input") // the width of a layer's own embedding
 	var inputs graph.Tensor
 	if own > 0 {
@@ -32,9 +33,9 @@ func gemma4(l *loader) {
 			}
 		}
 		x = g.Add(x, g.Norm(g.Project(heads, b.linear("attn_output", h.queries, l.width)), b.rmsNorm("post_attention_norm")))
-		x = g.Add(x, g.Norm(b.gemmaFeedForward(x), b.rmsNorm("post_ffw_norm")))
+		x = g.Add(x, g.Norm(b.gemmaFeedForward(x, activation), b.rmsNorm("post_ffw_norm")))
 		if own > 0 {
-			gated := g.Update(graph.GeGLU, g.Project(x, b.linear("inp_gate", l.width, own)), input)
+			gated := g.Update(activation, g.Project(x, b.linear("inp_gate", l.width, own)), input)
 			x = g.Add(x, g.Norm(g.Project(gated, b.linear("proj", own, l.width)), b.rmsNorm("post_norm")))
 		}
 		if scale := b.optional("layer_output_scale.weight", 1); scale != nil {
@@ -78,13 +79,13 @@ func (b block) gemmaAttention(x graph.Tensor, windowed bool, rotation graph.Rota
 	return g.Attend(h.Attention, q, k, g.Norm(out[len(out)-1], b.rms(l.repeat(1, h.Dim)))), h
 }
 
-func (b block) gemmaFeedForward(x graph.Tensor) graph.Tensor {
+func (b block) gemmaFeedForward(x graph.Tensor, activation graph.Kind) graph.Tensor {
 	g, l := b.l.Graph, b.l
-	dense := g.FeedForward(g.Norm(x, b.rmsNorm("ffn_norm")), b.dense(graph.GeGLU))
+	dense := g.FeedForward(g.Norm(x, b.rmsNorm("ffn_norm")), b.dense(activation))
 	if !b.has("ffn_gate_inp.weight") {
 		return dense
 	}
 	routed := g.Scale(g.Norm(x, b.rms(b.vector("ffn_gate_inp.scale", l.width))), 1/root(l.width))
-	mixed := g.Mix(g.Norm(x, b.rmsNorm("pre_ffw_norm_2")), b.route(routed), b.experts(graph.GeGLU))
+	mixed := g.Mix(g.Norm(x, b.rmsNorm("pre_ffw_norm_2")), b.route(routed), b.experts(activation))
 	return g.Add(g.Norm(dense, b.rmsNorm("post_ffw_norm_1")), g.Norm(mixed, b.rmsNorm("post_ffw_norm_2")))
 }

@@ -13,7 +13,7 @@ func gpt2(l *loader) {
 			x, heads = g.Select(x), g.Select(heads)
 		}
 		x = g.Add(x, g.Project(heads, b.linear("attn_output", h.queries, l.width)))
-		x = g.Add(x, b.plainFeedForward(g.Norm(x, b.layerNorm("ffn_norm"))))
+		x = g.Add(x, b.plainFeedForward(g.Norm(x, b.layerNorm("ffn_norm")), l.activation(Plain, "gelu_new")))
 	}
 	l.finish(g.Norm(x, l.top().layerNorm("output_norm")), table)
 }

@@ -4,10 +4,10 @@ import "github.com/crown/crown/runtime/internal/graph"
 
 // gptOSS has a sink for each head, a window in every second layer, and experts with biases. x is [tokens, width].
 func gptOSS(l *loader) {
-	l.biases = true
+	l.biases, l.smoothYaRN = true, true
 	g, table := l.Graph, l.embedding()
 	x := g.Embed(table)
-	rotation := g.Rotation(l.rope(graph.RopeHalves, false))
+	rotation := g.Rotation(l.onlyRope(graph.RopeHalves))
 	for b := range l.blocks() {
 		h := b.heads(b.windowed(2))
 		h.Sinks = b.vector("attn_sinks.weight", len(h.Sinks))

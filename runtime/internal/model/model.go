@@ -3,10 +3,7 @@
 package model
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/crown/crown/runtime/gguf"
@@ -18,23 +15,12 @@ type Model struct {
 	*graph.Graph
 	Arch    string
 	Vocab   int
-	Context int  // the length that it was trained for
+	Context int  // the length that it was trained for; see [Load]
 	Bounded bool // it has no position beyond Context
 
 	Pooling Pooling // if it has one, the graph's result is each token's last state, not logits
 	Encoder bool    // a text must be one run of one pass
 }
-
-// Pooling is how a text's embedding is made of its tokens' states. The values are GGUF's.
-type Pooling int
-
-// The kinds of pooling.
-const (
-	NoPooling Pooling = iota
-	Mean
-	First
-	Last
-)
 
 var architectures = map[string]func(*loader){
 	"llama":     func(l *loader) { llama(l, graph.RopeAdjacent) },
@@ -52,33 +38,31 @@ var architectures = map[string]func(*loader){
 	"bert":      bert,
 }
 
-// Check refuses a model whose metadata alone shows that it is not supported, so that its weights need not be fetched.
-// The caller adds the file's name to the error.
-func Check(meta gguf.Metadata) error {
-	arch, _ := meta.Text("general.architecture")
-	if _, ok := architectures[arch]; !ok {
-		return fmt.Errorf("the architecture %q is not supported; these are: %s", arch, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
-	}
-	return nil
-}
-
 // Load checks every size and tensor that the file's architecture needs. It reads no matrix's data.
-// Some models choose their RoPE by the context that they will have; 0 is their own.
+//
+// The context is the one that the user asked for, or 0. With 0, the model's Context is no longer than its publisher's code
+// takes a text unchanged: an embedder's limit, or the length up to which LongRoPE uses its short factors.
 func Load(f *gguf.File, context int) (*Model, error) {
 	if err := Check(f.Meta); err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
 	}
 	arch, _ := f.Meta.Text("general.architecture")
-	l := &loader{Model: &Model{Graph: &graph.Graph{}, Arch: arch}, file: f, used: map[string]bool{}, named: map[string]gguf.Tensor{}}
+	l := &loader{Model: &Model{Graph: &graph.Graph{}, Arch: arch}, file: f, wanted: context, used: map[string]bool{}, named: map[string]gguf.Tensor{}}
 	for _, t := range f.Tensors {
 		l.named[t.Name] = t
 	}
-	if l.readSizes(); l.err == nil {
-		l.longest = cmp.Or(context, l.Context)
+	for _, t := range f.Tensors {
+		if strings.HasPrefix(t.Name, "cls.") {
+			l.failf("tensor %q is the head of a reranker or a classifier, and those are not supported", t.Name)
+		}
+	}
+	l.readSizes()
+	l.readTask()
+	if l.err == nil {
 		architectures[arch](l)
 	}
-	if causal, given := f.Meta.Bool(arch + ".attention.causal"); given && causal == l.Encoder {
-		l.failf("%s.attention.causal is %t, and for this architecture only %t is supported", arch, causal, !causal)
+	if context == 0 {
+		l.Context = l.usual
 	}
 	// A tensor that nothing reads changes the model in some way that we would silently leave out.
 	for _, t := range f.Tensors {

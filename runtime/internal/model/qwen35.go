@@ -11,6 +11,9 @@ import (
 // multimodal RoPE is the plain one over part of each head. x is [tokens, width].
 func qwen35(l *loader) {
 	l.headNorms = true
+	if l.Encoder {
+		l.failf("%s.attention.causal is false, which a recurrent layer cannot be", l.Arch)
+	}
 	for range min(l.sizeOrZero("nextn_predict_layers"), l.layers-1, len(l.file.Tensors)) { // these only draft tokens
 		l.layers--
 		l.skip(fmt.Sprintf("blk.%d.", l.layers))
@@ -18,9 +21,10 @@ func qwen35(l *loader) {
 	g, table := l.Graph, l.embedding()
 	x := g.Embed(table)
 	rotation := g.Rotation(l.rope(graph.RopeHalves, false))
+	activation := l.activation(Activations{"silu": graph.SwiGLU, "swish": graph.SwiGLU}, "silu") // the convolution has it too
 	for b := range l.blocks() {
 		mixer := b.deltaNet
-		if (b.index+1)%l.size("full_attention_interval", 0, 4) == 0 {
+		if !b.recurrent() {
 			mixer = func(x graph.Tensor) (graph.Tensor, graph.Linear) { return b.gatedAttention(x, rotation) }
 		}
 		heads, out := mixer(g.Norm(x, b.rmsNorm("attn_norm")))
@@ -30,13 +34,23 @@ func qwen35(l *loader) {
 		x = g.Add(x, g.Project(heads, out))
 
 		normed := g.Norm(x, b.rmsNorm("post_attention_norm"))
-		sum := b.feedForward(normed, graph.SwiGLU)
+		sum := b.feedForward(normed, activation)
 		if l.sizeOrZero("expert_count") > 0 {
-			sum = g.Add(sum, b.sharedExpert(normed))
+			sum = g.Add(sum, b.sharedExpert(normed, activation))
 		}
 		x = g.Add(x, sum)
 	}
 	l.finish(g.Norm(x, l.top().rmsNorm("output_norm")), table)
+}
+
+// recurrent reports whether the layer is a Gated DeltaNet. The file lists that, or gives the period of the other layers.
+func (b block) recurrent() bool {
+	const key = "attention.recurrent_layers"
+	if get(b.l, b.l.Arch+"."+key, []bool(nil)) != nil {
+		recurrent, _ := b.l.flag(key, b.index)
+		return recurrent
+	}
+	return (b.index+1)%b.l.size("full_attention_interval", 0, 4) != 0
 }
 
 // gatedAttention projects a gate after each head's query.
@@ -84,10 +98,10 @@ func byTap(taps []float32, first, n int) (turned []float32) {
 }
 
 // sharedExpert is the one that every token uses, as far as its gate lets it.
-func (b block) sharedExpert(x graph.Tensor) graph.Tensor {
+func (b block) sharedExpert(x graph.Tensor, activation graph.Kind) graph.Tensor {
 	g, l := b.l.Graph, b.l
 	hidden := l.size("expert_shared_feed_forward_length", b.index, 0)
 	out := g.ProjectAll(x, b.linear("ffn_gate_shexp", l.width, hidden), b.linear("ffn_up_shexp", l.width, hidden),
 		b.linear("ffn_gate_inp_shexp", l.width, 1))
-	return g.Update(graph.GateRows, g.Project(g.Update(graph.SwiGLU, out[0], out[1]), b.linear("ffn_down_shexp", hidden, l.width)), out[2])
+	return g.Update(graph.GateRows, g.Project(g.Update(activation, out[0], out[1]), b.linear("ffn_down_shexp", hidden, l.width)), out[2])
 }

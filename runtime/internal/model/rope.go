@@ -10,12 +10,23 @@ import (
 
 // rotations are the same for queries and keys, unless the queries grow with their position, as Mistral 3's do.
 func (l *loader) rotations(pairing graph.Kind) (queries, keys graph.Rotation) {
-	rope := l.rope(pairing, false)
+	rope := l.onlyRope(pairing)
 	keys = l.Rotation(rope)
 	if rope.Heat = float32(l.numberOrZero("attention.temperature_scale")); rope.Heat == 0 {
 		return keys, keys
 	}
 	return l.Rotation(rope), keys
+}
+
+// onlyRope is for an architecture whose layers rotate alike, with a window or without.
+func (l *loader) onlyRope(pairing graph.Kind) graph.Rope {
+	r, base := l.rope(pairing, false), l.number("rope.freq_base", 1e4)
+	rotated := max(len(r.Frequencies), 1)
+	differ := l.number("rope.freq_base_swa", base) != base || l.size("rope.dimension_count_swa", 0, rotated) != rotated || l.dim(true) != r.Dim
+	if differ && l.sizeOrZero("attention.sliding_window") > 0 {
+		l.failf("its windows have their own rope.freq_base_swa, rope.dimension_count_swa or attention.key_length_swa, which only Gemma's may")
+	}
+	return r
 }
 
 // byWindow is the rotations of the layers with a window and of those without.
@@ -57,7 +68,7 @@ func (l *loader) stretch(speeds []float64, base float64, original int) (gain flo
 	if factor == 0 {
 		factor = l.number("rope.scale_linear", 1)
 	}
-	switch scaling, _ := l.file.Meta.Text(l.Arch + ".rope.scaling.type"); scaling {
+	switch scaling := get(l, l.Arch+".rope.scaling.type", ""); scaling {
 	case "", "linear", "longrope":
 		for pair := range speeds {
 			speeds[pair] /= factor
@@ -77,23 +88,33 @@ func (l *loader) yarn(speeds []float64, base, factor float64, original int) (gai
 	pairOf := func(turns float64) float64 {
 		return float64(len(speeds)) * log(float64(original)/(2*math.Pi*turns)) / log(max(base, 2))
 	}
-	low := max(math.Floor(pairOf(l.number("rope.scaling.yarn_beta_fast", 32))), 0)
-	high := min(math.Ceil(pairOf(l.number("rope.scaling.yarn_beta_slow", 1))), float64(2*len(speeds)-1))
+	low, high := pairOf(l.number("rope.scaling.yarn_beta_fast", 32)), pairOf(l.number("rope.scaling.yarn_beta_slow", 1))
+	if !l.smoothYaRN {
+		low, high = math.Floor(low), math.Ceil(high)
+	}
+	low, high = max(low, 0), min(high, float64(2*len(speeds)-1))
 	for pair := range speeds {
 		slowed := min(max((float64(pair)-low)/max(high-low, 1e-3), 0), 1)
 		speeds[pair] = 1 - slowed + slowed/factor
 	}
 	sharpening := func(share float64) float64 { return 1 + float64(0.1*share*log(max(factor, 1))) }
+	// llama.cpp's converter writes either of two fields under this key. attention_factor is the gain. attn_factor, which
+	// transformers does not read, is published as the usual gain's reciprocal.
+	if given := l.numberOrZero("rope.scaling.yarn_attn_factor"); given != 0 && math.Abs(float64(given*sharpening(1))-1) > 1e-4 {
+		return given
+	}
 	return sharpening(1) / sharpening(l.numberOrZero("rope.scaling.yarn_log_multiplier"))
 }
 
 // slowDown divides each pair's speed by the file's own factor for it. LongRoPE has one set for the original context and
-// one for longer ones.
+// one for longer ones. Its publisher's code switches as a text grows, but then a token's logits would depend on its
+// batch. So the long set is used only for a context that the user asked for.
 func (l *loader) slowDown(speeds []float64, original int) {
 	top, name := l.top(), "rope_freqs.weight"
 	if top.has("rope_factors_long.weight") || top.has("rope_factors_short.weight") {
 		other := "rope_factors_long.weight"
-		if name = "rope_factors_short.weight"; l.longest > original {
+		name, l.usual = "rope_factors_short.weight", min(l.usual, original)
+		if l.wanted > original {
 			name, other = other, name
 		}
 		top.vector(other, len(speeds))

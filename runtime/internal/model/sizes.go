@@ -19,11 +19,13 @@ type loader struct {
 	err   error
 
 	layers, width int
-	longest       int // the context that it is loaded for
+	wanted, usual int // the context that the user asked for, if any, and the one that it has otherwise
 
 	headNorms bool // queries and keys are normalized
 	joined    bool // the matrices that share an input are one tensor
 	biases    bool // each linear layer must have one
+
+	smoothYaRN bool // the ends of YaRN's ramp are not rounded to whole pairs
 }
 
 const (
@@ -37,6 +39,27 @@ func (l *loader) failf(format string, args ...any) {
 	if l.err == nil {
 		l.err = fmt.Errorf(format, args...)
 	}
+}
+
+// get reads an optional key, by its full name, that has one type.
+func get[T any](l *loader, key string, fallback T) T {
+	value, given := l.file.Meta[key]
+	if typed, ok := value.(T); ok {
+		return typed
+	}
+	if given {
+		l.failf("the key %s has the type %T, want %T", key, value, fallback)
+	}
+	return fallback
+}
+
+// flag reads a key that has a bool for each layer. It reports false for ok if the key is absent or has a number.
+func (l *loader) flag(key string, layer int) (value, ok bool) {
+	each, ok := l.file.Meta[l.Arch+"."+key].([]bool)
+	if ok && layer >= len(each) {
+		l.failf("%s.%s lists %d layers, and the model has %d", l.Arch, key, len(each), l.layers)
+	}
+	return layer < len(each) && each[layer], ok
 }
 
 // size reads one of the architecture's keys, which may be an array with an entry for each layer.
@@ -97,9 +120,7 @@ func (l *loader) readSizes() {
 	if l.layers > maxLayers {
 		l.failf("%s.block_count is %d, want 1 to %d", l.Arch, l.layers, maxLayers)
 	}
-	if l.Pooling = Pooling(l.sizeOrZero("pooling_type")); l.Pooling > Last {
-		l.failf("its pooling type is %d, as a reranker's is; supported are the mean, the first token and the last", l.Pooling)
-	}
+	l.usual = l.Context
 }
 
 // dim is a head's channels, in the layers with a window or in those without.

@@ -9,6 +9,7 @@ import (
 	"github.com/crown/crown/ir/quant"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/graph"
+	"github.com/crown/crown/runtime/internal/quantize"
 )
 
 // tensors finds the tensors whose names start with a prefix.
@@ -86,6 +87,9 @@ func (s tensors) vector(name string, dims ...int) []float32 {
 		s.l.failf("tensor %s has the type %v, and a vector must be F32", t.Name, t.Type)
 		return nil
 	}
+	if err := quantize.CheckFinite(values); err != nil {
+		s.l.failf("tensor %s: %w", t.Name, err)
+	}
 	return values
 }
 
@@ -141,7 +145,7 @@ func (l *loader) embedding() *graph.Matrix {
 // finish makes the result of the last states. The layer that makes logits may be the embedding's table.
 func (l *loader) finish(x graph.Tensor, table *graph.Matrix) {
 	if l.Logits = x; l.Pooling != NoPooling {
-		l.skip("output.", "cls.") // what it had for other tasks
+		l.skip("output.") // what it made logits with
 		return
 	}
 	output := graph.Linear{Matrix: table}

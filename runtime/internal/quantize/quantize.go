@@ -66,13 +66,23 @@ func Append(dst []byte, t gguf.Type, src []float32) ([]byte, error) {
 			if a <= math.MaxFloat32 {
 				return dst, fmt.Errorf("the weight %g is too large for %v: convert to F32", x, t)
 			}
-			return dst, fmt.Errorf("a weight is %v: the source is damaged", x)
+			return dst, CheckFinite(src)
 		}
 	}
 	start := len(dst)
 	dst = append(dst, make([]byte, len(src)/weights*bytes)...)
 	e.encode(dst[start:], src)
 	return dst, nil
+}
+
+// CheckFinite refuses weights of which one is NaN or infinite.
+func CheckFinite(weights []float32) error {
+	for _, x := range weights {
+		if !(abs(x) <= math.MaxFloat32) {
+			return fmt.Errorf("a weight is %v: the file is damaged, so download or convert it again", x)
+		}
+	}
+	return nil
 }
 
 // putHalf stores x as an f16 and returns the value that a reader will see.

@@ -48,9 +48,10 @@ func (r *ring) stream(ctx context.Context, w io.Writer, t gguf.Tensor, to gguf.T
 	for started, written := 0, 0; written < chunks; written++ {
 		for ; started < min(chunks, written+len(r.slots)); started++ {
 			s, src := &r.slots[started%len(r.slots)], span(started, started+1)
-			if s.result, s.err = src, nil; to != t.Type {
+			s.result, s.err = src, nil
+			if decode != nil { // or else the tensor keeps a type that nothing here can read
 				s.running.Go(func() {
-					s.err = mmap.Guard(func() error { return s.recode(decode, src, len(src)/bytes*weights, to) })
+					s.err = mmap.Guard(func() error { return s.recode(decode, src, len(src)/bytes*weights, t.Type, to) })
 				})
 			}
 		}
@@ -69,9 +70,13 @@ func (r *ring) stream(ctx context.Context, w io.Writer, t gguf.Tensor, to gguf.T
 	return nil
 }
 
-func (s *slot) recode(decode decoder, src []byte, weights int, to gguf.Type) (err error) {
+// recode only checks a chunk that keeps its type.
+func (s *slot) recode(decode decoder, src []byte, weights int, from, to gguf.Type) (err error) {
 	s.floats = slices.Grow(s.floats[:0], weights)[:weights]
 	decode(s.floats, src, &s.scratch)
+	if from == to {
+		return quantize.CheckFinite(s.floats)
+	}
 	s.encoded, err = quantize.Append(s.encoded[:0], to, s.floats)
 	s.result = s.encoded
 	return err

@@ -5,11 +5,14 @@ import (
 	"sync/atomic"
 
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/model"
 )
 
 // Embedder bounds and ends requests for embeddings, as an engine does those for text. The ones that run take turns at
 // the model, a pass each.
 type Embedder struct {
+	model.Embedder
+
 	embed             func(context.Context, [][]int32) ([][]float32, error)
 	admitted, running chan struct{}
 	read              atomic.Int64 // tokens
@@ -20,7 +23,10 @@ type Embedder struct {
 
 // NewEmbedder takes an engine's model and bounds.
 func NewEmbedder(e *engine.Engine) *Embedder {
-	b := &Embedder{embed: e.Embed, admitted: make(chan struct{}, e.Parallel+e.Queue), running: make(chan struct{}, e.Parallel)}
+	b := &Embedder{
+		Embedder: model.EmbedderOf(e.Meta), embed: e.Embed,
+		admitted: make(chan struct{}, e.Parallel+e.Queue), running: make(chan struct{}, e.Parallel),
+	}
 	b.life, b.end = context.WithCancelCause(context.Background())
 	return b
 }
@@ -62,6 +68,15 @@ func (b *Embedder) run(ctx context.Context, texts [][]int32) ([][]float32, error
 		b.read.Add(int64(len(text)))
 	}
 	return vectors, err
+}
+
+// Shorten keeps the first n dimensions of an embedding, and gives them length 1 if the whole had.
+func (b *Embedder) Shorten(vector []float32, n int) []float32 {
+	kept := make([]float64, n)
+	for i := range kept {
+		kept[i] = float64(vector[i])
+	}
+	return b.Finish(kept)
 }
 
 // Stats counts a request as one choice.
