@@ -23,6 +23,7 @@ type Message struct {
 
 // Params says how to choose a reply's tokens and when to stop. The samplers have llama.cpp's meanings and order,
 // and each is off at zero, so the zero value takes the likeliest token until the model ends its reply.
+// To sample as the model's publisher intends, start from [Model.DefaultParams].
 type Params struct {
 	Temperature float64 // divides the logits
 	TopK        int     // keeps this many of the likeliest tokens
@@ -47,6 +48,18 @@ func (p Params) sampler() sample.Params {
 		Temperature: p.Temperature, TopK: p.TopK, TopP: p.TopP, MinP: p.MinP, Seed: p.Seed, RepeatLastN: p.RepeatLastN,
 		RepeatPenalty: p.RepeatPenalty, FrequencyPenalty: p.FrequencyPenalty, PresencePenalty: p.PresencePenalty,
 	}
+}
+
+// DefaultParams returns the sampling values that the model's publisher chose, and llama.cpp's defaults for the rest.
+// The error names a value that cannot be honoured, such as a sampler that Crown lacks. The Params then hold the others.
+func (m *Model) DefaultParams() (Params, error) {
+	p, err := sample.ModelDefaults(m.meta)
+	if p.TopP == 0 { // it keeps one token there, and is off here
+		p.TopK = 1
+	}
+	return Params{
+		Temperature: p.Temperature, TopK: p.TopK, TopP: p.TopP, MinP: p.MinP, RepeatLastN: p.RepeatLastN, RepeatPenalty: p.RepeatPenalty,
+	}, err
 }
 
 var (

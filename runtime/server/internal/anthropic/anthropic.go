@@ -64,7 +64,7 @@ func messages(c *api.Call) error {
 	if err := c.Decode(&r); err != nil {
 		return err
 	}
-	job, err := r.job()
+	job, err := r.job(c.Engine.Meta)
 	if err != nil {
 		return err
 	}

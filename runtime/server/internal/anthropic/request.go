@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/turn"
 	"github.com/crown/crown/runtime/server/internal/api"
@@ -65,14 +66,16 @@ func given(field json.RawMessage) bool    { return len(field) > 0 && string(fiel
 func isObject(field json.RawMessage) bool { return len(field) > 0 && field[0] == '{' }
 
 // job returns what the request asks of the engine, with no prompt yet.
-func (r *request) job() (job engine.Request, err error) {
+func (r *request) job(model gguf.Metadata) (job engine.Request, err error) {
 	if r.MaxTokens == nil {
 		return job, api.Invalid("max_tokens", "this field is required")
 	}
 	if *r.MaxTokens < 0 {
 		return job, api.Invalid("max_tokens", "got %d, want 0 or more", *r.MaxTokens)
 	}
-	job = r.Request()
+	if job, err = r.Request(model); err != nil {
+		return job, err
+	}
 	job.MaxTokens = *r.MaxTokens
 	job.Stop, err = api.Stops("stop_sequences", r.StopSequences)
 	return job, err

@@ -114,7 +114,7 @@ func TestJob(t *testing.T) {
 	if err := json.Unmarshal([]byte(`{"max_tokens":7,"temperature":0.25,"top_p":0.5,"top_k":3,"stop_sequences":["a","b"]}`), &r); err != nil {
 		t.Fatal(err)
 	}
-	job, err := r.job()
+	job, err := r.job(nil)
 	if p := job.Sampling; err != nil || job.MaxTokens != 7 || p.Temperature != 0.25 || p.TopP != 0.5 || p.TopK != 3 ||
 		!cmp.Equal(job.Stop, []string{"a", "b"}) {
 		t.Errorf("got %+v, %v", job, err)

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/sample"
 )
 
-// Sampling is the fields that every generating route takes, to be embedded in its request. Their defaults are llama.cpp's.
+// Sampling is the fields that every generating route takes, to be embedded in its request.
 type Sampling struct {
 	Temperature      *float64 `json:"temperature"`
 	TopK             *int     `json:"top_k"`
@@ -33,9 +34,13 @@ func set[T any](to, from *T) {
 	}
 }
 
-// Request returns what the fields ask of the engine, with no prompt yet and no limit on tokens.
-func (s Sampling) Request() engine.Request {
-	p := sample.Defaults()
+// Request returns what the fields ask of the engine, with no prompt yet and no limit on tokens. A field that is left out
+// takes the model's own value. If one of those cannot be honoured, the client must choose a temperature of its own.
+func (s Sampling) Request(model gguf.Metadata) (engine.Request, error) {
+	p, err := sample.ModelDefaults(model)
+	if err != nil && s.Temperature == nil {
+		return engine.Request{}, Invalid("temperature", "%v; give a temperature to sample without it", err)
+	}
 	set(&p.Temperature, s.Temperature)
 	set(&p.TopK, s.TopK)
 	set(&p.TopP, s.TopP)
@@ -44,10 +49,16 @@ func (s Sampling) Request() engine.Request {
 	set(&p.RepeatLastN, s.RepeatLastN)
 	set(&p.FrequencyPenalty, s.FrequencyPenalty)
 	set(&p.PresencePenalty, s.PresencePenalty)
-	if p.Seed = rand.Uint64(); s.Seed != nil && *s.Seed != -1 {
-		p.Seed = uint64(*s.Seed)
+	p.Seed = s.NewSeed()
+	return engine.Request{Sampling: p, Salt: s.CacheSalt, IgnoreEnd: s.IgnoreEOS, MaxTokens: engine.Unlimited}, nil
+}
+
+// NewSeed returns the client's seed, or else a random one.
+func (s Sampling) NewSeed() uint64 {
+	if s.Seed == nil || *s.Seed == -1 {
+		return rand.Uint64()
 	}
-	return engine.Request{Sampling: p, Salt: s.CacheSalt, IgnoreEnd: s.IgnoreEOS, MaxTokens: engine.Unlimited}
+	return uint64(*s.Seed)
 }
 
 // Every token is compared with the stop strings, while all requests wait.

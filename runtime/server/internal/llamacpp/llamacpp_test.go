@@ -56,8 +56,9 @@ func TestProps(t *testing.T) {
 		t.Errorf("got %s", body)
 	}
 	// To send the defaults back is to send nothing, down to a seed that is new each time.
-	sent, again, unsent := p.Settings.Params.Request(), p.Settings.Params.Request(), api.Sampling{}.Request()
-	if unsent.Sampling.Seed = sent.Sampling.Seed; sent.Sampling != unsent.Sampling || sent.Sampling.Seed == again.Sampling.Seed {
+	sent, _ := p.Settings.Params.Request(nil)
+	unsent, _ := api.Sampling{}.Request(nil)
+	if unsent.Sampling.Seed = sent.Sampling.Seed; sent.Sampling != unsent.Sampling || sent.Sampling.Seed == p.Settings.Params.NewSeed() {
 		t.Errorf("the defaults ask for %+v, want %+v and a random seed", sent.Sampling, unsent.Sampling)
 	}
 }

@@ -5,6 +5,9 @@ import (
 	"runtime/debug"
 	"sync"
 
+	"github.com/crown/crown/runtime/gguf"
+	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/sample"
 	"github.com/crown/crown/runtime/server/internal/api"
 )
 
@@ -16,7 +19,7 @@ func props(c *api.Call) error {
 	bos, _ := e.Tokenizer.BOS()
 	template, _ := e.Meta.Text("tokenizer.chat_template")
 	all := object{
-		"default_generation_settings": object{"n_ctx": e.Context, "params": defaults()},
+		"default_generation_settings": object{"n_ctx": e.Context, "params": defaults(e.Meta)},
 		"total_slots":                 e.Parallel,
 		"model_alias":                 c.Alias,
 		"model_path":                  filepath.Base(e.Name),
@@ -35,14 +38,13 @@ func props(c *api.Call) error {
 
 // defaults is what a request gets for the fields that it leaves out. The seed is -1, and not llama-server's 2^32-1, as
 // only that asks for a random one here if a client sends it back.
-func defaults() object {
-	r := api.Sampling{}.Request()
-	p := r.Sampling
+func defaults(model gguf.Metadata) object {
+	p, _ := sample.ModelDefaults(model) // a request that needs a value that cannot be honoured is told so
 	return object{
 		"seed": -1, "temperature": p.Temperature, "top_k": p.TopK, "top_p": p.TopP, "min_p": p.MinP,
 		"repeat_last_n": p.RepeatLastN, "repeat_penalty": p.RepeatPenalty,
 		"presence_penalty": p.PresencePenalty, "frequency_penalty": p.FrequencyPenalty,
-		"max_tokens": r.MaxTokens, "n_predict": r.MaxTokens, "ignore_eos": r.IgnoreEnd,
+		"max_tokens": engine.Unlimited, "n_predict": engine.Unlimited, "ignore_eos": false,
 	}
 }
 

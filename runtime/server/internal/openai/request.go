@@ -37,7 +37,9 @@ func choiceLimit(c *api.Call) int { return min(maxChoices, c.Engine.Parallel+c.E
 
 // request returns what the fields ask of the engine, but for the prompt, the constraint and the scores.
 func (g *Generating) request(c *api.Call, defaultTokens int) (r engine.Request, err error) {
-	r = g.Request()
+	if r, err = g.Request(c.Engine.Meta); err != nil {
+		return r, err
+	}
 	if r.Choices = *cmp.Or(g.N, new(1)); r.Choices < 1 || r.Choices > choiceLimit(c) {
 		return r, api.Invalid("n", "got %d, want 1 to %d", r.Choices, choiceLimit(c))
 	}

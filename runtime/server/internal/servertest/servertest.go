@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"maps"
 	"math"
 	"net/http/httptest"
 	"path/filepath"
@@ -31,6 +32,7 @@ type Config struct {
 	Template string // of that tiny model
 	// Controls and Defined are more tokens for it, of those two kinds. With any, it puts no space before a text.
 	Controls, Defined []string
+	Meta              gguf.Metadata // more keys for it
 	Runtime           runtime.Options
 	Server            server.Options
 }
@@ -66,6 +68,7 @@ func tiny(t testing.TB, c Config) string {
 	f, err := synth.Build(synth.Tiny("llama"), "Q4_0", 1)
 	must(t, err)
 	f.Meta["tokenizer.chat_template"] = c.Template
+	maps.Copy(f.Meta, c.Meta)
 	tokens, kinds := f.Meta["tokenizer.ggml.tokens"].([]string), f.Meta["tokenizer.ggml.token_type"].([]int32)
 	for i, marker := range slices.Concat(c.Controls, c.Defined) { // in place of the last pieces
 		id := len(tokens) - 1 - i
