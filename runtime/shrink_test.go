@@ -8,6 +8,7 @@ import (
 	goruntime "runtime"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/crown/crown/internal/catalogue"
 	"github.com/crown/crown/internal/isa"
@@ -34,6 +35,31 @@ func TestAModelThatShrinksWhileItLoadsIsNamed(t *testing.T) {
 	}
 }
 
+func TestAModelThatIsOverwrittenWhileItLoadsIsNamed(t *testing.T) {
+	path := writeModel(t, synth.Tiny("llama"), "Q8_0")
+	must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
+	overwrite := onWrite(func() { addNoise(t, path, 0.9) })
+	_, err := runtime.Open(t.Context(), path, runtime.Options{Tune: "off", Context: 1 << 14, Log: overwrite})
+	wantError(t, err, path+" was written to")
+}
+
+func TestPreparedWeightsThatAreOverwrittenWhileTheyRunFailThePass(t *testing.T) {
+	path, tokens := largeModel(t), randomTokens(1, 1)
+	want, _ := logitsAndLog(t, path, tokens, runtime.Options{})
+	m := openModel(t, path, runtime.Options{})
+	logitsAndLog(t, path, tokens, runtime.Options{}) // another load sets the file's time, which is no damage
+	must(t, sameBits(allLogits(t, m, tokens, 1), want))
+
+	addNoise(t, preparedFile(t), 0.9)
+	s := newSequence(t, m)
+	for range 2 {
+		err := m.Feed(t.Context(), []runtime.Input{{Sequence: s, Tokens: tokens}}, func(int, int, []float32) {
+			t.Error("a pass over damaged weights gave logits")
+		})
+		wantError(t, err, "were damaged while they were in use", "start again")
+	}
+}
+
 // overrideMatMuls returns options under which the Q8_0 matmuls run from memory that the Go runtime knows nothing of.
 func overrideMatMuls(t *testing.T) runtime.Options {
 	o := runtime.Options{ISA: map[string]string{"amd64": "avx2", "arm64": "neon"}[goruntime.GOARCH], Override: t.TempDir()}
@@ -50,17 +76,10 @@ func overrideMatMuls(t *testing.T) runtime.Options {
 	return o
 }
 
-func TestAnImageThatShrinksWhileItRunsIsNamed(t *testing.T) {
-	home := t.TempDir()
-	t.Setenv("CROWN_HOME", home)
-	shape := synth.Tiny("qwen3")
-	shape.Vocab = 130_000 // which makes the weights worth an image
-	path, tokens := writeModel(t, shape, "Q8_0"), randomTokens(1, 1)
+func TestPreparedWeightsThatShrinkWhileTheyRunAreNamed(t *testing.T) {
+	path, tokens := largeModel(t), randomTokens(1, 1)
 	want := allLogits(t, openModel(t, path, runtime.Options{}), tokens, 1)
-	images, _ := filepath.Glob(filepath.Join(home, "images", "*.image"))
-	if len(images) != 1 {
-		t.Fatalf("the images are %v", images)
-	}
+	prepared := preparedFile(t)
 	for name, options := range map[string]func(*testing.T) runtime.Options{
 		"generated": func(*testing.T) runtime.Options { return runtime.Options{} }, "overridden": overrideMatMuls,
 	} {
@@ -68,18 +87,19 @@ func TestAnImageThatShrinksWhileItRunsIsNamed(t *testing.T) {
 			o := options(t)
 			o.Threads = 3
 			m := openModel(t, path, o)
-			whole, err := os.Stat(images[0])
+			whole, err := os.Stat(prepared)
 			must(t, err)
-			must(t, os.Truncate(images[0], whole.Size()*3/4)) // inside the output's matrix, so the fault is in a matmul
+			must(t, os.Chmod(prepared, 0o666))
+			must(t, os.Truncate(prepared, whole.Size()*3/4)) // inside the output's matrix, so the fault is in a matmul
 			s := newSequence(t, m)
 			for range 2 {
 				err := m.Feed(t.Context(), []runtime.Input{{Sequence: s, Tokens: tokens, AllLogits: true}}, func(int, int, []float32) {
 					t.Error("a pass without weights gave logits")
 				})
-				wantError(t, err, images[0]+" shrank")
+				wantError(t, err, prepared+" shrank")
 			}
 			must(t, m.Close())
-			must(t, sameBits(allLogits(t, openModel(t, path, runtime.Options{}), tokens, 1), want)) // which makes the image again
+			must(t, sameBits(allLogits(t, openModel(t, path, runtime.Options{}), tokens, 1), want)) // which rebuilds them
 		})
 	}
 }

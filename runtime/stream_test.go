@@ -35,7 +35,7 @@ func TestStreamedExpertsGiveTheSameBits(t *testing.T) {
 	}
 }
 
-func TestExpertsStreamFromThePreparedImage(t *testing.T) {
+func TestExpertsStreamFromThePreparedWeights(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("CROWN_HOME", home)
 	shape := synth.Tiny("qwen3moe")

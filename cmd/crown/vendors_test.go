@@ -129,7 +129,7 @@ func TestADecodeStepIsOneLaunchOfOneGraph(t *testing.T) {
 func TestMetalMapsTheWeights(t *testing.T) {
 	home := isolate(t)
 	model, images := tiny, 0
-	if testenv.Full() { // large enough for a prepared image
+	if testenv.Full() { // large enough for its prepared weights to be kept
 		model, images = "random:smollm2-135m:Q4_0", 1
 	}
 	model = pulledPath(t, model)
@@ -143,6 +143,23 @@ func TestMetalMapsTheWeights(t *testing.T) {
 	}
 	if found, _ := filepath.Glob(filepath.Join(home, "images", "*.image")); len(found) != images || crown(t, args...).stdout != first {
 		t.Errorf("a second load, from %v, gives other logits", found)
+	}
+}
+
+func TestAGPUMapsNoDamagedWeights(t *testing.T) {
+	home := isolate(t)
+	model := pulledPath(t, "random:smollm2-135m:Q4_0")
+	mtltest.Install(t)
+	load := func() string {
+		return crown(t, "run", "-m", model, "-c", "32", "-ub", "1", "-p", "a", "-n", "0", "--device", "metal").stderr
+	}
+	load()
+	found, _ := filepath.Glob(filepath.Join(home, "images", "*.image"))
+	sound := readFile(t, found[0])
+	must(t, os.Chmod(found[0], 0o666))
+	must(t, os.WriteFile(found[0], []byte(sound[:1<<20]+strings.Repeat("x", 4096)+sound[1<<20+4096:]), 0o666))
+	if wantText(t, load(), "fails its checksum"); readFile(t, found[0]) != sound {
+		t.Error("the prepared weights were not rebuilt")
 	}
 }
 

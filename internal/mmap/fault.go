@@ -26,10 +26,33 @@ func findView(match func(view) bool) (found view, ok bool) {
 	return found, ok
 }
 
-// shrunk is false of a file that was deleted or renamed over, whose mapping keeps the old contents.
-func (v view) shrunk() bool {
+// present returns what is at the view's path now, and whether that is the mapped file. The mapping of a file that was deleted
+// or renamed over keeps the old contents.
+func (v view) present() (now os.FileInfo, same bool) {
 	now, err := os.Stat(v.path)
-	return err == nil && os.SameFile(now, v.info) && now.Size() < v.info.Size()
+	return now, err == nil && os.SameFile(now, v.info)
+}
+
+func (v view) shrunk() bool {
+	now, same := v.present()
+	return same && now.Size() < v.info.Size()
+}
+
+func (v view) rewritten() bool {
+	now, same := v.present()
+	return same && !now.ModTime().Equal(v.info.ModTime())
+}
+
+// Current reports whether the paths still name the files that were mapped from them.
+func Current(paths []string) bool {
+	_, replaced := findView(func(v view) bool {
+		if !slices.Contains(paths, v.path) {
+			return false
+		}
+		_, same := v.present()
+		return !same
+	})
+	return !replaced
 }
 
 func (v view) lost() error {
@@ -58,12 +81,15 @@ func explain(p any) error {
 	panic(p)
 }
 
-// Reading is [Guard] for work on the open files at paths, which also fails if one is shorter afterwards. Not every
+// Reading is [Guard] for work on the open files at paths, which also fails if one was cut or written to. Not every
 // read past the end faults: the rest of the last page reads as zeros, and a system call reports only a bad address.
 func Reading(paths []string, f func() error) error {
 	err := Guard(f)
 	if v, ok := findView(func(v view) bool { return slices.Contains(paths, v.path) && v.shrunk() }); ok {
 		return v.lost()
+	}
+	if v, ok := findView(func(v view) bool { return slices.Contains(paths, v.path) && v.rewritten() }); ok {
+		return fmt.Errorf("%s was written to while it was being read: let whatever writes it finish, and start again", v.path)
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/internal/track"
 	"github.com/crown/crown/runtime/internal/graph"
+	"github.com/crown/crown/runtime/internal/image"
 	"github.com/crown/crown/tune/sidecar"
 )
 
@@ -27,8 +28,8 @@ type cpu struct {
 	memory   [][]byte // all that Close must free
 	err      error    // the first failure to allocate
 
-	image      *mmap.File // if the weights are mapped
-	packed     []byte     // all of them
+	image      *image.File // if the weights are mapped
+	packed     []byte      // all of them
 	weights    map[*graph.Matrix][]byte
 	store      *store // of the experts, if they are streamed
 	tensors    []tensor
@@ -156,7 +157,7 @@ func (d *cpu) Forward(b *graph.Batch) error {
 			return err
 		}
 	}
-	return nil
+	return d.Images.Check()
 }
 
 func (d *cpu) Logits(i int) []float32 { return d.logits.data[i*d.logits.stride:][:d.logits.Width] }

@@ -10,19 +10,24 @@ import (
 
 	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/runtime/internal/graph"
+	"github.com/crown/crown/runtime/internal/image"
 	"github.com/crown/crown/runtime/internal/pager"
 )
 
 // A store is the experts' weights when they are streamed. It has a table for each mixture, in their order.
 type store struct {
 	*pager.Cache
-	files   map[string]*pager.File
-	workers [pager.Readers]*worker // that repack, if there is no image
-	err     error                  // that has ended this pass
+	log      io.Writer
+	files    map[string]*pager.File // the model's own, and the prepared weights
+	prepared *pager.File            // those, until they are found damaged
+	leftover string                 // their path, if they could not be deleted then
+	workers  [pager.Readers]*worker // that repack what comes from the model's own files
+	err      error                  // that has ended this pass
 }
 
-// streamWeights loads all but the experts. Those come from the prepared image, which is the one that a resident model maps.
-// Without one they come from the model's own file, and are repacked each time, which takes the cores from the pass.
+// streamWeights loads all but the experts. Those come from the prepared weights, the file that a resident model maps.
+// Without that, or where it is damaged, they come from the model's own file and are repacked each time, which takes the cores
+// from the pass.
 func (d *cpu) streamWeights(ctx context.Context, g *graph.Graph) error {
 	matrices := g.Matrices()
 	layout, size, err := d.describe(matrices)
@@ -30,7 +35,7 @@ func (d *cpu) streamWeights(ctx context.Context, g *graph.Graph) error {
 		return err
 	}
 	dense := slices.DeleteFunc(slices.Clone(matrices), func(m *graph.Matrix) bool { return m.Experts > 0 })
-	d.store = &store{files: map[string]*pager.File{}}
+	d.store = &store{log: d.Stream.Log, files: map[string]*pager.File{}}
 	tables, err := tablesOf(g, d.sourcePart)
 	if err != nil {
 		return err
@@ -46,18 +51,19 @@ func (d *cpu) streamWeights(ctx context.Context, g *graph.Graph) error {
 	d.place(dense, resident)
 	d.packed = nil
 
-	path, err := d.Images.Prepare(ctx, layout, size, func(w io.Writer) error { return d.writeImage(ctx, w, matrices) })
+	path, sums, err := d.Images.Prepare(ctx, layout, size, func(w io.Writer) error { return d.writePrepared(ctx, w, matrices) })
 	if err != nil && ctx.Err() == nil {
 		fmt.Fprintf(d.Stream.Log, "experts will be repacked each time that they are read, which is slow: %v\n", err)
 	}
-	if path == "" {
-		err = d.repackAll(ctx, dense)
-	} else {
-		tables, err = d.openImage(g, path)
+	if path != "" {
+		if tables, err = d.openPrepared(g, path, sums); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		d.store.Cache, err = pager.New(tables, cache, d.Stream.Traffic)
+	if err := d.repackAll(ctx, dense); err != nil {
+		return err
 	}
+	d.store.Cache, err = pager.New(tables, cache, d.Stream.Traffic)
 	return err
 }
 
@@ -83,7 +89,7 @@ func tablesOf(g *graph.Graph, partOf func(*graph.Matrix) (pager.Part, error)) (t
 func (d *cpu) cacheSize(tables []pager.Table, dense int) (int, error) {
 	const blindly = 2 << 30
 	least, most := pager.Bounds(tables)
-	least = roundUp(least+least/8, 1<<20) // an image's slots are a few blocks larger, which is better not found out after writing it
+	least = roundUp(least+least/8, 1<<20) // slots for prepared weights are a few blocks larger, which is better not found out after writing it
 	size := d.Stream.Cache
 	switch {
 	case size == 0 && d.Memory == 0:
@@ -132,8 +138,8 @@ func (d *cpu) sourcePart(m *graph.Matrix) (pager.Part, error) {
 	}, nil
 }
 
-// writeImage holds one step of one matrix at a time.
-func (d *cpu) writeImage(ctx context.Context, w io.Writer, matrices []*graph.Matrix) error {
+// writePrepared holds one step of one matrix at a time.
+func (d *cpu) writePrepared(ctx context.Context, w io.Writer, matrices []*graph.Matrix) error {
 	fmt.Fprintf(d.Stream.Log, "repacking %d MiB of weights to stream from, which later loads need not do\n", totalBytes(matrices)>>20)
 	size := 0
 	for _, m := range matrices {
@@ -161,51 +167,59 @@ func (d *cpu) writeImage(ctx context.Context, w io.Writer, matrices []*graph.Mat
 	return nil
 }
 
-// openImage reads the resident weights, and returns where the experts are.
-func (d *cpu) openImage(g *graph.Graph, path string) ([]pager.Table, error) {
-	if err := d.store.closeFiles(); err != nil {
-		return nil, err
-	}
-	image, err := pager.Open(path, false) // every load sets its time, and none writes to it
+// openPrepared returns where the experts are in the prepared weights.
+func (d *cpu) openPrepared(g *graph.Graph, path string, sums image.Checksums) ([]pager.Table, error) {
+	f, err := pager.Open(path, false) // every load sets its time, so it takes the checksums to tell a change
 	if err != nil {
 		return nil, err
 	}
-	d.store.files[path] = image
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }() // it is only read
+	f.Verify = sums.Verify
+	d.store.files[path], d.store.prepared = f, f
 	offsets, offset := map[*graph.Matrix]int64{}, int64(0)
 	for _, m := range g.Matrices() {
-		if _, err := f.ReadAt(d.weights[m], offset); err != nil {
-			return nil, fmt.Errorf("tensor %s of the prepared image: %w", m.Name, err)
-		}
 		offsets[m], offset = offset, offset+int64(m.Count()*packedBytes(m))
 	}
 	return tablesOf(g, func(m *graph.Matrix) (pager.Part, error) {
-		return pager.Part{File: image, Offset: offsets[m], Pitch: int64(packedBytes(m)), Size: packedBytes(m)}, nil
+		source, err := d.sourcePart(m)
+		return pager.Part{File: f, Offset: offsets[m], Pitch: int64(packedBytes(m)), Size: packedBytes(m), Fallback: &source}, err
 	})
 }
 
-func (s *store) closeFiles() (err error) {
-	for _, f := range s.files {
-		err = errors.Join(err, f.Close())
+// discardIfDamaged deletes prepared weights once a read of them has failed, so that the next load rebuilds them. The file
+// stays open, and its sound experts are still read from it.
+func (s *store) discardIfDamaged() {
+	if s.prepared == nil || s.prepared.Failure() == nil {
+		return
 	}
-	clear(s.files)
-	return err
+	fmt.Fprintf(s.log, "the prepared weights are damaged, so some experts come from the model's own file until the next load rebuilds them: %v\n",
+		s.prepared.Failure())
+	if os.Remove(s.prepared.Name()) != nil {
+		s.leftover = s.prepared.Name()
+	}
+	s.prepared = nil
 }
 
 func (s *store) close() (err error) {
 	if s.Cache != nil {
 		err = s.Close()
 	}
-	return errors.Join(err, s.closeFiles())
+	s.discardIfDamaged()
+	for _, f := range s.files {
+		err = errors.Join(err, f.Close())
+	}
+	if s.leftover != "" {
+		_ = os.Remove(s.leftover) // Windows deletes no open file
+	}
+	return err
 }
 
 // failure takes the error that has ended the pass, if one has. The team's is for good, as the weights are gone.
 func (d *cpu) failure() error {
-	if d.store == nil || d.store.err == nil {
+	if d.store == nil {
+		return d.team.failure()
+	}
+	d.store.discardIfDamaged()
+	if d.store.err == nil {
 		return d.team.failure()
 	}
 	err := graph.PassError{Err: d.store.err}

@@ -26,7 +26,7 @@ func totalBytes(matrices []*graph.Matrix) (size int) {
 	return size
 }
 
-// describe returns the layout and size of the matrices' prepared image: the repacked matrices, one after another.
+// describe returns the layout and size of the prepared weights: the repacked matrices, one after another.
 func (d *cpu) describe(matrices []*graph.Matrix) (layout string, size int, _ error) {
 	text := fmt.Appendln(nil, unitRows)
 	for _, m := range matrices {
@@ -38,7 +38,7 @@ func (d *cpu) describe(matrices []*graph.Matrix) (layout string, size int, _ err
 	return string(text), totalBytes(matrices), nil
 }
 
-// loadWeights maps the graph's prepared image, or else makes it.
+// loadWeights maps the graph's prepared weights, or else makes them.
 func (d *cpu) loadWeights(ctx context.Context, g *graph.Graph) error {
 	matrices := g.Matrices()
 	layout, size, err := d.describe(matrices)
@@ -52,7 +52,6 @@ func (d *cpu) loadWeights(ctx context.Context, g *graph.Graph) error {
 		return fmt.Errorf("the weights need %d MiB of memory, and there are %d MiB: %s", ceilDiv(size, 1<<20), d.Memory>>20, advice)
 	}
 	if d.image = d.Images.Open(ctx, layout, size); d.image != nil {
-		d.image.Preload()
 		d.place(matrices, d.image.Data)
 		return nil
 	}

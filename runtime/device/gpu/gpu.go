@@ -6,6 +6,7 @@
 package gpu
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -70,7 +71,7 @@ func (d *gpu) Forward(b *graph.Batch) error {
 		d.batch = b
 		d.fail(d.forward())
 	}
-	return d.err
+	return cmp.Or(d.Images.Check(), d.err) // damaged weights may be why the GPU failed
 }
 
 func (d *gpu) fail(err error) {

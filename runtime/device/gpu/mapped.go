@@ -10,7 +10,7 @@ import (
 	"github.com/crown/crown/runtime/internal/graph"
 )
 
-// mapWeights has the device read the weights where they lie: in their prepared image, or where they were repacked.
+// mapWeights has the device read the weights where they lie: in the file of prepared weights, or where they were repacked.
 func (d *gpu) mapWeights(ctx context.Context, mapper hal.Mapper) (err error) {
 	layout := fmt.Appendln(nil, "mapped", hal.MapAlignment)
 	size := d.eachPart(func(m *graph.Matrix, p *part, _ int) {

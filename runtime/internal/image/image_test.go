@@ -2,11 +2,15 @@ package image
 
 import (
 	"bytes"
+	"errors"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/crown/crown/internal/mmap"
 )
 
 type fixture struct {
@@ -25,7 +29,7 @@ func (f *fixture) source(name, content string) string {
 
 // store has room for two images. A source of several shards is a list of paths.
 func (f *fixture) store(source string) *Store {
-	return New(Store{Dir: filepath.Join(f.dir, "images"), Budget: 2 * MinSize, Source: filepath.SplitList(source), Log: &f.log})
+	return New(Store{Dir: filepath.Join(f.dir, "images"), Budget: 2 * int64(fileSize(MinSize)), Source: filepath.SplitList(source), Log: &f.log})
 }
 
 func (f *fixture) save(source, layout string, fill byte) {
@@ -45,6 +49,25 @@ func (f *fixture) want(source, layout string, fill byte) {
 	}
 }
 
+func (f *fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+// writable returns the only file of weights, which must have been read-only.
+func (f *fixture) writable() string {
+	path := f.files("*.image")[0]
+	info, err := os.Stat(path)
+	f.must(err)
+	if info.Mode()&0o222 != 0 {
+		f.Errorf("the mode is %v", info.Mode())
+	}
+	f.must(os.Chmod(path, 0o666))
+	return path
+}
+
 func (f *fixture) files(pattern string) []string {
 	names, _ := filepath.Glob(filepath.Join(f.dir, "images", pattern))
 	return names
@@ -58,16 +81,9 @@ func TestImagesFollowContentAndLayout(t *testing.T) {
 	f.want(model, "b", 0)
 	f.want(f.source("copy", "weights"), "a", 1)
 
-	// The size and time stay, so only the time of the last change can tell, once the file system's clock has ticked.
-	info, _ := os.Stat(model)
-	before, _ := identify(model)
-	for now, tries := before, 0; now == before && tries < 300; tries++ {
-		time.Sleep(10 * time.Millisecond)
-		if err := os.Chtimes(f.source("model", "changed"), info.ModTime(), info.ModTime()); err != nil {
-			t.Fatal(err)
-		}
-		now, _ = identify(model)
-	}
+	info, err := os.Stat(model)
+	f.must(err)
+	f.must(os.Chtimes(f.source("model", "changed"), info.ModTime(), info.ModTime()))
 	f.want(model, "a", 0)
 }
 
@@ -90,9 +106,7 @@ func TestACutImageIsMadeAgain(t *testing.T) {
 	f := &fixture{T: t, dir: t.TempDir()}
 	model := f.source("model", "weights")
 	f.save(model, "a", 1)
-	if err := os.Truncate(f.files("*.image")[0], MinSize-1); err != nil {
-		t.Fatal(err)
-	}
+	f.must(os.Truncate(f.writable(), MinSize))
 	f.want(model, "a", 0)
 	f.save(model, "a", 2)
 	f.want(model, "a", 2)
@@ -103,8 +117,8 @@ func TestTheLeastRecentlyUsedGoes(t *testing.T) {
 	model := f.source("model", "weights")
 	f.save(model, "a", 1)
 	f.save(model, "b", 2)
-	leftover, foreign := f.source("images/.tmp-x", ""), f.source("images/notes.txt", "")
-	for _, name := range append(f.files("*.image"), leftover, foreign) {
+	foreign := f.source("images/notes.txt", "")
+	for _, name := range append(f.files("*.image"), foreign) {
 		if err := os.Chtimes(name, time.Time{}, time.Now().Add(-2*time.Hour)); err != nil {
 			t.Fatal(err)
 		}
@@ -114,7 +128,7 @@ func TestTheLeastRecentlyUsedGoes(t *testing.T) {
 	f.want(model, "a", 1)
 	f.want(model, "b", 0)
 	f.want(model, "c", 3)
-	if len(f.files(".tmp-*")) != 0 || len(f.files("notes.txt")) != 1 {
+	if len(f.files("notes.txt")) != 1 {
 		t.Errorf("the folder holds %v", f.files("*"))
 	}
 }
@@ -135,5 +149,58 @@ func TestFailuresAreLogged(t *testing.T) {
 	f.save(model, "a", 1)
 	if f.want(model, "a", 0); !strings.Contains(f.log.String(), "were not saved") {
 		t.Errorf("the log is %q", f.log.String())
+	}
+}
+
+func TestEveryKindOfDamageIsFound(t *testing.T) {
+	const size = MinSize + 100 // whose last block is padded
+	weights := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(weights) // which never fails
+	f := &fixture{T: t, dir: t.TempDir()}
+	store := f.store(f.source("model", "weights"))
+	store.Save(t.Context(), "b", weights)
+	other, err := os.ReadFile(f.writable())
+	f.must(err)
+	f.must(os.Remove(f.files("*.image")[0]))
+	store.Save(t.Context(), "a", weights)
+	sound := store.Open(t.Context(), "a", size)
+	if sound == nil || !bytes.Equal(sound.Data, weights) {
+		t.Fatalf("sound weights did not open: %s", &f.log)
+	}
+	f.must(sound.Close())
+	path := f.writable()
+	saved, err := os.ReadFile(path)
+	f.must(err)
+	for name, damage := range map[string]func(file []byte){
+		"the first bit":        func(file []byte) { file[0] ^= 1 },
+		"the last weight":      func(file []byte) { file[size-1] ^= 1 },
+		"the last checksum":    func(file []byte) { file[len(file)-1] ^= 1 },
+		"zeros":                func(file []byte) { clear(file) },
+		"another file's bytes": func(file []byte) { copy(file, other) },
+	} {
+		file := bytes.Clone(saved)
+		damage(file)
+		f.must(os.WriteFile(path, file, 0o666))
+		if store.Open(t.Context(), "a", size) != nil || len(f.files("*.image")) != 0 {
+			t.Errorf("%s: the file was taken or kept", name)
+		}
+	}
+}
+
+// The weights in hand are the old file's, and must not be saved under the new one's hash.
+func TestASourceThatWasReplacedSinceItWasMappedHasNoStore(t *testing.T) {
+	f := &fixture{T: t, dir: t.TempDir()}
+	model := f.source("model", "weights")
+	mapped, err := mmap.Open(model)
+	f.must(err)
+	defer func() { f.must(mapped.Close()) }()
+	if f.store(model) == nil {
+		t.Error("a mapped source has no store")
+	}
+	if err := errors.Join(os.Rename(model, model+".old"), os.Rename(f.source("new", "changed"), model)); err != nil {
+		t.Skipf("this system holds on to a mapped file's name: %v", err)
+	}
+	if f.store(model) != nil {
+		t.Error("the new file was taken for the mapped one")
 	}
 }

@@ -1,6 +1,9 @@
 package pager
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Readers is how many reads may be under way. A solid-state disk needs a few to reach its speed.
 const Readers = 4
@@ -15,6 +18,9 @@ type Part struct {
 	// of those and the place of that among them, to fill the Room bytes of to, which start as zeros.
 	Convert    func(reader int, to, piece []byte, at int)
 	Step, Room int
+
+	// Fallback, if it is set, converts the same Size bytes from another file when a read of this part fails.
+	Fallback *Part
 }
 
 func slotBytes(parts []Part) (n int) {
@@ -32,7 +38,7 @@ func slotBytes(parts []Part) (n int) {
 func scratchBytes(tables []Table) (n int) {
 	for _, t := range tables {
 		for _, p := range t.Parts {
-			n = max(n, roomFor(p.Step))
+			n = max(n, roomFor(cmp.Or(p.Fallback, &p).Step))
 		}
 	}
 	return n
@@ -51,6 +57,9 @@ func (p *Part) within(room []byte, expert int) []byte {
 func (p *Part) read(reader, expert int, room, scratch []byte) error {
 	if p.Convert == nil {
 		_, err := p.File.read(room, p.start(expert), p.Size)
+		if err != nil && p.Fallback != nil {
+			return p.Fallback.read(reader, expert, p.within(room, expert), scratch)
+		}
 		return err
 	}
 	clear(room[:p.Room])
