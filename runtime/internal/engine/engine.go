@@ -60,8 +60,8 @@ var Borrow func(model any) (Model, error)
 
 // Options bounds an engine's load.
 type Options struct {
-	Parallel int // choices that run at once, up to the model's Rows
-	Queue    int // more that may wait
+	Parallel int // choices that run at once, up to the model's Rows; a short one may run beside them during a long prefill
+	Queue    int // how many more flows than that may be in the engine
 
 	// These are told the time from a request's arrival to a choice's first token, and between its tokens. They may be nil.
 	FirstToken, NextToken func(time.Duration)
@@ -87,6 +87,7 @@ type Engine struct {
 	mu       sync.Mutex
 	arrivals []*job
 	jobs     int // arrived, waiting or running
+	flows    int // that have any of those
 	stats    Stats
 	err      error
 
@@ -101,9 +102,7 @@ func New(m Model, o Options) *Engine {
 }
 
 func build(m Model, o Options) *Engine {
-	if o.Parallel = min(max(o.Parallel, 1), m.Rows); m.Seats > 0 {
-		o.Parallel = min(o.Parallel, m.Seats/2)
-	}
+	o.Parallel = min(max(o.Parallel, 1), m.mostRunning())
 	e := &Engine{Model: m, Options: o, wake: make(chan struct{}, 1), done: make(chan struct{}), stats: Stats{Pages: m.Pages}}
 	e.cache, e.row = kv.NewCache(kv.NewPool(m.Layout, m.CopySeat)), make([]float32, m.Vocab)
 	e.cache.Persist(m.Disk)
@@ -113,30 +112,6 @@ func build(m Model, o Options) *Engine {
 		}
 	}
 	return e
-}
-
-// Submit queues a request, whose slices and map must not change afterwards. The reply ends with the context.
-func (e *Engine) Submit(ctx context.Context, r Request) (*Reply, error) {
-	r.Choices = cmp.Or(r.Choices, 1)
-	if err := e.check(&r); err != nil {
-		return nil, err
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	switch {
-	case e.err != nil:
-		return nil, e.err
-	case e.jobs+r.Choices > e.Parallel+e.Queue:
-		return nil, ErrBusy
-	}
-	reply := &Reply{news: make(chan struct{}, 1), open: r.Choices}
-	reply.ctx, reply.cancel = context.WithCancelCause(ctx)
-	for choice := range r.Choices {
-		e.arrivals = append(e.arrivals, &job{Request: &r, reply: reply, choice: choice, arrived: time.Now()})
-	}
-	e.jobs += r.Choices
-	signal(e.wake)
-	return reply, nil
 }
 
 // Stats returns the state after the last pass.
@@ -181,17 +156,26 @@ func (e *Engine) run() {
 // tidy takes choices in and out, and reports whether the engine goes on.
 func (e *Engine) tidy() bool {
 	failure := e.exchange()
-	for _, j := range slices.Concat(e.running, e.waiting) {
+	e.sweep(&e.running, failure)
+	e.sweep(&e.waiting, failure)
+	e.admit()
+	e.report()
+	return failure == nil
+}
+
+// sweep retires a list's choices that have been cancelled, or all of them after a failure.
+func (e *Engine) sweep(jobs *[]*job, failure error) {
+	for i := 0; i < len(*jobs); {
+		j := (*jobs)[i]
 		if failure != nil {
 			j.reply.cancel(failure)
 		}
 		if j.reply.ctx.Err() != nil {
 			e.retire(j)
+		} else {
+			i++
 		}
 	}
-	e.admit()
-	e.report()
-	return failure == nil
 }
 
 // work makes a pass, and reports whether there was one to make.
@@ -209,7 +193,11 @@ func (e *Engine) work() bool {
 func (e *Engine) exchange() error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.waiting, e.arrivals = append(e.waiting, e.arrivals...), nil
+	for _, j := range e.arrivals {
+		j.flow.backlog = append(j.flow.backlog, j)
+		e.advance(j.flow)
+	}
+	e.arrivals = nil
 	return e.err
 }
 
@@ -229,9 +217,14 @@ func (e *Engine) retire(j *job) {
 	if j.pacer != nil {
 		j.pacer.Close()
 	}
-	is := func(other *job) bool { return other == j }
-	e.running, e.waiting = slices.DeleteFunc(e.running, is), slices.DeleteFunc(e.waiting, is)
+	e.running = slices.DeleteFunc(e.running, func(other *job) bool { return other == j })
+	e.dequeue(j)
+	e.changed = true
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.jobs--
+	j.flow.jobs--
+	if j.flow.jobs == 0 {
+		e.flows--
+	}
 }

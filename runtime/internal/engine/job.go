@@ -14,6 +14,7 @@ import (
 // A job is one choice of a request.
 type job struct {
 	*Request
+	ticket
 	reply  *Reply
 	choice int
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -13,17 +14,22 @@ import (
 // scheduler is the state that only the engine's goroutine touches.
 type scheduler struct {
 	cache            *kv.Cache
-	running, waiting []*job // each oldest first, and all that run are older than all that wait
+	running, waiting []*job // each in order of [precedence]
+	tickets          int64  // how many choices have joined the queue
+	changed          bool   // since the last admissions, in a way that may allow another
+	overtaken        bool   // the head of the queue, by the last choice that started
+	slighted         bool   // the first prefill, which had less than half of the last pass
 	counts           Stats
 	ends             []int32 // the tokens that end a reply
 
-	batch   graph.Batch
-	members []*job    // of the batch
-	wanted  []wanted  // for each of its rows of logits
-	row     []float32 // logits that are being changed
-	chunk   []int32   // a choice's tokens and guesses
-	guesses int       // in the batch
-	costs   draft.Costs
+	batch    graph.Batch
+	members  []*job    // of the batch
+	prefills []*job    // the running choices that have more than a token to put in it
+	wanted   []wanted  // for each of its rows of logits
+	row      []float32 // logits that are being changed
+	chunk    []int32   // a choice's tokens and guesses
+	guesses  int       // in the batch
+	costs    draft.Costs
 }
 
 // wanted is the logits after so many of a choice's tokens.
@@ -36,74 +42,63 @@ type wanted struct {
 // courtesy is the most tokens of prompts in a pass that others' next tokens wait for. A matmul is near its best by then.
 const courtesy = 128
 
-// admit starts the waiting in order, while there are pages for all that the running have still to read and a token more.
-func (e *Engine) admit() {
-	for len(e.waiting) > 0 && len(e.running) < e.Parallel {
-		j := e.waiting[0]
-		if j.text == nil {
-			j.start(e)
+// apportion sets the running choices' quotas for a pass, and returns how many of them are decoding. The shortest prefills
+// are served first, except that the first by precedence leads every other pass if they leave it less than half.
+func (e *Engine) apportion() (decoding int) {
+	until := e.restoreUntil()
+	for _, j := range e.running {
+		j.restore(until)
+		e.credit(j, j.skip())
+		if j.unread() == 1 {
+			j.quota = 1
+			decoding++
+		} else {
+			e.prefills = append(e.prefills, j)
 		}
-		skipped, lacking := 0, 0
-		if e.Seats == 0 { // copying a checkpoint is too dear for a choice that may have to go on waiting
-			skipped = j.skip()
-		}
-		for _, other := range append(slices.Clip(e.running), j) {
-			lacking += other.text.Lacks(min(len(other.tokens)+1, e.Context))
-		}
-		if lacking > e.cache.Available() {
-			j.text.Release()
-			return
-		}
-		if e.credit(j, skipped); j.began.IsZero() {
-			j.began = time.Now()
-		}
-		e.running, e.waiting = append(e.running, j), slices.Delete(e.waiting, 0, 1)
 	}
+	if len(e.prefills) == 0 {
+		return decoding
+	}
+	tokens, rows := e.Tokens-decoding, e.Rows-decoding
+	if decoding > 0 {
+		tokens = min(tokens, courtesy)
+	}
+	first, rest := e.prefills[0], e.prefills
+	if e.slighted {
+		rest = rest[1:]
+	}
+	slices.SortStableFunc(rest, func(a, b *job) int { return cmp.Compare(a.unread(), b.unread()) })
+	due := min(first.unread(), (tokens+1)/2)
+	for _, j := range e.prefills {
+		j.quota = j.text.Reach(min(j.unread(), tokens))
+		wanted := min(j.quota, 1)
+		if j.scoring() {
+			wanted = j.quota
+		}
+		if wanted > rows {
+			j.quota, wanted = rows, rows
+		}
+		tokens, rows = tokens-j.quota, rows-wanted
+	}
+	e.slighted = !e.slighted && first.quota < due
+	e.changed = true // as a prefill publishes pages that the waiting may share
+	return decoding
 }
 
-// credit counts tokens as cached, unless the choice is only going over its old ground.
-func (e *Engine) credit(j *job, skipped int) {
-	fresh := min(skipped, max(len(j.text.Tokens)-j.reached, 0))
-	j.cached, e.counts.Cached, j.reached = j.cached+fresh, e.counts.Cached+int64(fresh), max(j.reached, len(j.text.Tokens))
-}
-
-// preempt sends the youngest back to wait. Its full pages stay cached for as long as they can, and it reads the rest again.
-func (e *Engine) preempt() {
-	last := len(e.running) - 1
-	e.running[last].text.Release()
-	e.waiting = slices.Insert(e.waiting, 0, e.running[last])
-	e.running = slices.Delete(e.running, last, last+1)
-	e.counts.Preemptions++
-}
-
-// plan fills the batch, oldest first. The cache holds a whole context, so the oldest never lacks a page.
+// plan fills the batch in order of precedence. The cache holds a whole context, so the first never lacks a page.
 func (e *Engine) plan() {
 	b := &e.batch
 	b.Reset()
 	clear(e.members) // which would keep ended choices alive
+	clear(e.prefills)
 	clear(e.wanted)
-	e.members, e.wanted, e.guesses, b.Greedy = e.members[:0], e.wanted[:0], 0, true
-	generating, until := 0, e.restoreUntil()
-	for _, j := range e.running {
-		j.restore(until)
-		if e.credit(j, j.skip()); j.unread() == 1 {
-			generating++
-		}
-	}
-	tokens, rows := e.Tokens-generating, e.Rows-generating // that are left for prompts
-	if generating > 0 {
-		tokens = min(tokens, courtesy)
-	}
+	e.members, e.prefills, e.wanted, e.guesses, b.Greedy = e.members[:0], e.prefills[:0], e.wanted[:0], 0, true
+	decoding := e.apportion()
 	for i := 0; i < len(e.running); i++ { //nolint:intrange // preempting shortens the list
 		j := e.running[i]
-		from, n := len(j.text.Tokens), j.unread()
-		if n > 1 {
-			if n = j.text.Reach(min(n, tokens)); j.scoring() {
-				n = min(n, rows)
-			}
-			if n == 0 || rows == 0 {
-				continue
-			}
+		from, n := len(j.text.Tokens), j.quota
+		if n == 0 {
+			continue
 		}
 		for !j.text.MakeRoom(from + n) {
 			if e.preempt(); i == len(e.running) {
@@ -111,18 +106,14 @@ func (e *Engine) plan() {
 			}
 		}
 		e.chunk, j.sound = append(e.chunk[:0], j.tokens[from:from+n]...), from+n
-		if generating == len(e.running) && j.unread() == 1 {
-			e.chunk = append(e.chunk, e.guess(j, min(e.Tokens, e.Rows)-generating-e.guesses)...)
+		if len(e.prefills) == 0 {
+			e.chunk = append(e.chunk, e.guess(j, min(e.Tokens, e.Rows)-decoding-e.guesses)...)
 		}
-		before := len(b.Selected)
 		for length := from + 1; length <= from+len(e.chunk); length++ {
 			if length >= len(j.tokens) || j.scoring() && length > len(j.scores) {
 				b.Selected, e.wanted = append(b.Selected, int32(len(b.Tokens)+length-from-1)), append(e.wanted, wanted{j, length, length > len(j.tokens)})
 				b.Greedy = b.Greedy && j.greedy()
 			}
-		}
-		if j.unread() > 1 {
-			tokens, rows = tokens-n, rows-max(len(b.Selected)-before, 1)
 		}
 		j.text.Append(b, e.chunk)
 		e.members, e.counts.Read = append(e.members, j), e.counts.Read+int64(max(min(from+n, len(j.Prompt))-from, 0))

@@ -3,6 +3,7 @@ package kv
 import (
 	"container/list"
 	"crypto/sha256"
+	"sort"
 
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/disk"
@@ -126,6 +127,11 @@ func (t *Text) Reach(n int) int {
 		}
 	}
 	return n
+}
+
+// SharedWith is how many pages the text has in common with another.
+func (t *Text) SharedWith(other *Text) int {
+	return sort.Search(min(len(t.shared), len(other.shared)), func(i int) bool { return t.shared[i] != other.shared[i] })
 }
 
 // Lacks is how many more pages the text needs to reach a length.

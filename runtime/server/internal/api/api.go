@@ -62,11 +62,15 @@ type Call struct {
 	Status    int         // once the reply has begun
 	Attrs     []slog.Attr // for the request's line in the log; never a user's text
 	streaming bool
+	flow      *engine.Flow
 }
 
-// Submit starts a request of the engine's, which ends with the call.
+// Submit starts a request of the engine's, which ends with the call. All of a call's requests are one flow.
 func (c *Call) Submit(r engine.Request) (*engine.Reply, error) {
-	return c.Engine.Submit(c.R.Context(), r)
+	if c.flow == nil {
+		c.flow = c.Engine.NewFlow()
+	}
+	return c.flow.Submit(c.R.Context(), r)
 }
 
 // Embed returns a vector for each text, unless the call ends first.
