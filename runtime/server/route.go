@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/server/internal/anthropic"
 	"github.com/crown/crown/runtime/server/internal/api"
 )
@@ -91,15 +90,12 @@ func (r route) call(c *api.Call) (err error) {
 	if c.R.Method != http.MethodPost {
 		return r.Handle(c)
 	}
-	select {
-	case r.places <- struct{}{}:
-		defer func() { <-r.places }()
-	default:
-		return engine.ErrBusy
-	}
+	r.posts.Add(1)
+	defer r.posts.Add(-1)
 	if r.draining.Load() {
 		return api.Stopping
 	}
+	defer c.Release()
 	if err := c.Read(); err != nil {
 		return err
 	}

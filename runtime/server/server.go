@@ -31,7 +31,7 @@ import (
 type Options struct {
 	Alias    string // the model's name in replies; by default the one that it was opened by, with no folders
 	Parallel int    // replies that are generated at once: 4 by default, and at most 64 or the model's micro-batch
-	Queue    int    // more that may wait, beyond which a request gets 429: 64 by default, and none if negative
+	Queue    int    // more requests that may wait, beyond which one gets 429: 64 by default, and none if negative
 
 	// APIKeys, if there are any, guard all but /health and the page's own files.
 	APIKeys []string
@@ -50,7 +50,7 @@ type Server struct {
 	log      *slog.Logger
 	mux      *http.ServeMux
 	metrics  *metrics
-	places   chan struct{} // one for each POST in progress, which bounds the memory in bodies
+	posts    atomic.Int64 // in progress
 	draining atomic.Bool
 }
 
@@ -72,19 +72,17 @@ func New(m *runtime.Model, o Options) (*Server, error) {
 	paddock := track.PaddockOf(m)
 	model.Disk.LogTo(o.Log)
 	s.backend = &api.Backend{
-		Turns: turn.NewMaker(model), Alias: cmp.Or(o.Alias, model.Alias),
+		Turns: turn.NewMaker(model), Budget: api.NewBudget(), Alias: cmp.Or(o.Alias, model.Alias),
 		Started: time.Now(), Kernels: api.KernelsOf(paddock), Where: paddock.Where,
 	}
 	e := engine.New(model, engine.Options{
-		Parallel: cmp.Or(o.Parallel, 4), Queue: min(max(cmp.Or(o.Queue, 64), 0), 1<<20), // so that the sums below cannot overflow
+		Parallel: cmp.Or(o.Parallel, 4), Queue: min(max(cmp.Or(o.Queue, 64), 0), 1<<20), // so that its sum with Parallel cannot overflow
 		FirstToken: seconds(s.metrics.firstToken), NextToken: seconds(s.metrics.nextToken),
 	})
 	if e.Parallel < o.Parallel {
 		s.log.Warn("fewer replies run at once than were asked for", "asked", o.Parallel, "parallel", e.Parallel)
 	}
-	const spare = 16 // for calls that do not generate
-	s.backend.Engine, s.places = e, make(chan struct{}, e.Parallel+e.Queue+spare)
-	s.backend.Embedder = api.NewEmbedder(e)
+	s.backend.Engine, s.backend.Embedder = e, api.NewEmbedder(e)
 	s.metrics.watch(s.backend)
 	for _, r := range slices.Concat(s.routes(), openai.Routes(), anthropic.Routes(), llamacpp.Routes(), page.Routes()) {
 		s.mux.Handle(r.Pattern, route{s, r})
@@ -128,8 +126,8 @@ func (s *Server) Serve(ctx context.Context, l net.Listener, grace time.Duration)
 	case <-ctx.Done():
 	}
 	s.draining.Store(true)
-	s.log.Info("stopping", "requests", len(s.places), "grace", grace)
-	for deadline := time.Now().Add(grace); len(s.places) > 0 && time.Now().Before(deadline); {
+	s.log.Info("stopping", "requests", s.posts.Load(), "grace", grace)
+	for deadline := time.Now().Add(grace); s.posts.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
 	s.Close()

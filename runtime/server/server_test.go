@@ -122,9 +122,7 @@ func dial(t *testing.T, s *servertest.Server, path string, length int, body stri
 }
 
 func TestSlowClientsAreDroppedAndSlowRepliesAreNot(t *testing.T) {
-	usual := api.Patience
-	t.Cleanup(func() { api.Patience = usual })
-	api.Patience = 300 * time.Millisecond
+	setPatience(t, 300*time.Millisecond)
 	s := with(t, server.Options{})
 	if reply, _ := io.ReadAll(dial(t, s, chat, 99, "{")); !bytes.Contains(reply, []byte("400")) || !bytes.Contains(reply, []byte("did not arrive")) {
 		t.Errorf("half a body got %s", reply)

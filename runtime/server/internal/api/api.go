@@ -18,6 +18,7 @@ type Backend struct {
 	Engine   *engine.Engine
 	Embedder *Embedder
 	Turns    *turn.Maker
+	Budget   *Budget
 	Alias    string // its name in replies
 	Started  time.Time
 	Kernels  []Kernel
@@ -59,22 +60,27 @@ type Call struct {
 	R    *http.Request
 	Body []byte
 
-	Status    int         // once the reply has begun
-	Attrs     []slog.Attr // for the request's line in the log; never a user's text
-	streaming bool
-	flow      *engine.Flow
+	Status     int         // once the reply has begun
+	Attrs      []slog.Attr // for the request's line in the log; never a user's text
+	streaming  bool
+	flow       *engine.Flow
+	room, turn lease     // of the budget: for the body, and for the work on it
+	replied    time.Time // when the reply began
 }
 
-// Submit starts a request of the engine's, which ends with the call. All of a call's requests are one flow.
+// Submit starts a request of the engine's, which ends with the call. All of a call's requests are one flow. The
+// call's turn ends here, so it must have done its costly work.
 func (c *Call) Submit(r engine.Request) (*engine.Reply, error) {
+	c.turn.release()
 	if c.flow == nil {
 		c.flow = c.Engine.NewFlow()
 	}
 	return c.flow.Submit(c.R.Context(), r)
 }
 
-// Embed returns a vector for each text, unless the call ends first.
+// Embed returns a vector for each text, unless the call ends first. Its turn ends as in [Call.Submit].
 func (c *Call) Embed(texts [][]int32) ([][]float32, error) {
+	c.turn.release()
 	return c.Embedder.Embed(c.R.Context(), texts)
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -15,29 +16,77 @@ const MaxBody = 8 << 20
 // Patience is how long a client may take to send a body, or to take a piece of a reply. Tests shorten it.
 var Patience = 30 * time.Second
 
-// Read fills in the call's body.
+var errTooLarge = &Error{Status: http.StatusRequestEntityTooLarge, Code: "request_too_large", Message: fmt.Sprintf("the body is over %d bytes", MaxBody)}
+
+// Read fills in the call's body, and waits for a turn to work on it. [Call.Release] must follow, even after an error.
 func (c *Call) Read() (err error) {
-	tooLarge := &Error{Status: http.StatusRequestEntityTooLarge, Code: "request_too_large", Message: fmt.Sprintf("the body is over %d bytes", MaxBody)}
-	if c.R.ContentLength > MaxBody {
-		return tooLarge
+	length := c.R.ContentLength
+	if length > MaxBody {
+		return errTooLarge
 	}
-	c.AwaitBody()
-	c.Body, err = io.ReadAll(http.MaxBytesReader(c.W, c.R.Body, MaxBody))
+	var body bytes.Buffer
+	source := http.MaxBytesReader(c.W, c.R.Body, MaxBody)
+	ended, err := c.receive(&body, source, smallBody+1)
 	switch {
-	case errors.As(err, new(*http.MaxBytesError)):
-		return tooLarge
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return Invalid("", "the body did not arrive within %v", Patience)
 	case err != nil:
-		return Invalid("", "the body is cut short: %v", err)
+		return err
+	case ended:
+		length = int64(body.Len())
+	case length <= smallBody: // the client has not said
+		length = MaxBody
 	}
-	// From here on the connection is read only to notice a client that leaves, and a deadline would pass for that.
-	_ = http.NewResponseController(c.W).SetReadDeadline(time.Time{})
-	return nil
+	if c.room, err = c.Budget.lane(length).bytes.lease(c.R.Context(), length); err != nil {
+		c.AwaitBody()
+		return err
+	}
+	if !ended {
+		body.Grow(int(length) - body.Len() + bytes.MinRead)
+		if _, err := c.receive(&body, source, MaxBody+1); err != nil {
+			return err
+		}
+	}
+	c.Body = body.Bytes()
+	if int64(body.Len()) < length {
+		c.Body, length = bytes.Clone(c.Body), int64(body.Len())
+		c.room.shrink(length)
+	}
+	c.turn, err = c.Budget.lane(length).turns.lease(c.R.Context(), 1)
+	return err
+}
+
+// receive reads until it has so many bytes or the body has ended.
+func (c *Call) receive(body *bytes.Buffer, source io.Reader, most int) (ended bool, err error) {
+	controller, start := http.NewResponseController(c.W), time.Now()
+	c.AwaitBody()
+	for err == nil && body.Len() < most {
+		err = c.room.during(func() error {
+			_, err := io.CopyN(body, source, int64(min(smallBody, most-body.Len())))
+			return err
+		}, controller.SetReadDeadline)
+	}
+	switch {
+	case err == nil || errors.Is(err, io.EOF):
+		// After the body, the connection is read only to notice a client that leaves, and a deadline would pass for that.
+		_ = controller.SetReadDeadline(time.Time{})
+		return err != nil, nil
+	case errors.As(err, new(*http.MaxBytesError)):
+		return false, errTooLarge
+	case !errors.Is(err, os.ErrDeadlineExceeded):
+		return false, Invalid("", "the body is cut short: %v", err)
+	case time.Since(start) < Patience:
+		return false, &Error{Status: http.StatusRequestTimeout, Message: "the body stalled while other requests waited for its memory: send it again"}
+	}
+	return false, Invalid("", "the body did not arrive within %v", Patience)
 }
 
 // AwaitBody bounds the wait for a body, which net/http reads even for a call that is refused. A writer that has no
 // deadlines goes without.
 func (c *Call) AwaitBody() {
 	_ = http.NewResponseController(c.W).SetReadDeadline(time.Now().Add(Patience))
+}
+
+// Release gives back what the call holds of the budget.
+func (c *Call) Release() {
+	c.turn.release()
+	c.room.release()
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"slices"
 	"time"
 )
 
@@ -14,11 +16,11 @@ func (c *Call) write(status int, contentType string, data []byte) error {
 	controller := http.NewResponseController(c.W)
 	_ = controller.SetWriteDeadline(time.Now().Add(Patience)) // a writer that has no deadlines goes without
 	if c.Status == 0 {
-		c.Status = status
+		c.Status, c.replied = status, time.Now()
 		c.W.Header().Set("Content-Type", contentType)
 		c.W.WriteHeader(status)
 	}
-	_, err := c.W.Write(data)
+	err := c.transmit(data, controller)
 	if err == nil && c.streaming {
 		err = controller.Flush()
 	}
@@ -28,7 +30,29 @@ func (c *Call) write(status int, contentType string, data []byte) error {
 	return nil
 }
 
-// Send replies with bytes.
+// transmit keeps the turn of a call that has a large body, as its reply can be larger still. While others wait for that
+// turn, the client must not stall, and has [Patience] for the whole reply.
+func (c *Call) transmit(data []byte, controller *http.ResponseController) error {
+	if len(c.Body) <= smallBody {
+		c.turn.release()
+	}
+	for piece := range slices.Chunk(data, smallBody) {
+		if c.turn.wanted() && time.Since(c.replied) > Patience {
+			_ = controller.SetWriteDeadline(time.Now()) // so that the reply does not seem whole
+			return os.ErrDeadlineExceeded
+		}
+		err := c.turn.during(func() error {
+			_, err := c.W.Write(piece)
+			return err
+		}, controller.SetWriteDeadline)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Send replies with bytes. Further calls add to them.
 func (c *Call) Send(contentType string, data []byte) error {
 	return c.write(http.StatusOK, contentType, data)
 }
