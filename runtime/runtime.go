@@ -92,7 +92,7 @@ func open(ctx context.Context, name string, options Options) (*Model, error) {
 }
 
 func load(ctx context.Context, file *gguf.File, options Options) (*Model, error) {
-	arch, err := model.Load(file, cmp.Or(options.Context, options.MaxContext))
+	arch, err := model.Load(file, options.Context)
 	if err != nil {
 		return nil, err
 	}
