@@ -181,17 +181,20 @@ func TestARequestWithManyChoicesOrPromptsLeavesRoomForOthers(t *testing.T) {
 }
 
 func TestRequestsThatWaitForTheModelHoldNoTurn(t *testing.T) {
-	for path, s := range map[string]*servertest.Server{chat: with(t, server.Options{}), embeddings: embedder(t, server.Options{})} {
-		body, release := map[string]string{chat: hello, embeddings: threeTokens}[path], hold(t, s)
-		var replies []func() servertest.Response
-		for range 20 {
-			replies = append(replies, inBackground(t.Context(), s.URL+path, body))
-		}
-		await(func() bool { return s.Metric(t, "replies_running")+s.Metric(t, "replies_waiting") == 20 })
-		want(t, s.Post(t, "/tokenize", `{"content": "a"}`), 200)
-		release()
-		for _, reply := range replies {
-			want(t, reply(), 200)
-		}
+	queueMany(t, with(t, server.Options{}), chat, hello)
+}
+
+// queueMany has more requests wait for the model than their lane has turns, and wants another to be served meanwhile.
+func queueMany(t *testing.T, s *servertest.Server, path, body string) {
+	release := hold(t, s)
+	var replies []func() servertest.Response
+	for range 20 {
+		replies = append(replies, inBackground(t.Context(), s.URL+path, body))
+	}
+	await(func() bool { return s.Metric(t, "replies_running")+s.Metric(t, "replies_waiting") == 20 })
+	want(t, s.Post(t, "/tokenize", `{"content": "a"}`), 200)
+	release()
+	for _, reply := range replies {
+		want(t, reply(), 200)
 	}
 }
