@@ -44,8 +44,8 @@ func Dialect(e *api.Error) (event string, body any) {
 
 // countTokens also counts a prompt that the context cannot hold.
 func countTokens(c *api.Call) error {
-	var r request
-	if err := c.Decode(&r); err != nil {
+	r, err := decode(c)
+	if err != nil {
 		return err
 	}
 	conversation, err := r.turn()
@@ -60,8 +60,8 @@ func countTokens(c *api.Call) error {
 }
 
 func messages(c *api.Call) error {
-	var r request
-	if err := c.Decode(&r); err != nil {
+	r, err := decode(c)
+	if err != nil {
 		return err
 	}
 	job, err := r.job(c.Engine.Meta)
@@ -85,7 +85,7 @@ func messages(c *api.Call) error {
 	} else if err != nil {
 		return err
 	}
-	return newReply(c, &r, len(t.Prompt)).write(generation, t.NewParser())
+	return newReply(c, r, len(t.Prompt)).write(generation, t.NewParser())
 }
 
 // tooLong uses Anthropic's words, as agents look for them and then shorten their history.

@@ -17,25 +17,59 @@ type message struct {
 	Content json.RawMessage `json:"content"`
 
 	// A system message may have these.
-	ClearAt      string       `json:"clear_at"`
-	OutputConfig outputConfig `json:"output_config"`
+	ClearAt      string `json:"clear_at"`
+	OutputConfig effort `json:"output_config"`
 }
 
-// block has the fields of every type that is taken.
+// A block is one part of a content. Only the fields of its type are read.
 type block struct {
-	Type string  `json:"type"`
-	Text *string `json:"text"`
+	Type string
+	textBlock
+	thinkingBlock
+	useBlock
+	resultBlock
+}
 
-	Thinking  string `json:"thinking"`
-	Signature string `json:"signature"`
+type (
+	anyBlock struct{}
 
-	ID    string          `json:"id"`
-	Name  string          `json:"name"`
-	Input json.RawMessage `json:"input"`
+	textBlock struct {
+		anyBlock
+		Text *string `json:"text"`
+	}
+	thinkingBlock struct {
+		anyBlock
+		Thinking  string `json:"thinking"`
+		Signature string `json:"signature"`
+	}
+	redactedBlock struct{ anyBlock }
+	useBlock      struct {
+		anyBlock
+		ID    string          `json:"id"`
+		Name  string          `json:"name"`
+		Input json.RawMessage `json:"input"`
+	}
+	resultBlock struct {
+		anyBlock
+		ToolUseID string          `json:"tool_use_id"`
+		Content   json.RawMessage `json:"content"`
+		IsError   bool            `json:"is_error"`
+	}
+)
 
-	ToolUseID string          `json:"tool_use_id"`
-	Content   json.RawMessage `json:"content"`
-	IsError   bool            `json:"is_error"`
+// fields returns the struct that a block of this type is read into.
+func (b *block) fields() any {
+	switch b.Type {
+	case "text":
+		return &b.textBlock
+	case "thinking":
+		return &b.thinkingBlock
+	case "tool_use":
+		return &b.useBlock
+	case "tool_result":
+		return &b.resultBlock
+	}
+	return &redactedBlock{}
 }
 
 var blockTypes = map[string][]string{
@@ -61,13 +95,12 @@ func eachBlock(param string, content json.RawMessage, types []string, take func(
 		return api.Invalid(param, "want a string or an array of blocks")
 	}
 	for i, item := range items {
-		var b block
-		param := fmt.Sprintf("%s.%d", param, i)
-		switch err := api.Unmarshal(param, item, &b); {
+		b, param := block{Type: api.TypeOf(item)}, fmt.Sprintf("%s.%d", param, i)
+		switch err := api.Unmarshal(param, item, b.fields()); {
+		case !slices.Contains(types, b.Type) && item[0] != '"':
+			return api.Invalid(param+".type", "%.60q is not supported here; want %s", b.Type, strings.Join(types, ", "))
 		case err != nil:
 			return err
-		case !slices.Contains(types, b.Type):
-			return api.Invalid(param+".type", "%.60q is not supported here; want %s", b.Type, strings.Join(types, ", "))
 		case b.Type == "text" && b.Text == nil:
 			return api.Invalid(param+".text", "this field is required")
 		}

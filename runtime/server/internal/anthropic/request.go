@@ -18,32 +18,35 @@ type request struct {
 	StopSequences json.RawMessage `json:"stop_sequences"`
 	Stream        bool            `json:"stream"`
 
-	System     json.RawMessage `json:"system"`
-	Messages   []message       `json:"messages"`
-	Tools      []tool          `json:"tools"`
-	ToolChoice *toolChoice     `json:"tool_choice"`
+	System     json.RawMessage   `json:"system"`
+	Messages   []message         `json:"messages"`
+	Tools      []json.RawMessage `json:"tools"`
+	ToolChoice *toolChoice       `json:"tool_choice"`
 
-	// budget_tokens is passed over: Anthropic too takes it as a target, and max_tokens as the limit.
-	Thinking *struct {
-		Type    string `json:"type"`
-		Display string `json:"display"`
-	} `json:"thinking"`
+	Thinking     *thinking    `json:"thinking"`
 	OutputConfig outputConfig `json:"output_config"`
 	OutputFormat *format      `json:"output_format"` // where the beta had it
 
-	// These ask for work on the server's side.
-	Container         json.RawMessage   `json:"container"`
-	Compaction        json.RawMessage   `json:"compaction"`
-	MCPServers        []json.RawMessage `json:"mcp_servers"`
+	Kwargs map[string]json.RawMessage `json:"chat_template_kwargs"` // llama.cpp's
+
 	ContextManagement struct {
 		Edits []edit `json:"edits"`
 	} `json:"context_management"`
 }
 
+type thinking struct {
+	Type    string `json:"type"`
+	Display string `json:"display"`
+	Budget  *int   `json:"budget_tokens"`
+}
+
 type outputConfig struct {
-	Format     *format         `json:"format"`
-	Effort     string          `json:"effort"`
-	TaskBudget json.RawMessage `json:"task_budget"`
+	effort
+	Format *format `json:"format"`
+}
+
+type effort struct {
+	Effort string `json:"effort"`
 }
 
 type format struct {
@@ -51,15 +54,13 @@ type format struct {
 	Schema json.RawMessage `json:"schema"`
 }
 
-type edit struct {
-	Type string `json:"type"`
-	Keep any    `json:"keep"`
-}
+// An edit asks the server to change the conversation.
+type edit object
 
 // idle reports whether the edit changes nothing, like the one that Claude Code sends.
 func (e edit) idle() bool {
-	long, _ := e.Keep.(object)
-	return e.Type == "clear_thinking_20251015" && (e.Keep == "all" || long["type"] == "all")
+	long, _ := e["keep"].(object)
+	return e["type"] == "clear_thinking_20251015" && (e["keep"] == "all" || long["type"] == "all")
 }
 
 func given(field json.RawMessage) bool    { return len(field) > 0 && string(field) != "null" }
@@ -84,25 +85,20 @@ func (r *request) job(model gguf.Metadata) (job engine.Request, err error) {
 // turn returns the conversation, and what its next turn may be.
 func (r *request) turn() (turn.Request, error) {
 	t := turn.Request{Kwargs: object{}}
-	for _, read := range []func(*turn.Request) error{r.refuse, r.readMessages, r.readTools, r.readChoice, r.readThinking, r.readFormat} {
+	for _, read := range []func(*turn.Request) error{r.refuseEdits, r.readMessages, r.readTools, r.readThinking, r.readFormat} {
 		if err := read(&t); err != nil {
 			return t, err
+		}
+	}
+	for name, value := range r.Kwargs {
+		if given(value) {
+			t.Kwargs[name] = value
 		}
 	}
 	return t, nil
 }
 
-func (r *request) refuse(*turn.Request) error {
-	switch {
-	case given(r.Container):
-		return api.Invalid("container", "this server runs no code")
-	case len(r.MCPServers) > 0:
-		return api.Invalid("mcp_servers", "this server calls no other")
-	case given(r.Compaction):
-		return api.Invalid("compaction", "this server does not edit a conversation")
-	case given(r.OutputConfig.TaskBudget):
-		return api.Invalid("output_config.task_budget", "this is not supported: use max_tokens")
-	}
+func (r *request) refuseEdits(*turn.Request) error {
 	for i, e := range r.ContextManagement.Edits {
 		if !e.idle() {
 			return api.Invalid(fmt.Sprintf("context_management.edits.%d", i), "this server does not edit a conversation")

@@ -38,33 +38,36 @@ type function struct {
 }
 
 func (r *request) readTools(t *turn.Request) (err error) {
-	if len(r.Tools) == 0 {
-		return nil
-	}
 	functions := make([]function, len(r.Tools))
-	for i, tool := range r.Tools {
-		param := fmt.Sprintf("tools.%d.", i)
-		switch {
+	for i, raw := range r.Tools {
+		var tool tool
+		param := fmt.Sprintf("tools.%d", i)
+		switch err := api.Unmarshal(param, raw, &tool); {
 		case tool.Type != "" && tool.Type != "custom":
-			return api.Invalid(param+"type", "%.60q is not supported: only tools that the client defines and runs are", tool.Type)
+			return api.Invalid(param+".type", "%.60q is not supported: only tools that the client defines and runs are", tool.Type)
+		case err != nil:
+			return err
 		case tool.Name == "":
-			return api.Invalid(param+"name", "this field is required")
+			return api.Invalid(param+".name", "this field is required")
 		case !isObject(tool.InputSchema):
-			return api.Invalid(param+"input_schema", "want an object")
+			return api.Invalid(param+".input_schema", "want an object")
 		case tool.DeferLoading:
-			return api.Invalid(param+"defer_loading", "this server has no tool search")
+			return api.Invalid(param+".defer_loading", "this server has no tool search")
 		case tool.AllowedCallers != nil && !slices.Contains(tool.AllowedCallers, "direct"):
-			return api.Invalid(param+"allowed_callers", "this server runs no code, so the only caller is direct")
+			return api.Invalid(param+".allowed_callers", "this server runs no code, so the only caller is direct")
 		}
 		functions[i].Type, t.Strict = "function", t.Strict || tool.Strict
 		f := &functions[i].Function
 		f.Name, f.Description, f.Parameters, f.Examples = tool.Name, tool.Description, tool.InputSchema, tool.InputExamples
 	}
+	if err := r.readChoice(t, functions); err != nil || len(functions) == 0 {
+		return err
+	}
 	t.Tools, err = json.Marshal(functions)
 	return err
 }
 
-func (r *request) readChoice(t *turn.Request) error {
+func (r *request) readChoice(t *turn.Request, functions []function) error {
 	c := r.ToolChoice
 	if c == nil {
 		return nil
@@ -78,7 +81,7 @@ func (r *request) readChoice(t *turn.Request) error {
 			return api.Invalid("tool_choice", "there are no tools")
 		}
 	case "tool":
-		if !slices.ContainsFunc(r.Tools, func(t tool) bool { return t.Name == c.Name }) {
+		if !slices.ContainsFunc(functions, func(f function) bool { return f.Function.Name == c.Name }) {
 			return api.Invalid("tool_choice.name", "there is no tool %.100q", c.Name)
 		}
 		t.Choice, t.Tool = turn.Required, c.Name

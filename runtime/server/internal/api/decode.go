@@ -12,8 +12,11 @@ import (
 // MaxDepth is how deep a body's JSON arrays and objects may be nested.
 const MaxDepth = 64
 
-// Decode reads the body, a JSON object, into a struct. Unknown fields are passed over.
+// Decode reads the body, a JSON object, into a struct.
 func (c *Call) Decode(v any) error {
+	if err := checkUTF8(c.Body); err != nil {
+		return err
+	}
 	body := bytes.TrimSpace(bytes.TrimPrefix(c.Body, []byte("\ufeff")))
 	if !bytes.HasPrefix(body, []byte("{")) {
 		return Invalid("", "the body is not a JSON object")
@@ -24,7 +27,8 @@ func (c *Call) Decode(v any) error {
 	return Unmarshal("", body, v)
 }
 
-// Unmarshal reads the JSON of a field, and says what is wrong with it in JSON's terms.
+// Unmarshal reads the JSON of a field, and says what is wrong with it in JSON's terms. That includes a field
+// within it that v neither reads nor lists as [Unread].
 func Unmarshal(param string, data []byte, v any) error {
 	err := json.Unmarshal(data, v)
 	if e, ok := errors.AsType[*Error](err); ok {
@@ -36,7 +40,7 @@ func Unmarshal(param string, data []byte, v any) error {
 	if err != nil {
 		return Invalid(param, "this is not valid JSON: %v", err)
 	}
-	return nil
+	return checkFields(param, data, reflect.TypeOf(v))
 }
 
 // fieldOf leaves out the names of embedded structs, which a client does not know.

@@ -26,7 +26,7 @@ type chatBody struct {
 
 func serveChat(c *api.Call) error {
 	var body chatBody
-	if err := decode(c, &body, notInChat); err != nil {
+	if err := c.Decode(&body); err != nil {
 		return err
 	}
 	request, err := body.request(c, engine.Unlimited)
@@ -69,13 +69,15 @@ func serveChat(c *api.Call) error {
 
 // A toolCall is in a request or a reply, or is a piece of one in a stream.
 type toolCall struct {
-	Index    *int   `json:"index,omitempty"` // only in a stream
-	ID       string `json:"id,omitempty"`
-	Type     string `json:"type,omitempty"`
-	Function struct {
-		Name      string `json:"name,omitempty"`
-		Arguments string `json:"arguments"`
-	} `json:"function"`
+	Index    *int           `json:"index,omitempty"` // only in a stream
+	ID       string         `json:"id,omitempty"`
+	Type     string         `json:"type,omitempty"`
+	Function calledFunction `json:"function"`
+}
+
+type calledFunction struct {
+	Name      string `json:"name,omitempty"`
+	Arguments string `json:"arguments"`
 }
 
 type delta struct {

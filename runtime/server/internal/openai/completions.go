@@ -22,7 +22,7 @@ type completionBody struct {
 
 func serveCompletions(c *api.Call) error {
 	var body completionBody
-	if err := decode(c, &body, notInCompletions); err != nil {
+	if err := c.Decode(&body); err != nil {
 		return err
 	}
 	request, err := body.request(c, defaultCompletionTokens)

@@ -2,6 +2,7 @@ package openai
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -15,7 +16,7 @@ import (
 // ReadChat reads all of a chat body that shapes its turn: messages, tools, the reply's format and the template's variables.
 func ReadChat(c *api.Call) (turn.Request, error) {
 	var body chatBody
-	if err := decode(c, &body, notInChat); err != nil {
+	if err := c.Decode(&body); err != nil {
 		return turn.Request{}, err
 	}
 	return body.turn()
@@ -53,11 +54,13 @@ func (b *chatBody) turn() (r turn.Request, err error) {
 
 // A tool is as much as a definition and a tool_choice have in common.
 type tool struct {
-	Type     string `json:"type"`
-	Function struct {
-		Name   string `json:"name"`
-		Strict bool   `json:"strict"`
-	} `json:"function"`
+	Type     string   `json:"type"`
+	Function function `json:"function"`
+}
+
+type function struct {
+	Name   string `json:"name"`
+	Strict bool   `json:"strict"`
 }
 
 func (t tool) check(param string) error {
@@ -114,32 +117,30 @@ func (b *chatBody) readTools(r *turn.Request) error {
 	return nil
 }
 
-func readMessage(param string, raw json.RawMessage) (m chat.Message, err error) {
-	var in struct {
-		Role       string          `json:"role"`
-		Content    json.RawMessage `json:"content"`
-		Refusal    string          `json:"refusal"`
-		Reasoning  string          `json:"reasoning_content"`
-		Name       string          `json:"name"`
-		ToolCallID string          `json:"tool_call_id"`
-		ToolCalls  []toolCall      `json:"tool_calls"`
+// A sentMessage is one of a request's.
+type sentMessage struct {
+	Role       string          `json:"role"`
+	Content    json.RawMessage `json:"content"`
+	Refusal    string          `json:"refusal"`
+	Name       string          `json:"name"`
+	ToolCallID string          `json:"tool_call_id"`
+	ToolCalls  []toolCall      `json:"tool_calls"`
 
-		Audio        json.RawMessage `json:"audio"`
-		FunctionCall json.RawMessage `json:"function_call"`
-	}
+	ReasoningContent string `json:"reasoning_content"`
+	Reasoning        string `json:"reasoning"` // vLLM's and OpenRouter's name for it
+}
+
+func readMessage(param string, raw json.RawMessage) (m chat.Message, err error) {
+	var in sentMessage
 	switch err := api.Unmarshal(param, raw, &in); {
 	case err != nil:
 		return m, err
 	case !slices.Contains(chat.Roles, in.Role):
 		return m, api.Invalid(param+".role", "got %.40q, want one of %s", in.Role, strings.Join(chat.Roles, ", "))
-	case !absent(in.Audio):
-		return m, api.Invalid(param+".audio", "only text is supported")
-	case !absent(in.FunctionCall):
-		return m, api.Invalid(param+".function_call", "this is not supported: use tool_calls")
 	case len(in.ToolCalls) > 0 && in.Role != "assistant":
 		return m, api.Invalid(param+".tool_calls", "only the assistant calls tools")
 	}
-	m = chat.Message{Role: in.Role, Reasoning: in.Reasoning, Name: in.Name, ToolCallID: in.ToolCallID}
+	m = chat.Message{Role: in.Role, Reasoning: cmp.Or(in.ReasoningContent, in.Reasoning), Name: in.Name, ToolCallID: in.ToolCallID}
 	if m.Content, err = readContent(param+".content", in.Content); err != nil {
 		return m, err
 	}
@@ -167,26 +168,53 @@ func readContent(param string, raw json.RawMessage) (text string, _ error) {
 	if raw[0] != '[' {
 		return "", api.Invalid(param, "want a string, an array of parts or null")
 	}
-	var parts []struct {
-		Type    string  `json:"type"`
-		Text    *string `json:"text"`
-		Refusal *string `json:"refusal"`
-	}
+	var parts []json.RawMessage
 	if err := api.Unmarshal(param, raw, &parts); err != nil {
 		return "", err
 	}
 	texts := make([]string, len(parts))
 	for i, part := range parts {
-		switch {
-		case part.Type == "text" && part.Text != nil:
-			texts[i] = *part.Text
-		case part.Type == "refusal" && part.Refusal != nil:
-			texts[i] = *part.Refusal
-		case part.Type == "text" || part.Type == "refusal":
-			return "", api.Invalid(fmt.Sprintf("%s[%d].%s", param, i, part.Type), "it is missing")
-		default:
-			return "", api.Invalid(fmt.Sprintf("%s[%d].type", param, i), "got %.40q, and only text is supported", part.Type)
+		text, err := readPart(fmt.Sprintf("%s[%d]", param, i), part)
+		if err != nil {
+			return "", err
 		}
+		texts[i] = text
 	}
 	return strings.Join(texts, "\n"), nil
+}
+
+// partType is what all parts of a content have.
+type partType struct {
+	Type string `json:"type"`
+}
+
+func readPart(param string, raw json.RawMessage) (string, error) {
+	var text *string
+	var err error
+	kind := api.TypeOf(raw)
+	switch kind {
+	case "text":
+		var part struct {
+			partType
+			Text *string `json:"text"`
+		}
+		err = api.Unmarshal(param, raw, &part)
+		text = part.Text
+	case "refusal":
+		var part struct {
+			partType
+			Refusal *string `json:"refusal"`
+		}
+		err = api.Unmarshal(param, raw, &part)
+		text = part.Refusal
+	default:
+		err = api.Invalid(param+".type", "got %.40q, and only text is supported", kind)
+	}
+	if err != nil {
+		return "", err
+	}
+	if text == nil {
+		return "", api.Invalid(param+"."+kind, "it is missing")
+	}
+	return *text, nil
 }

@@ -33,7 +33,7 @@ func serveEmbeddings(c *api.Call) error {
 		return api.Invalid("model", "%s makes text, not embeddings", c.Alias)
 	}
 	var body embeddingsBody
-	if err := decode(c, &body, notInEmbeddings); err != nil {
+	if err := c.Decode(&body); err != nil {
 		return err
 	}
 	packed := body.Format != nil && *body.Format == "base64"
@@ -47,7 +47,7 @@ func serveEmbeddings(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	vectors, err := c.Embedder.Embed(c.R.Context(), texts)
+	vectors, err := c.Embed(texts)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func serveEmbeddings(c *api.Call) error {
 		if n := body.Dimensions; n != nil && *n > len(v) {
 			return api.Invalid("dimensions", "got %d, and the model's vectors have %d", *n, len(v))
 		} else if n != nil && *n < len(v) {
-			v = normalize(v[:*n])
+			v = c.Embedder.Shorten(v, *n)
 		}
 		if data[i] = (embedding{"embedding", i, v}); packed {
 			data[i].Vector = littleEndian(v) // bytes are base64 in JSON
@@ -79,7 +79,7 @@ func readInputs(c *api.Call, field json.RawMessage) (texts [][]int32, tokens int
 		if string(item) == `""` {
 			return nil, 0, api.Invalid(paramOf(i), "it is empty")
 		}
-		p, err := readPrompt(c, paramOf(i), item, tokenizer.Options{BOS: true})
+		p, err := readPrompt(c, paramOf(i), item, c.Embedder.Prompt, tokenizer.Options{BOS: true})
 		if err != nil {
 			return nil, 0, err
 		}
@@ -88,19 +88,6 @@ func readInputs(c *api.Call, field json.RawMessage) (texts [][]int32, tokens int
 		}
 	}
 	return texts, tokens, nil
-}
-
-// normalize scales a vector to length 1, in place. One of zeros stays so.
-func normalize(v []float32) []float32 {
-	squares := 0.0
-	for _, x := range v {
-		squares += float64(x) * float64(x) // the product is exact, so fusing changes nothing
-	}
-	length := max(math.Sqrt(squares), math.SmallestNonzeroFloat32)
-	for i, x := range v {
-		v[i] = float32(float64(x) / length)
-	}
-	return v
 }
 
 func littleEndian(v []float32) []byte {

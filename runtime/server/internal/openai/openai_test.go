@@ -29,7 +29,8 @@ func TestModels(t *testing.T) {
 
 		s.Say("hi")
 		for path, object := range map[string]string{"/chat/completions": "chat.completion", "/completions": "text_completion"} {
-			r := whole(t, s, base+path, hello+`, "prompt": "a", "model": "any", "max_tokens": 0`)
+			prompt := map[string]string{"/chat/completions": hello, "/completions": `"prompt": "a"`}[path]
+			r := whole(t, s, base+path, prompt+`, "model": "any", "max_tokens": 0`)
 			equal(t, path, []string{r.Model, r.Object}, []string{alias, object})
 		}
 	}

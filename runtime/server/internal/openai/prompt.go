@@ -30,7 +30,7 @@ func readPrompts(c *api.Call, field json.RawMessage, n int) (all []*prompt, _ er
 	}
 	for i, item := range items {
 		// The caller is writing the template here, so a control token's spelling is that token.
-		p, err := readPrompt(c, paramOf(i), item, tokenizer.Options{BOS: true, Special: true})
+		p, err := readPrompt(c, paramOf(i), item, "", tokenizer.Options{BOS: true, Special: true})
 		if err != nil {
 			return nil, err
 		}
@@ -54,8 +54,8 @@ func splitTexts(param string, field json.RawMessage) (items []json.RawMessage, p
 	return items, func(i int) string { return fmt.Sprintf("%s[%d]", param, i) }, err
 }
 
-// readPrompt gives no text for token ids.
-func readPrompt(c *api.Call, param string, item json.RawMessage, o tokenizer.Options) (*prompt, error) {
+// readPrompt puts a prefix before a string. It gives no text for token ids.
+func readPrompt(c *api.Call, param string, item json.RawMessage, prefix string, o tokenizer.Options) (*prompt, error) {
 	p := &prompt{}
 	tooLong := func(tokens int) error {
 		return fmt.Errorf("%s: %w", param, engine.TooLongError{Prompt: tokens, Context: c.Engine.Context})
@@ -65,10 +65,14 @@ func readPrompt(c *api.Call, param string, item json.RawMessage, o tokenizer.Opt
 		if err := api.Unmarshal(param, item, &p.text); err != nil {
 			return nil, err
 		}
+		p.text = prefix + p.text
 		if err := c.Turns.CheckLength(p.text); err != nil {
 			return nil, fmt.Errorf("%s: %w", param, err)
 		}
-		p.tokens = c.Engine.Tokenizer.Encode(p.text, o)
+		var err error
+		if p.tokens, err = c.Engine.Tokenizer.EncodeContext(c.R.Context(), p.text, o); err != nil {
+			return nil, err
+		}
 	case item[0] != '[' || bytes.Contains(item, []byte("null")): // which would be read as token 0
 		return nil, api.Invalid(param, "want a string or an array of token ids")
 	default:

@@ -26,10 +26,12 @@ type Generating struct {
 	LogitBias           map[string]*float64 `json:"logit_bias"`
 	ResponseFormat      *responseFormat     `json:"response_format"`
 
-	Stream        bool `json:"stream"`
-	StreamOptions struct {
-		IncludeUsage bool `json:"include_usage"`
-	} `json:"stream_options"`
+	Stream        bool          `json:"stream"`
+	StreamOptions streamOptions `json:"stream_options"`
+}
+
+type streamOptions struct {
+	IncludeUsage bool `json:"include_usage"`
 }
 
 // choiceLimit is the most in one call. More than the engine holds would get a 429 that no wait could cure.
@@ -76,18 +78,22 @@ func checkTopScores(param string, n int) error {
 }
 
 type responseFormat struct {
-	Type       string `json:"type"`
-	JSONSchema *struct {
-		Schema json.RawMessage `json:"schema"`
-	} `json:"json_schema"`
-	Schema json.RawMessage `json:"schema"` // where llama.cpp's clients put it
+	Type       string          `json:"type"`
+	JSONSchema *namedSchema    `json:"json_schema"`
+	Schema     json.RawMessage `json:"schema"` // where llama.cpp's clients put it
+}
+
+type namedSchema struct {
+	Schema json.RawMessage `json:"schema"`
 }
 
 // schema returns the one that a reply must meet, or nil.
 func (f *responseFormat) schema() (json.RawMessage, error) {
 	switch {
-	case f == nil || f.Type == "text":
+	case f == nil || f.Type == "text" && f.JSONSchema == nil && absent(f.Schema):
 		return nil, nil
+	case f.Type == "text":
+		return nil, api.Invalid("response_format.type", "a schema needs json_schema, and not text")
 	case f.Type != "json_object" && f.Type != "json_schema":
 		return nil, api.Invalid("response_format.type", "got %.40q, want text, json_object or json_schema", f.Type)
 	case f.JSONSchema != nil && !absent(f.JSONSchema.Schema):

@@ -1,0 +1,66 @@
+package anthropic
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/crown/crown/runtime/server/internal/api"
+)
+
+// These are the fields of Anthropic's requests, and of their common clients, that are not read.
+
+func (request) Unread() api.Unread {
+	return api.Unread{
+		// A fallback is for a model that declines a request, which no model here reports. Claude Code runs the checks
+		// of safeguards itself when a reply has no results for them.
+		Ignored: `model metadata service_tier speed inference_geo cache_control diagnostics user_profile_id
+			betas anthropic_beta anthropic_version fallbacks fallback_credit_token safeguards`,
+		Neutral: map[string]any{"mcp_servers": []any{}},
+		Instead: map[string]string{"stop": "stop_sequences", "response_format": "output_config.format", "thread": "messages"},
+	}
+}
+
+// No signature is ever checked, so none can fail to match.
+func (thinking) Unread() api.Unread { return api.Unread{Ignored: "block_binding"} }
+
+func (outputConfig) Unread() api.Unread {
+	return api.Unread{Instead: map[string]string{"task_budget": "max_tokens"}}
+}
+
+// Clients send a reply back as it came.
+func (message) Unread() api.Unread {
+	return api.Unread{Ignored: "id type model stop_reason stop_sequence stop_details usage timings cache_control"}
+}
+
+func (anyBlock) Unread() api.Unread  { return api.Unread{Ignored: "type index cache_control"} }
+func (textBlock) Unread() api.Unread { return api.Unread{Ignored: "id citations parsed_output"} }
+
+// Only Anthropic can read the data.
+func (redactedBlock) Unread() api.Unread { return api.Unread{Ignored: "data"} }
+
+func (useBlock) Unread() api.Unread {
+	return api.Unread{Ignored: "partial_json", Neutral: map[string]any{"caller": object{"type": "direct"}}}
+}
+
+func (resultBlock) Unread() api.Unread {
+	return api.Unread{
+		Ignored: "name cache_reference",
+		Neutral: map[string]any{"status": api.OneOf{"success", "completed"}},
+		Instead: map[string]string{"status": "is_error"},
+	}
+}
+
+func (tool) Unread() api.Unread {
+	return api.Unread{Ignored: "cache_control eager_input_streaming", Instead: map[string]string{"parameters": "input_schema"}}
+}
+
+// decode reads the body, and names an array's item in an error as Anthropic does: messages.0, and not messages[0].
+func decode(c *api.Call) (*request, error) {
+	r := &request{}
+	err := c.Decode(r)
+	if e, ok := errors.AsType[*api.Error](err); ok {
+		param := strings.NewReplacer("[", ".", "]", "").Replace(e.Param)
+		e.Param, e.Message = param, param+strings.TrimPrefix(e.Message, e.Param)
+	}
+	return r, err
+}
