@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v3"
-
-	"github.com/crown/crown/internal/textfile"
 )
 
 const embedModel = "sentence-transformers/all-MiniLM-L6-v2"
@@ -20,7 +18,7 @@ func embedCommand() *cli.Command {
 		Description: "Without -p or -f, each line of the input is a text. An empty line is one too, so that the vectors stay in step.",
 		Flags: computeFlags(
 			&cli.StringSliceFlag{Name: "prompt", Aliases: []string{"p"}, Usage: "a text; may be repeated"},
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Usage: "a file with a text on each line"},
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Usage: "a file with a text on each line; - for the input"},
 		),
 	}
 }
@@ -54,21 +52,17 @@ func embed(ctx context.Context, c *cli.Command) (err error) {
 }
 
 func textsOf(ctx context.Context, c *cli.Command) (texts []string, err error) {
-	var all string
+	path := standardInput
 	switch {
 	case c.IsSet("prompt") && c.IsSet("file"):
 		return nil, usagef("give the texts with -p or with -f, not both")
 	case c.IsSet("prompt"):
-		return c.StringSlice("prompt"), nil
+		return c.StringSlice("prompt"), checkText("-p", c.StringSlice("prompt")...)
 	case c.IsSet("file"):
-		all, err = textfile.Read(c.String("file"))
-	default:
-		var data []byte
-		if data, err = readInput(ctx, c); err == nil {
-			all, err = textfile.Decode("the input", data)
-		}
+		path = c.String("file")
 	}
-	for line := range strings.Lines(textfile.WithLF(all)) {
+	all, err := readText(ctx, c, path)
+	for line := range strings.Lines(all) {
 		texts = append(texts, strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
 	}
 	return texts, err

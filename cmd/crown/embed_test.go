@@ -44,7 +44,7 @@ func TestEmbedRefusesWhatItCannotDo(t *testing.T) {
 	wantFailure(t, 1, embedModel, "embed", "-p", "a") // the hub does not answer
 	wantFailure(t, 1, "makes text, not embeddings", "embed", "-m", tiny, "-p", "a")
 	wantFailure(t, 1, "text 2 has 22 tokens, and the model takes 1 to 16", "embed", "-m", tinyBERT, "-c", "16", "-p", "a", "-p", strings.Repeat("a ", 20))
-	wantText(t, callWith(t.Context(), strings.NewReader("\xff\xfea"), "embed").stderr, "the input is marked as UTF-16")
+	wantText(t, callWith(t.Context(), strings.NewReader("\xff\xfea"), "embed").stderr, "the input: line 1 has a damaged character")
 	wide := callWith(t.Context(), strings.NewReader(asNotepad("a\nb\n")), "embed", "-m", tinyBERT).stdout
 	wantSame(t, "UTF-16 input", wide, crown(t, "embed", "-m", tinyBERT, "-p", "a", "-p", "b").stdout)
 	wantText(t, interruptedAtInput(t, "embed").stderr, "crown: interrupted")

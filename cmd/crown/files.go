@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -125,10 +124,8 @@ func tokenize(ctx context.Context, c *cli.Command, f *gguf.File) error {
 		return fmt.Errorf("%s: %w", f.Path, err)
 	}
 	text := []byte(c.String("prompt"))
-	if c.String("file") == "-" {
-		text, err = readInput(ctx, c)
-	} else if c.IsSet("file") {
-		text, err = os.ReadFile(c.String("file"))
+	if c.IsSet("file") {
+		text, err = readBytes(ctx, c, c.String("file"))
 	}
 	if err != nil {
 		return err

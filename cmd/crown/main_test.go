@@ -161,7 +161,6 @@ func TestWrongCalls(t *testing.T) {
 		"run hello":                        `"hello" has no flag`,
 		"run --fly":                        "see `crown run --help`",
 		"run -p":                           "-p",
-		"run -p a -f b":                    "not both",
 		"run --raw":                        "needs a prompt",
 		"run --raw -p a -sys b":            "no place for -sys",
 		"run -m a -hf b/c":                 "both a and b/c",

@@ -7,7 +7,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"github.com/crown/crown/cmd/crown/internal/perplexity"
-	"github.com/crown/crown/internal/textfile"
 	"github.com/crown/crown/runtime"
 )
 
@@ -19,7 +18,7 @@ func perplexityCommand() *cli.Command {
 		Name: "perplexity", Usage: "measure how well a model predicts a text, as llama-perplexity does", Action: measurePerplexity,
 		Description: fmt.Sprintf("The text is cut into chunks of -c tokens, %d by default, and the second half of each is scored.", usualChunk),
 		Flags: computeFlags(
-			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Required: true, Usage: "the file that holds the text"},
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Required: true, Usage: "the file that holds the text; - for the input"},
 			&cli.IntFlag{Name: "chunks", Value: -1, Usage: "the most chunks to read; -1 for all"},
 			&cli.StringFlag{Name: "against", Usage: "a model with the same vocabulary, from which to measure the KL divergence"},
 		),
@@ -38,11 +37,11 @@ func measurePerplexity(ctx context.Context, c *cli.Command) (err error) {
 	case c.IsSet("against") && c.String("against") == "":
 		return usagef("--against names no model")
 	}
-	text, err := textfile.Read(c.String("file"))
+	text, err := readText(ctx, c, c.String("file"))
 	if err != nil {
 		return err
 	}
-	test := perplexity.Test{Text: textfile.WithLF(text), Chunks: c.Int("chunks"), Log: stderr(c)}
+	test := perplexity.Test{Text: text, Chunks: c.Int("chunks"), Log: stderr(c)}
 	if test.Model, err = open(ctx, c, runtime.DefaultModel, func(o *runtime.Options) { o.MaxContext = usualChunk }); err != nil {
 		return err
 	}

@@ -1,13 +1,10 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"strings"
 	"testing"
-
-	"golang.org/x/sys/unix"
 )
 
 // progressOf downloads the tiny model with w as stderr, and returns what r reads.
@@ -36,15 +33,7 @@ func TestAPipeGetsLinesAndNoBar(t *testing.T) {
 
 func TestATerminalGetsABarAndNoColour(t *testing.T) {
 	t.Setenv("NO_COLOR", "1")
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	if err != nil {
-		t.Skipf("no terminal can be made here: %v", err)
-	}
-	must(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
-	n, err := unix.IoctlGetUint32(int(screen.Fd()), unix.TIOCGPTN)
-	must(t, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_WRONLY|unix.O_NOCTTY, 0)
-	must(t, err)
+	screen, terminal := newTerminal(t)
 	if text := progressOf(t, screen, terminal); !strings.Contains(text, "█") || strings.Contains(text, "\x1b") {
 		t.Errorf("got %q", text)
 	}

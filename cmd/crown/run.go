@@ -1,29 +1,30 @@
 package main
 
 import (
-	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 
-	"github.com/crown/crown/internal/textfile"
 	"github.com/crown/crown/runtime"
 )
 
 func runCommand() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "answer a prompt, or chat if there is none", Action: run,
-		Description: "Without -m, the model is " + runtime.DefaultModel + ".",
+		Description: "Without -m, the model is " + runtime.DefaultModel + ".\n" +
+			"Sampling takes the model's own values where it has any, and the defaults below for the rest. A flag overrides both.",
 		Flags: append(computeFlags(
-			&cli.StringFlag{Name: "prompt", Aliases: []string{"p"}, Usage: "the prompt"},
+			&cli.StringFlag{Name: "prompt", Aliases: []string{"p"}, Usage: "the prompt; the text of -f, or else piped text, follows it after a blank line"},
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true,
-				Usage: "a text file that holds the prompt; CRLF is read as LF, and a final line end is dropped"},
+				Usage: "a text file that holds the prompt, or - for the input; CRLF is read as LF, and a final line end is dropped"},
 			&cli.StringFlag{Name: "system-prompt", Aliases: []string{"sys"}, Usage: "the system message"},
 			&cli.BoolFlag{Name: "raw", Usage: "continue the prompt as plain text, with no chat template"},
 			&cli.IntFlag{Name: "n-predict", Aliases: []string{"n"}, Value: -1, Usage: "most tokens in a reply; -1 for no limit", Validator: atLeast(-1)},
@@ -41,36 +42,73 @@ func runCommand() *cli.Command {
 	}
 }
 
-func params(c *cli.Command) runtime.Params {
-	p := runtime.Params{
-		Temperature: c.Float("temp"), TopK: c.Int("top-k"), TopP: c.Float("top-p"), MinP: c.Float("min-p"), Seed: uint64(c.Int64("seed")),
-		RepeatLastN: c.Int("repeat-last-n"), RepeatPenalty: c.Float("repeat-penalty"),
-		FrequencyPenalty: c.Float("frequency-penalty"), PresencePenalty: c.Float("presence-penalty"),
-		MaxTokens: max(c.Int("n-predict"), 0), Stop: c.StringSlice("stop"),
+// params returns the model's own sampling values under the flags that were given.
+func params(c *cli.Command, m *runtime.Model) (runtime.Params, error) {
+	p, err := m.DefaultParams()
+	if err != nil && !c.IsSet("temp") {
+		return p, fmt.Errorf("%w; give --temp to sample without it", err)
 	}
-	if c.Int64("seed") == -1 {
-		p.Seed = rand.Uint64()
+	for flag, field := range map[string]*float64{
+		"temp": &p.Temperature, "top-p": &p.TopP, "min-p": &p.MinP,
+		"repeat-penalty": &p.RepeatPenalty, "frequency-penalty": &p.FrequencyPenalty, "presence-penalty": &p.PresencePenalty,
+	} {
+		if c.IsSet(flag) {
+			*field = c.Float(flag)
+		}
+	}
+	for flag, field := range map[string]*int{"top-k": &p.TopK, "repeat-last-n": &p.RepeatLastN} {
+		if c.IsSet(flag) {
+			*field = c.Int(flag)
+		}
 	}
 	if p.TopP == 0 { // which to llama.cpp means one token, not all
 		p.TopK = 1
 	}
+	p.MaxTokens, p.Stop = max(c.Int("n-predict"), 0), c.StringSlice("stop")
+	return p, nil
+}
+
+// seeded returns p with the seed of the next reply.
+func seeded(c *cli.Command, p runtime.Params) runtime.Params {
+	p.Seed = uint64(c.Int64("seed"))
+	if c.Int64("seed") == -1 {
+		p.Seed = rand.Uint64()
+	}
 	return p
 }
 
+// promptOf joins the text of -p and that of -f. Without -f, piped text takes its place.
+func promptOf(ctx context.Context, c *cli.Command) (_ string, err error) {
+	var text string
+	if c.IsSet("file") {
+		text, err = readText(ctx, c, c.String("file"))
+	} else {
+		text, err = readPiped(ctx, c)
+	}
+	parts := []string{c.String("prompt"), strings.TrimSuffix(text, "\n")} // llama.cpp drops a file's last line end too
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"), err
+}
+
 func run(ctx context.Context, c *cli.Command) (err error) {
-	prompt, once := c.String("prompt"), c.IsSet("prompt") || c.IsSet("file")
+	once := c.IsSet("prompt") || c.IsSet("file")
 	switch {
-	case c.IsSet("prompt") && c.IsSet("file"):
-		return usagef("give the prompt with -p or with -f, not both")
 	case c.Bool("raw") && !once:
 		return usagef("--raw needs a prompt from -p or -f")
 	case c.Bool("raw") && c.IsSet("system-prompt"):
 		return usagef("--raw uses no template, so there is no place for -sys")
-	case c.IsSet("file"):
-		if prompt, err = textfile.Read(c.String("file")); err != nil {
-			return err
-		}
-		prompt = strings.TrimSuffix(textfile.WithLF(prompt), "\n") // llama.cpp drops the last one too
+	}
+	err = cmp.Or(checkText("-p", c.String("prompt")), checkText("-sys", c.String("system-prompt")), checkText("--stop", c.StringSlice("stop")...))
+	if err != nil {
+		return err
+	}
+	var prompt string
+	var nextLine func() (string, error)
+	if !once {
+		var done func()
+		nextLine, done = chatInput(ctx, c) // before the load, during which text may be pasted
+		defer done()
+	} else if prompt, err = promptOf(ctx, c); err != nil {
+		return err
 	}
 	m, err := open(ctx, c, runtime.DefaultModel, nil)
 	if err != nil {
@@ -81,8 +119,12 @@ func run(ctx context.Context, c *cli.Command) (err error) {
 	if c.Int("n-predict") == 0 {
 		return nil
 	}
+	p, err := params(c, m)
+	if err != nil {
+		return err
+	}
 	if c.Bool("raw") {
-		_, err := show(stdout(c), m.Complete(ctx, prompt, params(c)))
+		_, err := show(stdout(c), m.Complete(ctx, prompt, seeded(c, p)))
 		return err
 	}
 
@@ -92,7 +134,7 @@ func run(ctx context.Context, c *cli.Command) (err error) {
 	}
 	answer := func(question string) error {
 		messages = append(messages, runtime.Message{Role: "user", Content: question})
-		reply, err := show(stdout(c), m.Chat(ctx, messages, params(c)))
+		reply, err := show(stdout(c), m.Chat(ctx, messages, seeded(c, p)))
 		if messages = append(messages, runtime.Message{Role: "assistant", Content: reply}); errors.Is(err, runtime.ErrNoTemplate) {
 			return fmt.Errorf("%w; use --raw", err)
 		}
@@ -101,7 +143,7 @@ func run(ctx context.Context, c *cli.Command) (err error) {
 	if once {
 		return answer(prompt)
 	}
-	return converse(ctx, c, answer)
+	return converse(c, nextLine, answer)
 }
 
 // show prints a reply as it comes, and returns it.
@@ -123,21 +165,18 @@ func show(w io.Writer, reply iter.Seq2[string, error]) (string, error) {
 }
 
 // converse answers each line of the input until that ends.
-func converse(ctx context.Context, c *cli.Command, answer func(string) error) error {
-	in := bufio.NewReader(textfile.Stream(c.Root().Reader))
+func converse(c *cli.Command, nextLine func() (string, error), answer func(string) error) error {
 	for {
-		fmt.Fprint(stderr(c), "> ")
-		line, readErr := interruptibly(ctx, func() (string, error) { return in.ReadString('\n') })
-		if strings.TrimSpace(line) != "" {
-			if err := answer(strings.TrimRight(line, "\r\n")); err != nil {
-				return err
-			}
-		}
-		if errors.Is(readErr, io.EOF) {
+		line, err := nextLine()
+		if errors.Is(err, io.EOF) {
 			fmt.Fprintln(stderr(c))
 			return nil
-		} else if readErr != nil {
-			return readErr
+		}
+		if err == nil && strings.TrimSpace(line) != "" {
+			err = answer(line)
+		}
+		if err != nil {
+			return err
 		}
 	}
 }

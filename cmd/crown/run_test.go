@@ -1,6 +1,7 @@
 package main
 
 import (
+	"maps"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -12,11 +13,15 @@ import (
 )
 
 // chatty sets CROWN_MODEL to a tiny model with a template of plain text, whose replies are letters that never end.
-func chatty(t *testing.T) {
+func chatty(t *testing.T) { chattyWith(t, nil) }
+
+// chattyWith is [chatty] with more metadata.
+func chattyWith(t *testing.T, meta gguf.Metadata) {
 	const firstLetter = 3 + 256
 	isolate(t)
 	t.Setenv("CROWN_MODEL", rewrite(t, func(f *gguf.File) {
 		f.Meta["tokenizer.chat_template"] = "{{ bos_token }}{% for m in messages %}{{ m.role }}:{{ m.content }};{% endfor %}"
+		maps.Copy(f.Meta, meta)
 		for i, w := range f.Tensors {
 			if w.Name == "output.weight" {
 				zeros := len(w.Data) / w.Dims[1] * firstLetter
@@ -80,6 +85,22 @@ func TestSamplingFlags(t *testing.T) {
 	if none, one := with("-n 0"), with("--temp 0 -n 1"); none != "" || len(one) > 3 || !strings.HasPrefix(greedy, strings.TrimSuffix(one, "\n")) {
 		t.Errorf("-n 0 gives %q and -n 1 gives %q, of %q", none, one, greedy)
 	}
+}
+
+func TestRunSamplesWithTheModelsOwnValuesUnderItsFlags(t *testing.T) {
+	with := func(flags string) string { return crown(t, strings.Fields("run -n 16 -s 1 -p hi "+flags)...).stdout }
+	chatty(t)
+	usual, hot, greedy := with(""), with("--temp 9"), with("--temp 0")
+	chattyWith(t, gguf.Metadata{"general.sampling.temp": float32(9), "general.sampling.top_k": int32(1)})
+	wantSame(t, "no flag", with(""), greedy)
+	wantSame(t, "one flag", with("--top-k 40"), hot)
+	wantSame(t, "both", with("--top-k 40 --temp 0.8"), usual)
+	if usual == hot || usual == greedy {
+		t.Errorf("the values change nothing in %q", usual)
+	}
+	chattyWith(t, gguf.Metadata{"general.sampling.mirostat": int32(2)})
+	wantFailure(t, 1, "give --temp", "run", "-p", "hi")
+	wantSame(t, "without mirostat", with("--temp 0.8"), usual)
 }
 
 func TestRunSaysWhenTheContextIsFull(t *testing.T) {

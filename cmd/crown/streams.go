@@ -31,11 +31,6 @@ func interruptibly[T any](ctx context.Context, read func() (T, error)) (none T, 
 	}
 }
 
-// readInput reads the standard input to its end.
-func readInput(ctx context.Context, c *cli.Command) ([]byte, error) {
-	return interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(c.Root().Reader) })
-}
-
 func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
 
 func printJSON(c *cli.Command, v any) error {

@@ -190,9 +190,7 @@ func (f File) read() (data []byte, err error) {
 		data, err = os.ReadFile(f.Path)
 	} else {
 		var text string
-		if text, err = textfile.Read(f.Path); strings.Contains(text, "\x00") { // a driver would stop reading there
-			err = fmt.Errorf("%s has a zero byte, so it is not text: save it as UTF-8", f.Path)
-		}
+		text, err = textfile.Read(f.Path)
 		data = plain(text)
 	}
 	if err != nil {

@@ -1,22 +1,20 @@
-// Package textfile reads text files in the encodings that editors and shells save them in.
+// Package textfile reads the text that users bring: UTF-8, or UTF-16 with a byte-order mark. It refuses anything else,
+// since a guess at an encoding changes letters without a word.
 package textfile
 
 import (
 	"bufio"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"unicode"
-	"unicode/utf16"
+	"unicode/utf8"
 
-	encodings "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// Read returns a file's text without its byte-order mark. The file is UTF-16 if its mark says so, and otherwise UTF-8.
-// Line ends are kept, and so are bytes that are not valid UTF-8, which tokenizers can represent.
+// Read returns a file's text without its byte-order mark. Line ends are kept.
 func Read(path string) (string, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -27,16 +25,41 @@ func Read(path string) (string, error) {
 
 // Decode is [Read] for a file's bytes. The path is for errors.
 func Decode(path string, data []byte) (string, error) {
-	switch text := string(data); {
-	case strings.HasPrefix(text, "\xff\xfe\x00\x00"), strings.HasPrefix(text, "\x00\x00\xfe\xff"):
-		return "", fmt.Errorf("%s is UTF-32, which is not supported: save it as UTF-8", path)
-	case strings.HasPrefix(text, "\xff\xfe"):
-		return decodeUTF16(path, data, binary.LittleEndian)
-	case strings.HasPrefix(text, "\xfe\xff"):
-		return decodeUTF16(path, data, binary.BigEndian)
-	default:
-		return strings.TrimPrefix(text, "\ufeff"), nil
+	text, _, err := transform.String(decoder(), string(data))
+	if err == nil {
+		err = check(path, 1, text, startsAsUTF8(data))
 	}
+	if err != nil {
+		return "", err
+	}
+	return text, nil
+}
+
+func decoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
+
+// startsAsUTF8 is false for a mark of UTF-16, whose two bytes UTF-8 never has.
+func startsAsUTF8(data []byte) bool { return len(data) == 0 || data[0] < 0xfe }
+
+// check finds what is not text in decoded text that starts at some line. UTF-16 without a mark shows as zero bytes.
+// The decoder turns damaged UTF-16 into U+FFFD, so that counts as a character only if the input was UTF-8.
+func check(name string, line int, text string, wasUTF8 bool) error {
+	for i, r := range text {
+		var cause string
+		switch {
+		case r == 0:
+			cause = "has a zero byte, as UTF-16 without a byte-order mark does"
+		case r != utf8.RuneError:
+			continue
+		case !strings.HasPrefix(text[i:], string(utf8.RuneError)):
+			cause = fmt.Sprintf("has the byte %#x, which is not UTF-8 there", text[i])
+		case !wasUTF8:
+			cause = "has a damaged character"
+		default:
+			continue
+		}
+		return fmt.Errorf("%s: line %d %s: save it as UTF-8", name, line+strings.Count(text[:i], "\n"), cause)
+	}
+	return nil
 }
 
 // WithLF returns text whose lines end in LF. A lone CR ends a line only if no LF does, since elsewhere it is content.
@@ -47,45 +70,37 @@ func WithLF(text string) string {
 	return strings.ReplaceAll(text, "\r", "\n")
 }
 
-// Stream decodes input that cannot wait for its end, such as a conversation. It replaces damaged UTF-16.
-func Stream(r io.Reader) io.Reader { return &stream{raw: bufio.NewReader(r)} }
-
-type stream struct {
-	raw  *bufio.Reader
-	text io.Reader
+// Lines is [Decode] for input that cannot wait for its end, such as a conversation.
+type Lines struct {
+	name    string
+	raw     *bufio.Reader
+	text    *bufio.Reader
+	wasUTF8 bool
+	count   int
 }
 
-func (s *stream) Read(p []byte) (int, error) {
-	if s.text == nil {
-		first, err := s.raw.Peek(1)
+// NewLines reads from r. The name is for errors.
+func NewLines(name string, r io.Reader) *Lines { return &Lines{name: name, raw: bufio.NewReader(r)} }
+
+// Next returns a line without its end, or [io.EOF] after the last.
+func (l *Lines) Next() (string, error) {
+	if l.text == nil {
+		first, err := l.raw.Peek(1)
 		if err != nil {
-			return 0, err
+			return "", err
 		}
-		// The decoder waits for three bytes, which a short first line lacks, so it gets only what may start with a mark.
-		if s.text = s.raw; first[0] >= "\ufeff"[0] {
-			s.text = transform.NewReader(s.raw, encodings.BOMOverride(transform.Nop))
+		l.text, l.wasUTF8 = l.raw, startsAsUTF8(first)
+		if first[0] >= utf8.RuneSelf { // the decoder waits for three bytes, which a first line of one letter lacks
+			l.text = bufio.NewReader(transform.NewReader(l.raw, decoder()))
 		}
 	}
-	return s.text.Read(p)
-}
-
-// decodeUTF16 decodes what follows the mark. Unlike the usual decoders it refuses damage instead of replacing it.
-func decodeUTF16(path string, data []byte, order binary.ByteOrder) (string, error) {
-	var text strings.Builder
-	for i := 2; i < len(data); i += 2 {
-		var r rune
-		switch left := len(data) - i; {
-		case left >= 2 && !utf16.IsSurrogate(rune(order.Uint16(data[i:]))):
-			text.WriteRune(rune(order.Uint16(data[i:])))
-			continue
-		case left >= 4:
-			r = utf16.DecodeRune(rune(order.Uint16(data[i:])), rune(order.Uint16(data[i+2:])))
-		}
-		if r == 0 || r == unicode.ReplacementChar {
-			return "", fmt.Errorf("%s is marked as UTF-16 but has half a character at byte %d: save it as UTF-8", path, i)
-		}
-		text.WriteRune(r)
-		i += 2
+	line, err := l.text.ReadString('\n')
+	if err != nil && (line == "" || err != io.EOF) {
+		return "", err
 	}
-	return text.String(), nil
+	l.count++
+	if err := check(l.name, l.count, line, l.wasUTF8); err != nil {
+		return "", err
+	}
+	return strings.TrimRight(line, "\r\n"), nil
 }

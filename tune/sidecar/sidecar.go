@@ -10,12 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/crown/crown/internal/textfile"
 )
 
 // Version is the format's version that this package writes, and the highest that it reads.
@@ -98,14 +96,11 @@ func (e VersionError) Error() string {
 
 // Read reads the sidecar at path. If there is none, the error wraps [io/fs.ErrNotExist].
 func Read(path string) (*File, error) {
-	data, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	// Some editors and shells save text with a byte-order mark, or as UTF-16.
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return nil, fmt.Errorf("%s is not a sidecar: %w", path, err)
-	}
+	data := []byte(text)
 	var f File
 	switch err := json.Unmarshal(data, &f); {
 	case f.Version > Version:
