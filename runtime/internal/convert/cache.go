@@ -3,30 +3,40 @@ package convert
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/crown/crown/internal/atomicfile"
+	"github.com/crown/crown/internal/fileid"
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/mix"
-	"github.com/crown/crown/runtime/internal/safetensors"
 )
 
-// version is part of every cached file's key. Raise it with any change to the bytes that Folder writes.
-const version = 2
+// version is part of every cached file's name. Raise it with any change to the bytes that Folder writes.
+const version = 3
 
-// Cached returns the path of the folder's conversion under cacheDir, and makes it first if it is absent, damaged
-// or older than a change to the folder. A new conversion replaces the earlier ones of that folder and mix, and is
-// announced on log, which may be nil.
+// Cached returns the path of the folder's conversion under cacheDir, and makes it first if it is absent, damaged or of
+// other contents than the folder now has. The hash of those is remembered in the folder hashes under cacheDir.
+//
+// A new conversion is announced on log, which may be nil. It replaces the earlier ones of that folder and mix, but not
+// those of another version, which a user may still open by path.
 func Cached(ctx context.Context, dir string, m mix.Mix, cacheDir string, log io.Writer) (ggufPath string, err error) {
 	if _, err := readConfig(dir); err != nil {
 		return "", err
 	}
-	key, err := identity(dir)
+	paths, err := Sources(dir)
+	if err != nil {
+		return "", err
+	}
+	stamp, err := fileid.Stamp(paths...)
+	if err != nil {
+		return "", err
+	}
+	key, err := contentKey(ctx, dir, paths, filepath.Join(cacheDir, "hashes"))
 	if err != nil {
 		return "", err
 	}
@@ -35,7 +45,7 @@ func Cached(ctx context.Context, dir string, m mix.Mix, cacheDir string, log io.
 		return "", err
 	}
 	where := sha256.Sum256([]byte(abs))
-	family := fmt.Sprintf("%.64s-%v-%x-", notInKey.ReplaceAllString(modelName(dir), "-"), m, where[:6])
+	family := fmt.Sprintf("%.64s-%v-v%d-%x-", notInKey.ReplaceAllString(modelName(dir), "-"), m, version, where[:6])
 	name := family + key + ".gguf"
 	path := filepath.Join(cacheDir, name)
 	if f, err := gguf.Open(path); err == nil {
@@ -49,7 +59,7 @@ func Cached(ctx context.Context, dir string, m mix.Mix, cacheDir string, log io.
 		if err := Folder(ctx, dir, m, w); err != nil {
 			return err
 		}
-		if after, err := identity(dir); err != nil || after != key {
+		if now, _ := Sources(dir); !slices.Equal(now, paths) || fileid.Unchanged(stamp, paths...) != nil {
 			return fmt.Errorf("%s: changed while it was being converted: try again when it is complete", dir)
 		}
 		return nil
@@ -68,46 +78,12 @@ func Cached(ctx context.Context, dir string, m mix.Mix, cacheDir string, log io.
 	return path, nil
 }
 
-// identity hashes each source's name, size, time and last bytes. Those bytes tell apart two fine-tunes of one model,
-// or two small files, on file systems that give every file the same time.
-func identity(dir string) (string, error) {
-	paths, err := safetensors.Files(dir)
-	if err != nil {
-		return "", err
-	}
-	pooling, err := poolingFile(dir)
-	if err != nil {
-		return "", err
-	}
-	for _, name := range append([]string{pooling}, sideFiles...) {
-		if name != "" && exists(dir, name) {
-			paths = append(paths, filepath.Join(dir, name))
-		}
-	}
-	h := sha256.New()
-	h.Write(fmt.Appendln(nil, version))
+// contentKey hashes the names and the contents of a folder's files.
+func contentKey(ctx context.Context, dir string, paths []string, memos string) (string, error) {
+	text, err := fileid.Hash(ctx, memos, paths...)
 	for _, path := range paths {
-		if err := fingerprint(h, path); err != nil {
-			return "", err
-		}
+		name, _ := filepath.Rel(dir, path) // each was made by joining the two
+		text += "\n" + name
 	}
-	return fmt.Sprintf("%x", h.Sum(nil)[:8]), nil
-}
-
-func fingerprint(w io.Writer, path string) (err error) {
-	const sample = 1 << 16
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, f.Close()) }()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	if _, err := fmt.Fprintf(w, "%q %d %d\n", info.Name(), info.Size(), info.ModTime().UnixNano()); err != nil {
-		return err
-	}
-	_, err = io.Copy(w, io.NewSectionReader(f, max(0, info.Size()-sample), sample))
-	return err
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))), err
 }

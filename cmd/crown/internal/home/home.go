@@ -29,8 +29,9 @@ var kinds = []struct {
 }{
 	{"download", regexp.MustCompile(`^(hub/[^/]+/[^/]+)/(lock|[0-9a-f]{40}(\.json|/.+)|[0-9a-f]{32}\.partial|` + unfinished + `)$`)},
 	{"converted model", regexp.MustCompile(`^(converted/([^/]+-[0-9a-f]{16}\.gguf|` + unfinished + `))$`)},
+	{"hashes of converted folders", regexp.MustCompile(`^(converted/hashes)/([0-9a-f]+\.source|` + unfinished + `)$`)},
 	{"random model", regexp.MustCompile(`^(random/([^/]+\.gguf|` + unfinished + `))$`)},
-	{"repacked weights", regexp.MustCompile(`^(images)/([0-9a-f]+\.(image|source)|` + unfinished + `)$`)},
+	{"prepared weights", regexp.MustCompile(`^(images)/([0-9a-f]+\.(image|source)|` + unfinished + `)$`)},
 	{"compiled GPU kernels", regexp.MustCompile(`^(pipelines)/([0-9a-f]+\.vulkan|` + unfinished + `)$`)},
 	{Sidecar, regexp.MustCompile(`^(crown\.tune\.json)$`)},
 }
