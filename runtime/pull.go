@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/crown/crown/internal/atomicfile"
@@ -29,6 +30,8 @@ const defaultType = "Q8_0"
 //	path/to/file.gguf       or any shard of a split model
 //	path/to/folder[:TYPE]   safetensors, converted once, to Q8_0 (BERT to F16) unless TYPE says otherwise
 //	owner/repo[:TYPE]       on the Hugging Face hub: the GGUF file with TYPE in its name, or else safetensors
+//	owner/repo@REV[:TYPE]   the same at a branch, tag or commit
+//	hf.co/owner/repo[:TYPE] the same by its address, which may be that of a GGUF file's page
 //	random:SHAPE[:TYPE]     seeded random weights in a published model's shapes, such as random:llama-3.2-1b:Q4_K_M
 //	random:tiny-ARCH[:TYPE] the same in a few narrow layers, for tests, such as random:tiny-qwen3
 func Pull(ctx context.Context, name string, log io.Writer) (path string, err error) {
@@ -47,7 +50,7 @@ func Pull(ctx context.Context, name string, log io.Writer) (path string, err err
 // sweepHome removes what killed runs have left of the files that they were writing.
 func sweepHome() {
 	if home, err := settings.Home.Value(); err == nil {
-		for _, folder := range []string{".", "converted", "random", "images", "pipelines"} {
+		for _, folder := range []string{".", "converted", "converted/hashes", "random", "images", "pipelines"} {
 			atomicfile.Sweep(filepath.Join(home, folder))
 		}
 	}
@@ -60,21 +63,30 @@ type source struct {
 	quant  string // what followed the name's colon
 }
 
+// addressStart matches the scheme and the host of an address, whose colons start no type.
+var addressStart = regexp.MustCompile(`^\w+://[^/]*`)
+
 // parseName takes the type off a name, unless the colon is part of a file's own.
 func parseName(name string) source {
 	_, err := os.Stat(name)
-	if i := strings.LastIndexByte(name, ':'); err != nil && i > len(filepath.VolumeName(name)) {
+	start := max(len(filepath.VolumeName(name)), len(addressStart.FindString(name)))
+	if i := strings.LastIndexByte(name, ':'); err != nil && i > start {
 		return source{path: name[:i], quant: name[i+1:]}
 	}
 	return source{path: name}
 }
 
-// aliasOf leaves out the folders of a path, which a server's clients need not know.
+// aliasOf leaves out the folders of a path and the host of an address, which a server's clients need not know.
 func aliasOf(name string) string {
-	if _, err := os.Stat(parseName(name).path); err != nil {
-		return name
+	s := parseName(name)
+	if _, err := os.Stat(s.path); err == nil {
+		return strings.TrimSuffix(filepath.Base(name), ".gguf")
 	}
-	return strings.TrimSuffix(filepath.Base(name), ".gguf")
+	if hub.IsAddress(s.path) {
+		options, _ := hub.DefaultOptions() // the model was found with them
+		return hub.Repo(s.path, options) + strings.TrimPrefix(name, s.path)
+	}
+	return name
 }
 
 // locate finds a model that is not random. If the name has no type, usual is the one to look for on the hub.
@@ -84,15 +96,20 @@ func locate(ctx context.Context, name, usual string, log io.Writer) (source, err
 	switch {
 	case err == nil && !info.IsDir() && s.quant != "":
 		return s, fmt.Errorf("%s is a file, whose types are fixed: leave out :%s", s.path, s.quant)
-	case err != nil && (!hub.IsRepo(s.path) || strings.EqualFold(filepath.Ext(s.path), ".gguf")):
+	case err == nil:
+		s.folder = info.IsDir()
+		if name, cache, ok := hub.PartialEmbedder(s.path); ok {
+			s.path, err = download(ctx, name, "", cache, log)
+		}
+		return s, err
+	case !hub.IsAddress(s.path) && (!hub.IsRepo(s.path) || strings.EqualFold(filepath.Ext(s.path), ".gguf")):
 		return s, fmt.Errorf("%w; a model is a GGUF file, a safetensors folder or a hub name (owner/repo)", err)
-	case err != nil:
-		if s.path, err = download(ctx, s.path, cmp.Or(s.quant, usual), log); err != nil {
-			return s, err
-		}
-		if info, err = os.Stat(s.path); err != nil {
-			return s, err
-		}
+	}
+	if s.path, err = download(ctx, s.path, cmp.Or(s.quant, usual), "", log); err != nil {
+		return s, err
+	}
+	if info, err = os.Stat(s.path); err != nil {
+		return s, err
 	}
 	s.folder = info.IsDir()
 	return s, nil
@@ -123,13 +140,14 @@ func orDefault(name string) string {
 	return cmp.Or(name, fromEnv, DefaultModel)
 }
 
-func download(ctx context.Context, repo, quant string, log io.Writer) (string, error) {
+// download fetches a model from the hub. A hubCache that is not empty stands in for the setting's.
+func download(ctx context.Context, name, quant, hubCache string, log io.Writer) (string, error) {
 	options, err := hub.DefaultOptions()
 	if err != nil {
 		return "", err
 	}
-	options.Progress = log
-	return hub.Fetch(ctx, repo, quant, options)
+	options.Progress, options.HubCache = log, cmp.Or(hubCache, options.HubCache)
+	return hub.Fetch(ctx, name, quant, options)
 }
 
 // openFile makes a random model in memory, so that a benchmark leaves nothing behind, unless it is to be streamed.

@@ -14,19 +14,17 @@ import (
 	"strings"
 
 	"github.com/crown/crown/internal/textfile"
+	"github.com/crown/crown/runtime/internal/convert"
 )
 
 const (
 	configName  = "config.json"
+	modulesName = "modules.json"
 	weightsName = "model.safetensors"
 	indexName   = "model.safetensors.index.json"
 )
 
-// companions are the other files that package convert reads. They come with safetensors weights when the repository has them.
-var companions = []string{
-	configName, "generation_config.json", "chat_template.jinja", "chat_template.json", "tokenizer.json",
-	"tokenizer.model", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "modules.json", "1_Pooling/config.json",
-}
+const bert = "bert"
 
 // Unquantized is a quant that stands for whichever type of floats a repository has.
 const Unquantized = "BF16, F16 or F32"
@@ -38,8 +36,9 @@ var shardSuffix = regexp.MustCompile(`(?i)-\d{5}(-of-(\d{5})\.gguf)$`)
 
 // A model is the files to take from a repository: a GGUF file or its shards, or a folder's worth.
 type model struct {
-	files  []string
+	files  []string // of a folder, config.json first and the weights or their index last
 	folder bool
+	listed []string // all of the repository's files, among which a folder's modules have theirs
 }
 
 // path returns what Fetch returns for a model kept in dir.
@@ -47,17 +46,21 @@ func (m model) path(dir string) string {
 	if m.folder {
 		return dir
 	}
-	return filepath.Join(dir, filepath.FromSlash(m.files[0]))
+	return in(dir, m.files[0])
 }
 
-// each calls need for every file of a model kept in dir. The shards are known only once need has provided the index.
+// each calls need for every file of a model kept in dir. The shards are known only once need has provided the index,
+// and the modules' settings once it has provided modules.json.
 func (m model) each(dir string, need func(name string) error) error {
 	names := slices.Clone(m.files)
 	for i := 0; i < len(names); i++ {
 		if err := need(names[i]); err != nil {
 			return err
 		}
-		if names[i] == indexName {
+		switch names[i] {
+		case modulesName:
+			names = slices.Insert(names, i+1, among(m.listed, convert.ModuleFiles(dir))...)
+		case indexName:
 			shards, err := readIndex(filepath.Join(dir, indexName))
 			if err != nil {
 				return fmt.Errorf("%s: %w", indexName, err)
@@ -88,15 +91,35 @@ func readIndex(file string) (shards []string, err error) {
 	return shards, nil
 }
 
-// A listing is what the hub says of one commit.
-type listing struct {
-	Files        []string
-	Architecture string // of its GGUF files
+// among returns those of the wanted names that are listed.
+func among(listed, wanted []string) []string {
+	return slices.DeleteFunc(wanted, func(name string) bool { return !slices.Contains(listed, name) || !safeName(name) })
+}
+
+// chooseAt chooses within the file or folder that an address names, which is "" for the whole repository.
+func (l listing) chooseAt(place, quant string) (model, error) {
+	if place == "" {
+		return l.choose(quant)
+	}
+	if m, ok := chooseFolder(l.Files); ok && (place == configName || place == weightsName || place == indexName) {
+		return m, nil
+	}
+	l.Files = slices.DeleteFunc(slices.Clone(l.Files), func(name string) bool {
+		return firstShard(name) != firstShard(place) && !strings.HasPrefix(name, place+"/")
+	})
+	ggufs := ggufModels(l.Files)
+	switch {
+	case len(ggufs) == 0:
+		return model{}, fmt.Errorf("the repository has no model at %q: name the repository, or one of its GGUF files", place)
+	case len(ggufs) == 1 && quant == Unquantized: // that is a preference, and the address names the file
+		quant = ""
+	}
+	return l.choose(quant)
 }
 
 // choose gives BERT its floats unless a quant is named: the files are small, and even Q8_0 moves an embedding.
 func (l listing) choose(quant string) (model, error) {
-	if quant == "" && l.Architecture == "bert" {
+	if quant == "" && l.Architecture == bert {
 		for _, precise := range []string{"F16", Unquantized, "Q8_0"} {
 			if _, found := chooseGGUF(ggufModels(l.Files), precise); found {
 				return choose(l.Files, precise)
@@ -197,6 +220,5 @@ func chooseFolder(names []string) (model, bool) {
 	if !has(configName) || !has(weights) {
 		return model{}, false
 	}
-	files := slices.DeleteFunc(slices.Clone(companions), func(name string) bool { return !has(name) })
-	return model{files: append(files, weights), folder: true}, true
+	return model{files: append(among(names, convert.SideFiles()), weights), folder: true, listed: names}, true
 }

@@ -2,12 +2,15 @@ package hub
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -15,35 +18,54 @@ import (
 // patience is how long the hub may stay silent, before an answer or within one.
 var patience = 2 * time.Minute
 
-const useLocal = "to work offline, give -m the path of a local GGUF file or safetensors folder"
+const (
+	useLocal    = "give -m the path of a local GGUF file or safetensors folder"
+	workOffline = "to work offline, " + useLocal
+)
 
-// A client asks the hub about one repository.
+var (
+	errNotFound  = errors.New("404 Not Found")
+	errSilence   = errors.New("no answer in time")
+	errRedirects = errors.New("too many redirects")
+)
+
+// A client asks the hub about one repository, one request at a time.
 type client struct {
-	endpoint *url.URL
-	repo     string
-	token    string
-	progress io.Writer
+	endpoint   *url.URL
+	repo       string
+	token      string
+	tokenSaved bool // by `hf auth login`, rather than given
+	progress   io.Writer
+	retries    uint
+	answered   bool // the hub has, so there is a way to it
 }
 
 func newClient(repo string, opts Options) (*client, error) {
+	if opts.Offline {
+		return nil, errors.New("the hub is needed, but HF_HUB_OFFLINE is set: unset it for one run, or " + useLocal)
+	}
 	endpoint, err := url.Parse(strings.TrimRight(opts.Endpoint, "/"))
 	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
 		return nil, errors.New("HF_ENDPOINT is not a web address: write it like https://huggingface.co")
 	}
-	if strings.ContainsFunc(opts.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, errors.New("HF_TOKEN has a space or another character that no token has: copy it again")
+	c := &client{endpoint: endpoint, repo: repo, progress: opts.Progress, retries: maxRetries}
+	if err := c.findToken(opts); err != nil {
+		return nil, err
 	}
-	return &client{endpoint: endpoint, repo: repo, token: opts.Token, progress: opts.Progress}, nil
+	return c, nil
 }
 
-// RoundTrip adds the token to each request for the endpoint itself. Left to net/http, a redirect would carry it on to
-// a subdomain or another port.
-func (c *client) RoundTrip(req *http.Request) (*http.Response, error) {
-	if c.token != "" && req.URL.Scheme == c.endpoint.Scheme && req.URL.Host == c.endpoint.Host {
-		req = req.Clone(req.Context())
-		req.Header.Set("Authorization", "Bearer "+c.token)
+// address returns the address of a path under the endpoint. A slash within a segment is escaped.
+func (c *client) address(segments ...string) string {
+	address := c.endpoint.String()
+	for _, segment := range segments {
+		address += "/" + url.PathEscape(segment)
 	}
-	return http.DefaultTransport.RoundTrip(req)
+	return address
+}
+
+func (c *client) fileAddress(commit, name string) string {
+	return c.address(strings.Split(c.repo+"/resolve/"+commit+"/"+name, "/")...)
 }
 
 // checkRedirect ends a HEAD request at the hub's description of a large file, short of the host that stores it.
@@ -52,73 +74,100 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 		return http.ErrUseLastResponse
 	}
 	if len(via) >= 10 {
-		return errors.New("too many redirects")
+		return errRedirects
 	}
 	return nil
 }
 
-// do requests a path under the endpoint, from the given byte on. An answer that it returns is not an HTTP error,
-// but for a refusal of the range.
-func (c *client) do(ctx context.Context, method, path string, from int64) (*http.Response, error) {
-	target := *c.endpoint
-	target.Path, target.RawPath = target.Path+"/"+path, ""
+// do makes one request, for a range of bytes such as "100-" unless that is empty. An answer that it returns is not an
+// HTTP error, but for a refusal of the range.
+func (c *client) do(ctx context.Context, method, address, byteRange string) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	body := &watchedBody{cancel: cancel}
-	body.timer = time.AfterFunc(patience, func() { cancel(errors.New("no answer in time")) })
-	req, err := http.NewRequestWithContext(ctx, method, target.String(), nil)
+	body.timer = time.AfterFunc(patience, func() { cancel(errSilence) })
+	req, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
 		body.stop()
 		return nil, err
 	}
 	req.Header.Set("User-Agent", "crown")
 	req.Header.Set("Accept-Encoding", "identity") // sizes, ranges and tags must be those of the file itself
-	if from > 0 {
-		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", from))
+	if byteRange != "" {
+		req.Header.Set("Range", "bytes="+byteRange)
 	}
 	resp, err := (&http.Client{Transport: c, CheckRedirect: checkRedirect}).Do(req)
 	if err != nil {
 		body.stop()
-		if urlErr, ok := errors.AsType[*url.Error](err); ok {
-			err = urlErr.Err // the address may be long and signed
-		}
-		return nil, fmt.Errorf("cannot reach %s (%w): %s", c.endpoint.Host, err, useLocal)
+		return nil, c.unreachable(err)
 	}
+	c.answered = true
 	body.ReadCloser, resp.Body = resp.Body, body
-	if resp.StatusCode >= 400 && (from == 0 || resp.StatusCode != http.StatusRequestedRangeNotSatisfiable) {
+	if resp.StatusCode >= 400 && (byteRange == "" || resp.StatusCode != http.StatusRequestedRangeNotSatisfiable) {
 		_ = resp.Body.Close()
-		return nil, c.refusal(resp.StatusCode)
+		return nil, c.refusal(resp)
 	}
 	return resp, nil
 }
 
-func (c *client) refusal(status int) error {
-	answer := fmt.Sprintf("%s answered %d %s", c.endpoint.Host, status, http.StatusText(status))
-	switch denied := status == http.StatusUnauthorized || status == http.StatusForbidden; {
-	case denied && c.token == "":
-		return fmt.Errorf("%s: check the name; for a private or gated model, set HF_TOKEN", answer)
-	case denied:
-		return fmt.Errorf("%s: check the name, and that HF_TOKEN is valid and has been granted access to the model", answer)
-	case status == http.StatusNotFound:
-		return fmt.Errorf("%s: check the name", answer)
+// unreachable explains a request that got no answer. A machine that has no way to the hub is told so at once.
+func (c *client) unreachable(err error) error {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err // the address may be long and signed
 	}
-	return fmt.Errorf("%s: try again later; %s", answer, useLocal)
+	op, _ := errors.AsType[*net.OpError](err)
+	noWay := errors.Is(err, errSilence) || op != nil && (op.Op == "dial" || op.Op == "proxyconnect")
+	cause := fmt.Errorf("cannot reach %s (%w)", c.endpoint.Host, err)
+	if noWay && !c.answered || errors.Is(err, errRedirects) || errors.As(err, new(*tls.CertificateVerificationError)) {
+		return fmt.Errorf("%w: %s", cause, workOffline)
+	}
+	return &transient{cause: cause, advice: workOffline}
 }
 
-// list returns the commit at the head of the main branch, and what it holds.
-func (c *client) list(ctx context.Context) (commit string, l listing, err error) {
-	resp, err := c.do(ctx, http.MethodGet, "api/models/"+c.repo, 0)
+func (c *client) refusal(resp *http.Response) error {
+	status := resp.StatusCode
+	answer := fmt.Errorf("%s answered %d %s", c.endpoint.Host, status, http.StatusText(status))
+	switch {
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return fmt.Errorf("%w: %s", answer, c.denialAdvice())
+	case status == http.StatusNotFound:
+		return fmt.Errorf("%s answered %w: check the name and any revision", c.endpoint.Host, errNotFound)
+	case slices.Contains(transientStatuses, status):
+		return &transient{cause: answer, advice: "try again later; " + workOffline, wait: askedWait(resp.Header)}
+	}
+	return fmt.Errorf("%w: try again later; %s", answer, workOffline)
+}
+
+// list returns the commit that a revision names, and what it holds.
+func (c *client) list(ctx context.Context, revision string) (id string, l listing, err error) {
+	segments := strings.Split("api/models/"+c.repo, "/")
+	if revision != mainBranch {
+		segments = append(segments, "revision", revision)
+	}
+	var text []byte
+	err = c.retry(ctx, func() error {
+		resp, err := c.do(ctx, http.MethodGet, c.address(segments...), "")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = resp.Body.Close() }()
+		if text, err = io.ReadAll(io.LimitReader(resp.Body, 64<<20)); err != nil {
+			return c.unreachable(err)
+		}
+		return nil
+	})
 	if err != nil {
 		return "", l, err
 	}
-	defer func() { _ = resp.Body.Close() }()
 	var info struct {
 		SHA      string
 		Siblings []struct{ RFilename string }
 		GGUF     struct{ Architecture string }
 	}
-	err = json.NewDecoder(io.LimitReader(resp.Body, 64<<20)).Decode(&info)
-	if err != nil || !commitName.MatchString(info.SHA) {
-		return "", l, fmt.Errorf("%s did not answer with a list of files: check HF_ENDPOINT and any proxy; %s", c.endpoint.Host, useLocal)
+	if json.Unmarshal(text, &info) != nil || !commitName.MatchString(info.SHA) {
+		return "", l, fmt.Errorf("%s did not answer with a list of files: check HF_ENDPOINT and any proxy; %s", c.endpoint.Host, workOffline)
+	}
+	if commitName.MatchString(revision) && info.SHA != revision {
+		return "", l, fmt.Errorf("%s answered for another commit than %s, as if with %w: check HF_ENDPOINT", c.endpoint.Host, revision, errNotFound)
 	}
 	for _, file := range info.Siblings {
 		l.Files = append(l.Files, file.RFilename)

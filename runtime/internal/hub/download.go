@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/sha1"
@@ -8,21 +9,30 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/crown/crown/runtime/internal/impostor"
 )
+
+const partialSuffix = ".partial"
 
 // A remote is a file on the hub.
 type remote struct {
-	name string
-	path string // under the endpoint
-	size int64  // -1 if unknown
-	tag  string // the SHA-256 of a file in Git LFS, or Git's id of any other; a mirror may give neither
+	name    string
+	address string
+	size    int64  // -1 if unknown
+	tag     string // the SHA-256 of a file in Git LFS, or Git's id of any other; a mirror may give neither
+}
+
+func (r remote) hasChecksum() bool {
+	sum, err := hex.DecodeString(r.tag)
+	return err == nil && (len(sum) == sha256.Size || len(sum) == sha1.Size)
 }
 
 // download fetches one file to path, by way of a partial file in root. The caller holds root's lock.
@@ -31,30 +41,44 @@ func (c *client) download(ctx context.Context, commit, name, root, path string) 
 	if err != nil {
 		return err
 	}
+	if r.hasChecksum() && r.check(path) == nil { // what looked damaged is what its publisher uploaded
+		return nil
+	}
 	// Named by content, a partial file outlives a commit that leaves the file alone, and no other.
-	key := sha256.Sum256([]byte(name + "\n" + cmp.Or(r.tag, commit)))
-	partial := filepath.Join(root, hex.EncodeToString(key[:16])+".partial")
+	content := commit + r.tag
+	if r.hasChecksum() {
+		content = r.tag
+	}
+	key := sha256.Sum256([]byte(name + "\n" + content))
+	partial := filepath.Join(root, hex.EncodeToString(key[:16])+partialSuffix)
 	f, err := os.OpenFile(partial, os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = f.Close() }()
 	if err := c.complete(ctx, r, f); err != nil {
+		_ = f.Close() // what it lacks is fetched again
 		return err
 	}
-	ok, err := matches(f, r.tag)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+	if err := cmp.Or(f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	if !ok {
-		return errors.Join(fmt.Errorf("the download does not match its checksum %s and was discarded: try again", r.tag), os.Remove(partial))
+	if err := r.check(partial); err != nil {
+		_ = os.Remove(partial) // or it fails the same check at the next try
+		return err
+	}
+	if !r.hasChecksum() {
+		fmt.Fprintf(c.progress, "%s is unchecked but for its format: %s gave no checksum\n", name, c.endpoint.Host)
 	}
 	return os.Rename(partial, path)
 }
 
 func (c *client) describe(ctx context.Context, commit, name string) (remote, error) {
-	r := remote{name: name, path: c.repo + "/resolve/" + commit + "/" + name, size: -1}
-	resp, err := c.do(ctx, http.MethodHead, r.path, 0)
+	r := remote{name: name, address: c.fileAddress(commit, name), size: -1}
+	var resp *http.Response
+	err := c.retry(ctx, func() (err error) {
+		resp, err = c.do(ctx, http.MethodHead, r.address, "")
+		return err
+	})
 	if err != nil {
 		return r, err
 	}
@@ -72,83 +96,126 @@ func (c *client) describe(ctx context.Context, commit, name string) (remote, err
 	return r, nil
 }
 
-// complete appends what f lacks. It resumes a broken transfer for as long as each try gets further than the last.
+// complete appends what f lacks. A transfer that gets further than any before it earns a new round of retries.
 func (c *client) complete(ctx context.Context, r remote, f *os.File) error {
-	have, err := f.Seek(0, io.SeekEnd)
+	furthest, err := f.Seek(0, io.SeekEnd)
+	for done := furthest == r.size; err == nil && !done; {
+		err = c.retry(ctx, func() error {
+			err := c.transfer(ctx, r, f)
+			have, seekErr := f.Seek(0, io.SeekEnd)
+			done = err == nil
+			if !done && have > furthest && errors.As(err, new(*transient)) {
+				furthest, done, err = have, have == r.size, nil
+			}
+			return cmp.Or(err, seekErr)
+		})
+	}
+	return err
+}
+
+// transfer makes one request for the bytes that f lacks. If the server will not resume, it starts again.
+func (c *client) transfer(ctx context.Context, r remote, f *os.File) error {
+	from, err := f.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
 	}
-	for have != r.size {
-		transferErr := c.transfer(ctx, r, f, have)
-		now, err := f.Seek(0, io.SeekEnd)
-		switch {
-		case err != nil:
-			return err
-		case transferErr == nil && r.size < 0:
-			return nil
-		case now == r.size:
-		case now <= have || now > r.size && r.size >= 0:
-			return cmp.Or(transferErr, fmt.Errorf("the hub sent %d bytes after announcing %d: try again", now, r.size))
-		}
-		have = now
+	byteRange := ""
+	if from > 0 {
+		byteRange = fmt.Sprintf("%d-", from)
 	}
-	return nil
-}
-
-// transfer makes one request for the bytes from the given one on. If the server will not resume, it starts again.
-func (c *client) transfer(ctx context.Context, r remote, f *os.File, from int64) error {
-	resp, err := c.do(ctx, http.MethodGet, r.path, from)
+	resp, err := c.do(ctx, http.MethodGet, r.address, byteRange)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	if resumed := strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", from)); from > 0 && !resumed {
+	body := bufio.NewReaderSize(resp.Body, 1<<16)
+	if resumed := strings.HasPrefix(resp.Header.Get("Content-Range"), "bytes "+byteRange); from == 0 || !resumed {
+		if from > 0 && resp.StatusCode != http.StatusOK {
+			if err := f.Truncate(0); err != nil {
+				return err
+			}
+			return c.transfer(ctx, r, f)
+		}
+		head, err := body.Peek(512)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return stopped(err)
+		}
+		if impostor.IsHTML(head) {
+			return fmt.Errorf("%s sent an HTML page, which was discarded: %s", c.endpoint.Host, checkMirror)
+		}
 		if err := f.Truncate(0); err != nil {
 			return err
 		}
 		if from, err = f.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
-		if resp.StatusCode != http.StatusOK {
-			return c.transfer(ctx, r, f, 0)
-		}
 	}
-	var body io.Reader = resp.Body
+	n, err := c.receive(r, f, from, body)
+	switch {
+	case errors.As(err, new(*fs.PathError)):
+		return fmt.Errorf("%w: run the command again to resume the download", err)
+	case err != nil:
+		return stopped(err)
+	case r.size < 0 || from+n == r.size:
+		return nil
+	}
+	wrongSize := fmt.Errorf("%s sent %d bytes after announcing %d", c.endpoint.Host, from+n, r.size)
+	if from+n < r.size && r.hasChecksum() {
+		return stopped(wrongSize)
+	}
+	// The answer may have been something other than the file, and nothing would show that once it was resumed.
+	return cmp.Or(f.Truncate(0), fmt.Errorf("%w, and they were discarded: %s", wrongSize, checkMirror))
+}
+
+const checkMirror = "try again, and check HF_ENDPOINT and any proxy"
+
+func stopped(cause error) error {
+	return &transient{cause: fmt.Errorf("the download stopped (%w)", cause), advice: "run the command again to resume it"}
+}
+
+// receive copies a body that starts at the given byte of the file, and shows its progress.
+func (c *client) receive(r remote, w io.Writer, from int64, body io.Reader) (int64, error) {
 	if r.size >= 0 {
 		body = io.LimitReader(body, r.size-from+1) // one byte too many is enough to show a false size
 	}
 	switch {
-	case c.progress == nil || r.size <= 0:
+	case r.size <= 0:
 	case isTerminal(c.progress):
 		defer fmt.Fprintln(c.progress)
 		body = io.TeeReader(body, newBar(c.progress, r, from))
 	default:
 		body = io.TeeReader(body, &milestones{c.progress, r, from})
 	}
-	if _, err := io.Copy(f, body); err != nil {
-		return fmt.Errorf("the download stopped (%w): run the command again to resume it", err)
-	}
-	return nil
+	return io.Copy(w, body)
 }
 
-// matches reports whether f has the checksum in tag. A tag that is not a checksum matches anything.
-func matches(f *os.File, tag string) (bool, error) {
-	size, err := f.Seek(0, io.SeekEnd)
+// check refuses the file at path if it does not match the checksum or, for want of one, its format.
+func (r remote) check(path string) error {
+	if !r.hasChecksum() {
+		if err := checkFormat(r.name, path); err != nil {
+			return fmt.Errorf("the download has no checksum, is damaged and was discarded (%s): %s", strings.TrimPrefix(err.Error(), path+": "), checkMirror)
+		}
+		return nil
+	}
+	f, err := os.Open(path)
 	if err != nil {
-		return false, err
+		return err
 	}
-	var h hash.Hash
-	switch want, err := hex.DecodeString(tag); {
-	case err == nil && len(want) == sha256.Size:
-		h = sha256.New()
-	case err == nil && len(want) == sha1.Size:
+	defer func() { _ = f.Close() }() // it is only read
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	h := sha256.New()
+	if len(r.tag) == hex.EncodedLen(sha1.Size) {
 		h = sha1.New()
-		_, _ = fmt.Fprintf(h, "blob %d\x00", size)
-	default:
-		return true, nil
+		_, _ = fmt.Fprintf(h, "blob %d\x00", info.Size())
 	}
-	if _, err := io.Copy(h, io.NewSectionReader(f, 0, size)); err != nil {
-		return false, err
+	if _, err := io.Copy(h, f); err != nil {
+		return err
 	}
-	return hex.EncodeToString(h.Sum(nil)) == tag, nil
+	if hex.EncodeToString(h.Sum(nil)) != r.tag {
+		return fmt.Errorf("the download does not match its checksum %s and was discarded: try again", r.tag)
+	}
+	return nil
 }

@@ -3,12 +3,9 @@ package hub
 import (
 	"bytes"
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -21,109 +18,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 )
-
-const (
-	repo   = "owner/model"
-	commit = "0123456789abcdef0123456789abcdef01234567"
-	q4     = "m-Q4_K_M.gguf"
-)
-
-var weights = strings.Repeat("0123456789", 10_000)
-
-// A mock is a hub that redirects large files to a second server, as the real one does.
-type mock struct {
-	files      map[string]string
-	arch       string // of its GGUF files
-	hub, store *httptest.Server
-	opts       Options
-	serve      func(w http.ResponseWriter, r *http.Request, content string) // how the store answers
-
-	mu                     sync.Mutex
-	hubTokens, storeTokens []string
-	ranges                 []string
-}
-
-func serveWhole(w http.ResponseWriter, r *http.Request, content string) {
-	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
-}
-
-func newMock(t *testing.T, files map[string]string) *mock {
-	m := &mock{files: files, serve: serveWhole}
-	m.store = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		m.mu.Lock()
-		m.storeTokens = append(m.storeTokens, r.Header.Get("Authorization"))
-		m.ranges = append(m.ranges, r.Header.Get("Range"))
-		serve := m.serve
-		m.mu.Unlock()
-		w.Header().Set("ETag", `"`+strings.Repeat("f", 64)+`"`) // the store's tag is not the file's SHA-256
-		serve(w, r, files[r.URL.Path[1:]])
-	}))
-	m.hub = httptest.NewServer(http.HandlerFunc(m.answer))
-	t.Cleanup(m.store.Close)
-	t.Cleanup(m.hub.Close)
-	m.opts = Options{Endpoint: m.hub.URL, Dir: t.TempDir()}
-	return m
-}
-
-func (m *mock) setServe(serve func(http.ResponseWriter, *http.Request, string)) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.serve = serve
-}
-
-func (m *mock) answer(w http.ResponseWriter, r *http.Request) {
-	m.mu.Lock()
-	m.hubTokens = append(m.hubTokens, r.Header.Get("Authorization"))
-	m.mu.Unlock()
-	name := strings.TrimPrefix(r.URL.Path, "/"+repo+"/resolve/"+commit+"/")
-	content, exists := m.files[name]
-	switch {
-	case r.URL.Path == "/api/models/"+repo:
-		var siblings []map[string]string
-		for name := range m.files {
-			siblings = append(siblings, map[string]string{"rfilename": name})
-		}
-		_ = json.NewEncoder(w).Encode(map[string]any{"sha": commit, "siblings": siblings, "gguf": map[string]any{"architecture": m.arch}})
-	case !exists:
-		http.NotFound(w, r)
-	case len(content) > 1000:
-		w.Header().Set("X-Linked-Etag", fmt.Sprintf(`"%x"`, sha256.Sum256([]byte(content))))
-		w.Header().Set("X-Linked-Size", fmt.Sprint(len(content)))
-		http.Redirect(w, r, m.store.URL+"/"+name, http.StatusFound)
-	default:
-		w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(content), content))))
-		serveWhole(w, r, content)
-	}
-}
-
-func (m *mock) fetch(t *testing.T, quant string) string {
-	t.Helper()
-	path, err := Fetch(t.Context(), repo, quant, m.opts)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
-func (m *mock) fails(t *testing.T, want string) {
-	t.Helper()
-	_, err := Fetch(t.Context(), repo, "", m.opts)
-	wantError(t, err, want)
-}
-
-func wantError(t *testing.T, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
-		t.Errorf("got error %v, want one line with %q", err, want)
-	}
-}
-
-func wantFile(t *testing.T, path, want string) {
-	t.Helper()
-	if got, err := os.ReadFile(path); err != nil || string(got) != want {
-		t.Errorf("%s has %d bytes (%v), want other contents, of %d", path, len(got), err, len(want))
-	}
-}
 
 func TestChoose(t *testing.T) {
 	names := []string{"README.md", "mmproj-F16.gguf", "m-BF16.gguf", "m-long-f16.gguf", "m-Q6_K_L.gguf", "m.long.Q6_K.gguf",
@@ -161,7 +55,7 @@ func TestTokenStaysWithTheHub(t *testing.T) {
 }
 
 func TestShardedFolderThenOffline(t *testing.T) {
-	want := map[string]string{"config.json": "{}", "tokenizer.json": "[]", "chat_template.jinja": "{{ x }}",
+	want := map[string]string{"config.json": llamaConfig, "tokenizer.json": "[]", "chat_template.jinja": "{{ x }}",
 		"generation_config.json": "", "a #1.safetensors": "small", "b.safetensors": weights,
 		indexName: `{"weight_map": {"x": "a #1.safetensors", "y": "b.safetensors", "z": "b.safetensors"}}`}
 	files := map[string]string{"consolidated.safetensors": weights, "README.md": "no"}
@@ -221,7 +115,7 @@ func TestResume(t *testing.T) {
 			m.fails(t, "503")
 			m.setServe(c.serve)
 			wantFile(t, m.fetch(t, ""), weights)
-			if diff := cmp.Diff(append([]string{"", "bytes=30000-"}, c.ranges...), m.ranges); diff != "" {
+			if diff := cmp.Diff(slices.Concat([]string{""}, slices.Repeat([]string{"bytes=30000-"}, 1+maxRetries), c.ranges), m.ranges); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -240,7 +134,7 @@ func TestDamagedDownloadIsNotKept(t *testing.T) {
 
 func TestSilence(t *testing.T) {
 	defer func(old time.Duration) { patience = old }(patience)
-	patience = 300 * time.Millisecond
+	patience = 200 * time.Millisecond
 	m := newMock(t, map[string]string{q4: weights})
 	m.setServe(func(_ http.ResponseWriter, r *http.Request, _ string) { <-r.Context().Done() })
 	m.fails(t, "no answer in time")
@@ -287,47 +181,20 @@ func TestPullsAtOnceDownloadOnce(t *testing.T) {
 
 func TestWaitForLockCanBeCancelled(t *testing.T) {
 	root := t.TempDir()
-	unlock, err := lock(t.Context(), root, nil)
+	unlock, err := lock(t.Context(), root, io.Discard)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer unlock()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := lock(ctx, root, nil); !errors.Is(err, context.Canceled) {
+	if _, err := lock(ctx, root, io.Discard); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestHubCache(t *testing.T) {
-	files := map[string]string{"config.json": "{}", weightsName: weights, "tokenizer.json": "[]", "tokenizer_config.json": "{}"}
-	for _, cached := range [][]string{{"config.json", weightsName, "tokenizer.json", "tokenizer_config.json"}, {"config.json", weightsName}} {
-		m := newMock(t, files)
-		m.opts.HubCache = t.TempDir()
-		top := filepath.Join(m.opts.HubCache, "models--owner--model")
-		snapshot := filepath.Join(top, "snapshots", commit)
-		const mode = fs.ModePerm
-		err := errors.Join(os.MkdirAll(snapshot, mode), os.Mkdir(filepath.Join(top, "refs"), mode),
-			os.WriteFile(filepath.Join(top, "refs", "main"), []byte(commit), mode))
-		for _, name := range cached {
-			err = errors.Join(err, os.WriteFile(filepath.Join(snapshot, name), []byte(files[name]), mode))
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		dir := m.fetch(t, "")
-		for name, content := range files {
-			wantFile(t, filepath.Join(dir, name), content)
-		}
-		whole := len(cached) == len(files)
-		if (dir == snapshot) != whole || (len(m.hubTokens) == 0) != whole || len(m.ranges) != 0 {
-			t.Errorf("with %v: got %s after %d requests and %d downloads of weights", cached, dir, len(m.hubTokens), len(m.ranges))
-		}
 	}
 }
 
 func ExampleFetch() {
 	_, err := Fetch(context.Background(), "no-owner", "Q4_K_M", Options{})
 	fmt.Println(err)
-	// Output: "no-owner" is not a name on the hub: write owner/repo or owner/repo:quant
+	// Output: "no-owner" is not a name on the hub: write owner/repo[@revision][:quant]
 }

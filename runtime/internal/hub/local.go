@@ -2,83 +2,91 @@ package hub
 
 import (
 	"encoding/json"
-	"io/fs"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
+	"time"
+
+	"github.com/crown/crown/internal/atomicfile"
 )
 
-// listingSuffix follows a commit in the name of the file that holds its [listing].
-const listingSuffix = ".json"
-
-// complete reports whether dir has all of a model's files.
-func (m model) complete(dir string) bool {
-	return nil == m.each(dir, func(name string) error {
-		if !isFile(filepath.Join(dir, filepath.FromSlash(name))) {
-			return fs.ErrNotExist
-		}
-		return nil
-	})
+// A listing is what the hub says of one commit.
+type listing struct {
+	Files        []string
+	Architecture string // of one of its GGUF files
 }
 
-// findDownloaded looks for the model among the commits that earlier pulls left in root.
-func findDownloaded(root, quant string) (string, bool) {
+// A commit is one state of a repository, and what Crown has of it. It is saved beside the folder of its files.
+type commit struct {
+	listing
+	Revisions []string // by which it was asked for; none stands for the main branch
+	Checked   []string // the files that were checked as they arrived
+
+	id  string
+	dir string
+}
+
+func (c *commit) record() string { return c.dir + ".json" }
+
+// loadCommit reads what has been saved of a commit, and reports whether there was anything.
+func loadCommit(root, id string) (*commit, bool) {
+	c := &commit{id: id, dir: filepath.Join(root, id)}
+	saved, err := os.ReadFile(c.record())
+	if err != nil || json.Unmarshal(saved, c) != nil {
+		return &commit{id: id, dir: c.dir}, false
+	}
+	if len(c.Revisions) == 0 {
+		c.Revisions = []string{mainBranch}
+	}
+	return c, true
+}
+
+// save adds a revision and checked files to what is saved of the commit. The caller holds the repository's lock.
+func (c *commit) save(revision string, checked ...string) error {
+	saved, _ := loadCommit(filepath.Dir(c.dir), c.id)
+	c.Revisions = slices.Compact(slices.Sorted(slices.Values(append(saved.Revisions, revision))))
+	c.Checked = slices.Compact(slices.Sorted(slices.Values(append(saved.Checked, checked...))))
+	text, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	return atomicfile.WriteBytes(c.record(), text)
+}
+
+// check returns an error unless a file is here and whole.
+func (c *commit) check(name string) error {
+	switch path := in(c.dir, name); {
+	case !isFile(path):
+		return fmt.Errorf("%s is missing", name)
+	case !slices.Contains(c.Checked, name) && checkFormat(name, path) != nil:
+		return fmt.Errorf("%s is damaged", name)
+	}
+	return nil
+}
+
+// downloaded returns the commits in root that earlier pulls took for a revision.
+func downloaded(root, revision string) []*commit {
+	var commits []*commit
 	entries, _ := os.ReadDir(root)
 	for _, entry := range entries {
 		if !commitName.MatchString(entry.Name()) {
 			continue
 		}
-		dir := filepath.Join(root, entry.Name())
-		var l listing
-		if listed, err := os.ReadFile(dir + listingSuffix); err != nil || json.Unmarshal(listed, &l) != nil {
-			continue
-		}
-		if m, err := l.choose(quant); err == nil && m.complete(dir) {
-			return m.path(dir), true
+		if c, ok := loadCommit(root, entry.Name()); ok && (c.id == revision || slices.Contains(c.Revisions, revision)) {
+			commits = append(commits, c)
 		}
 	}
-	return "", false
+	return commits
 }
 
-// cachedRepo returns a repository's folder in the cache of Hugging Face's tools. In it, refs/main names a commit, and
-// snapshots/commit has those of the commit's files that were asked for, usually as links.
-func cachedRepo(cache, repo string) string {
-	return filepath.Join(cache, "models--"+strings.ReplaceAll(repo, "/", "--"))
-}
-
-// findInHubCache looks for the model in the snapshot of the main branch.
-func findInHubCache(cache, repo, quant string) (string, bool) {
-	if cache == "" {
-		return "", false
+// dropPartials removes the partial files in root that no pull has resumed for a week. The caller holds root's lock.
+func dropPartials(root string) {
+	entries, _ := os.ReadDir(root)
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err == nil && filepath.Ext(entry.Name()) == partialSuffix && time.Since(info.ModTime()) > 7*24*time.Hour {
+			_ = os.Remove(filepath.Join(root, entry.Name())) // it only takes up room
+		}
 	}
-	ref, err := os.ReadFile(filepath.Join(cachedRepo(cache, repo), "refs", "main"))
-	commit := strings.TrimSpace(string(ref))
-	if err != nil || !commitName.MatchString(commit) {
-		return "", false
-	}
-	dir := filepath.Join(cachedRepo(cache, repo), "snapshots", commit)
-	var names []string
-	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, _ error) error {
-		names = append(names, name)
-		return nil
-	})
-	m, err := choose(names, quant)
-	if err != nil || !m.complete(dir) {
-		return "", false
-	}
-	// A snapshot is only a part of the repository: its one GGUF file need not be the default, and weights may have
-	// been fetched without their tokenizer.
-	_, named := chooseGGUF(m.files, quant)
-	hasTokenizer := slices.Contains(names, "tokenizer.json") && slices.Contains(names, "tokenizer_config.json")
-	return m.path(dir), m.folder && hasTokenizer || !m.folder && named
-}
-
-// linkFromHubCache shares one file of an incomplete snapshot, if the file system allows it.
-func linkFromHubCache(cache, repo, commit, name, path string) bool {
-	if cache == "" {
-		return false
-	}
-	blob, err := filepath.EvalSymlinks(filepath.Join(cachedRepo(cache, repo), "snapshots", commit, filepath.FromSlash(name)))
-	return err == nil && os.Link(blob, path) == nil
 }

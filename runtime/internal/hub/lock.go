@@ -7,35 +7,23 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 // lock waits until no other pull is writing under root. The system drops the lock of a process that dies.
 func lock(ctx context.Context, root string, progress io.Writer) (unlock func(), err error) {
-	var f *os.File
+	l := flock.New(filepath.Join(root, "lock"), flock.SetFlag(os.O_RDWR|os.O_CREATE), flock.SetPermissions(0o666))
+	locked := false
 	if err = os.MkdirAll(root, 0o777); err == nil {
-		f, err = os.OpenFile(filepath.Join(root, "lock"), os.O_RDWR|os.O_CREATE, 0o666)
+		locked, err = l.TryLock()
+	}
+	if err == nil && !locked {
+		fmt.Fprintln(progress, "waiting for another download from the same repository")
+		_, err = l.TryLockContext(ctx, 100*time.Millisecond)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot keep the download (%w): set CROWN_HOME to a writable folder", err)
+		return nil, fmt.Errorf("cannot keep the download (%w): set CROWN_HOME to a writable folder on a local disk", err)
 	}
-	unlock = func() { _ = f.Close() }
-	for first := true; ; first = false {
-		locked, err := tryLock(f)
-		if err != nil {
-			unlock()
-			return nil, fmt.Errorf("cannot lock %s (%w): set CROWN_HOME to a folder on a local disk", f.Name(), err)
-		}
-		if locked {
-			return unlock, nil
-		}
-		if first && progress != nil {
-			_, _ = fmt.Fprintln(progress, "waiting for another download from the same repository")
-		}
-		select {
-		case <-ctx.Done():
-			unlock()
-			return nil, ctx.Err()
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+	return func() { _ = l.Unlock() }, nil
 }

@@ -97,6 +97,12 @@ func Open(dir string) (*Folder, error) {
 	return f, nil
 }
 
+// CheckFile checks one file's header, and that the file is as long as that says.
+func CheckFile(path string) error {
+	f := &Folder{Tensors: map[string]Tensor{}}
+	return errors.Join(f.add(path), f.Close())
+}
+
 func (f *Folder) add(path string) error {
 	file, err := mmap.Open(path)
 	if err != nil {
