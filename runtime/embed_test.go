@@ -64,9 +64,9 @@ func TestMiniLMEmbedsAsTheReferenceDoes(t *testing.T) {
 	cmd.Stdin = bytes.NewReader(input)
 	want := vectorsFrom(t, cmd)
 	t.Setenv("CROWN_HOME", t.TempDir())
-	cosine := leastCosine(t, embed(t, openModel(t, testenv.Model(t, miniLM), runtime.Options{}), texts...), want)
-	if t.Logf("the least cosine is %.6f", cosine); !(cosine >= 0.999 && cosine < 1.001) {
-		t.Error("want at least 0.999")
+	cosine := leastCosine(t, embed(t, openModel(t, testenv.Model(t, miniLM), runtime.Options{Context: 512}), texts...), want)
+	if t.Logf("the least cosine is %.8f", cosine); !(cosine >= 0.99999 && cosine < 1.00001) {
+		t.Error("want at least 0.99999")
 	}
 }
 
@@ -79,7 +79,7 @@ func TestTinyEmbeddersAgreeWithLlamaCpp(t *testing.T) {
 		arch    string
 		pooling uint32
 	}{{"bert", 1}, {"bert", 2}, {"qwen3", 3}} {
-		path, text := writeModel(t, synth.Tiny(c.arch), "F32", pooled(c.arch, c.pooling)), passage[:330]
+		path, text := writeModel(t, synth.Tiny(c.arch), "F32", pooled(c.arch, c.pooling), likeLlamaCpp), passage[:330]
 		dir, want := t.TempDir(), [][]float32{make([]float32, synth.Tiny(c.arch).Width)}
 		llamaTool(t, "llama-debug", "-m", path, "-p", text, "-c", "512", "-fit", "off", "--embedding", "--save-logits", "--logits-output-dir", dir)
 		data, err := os.ReadFile(filepath.Join(dir, "llamacpp-model-embeddings.bin"))

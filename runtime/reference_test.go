@@ -131,6 +131,17 @@ func TestQuantizedLogitsAreAsNearTheTruthAsLlamaCpps(t *testing.T) {
 	}
 }
 
+// likeLlamaCpp takes out of a model what llama.cpp computes otherwise than the publisher does. [TestYaRN] and
+// [TestBERTsGELUIsExactUnlessItsFileSaysOtherwise] have the reference for those.
+func likeLlamaCpp(f *gguf.File) {
+	switch f.Meta["general.architecture"] {
+	case "gpt-oss":
+		f.Meta["gpt-oss.rope.scaling.type"] = "linear"
+	case "bert":
+		f.Meta["bert.hidden_activation"] = "gelu_pytorch_tanh"
+	}
+}
+
 func TestTinyArchitecturesAgreeWithLlamaCpp(t *testing.T) {
 	stretched := func(f *gguf.File) {
 		f.Meta["llama.rope.scaling.type"], f.Meta["llama.rope.scaling.factor"] = "linear", float32(4)
@@ -138,7 +149,7 @@ func TestTinyArchitecturesAgreeWithLlamaCpp(t *testing.T) {
 	paths := map[string]string{"llama with linear scaling": writeModel(t, synth.Tiny("llama"), "F32", stretched)}
 	for _, arch := range synth.TinyNames {
 		if arch != "bert" { // which has no logits
-			paths[arch] = writeModel(t, synth.Tiny(arch), "F32")
+			paths[arch] = writeModel(t, synth.Tiny(arch), "F32", likeLlamaCpp)
 		}
 	}
 	for name, path := range paths {
@@ -146,7 +157,7 @@ func TestTinyArchitecturesAgreeWithLlamaCpp(t *testing.T) {
 			text := passage[:330] // which is longer than a segment or a ring in this vocabulary
 			tokens, truth := llamaLogits(t, path, text, exactCache...)
 			// The logits are of size 1, and our only error of note is the f16 cache's rounding, of up to 2^-11.
-			d := distance(allLogits(t, openModel(t, path, runtime.Options{MicroBatch: 50}), tokens, len(tokens)), truth)
+			d := distance(allLogits(t, openModel(t, path, runtime.Options{Context: 512, MicroBatch: 50}), tokens, len(tokens)), truth)
 			if t.Logf("over %d tokens the distance is %.2g", len(tokens), d); !(d < 1e-3) {
 				t.Error("want under 1e-3")
 			}
@@ -156,7 +167,7 @@ func TestTinyArchitecturesAgreeWithLlamaCpp(t *testing.T) {
 			// Rounding flips a few near-tied choices of experts, by chance, and those would swamp the rounding itself.
 			if shape := synth.Tiny(name); shape.Experts > 0 {
 				shape.Used = shape.Experts
-				path = writeModel(t, shape, "F32")
+				path = writeModel(t, shape, "F32", likeLlamaCpp)
 			}
 			compareOnQuantized(t, llamaQuantize(t, path, "Q4_K_M"), text)
 		})

@@ -1,6 +1,7 @@
 """Print a BERT folder's sentence embeddings, mean-pooled and normalized, for a JSON array of texts on stdin.
 
-Usage: embed.py FOLDER. It computes in float64 from the checkpoint's own tensors, and knows nothing of GGUF.
+Usage: embed.py FOLDER [--keep-length]. The option leaves out the normalization.
+It computes in float64 from the checkpoint's own tensors, and knows nothing of GGUF.
 A text is never cut, and the spelling of a special token in it stays text.
 """
 
@@ -80,7 +81,7 @@ class Bert:
                 layer + "output", x + self.linear(layer + "output.dense", hidden)
             )
         mean: Array = x.mean(axis=0)
-        return mean / math.sqrt(mean @ mean)
+        return mean
 
 
 def main() -> None:
@@ -94,7 +95,10 @@ def main() -> None:
         ids = tokenizer.encode(
             text, encode_special_tokens=True, padding=None, truncation=None
         ).ids
-        embeddings.append(model.embed([int(i) for i in ids]).tolist())
+        vector = model.embed([int(i) for i in ids])
+        if "--keep-length" not in sys.argv[2:]:
+            vector /= math.sqrt(vector @ vector)
+        embeddings.append(vector.tolist())
     print(json.dumps(embeddings))
 
 

@@ -3,7 +3,6 @@ package convert
 import (
 	"cmp"
 	"fmt"
-	"slices"
 )
 
 // IsBERT reports whether a folder holds a BERT model. What is wrong with a folder is left for its conversion to say.
@@ -23,12 +22,6 @@ func (c *config) settleBERT() error {
 		return fmt.Errorf("hidden_size (%d) is not a multiple of num_attention_heads (%d)", c.Width, c.Heads)
 	case c.Epsilon < 0:
 		return fmt.Errorf("layer_norm_eps (%g) must be positive", c.Epsilon)
-	case !slices.Contains([]string{"", "gelu", "gelu_new", "gelu_pytorch_tanh"}, c.Activation):
-		return fmt.Errorf("hidden_act %q is not supported; only gelu is", c.Activation)
-	case c.Positions != "" && c.Positions != "absolute":
-		return fmt.Errorf("position_embedding_type %q is not supported; only absolute is", c.Positions)
-	case c.Decoder:
-		return fmt.Errorf("is_decoder is set, but BERT is supported only as an encoder")
 	}
 	return checkSizes(map[string]int{"type_vocab_size": c.TokenTypes})
 }

@@ -154,10 +154,6 @@ func TestPooling(t *testing.T) {
 		}
 		check(want)
 	}
-	if err := os.Remove(filepath.Join(dir, modulesFile)); err != nil {
-		t.Fatal(err)
-	}
-	check(nil)
 }
 
 func TestBadBERT(t *testing.T) {
@@ -167,7 +163,7 @@ func TestBadBERT(t *testing.T) {
 	for want, spoil := range map[string]func(*tiny){
 		`"relative_key" is not supported`: func(m *tiny) { m.config["position_embedding_type"] = "relative_key" },
 		`hidden_act "relu"`:               func(m *tiny) { m.config["hidden_act"] = "relu" },
-		"only as an encoder":              func(m *tiny) { m.config["is_decoder"] = true },
+		"is_decoder true is not":          func(m *tiny) { m.config["is_decoder"] = true },
 		`"classifier.bias" has no place`:  func(m *tiny) { m.add("classifier.bias", 0, 1, 2) },
 		`models.Dense" is not supported`:  func(m *tiny) { m.files[modulesFile] = []object{module("Dense", "2_Dense")} },
 		"outside the folder":              func(m *tiny) { m.files[modulesFile] = []object{module("Pooling", "..")} },

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,42 +13,45 @@ import (
 
 // config is config.json. After readConfig, the first group of fields holds for every architecture.
 type config struct {
-	ModelType string  `json:"model_type"`
-	arch      string  // GGUF's name for it
-	Vocab     int     `json:"vocab_size"`
-	Layers    int     `json:"num_hidden_layers"`
-	Width     int     `json:"hidden_size"`
-	Hidden    int     `json:"intermediate_size"`
-	Heads     int     `json:"num_attention_heads"`
-	KVHeads   int     `json:"num_key_value_heads"`
-	HeadDim   int     `json:"head_dim"`
-	Context   int     `json:"max_position_embeddings"`
-	Epsilon   float64 `json:"rms_norm_eps"`
-	Tied      bool    `json:"tie_word_embeddings"`
-	BOS       idList  `json:"bos_token_id"`
-	EOS       idList  `json:"eos_token_id"`
-	Pad       idList  `json:"pad_token_id"`
+	ModelType string     `json:"model_type"`
+	arch      string     // GGUF's name for it
+	Vocab     int        `json:"vocab_size"`
+	Layers    int        `json:"num_hidden_layers"`
+	Width     int        `json:"hidden_size"`
+	Hidden    int        `json:"intermediate_size"`
+	Heads     int        `json:"num_attention_heads"`
+	KVHeads   int        `json:"num_key_value_heads"`
+	HeadDim   int        `json:"head_dim"`
+	Context   int        `json:"max_position_embeddings"`
+	Epsilon   float64    `json:"rms_norm_eps"`
+	Tied      bool       `json:"tie_word_embeddings"`
+	BOS       idList     `json:"bos_token_id"`
+	EOS       idList     `json:"eos_token_id"`
+	Pad       idList     `json:"pad_token_id"`
+	Causal    *bool      `json:"is_causal"`
+	Classes   []string   `json:"architectures"`
+	OwnCode   jsonObject `json:"auto_map"`
 
-	Activation    string  `json:"hidden_act"`
-	AttentionBias bool    `json:"attention_bias"`
-	MLPBias       bool    `json:"mlp_bias"`
-	Window        int     `json:"sliding_window"`
-	UseWindow     bool    `json:"use_sliding_window"`
-	Theta         float64 `json:"rope_theta"`
-	RotaryShare   float64 `json:"partial_rotary_factor"`
-	Rope          rope    `json:"rope_scaling"`
-	NewerRope     *rope   `json:"rope_parameters"`
-	Quantization  *struct {
+	Activation      string   `json:"hidden_act"`
+	AttentionBias   bool     `json:"attention_bias"`
+	MLPBias         bool     `json:"mlp_bias"`
+	Window          nullable `json:"sliding_window"`
+	UseWindow       bool     `json:"use_sliding_window"`
+	FullLayers      int      `json:"max_window_layers"` // the first ones, which have no window
+	OriginalContext float64  `json:"original_max_position_embeddings"`
+	Theta           float64  `json:"rope_theta"`
+	RotaryShare     float64  `json:"partial_rotary_factor"`
+	Rope            rope     `json:"rope_scaling"`
+	NewerRope       *rope    `json:"rope_parameters"`
+	Quantization    *struct {
 		Method string `json:"quant_method"`
 	} `json:"quantization_config"`
 
-	Experts      int   `json:"num_local_experts"`
-	QwenExperts  int   `json:"num_experts"`
-	ExpertsUsed  int   `json:"num_experts_per_tok"`
-	ExpertHidden int   `json:"moe_intermediate_size"`
-	NormalizeTop bool  `json:"norm_topk_prob"`
-	SparseStep   int   `json:"decoder_sparse_step"`
-	DenseLayers  []int `json:"mlp_only_layers"`
+	Experts      int  `json:"num_local_experts"`
+	QwenExperts  int  `json:"num_experts"`
+	ExpertsUsed  int  `json:"num_experts_per_tok"`
+	ExpertHidden int  `json:"moe_intermediate_size"`
+	NormalizeTop bool `json:"norm_topk_prob"`
 
 	GemmaActivation string   `json:"hidden_activation"`
 	LocalTheta      float64  `json:"rope_local_base_freq"`
@@ -55,23 +59,25 @@ type config struct {
 	LayerTypes      []string `json:"layer_types"`
 	QueryScalar     float64  `json:"query_pre_attn_scalar"`
 	LogitCap        float64  `json:"final_logit_softcapping"`
-	AttentionCap    float64  `json:"attn_logit_softcapping"`
-	Bidirectional   bool     `json:"use_bidirectional_attention"`
 
 	BERTEpsilon float64 `json:"layer_norm_eps"`
 	TokenTypes  int     `json:"type_vocab_size"`
-	Positions   string  `json:"position_embedding_type"`
-	Decoder     bool    `json:"is_decoder"`
 
-	NLayer          int     `json:"n_layer"`
-	NEmbd           int     `json:"n_embd"`
-	NInner          int     `json:"n_inner"`
-	NHead           int     `json:"n_head"`
-	NPositions      int     `json:"n_positions"`
-	LayerNormEps    float64 `json:"layer_norm_epsilon"`
-	GPT2Activation  string  `json:"activation_function"`
-	ScaleScores     *bool   `json:"scale_attn_weights"`
-	ScaleByLayerIdx bool    `json:"scale_attn_by_inverse_layer_idx"`
+	NLayer         int     `json:"n_layer"`
+	NEmbd          int     `json:"n_embd"`
+	NInner         int     `json:"n_inner"`
+	NHead          int     `json:"n_head"`
+	NPositions     int     `json:"n_positions"`
+	LayerNormEps   float64 `json:"layer_norm_epsilon"`
+	GPT2Activation string  `json:"activation_function"`
+}
+
+// nullable is an integer for which null means 0, and not its default.
+type nullable int
+
+func (n *nullable) UnmarshalJSON(data []byte) error {
+	*n = 0
+	return json.Unmarshal(data, (*int)(n))
 }
 
 // idList is a token id, a list of them, or null.
@@ -107,8 +113,8 @@ func readConfig(dir string) (*config, error) {
 		return nil, fmt.Errorf("%s: the architecture (model_type) %q is not supported; the supported ones are %s",
 			path, kind.ModelType, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
 	}
-	c := &a.defaults
-	if err := readJSON(dir, configFile, c); err != nil {
+	c, fields := new(a.defaults), jsonObject{}
+	if err := readJSON(dir, configFile, c, &fields); err != nil {
 		return nil, err
 	}
 	// A model that also takes images nests its language model's settings, but may list more ends outside them.
@@ -116,7 +122,9 @@ func readConfig(dir string) (*config, error) {
 		ends := slices.Clone(c.EOS)
 		if err := readJSON(dir, configFile, &struct {
 			Text *config `json:"text_config"`
-		}{c}); err != nil {
+		}{c}, &struct {
+			Text *jsonObject `json:"text_config"`
+		}{&fields}); err != nil {
 			return nil, err
 		}
 		c.EOS = append(ends, c.EOS...)
@@ -125,10 +133,25 @@ func readConfig(dir string) (*config, error) {
 	if c.Quantization != nil {
 		return nil, fmt.Errorf("%s: the weights are already quantized (%q): use the unquantized model or a GGUF file", path, c.Quantization.Method)
 	}
-	if err := a.settle(c); err != nil {
+	if err := cmp.Or(fixedForAll.check(fields), a.fixed.check(fields), c.settleActivation(a), a.settle(c)); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, nil
+}
+
+// settleActivation leaves the activation's name in c.Activation, whichever field the architecture has for it.
+func (c *config) settleActivation(a architecture) error {
+	field := "hidden_act"
+	switch c.arch {
+	case "gpt2":
+		field, c.Activation = "activation_function", cmp.Or(c.GPT2Activation, a.defaults.Activation)
+	case "gemma3":
+		field, c.Activation = "hidden_activation", cmp.Or(c.GemmaActivation, a.defaults.Activation)
+	}
+	if a.activations[c.Activation] == "" {
+		return fmt.Errorf("%s %.40q is not supported; these are: %v", field, c.Activation, a.activations)
+	}
+	return nil
 }
 
 func (c *config) checkSizes() error {

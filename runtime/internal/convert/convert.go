@@ -32,11 +32,15 @@ const (
 	templateFile        = "chat_template.jinja"
 	olderTemplateFile   = "chat_template.json"
 	modulesFile         = "modules.json"
+	transformerFile     = "sentence_bert_config.json"
+	encodingFile        = "config_sentence_transformers.json"
+	adapterFile         = "adapter_config.json"
 )
 
 var sideFiles = []string{
 	configFile, generationFile, tokenizerFile, tokenizerConfigFile,
-	sentencePieceFile, addedTokensFile, specialTokensFile, templateFile, olderTemplateFile, modulesFile,
+	sentencePieceFile, addedTokensFile, specialTokensFile, templateFile, olderTemplateFile,
+	modulesFile, transformerFile, encodingFile, adapterFile,
 }
 
 // Folder writes the model in dir to w as GGUF, with the tensor types that m chooses. The configuration, the
@@ -47,6 +51,9 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 	if err != nil {
 		return err
 	}
+	if exists(dir, adapterFile) {
+		return fmt.Errorf("%s: has an %s, and adapters are not supported: merge the adapter into the weights, and remove that file", dir, adapterFile)
+	}
 	source, err := safetensors.Open(dir)
 	if err != nil {
 		return err
@@ -54,13 +61,14 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 	defer func() { err = errors.Join(err, source.Close()) }()
 
 	p := newPlan(source.Tensors, c.ModelType)
+	p.embeds = c.arch == "bert" || exists(dir, modulesFile)
 	if err := source.Reading(func() error { return p.build(c) }); err != nil {
 		return fmt.Errorf("%s: %w", dir, err)
 	}
 	if err := addTokenizer(p.meta, dir, c); err != nil {
 		return err
 	}
-	if err := p.addPooling(dir); err != nil {
+	if err := p.addTask(dir, c); err != nil {
 		return err
 	}
 	p.meta["general.architecture"] = p.arch
@@ -78,6 +86,17 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 	return gguf.Write(w, p.meta, tensors, func(i int, w io.Writer) error {
 		return source.Reading(func() error { return workers.stream(ctx, w, p.outputs[i], tensors[i].Type) })
 	})
+}
+
+// addTask writes what is done with the forward pass's result.
+func (p *plan) addTask(dir string, c *config) error {
+	switch {
+	case p.embeds:
+		return p.addEmbedder(dir, c)
+	case !orTrue(c.Causal):
+		return fmt.Errorf("%s: is_causal false is supported only for embeddings, and the folder has no %s", filepath.Join(dir, configFile), modulesFile)
+	}
+	return p.addGeneration(dir, c)
 }
 
 var commitName = regexp.MustCompile(`^[0-9a-f]{40}$`)
@@ -113,14 +132,16 @@ func readText(dir, name string) (string, error) {
 	return text, nil
 }
 
-// readJSON decodes a file of the folder into v, and leaves v alone if there is no such file.
-func readJSON(dir, name string, v any) error {
+// readJSON decodes a file of the folder into each target, and leaves them alone if there is no such file.
+func readJSON(dir, name string, targets ...any) error {
 	text, err := readText(dir, name)
 	if text == "" {
 		return err
 	}
-	if err := json.Unmarshal([]byte(text), v); err != nil {
-		return fmt.Errorf("%s: %w: repair it or download it again", filepath.Join(dir, name), err)
+	for _, target := range targets {
+		if err := json.Unmarshal([]byte(text), target); err != nil {
+			return fmt.Errorf("%s: %w: repair it or download it again", filepath.Join(dir, name), err)
+		}
 	}
 	return nil
 }

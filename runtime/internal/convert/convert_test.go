@@ -150,15 +150,6 @@ func TestStoredHeadOfATiedModel(t *testing.T) {
 	}
 }
 
-func TestWindowBoundsTheContext(t *testing.T) {
-	for modelType, want := range map[string]int{"mistral": 100, "qwen2": tinyContext} {
-		f := converted(t, newTiny(modelType, 64, object{"sliding_window": 100}).save(t), "F16")
-		if got, _ := f.Meta.Int(architectures[modelType].name + ".context_length"); got != want {
-			t.Errorf("%s: context %d, want %d", modelType, got, want)
-		}
-	}
-}
-
 func TestBadFolders(t *testing.T) {
 	const up = "model.layers.1.mlp.up_proj.weight"
 	set := func(key string, value any) func(*tiny) { return func(m *tiny) { m.config[key] = value } }

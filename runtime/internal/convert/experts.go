@@ -6,16 +6,13 @@ import (
 	"fmt"
 )
 
-// settleExperts is settleLlama for Mixtral and Qwen3's mixtures of experts.
+// settleExperts is for Mixtral and Qwen3's mixtures of experts.
 func (c *config) settleExperts() error {
 	c.Experts = cmp.Or(c.Experts, c.QwenExperts)
 	if c.ModelType == "mixtral" {
 		c.ExpertHidden = c.Hidden
-	} else if !c.NormalizeTop || c.SparseStep > 1 || len(c.DenseLayers) > 0 {
-		return errors.New("experts are supported only with norm_topk_prob true, decoder_sparse_step 1 and no mlp_only_layers")
-	}
-	if err := c.settleLlama(); err != nil {
-		return err
+	} else if !c.NormalizeTop {
+		return errors.New("experts are supported only with norm_topk_prob true")
 	}
 	if err := checkSizes(map[string]int{
 		"num_local_experts (or num_experts)": c.Experts, "num_experts_per_tok": c.ExpertsUsed, "moe_intermediate_size": c.ExpertHidden,

@@ -20,6 +20,8 @@ func family(modelType string, extra object) *tiny {
 	config := map[string]object{
 		"llama":   {},
 		"qwen3":   {},
+		"qwen2":   {},
+		"mistral": {},
 		"mixtral": {"num_local_experts": tinyExperts, "num_experts_per_tok": 2, "sliding_window": nil},
 		"qwen3_moe": {
 			"num_experts": tinyExperts, "num_experts_per_tok": 2, "norm_topk_prob": true, "head_dim": 32,
@@ -192,11 +194,11 @@ func TestBadFamilies(t *testing.T) {
 		{"mixtral", "num_local_experts", 2_000_000_000, "calls for [2000000000 64]"},
 		{"mixtral", "num_experts_per_tok", 6, "is 6, but there are 5"},
 		{"qwen3_moe", "norm_topk_prob", false, "only with norm_topk_prob true"},
-		{"qwen3_moe", "mlp_only_layers", []int{0}, "no mlp_only_layers"},
+		{"qwen3_moe", "mlp_only_layers", []int{0}, "mlp_only_layers [0] is not"},
 		{"gemma3_text", "query_pre_attn_scalar", 168, "168 is not supported"},
 		{"gemma3_text", "sliding_window_pattern", 0, "sliding_window_pattern is missing"},
 		{"gemma3_text", "layer_types", []string{"full_attention", "sliding_attention"}, "at regular steps"},
-		{"gemma3_text", "use_bidirectional_attention", true, "not supported for Gemma 3"},
+		{"gemma3_text", "use_bidirectional_attention", true, "use_bidirectional_attention true is not"},
 		{"gemma3_text", "hidden_activation", "relu", `"relu" is not supported`},
 		{"gemma3_text", "rope_parameters", object{"sliding_attention": object{"rope_type": "yarn"}}, "for sliding_attention"},
 		{"llama", "rope_scaling", object{"type": "linear"}, "needs a factor"},

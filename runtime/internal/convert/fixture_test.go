@@ -36,8 +36,9 @@ type tiny struct {
 	random  *rand.Rand
 
 	width, headDim, layers int
-	boost                  float64 // what RoPE scales Q and K by
-	shardSize              int     // tensors in each file, or 0 for a single file
+	boost                  float64         // what RoPE scales Q and K by
+	windows                [tinyLayers]int // that the forward pass of a model like Llama has; 0 is none
+	shardSize              int             // tensors in each file, or 0 for a single file
 }
 
 const (

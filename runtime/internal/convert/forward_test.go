@@ -166,7 +166,11 @@ func (m *tiny) logits(tokens []int32, frequency func(float64) float64) []float64
 			q := m.rotate(attn+"q_norm", m.linear(attn+"q_proj", h), position, frequency)
 			keys[i] = append(keys[i], m.rotate(attn+"k_norm", m.linear(attn+"k_proj", h), position, frequency))
 			values[i] = append(values[i], m.linear(attn+"v_proj", h))
-			addTo(x, m.linear(attn+"o_proj", m.attend(q, keys[i], values[i])))
+			first := 0
+			if m.windows[i] > 0 {
+				first = max(0, position+1-m.windows[i])
+			}
+			addTo(x, m.linear(attn+"o_proj", m.attend(q, keys[i][first:], values[i][first:])))
 			addTo(x, m.feedForward(layer, m.norm(layer+"post_attention_layernorm", x)))
 		}
 	}

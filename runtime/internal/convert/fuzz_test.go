@@ -131,7 +131,7 @@ func FuzzTokenizer(f *testing.F) {
 		meta := gguf.Metadata{}
 		var err error
 		fuzzing.Within(t, 4<<20+1024*len(text), func() {
-			err = cmp.Or(addTokenizer(meta, in.dir, &config{Vocab: tinyVocab}), (&plan{meta: meta}).addPooling(in.dir))
+			err = cmp.Or(addTokenizer(meta, in.dir, &config{Vocab: tinyVocab}), (&plan{meta: meta, embeds: exists(in.dir, modulesFile)}).addTask(in.dir, &config{Vocab: tinyVocab}))
 		})
 		if fuzzing.OneLine(t, err); err != nil {
 			return

@@ -13,7 +13,7 @@ const gemmaPeriod = 6
 // gemmaDefaults are transformers' own. The published folders with a vision tower rely on them.
 var gemmaDefaults = config{
 	Vocab: 262208, Layers: 26, Width: 2304, Hidden: 9216, Heads: 8, KVHeads: 4, HeadDim: 256, Context: 131072, Tied: true,
-	Theta: 1e6, LocalTheta: 1e4, Window: 4096, Period: gemmaPeriod, QueryScalar: 256,
+	Theta: 1e6, LocalTheta: 1e4, Window: 4096, Period: gemmaPeriod, QueryScalar: 256, Activation: "gelu_pytorch_tanh",
 }
 
 func (c *config) settleGemma() error {
@@ -37,14 +37,10 @@ func (c *config) settleGemma() error {
 	switch {
 	case c.QueryScalar != float64(scalar):
 		return fmt.Errorf("query_pre_attn_scalar %g is not supported; for a model of this shape, only %d is", c.QueryScalar, scalar)
-	case !slices.Contains([]string{"", "gelu_new", "gelu_pytorch_tanh"}, c.GemmaActivation):
-		return fmt.Errorf("hidden_activation %q is not supported; only gelu_pytorch_tanh is", c.GemmaActivation)
-	case c.AttentionCap != 0 || c.AttentionBias || c.Bidirectional:
-		return errors.New("attn_logit_softcapping, attention_bias and use_bidirectional_attention are not supported for Gemma 3")
 	case c.LocalTheta <= 0 || c.LogitCap < 0:
 		return fmt.Errorf("rope_local_base_freq (%g) and final_logit_softcapping (%g) must be positive", c.LocalTheta, c.LogitCap)
 	}
-	return checkSizes(map[string]int{"sliding_window": c.Window, "sliding_window_pattern": c.Period})
+	return checkSizes(map[string]int{"sliding_window": int(c.Window), "sliding_window_pattern": c.Period})
 }
 
 // settlePeriod reads the period from layer_types, where the folder has them.
@@ -69,7 +65,7 @@ func gemma(p *plan, c *config) {
 	p.addAttention(c)
 	p.meta["gemma3.rope.freq_base_swa"] = float32(c.LocalTheta)
 	if c.Period != 1 {
-		p.size("attention.sliding_window", c.Window)
+		p.size("attention.sliding_window", int(c.Window))
 	}
 	if c.Period != 1 && c.Period != gemmaPeriod {
 		p.size("attention.sliding_window_pattern", c.Period)

@@ -2,9 +2,7 @@ package convert
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"slices"
 )
 
 func (c *config) settleGPT2() error {
@@ -21,10 +19,6 @@ func (c *config) settleGPT2() error {
 		return fmt.Errorf("n_embd (%d) is not a multiple of n_head (%d)", c.Width, c.Heads)
 	case c.Epsilon < 0:
 		return fmt.Errorf("layer_norm_epsilon (%g) must be positive", c.Epsilon)
-	case !slices.Contains([]string{"", "gelu_new", "gelu_pytorch_tanh"}, c.GPT2Activation):
-		return fmt.Errorf("activation_function %q is not supported; gelu_new and gelu_pytorch_tanh are", c.GPT2Activation)
-	case c.ScaleByLayerIdx || c.ScaleScores != nil && !*c.ScaleScores:
-		return errors.New("only the default scale_attn_weights (true) and scale_attn_by_inverse_layer_idx (false) are supported")
 	}
 	return nil
 }

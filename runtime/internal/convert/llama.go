@@ -2,22 +2,54 @@ package convert
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 )
 
 // settleLlama fills in the defaults of Llama and its relatives, and refuses what GGUF's versions of them cannot say.
 func (c *config) settleLlama() error {
-	if c.Activation != "" && c.Activation != "silu" && c.Activation != "swish" {
-		return fmt.Errorf("hidden_act %q is not supported; only silu is", c.Activation)
-	}
 	if err := c.settleAttention(); err != nil {
 		return err
 	}
-	// These architectures have no window in GGUF. Up to the window's length, full attention is the same thing.
-	if c.Window > 0 && (c.ModelType == "mistral" || c.ModelType == "mixtral" || c.UseWindow) {
-		c.Context = min(c.Context, c.Window)
+	if err := c.settleWindow(); err != nil || !c.hasExperts() {
+		return err
 	}
-	return nil
+	return c.settleExperts()
+}
+
+func (c *config) hasExperts() bool { return c.ModelType == "mixtral" || c.ModelType == "qwen3_moe" }
+
+// settleWindow clears the fields that the model's code does not read, so that [config.windowed] holds for all.
+func (c *config) settleWindow() error {
+	if c.ModelType == "llama" || c.arch != "llama" && !c.UseWindow {
+		c.Window = 0
+	}
+	if c.hasExperts() {
+		c.LayerTypes = nil
+	}
+	if c.hasExperts() || c.ModelType == "mistral" {
+		c.FullLayers = 0
+	}
+	unknown := func(kind string) bool { return kind != "sliding_attention" && kind != "full_attention" }
+	switch {
+	case c.Window == 0:
+		return nil
+	case c.LayerTypes != nil && (len(c.LayerTypes) != c.Layers || slices.ContainsFunc(c.LayerTypes, unknown)):
+		return errors.New("layer_types must list every layer, as sliding_attention or full_attention")
+	case c.NewerRope != nil && c.NewerRope.Local != nil:
+		return errors.New("rope_parameters of their own for sliding_attention are supported only for Gemma 3")
+	case !orTrue(c.Causal):
+		return errors.New("is_causal false is not supported with a sliding_window")
+	}
+	return checkSizes(map[string]int{"sliding_window": int(c.Window)})
+}
+
+func (c *config) windowed(layer int) bool {
+	if c.LayerTypes != nil {
+		return c.LayerTypes[layer] == "sliding_attention"
+	}
+	return layer >= c.FullLayers
 }
 
 // settleAttention does what the models with grouped, rotary attention have in common.
@@ -62,7 +94,7 @@ func llama(p *plan, c *config) {
 			p.vector(to+"attn_k_norm.weight", from+"self_attn.k_norm.weight", c.HeadDim, order{})
 		}
 		p.vector(to+"ffn_norm.weight", from+"post_attention_layernorm.weight", c.Width, order{})
-		if c.ModelType == "mixtral" || c.ModelType == "qwen3_moe" {
+		if c.hasExperts() {
 			experts(p, c, to, from)
 		} else {
 			feedForward(p, c, to, from)
@@ -72,6 +104,22 @@ func llama(p *plan, c *config) {
 	p.head(embedding, c)
 	if p.err == nil { // so that the sizes are a real model's
 		p.addAttention(c)
+		p.addWindow(c)
+	}
+}
+
+// addWindow writes the window, if any layer has it, and lists the layers unless all have.
+func (p *plan) addWindow(c *config) {
+	var windowed []bool
+	for i := 0; i < c.Layers && c.Window > 0; i++ {
+		windowed = append(windowed, c.windowed(i))
+	}
+	if !slices.Contains(windowed, true) {
+		return
+	}
+	p.size("attention.sliding_window", int(c.Window))
+	if slices.Contains(windowed, false) {
+		p.meta[p.arch+".attention.sliding_window_pattern"] = windowed
 	}
 }
 

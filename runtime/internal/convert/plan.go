@@ -15,6 +15,7 @@ import (
 // plain list.
 type plan struct {
 	arch, prefix string
+	embeds       bool // the model makes embeddings, not text
 	unused       map[string]safetensors.Tensor
 	meta         gguf.Metadata
 	outputs      []output
@@ -60,12 +61,24 @@ func newPlan(tensors map[string]safetensors.Tensor, modelType string) *plan {
 
 // build lays out the model. A tensor that is left over is an error, since the model would be wrong without it.
 func (p *plan) build(c *config) error {
+	for _, name := range []string{"classifier.weight", "score.weight"} {
+		if _, ok := p.unused[name]; ok {
+			return fmt.Errorf("tensor %q is the head of a reranker or a classifier, and those are not supported", name)
+		}
+	}
+	a := architectures[c.ModelType]
+	if a.activations[c.Activation] != a.activations[a.defaults.Activation] {
+		p.meta[p.arch+".hidden_activation"] = c.Activation
+	}
+	if !orTrue(c.Causal) {
+		p.meta[p.arch+".attention.causal"] = false
+	}
 	p.size("block_count", c.Layers)
 	p.size("context_length", c.Context)
 	p.size("embedding_length", c.Width)
 	p.size("feed_forward_length", c.Hidden)
 	p.size("attention.head_count", c.Heads)
-	architectures[c.ModelType].layout(p, c)
+	a.layout(p, c)
 	if p.err == nil && len(p.unused) > 0 {
 		return fmt.Errorf("tensor %q has no place in the %s model that %s describes",
 			slices.Min(slices.Collect(maps.Keys(p.unused))), p.arch, configFile)
@@ -100,13 +113,14 @@ func (p *plan) constant(name string, values []float32) {
 	p.outputs = append(p.outputs, output{name: name, dims: []int{len(values)}, values: values})
 }
 
-// head adds the output matrix, unless it is the embedding. Some tied checkpoints store it a second time.
+// head adds the output matrix, unless it is the embedding. Some tied checkpoints store it a second time, and an
+// embedder has no use for it.
 func (p *plan) head(embedding safetensors.Tensor, c *config) {
 	if p.err != nil {
 		return
 	}
 	stored, ok := p.unused[p.resolve(headName)]
-	if c.Tied && (!ok || same(stored, embedding)) {
+	if p.embeds || c.Tied && (!ok || same(stored, embedding)) {
 		p.ignore(headName)
 		return
 	}

@@ -6,44 +6,72 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/crown/crown/runtime/internal/model"
 )
 
-// poolingTypes gives GGUF's number for each of sentence-transformers' names, old and new.
-var poolingTypes = map[string]uint32{"mean": 1, "mean_tokens": 1, "cls": 2, "cls_token": 2, "lasttoken": 3}
-
-// poolingFile returns the name of a sentence-transformers folder's pooling settings, or "" for any other folder.
-func poolingFile(dir string) (name string, err error) {
-	var modules []struct{ Type, Path string }
-	if err := readJSON(dir, modulesFile, &modules); err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, modulesFile)
-	for _, m := range modules {
-		switch m.Type[strings.LastIndex(m.Type, ".")+1:] {
-		case "Transformer", "Normalize":
-		case "Pooling":
-			if name = filepath.Join(m.Path, configFile); !filepath.IsLocal(name) {
-				return "", fmt.Errorf("%s: names %q, which is outside the folder", path, m.Path)
-			}
-			if controls.MatchString(name) || !exists(dir, name) {
-				return "", fmt.Errorf("%s: names %q, which is missing: the download is incomplete", path, name)
-			}
-		default:
-			return "", fmt.Errorf("%s: the module %q is not supported; Transformer, Pooling and Normalize are", path, m.Type)
-		}
-	}
-	return name, nil
+// poolingTypes has GGUF's number for each of sentence-transformers' names, old and new.
+var poolingTypes = map[string]model.Pooling{
+	"mean": model.Mean, "mean_tokens": model.Mean, "cls": model.First, "cls_token": model.First, "lasttoken": model.Last,
 }
 
-// addPooling writes how a text's embedding is made from its tokens', if the folder says.
-func (p *plan) addPooling(dir string) error {
-	name, err := poolingFile(dir)
-	if name == "" {
-		return err
+// modules is what a sentence-transformers folder does after its model. Any other folder has none.
+type modules struct {
+	pooling   string // the name of the file with its settings
+	normalize bool
+}
+
+func readModules(dir string) (m modules, err error) {
+	var list []struct{ Type, Path string }
+	if err := readJSON(dir, modulesFile, &list); err != nil {
+		return modules{}, err
 	}
+	path := filepath.Join(dir, modulesFile)
+	var kinds []string
+	for _, module := range list {
+		kind := module.Type
+		if strings.HasPrefix(kind, "sentence_transformers.") { // or else it is the model's own code, whatever its name
+			kind = kind[strings.LastIndex(kind, ".")+1:]
+		}
+		switch kind {
+		case "Dropout": // which acts only in training
+			continue
+		case "Transformer":
+			if filepath.Clean(module.Path) != "." {
+				return modules{}, fmt.Errorf("%s: the Transformer is in %q, and is supported only in the folder itself", path, module.Path)
+			}
+		case "Pooling":
+			m.pooling = filepath.Join(module.Path, configFile)
+			if !filepath.IsLocal(m.pooling) {
+				return modules{}, fmt.Errorf("%s: names %q, which is outside the folder", path, module.Path)
+			}
+			if controls.MatchString(m.pooling) || !exists(dir, m.pooling) {
+				return modules{}, fmt.Errorf("%s: names %q, which is missing: the download is incomplete", path, m.pooling)
+			}
+		case "Normalize":
+			m.normalize = true
+		default:
+			return modules{}, fmt.Errorf("%s: the module %q is not supported; Transformer, Pooling and Normalize are", path, module.Type)
+		}
+		kinds = append(kinds, kind)
+	}
+	if order := strings.Join(kinds, ", "); exists(dir, modulesFile) && strings.TrimSuffix(order, ", Normalize") != "Transformer, Pooling" {
+		return modules{}, fmt.Errorf("%s: the modules [%s] are not supported; a Transformer, a Pooling and perhaps a Normalize are", path, order)
+	}
+	return m, nil
+}
+
+// poolingFile returns the name of a sentence-transformers folder's pooling settings, or "" for any other folder.
+func poolingFile(dir string) (string, error) {
+	m, err := readModules(dir)
+	return m.pooling, err
+}
+
+// addPooling writes how a text's embedding is made from its tokens', and reports whether a prompt's are among those.
+func (p *plan) addPooling(dir, name string) (withPrompt bool, _ error) {
 	var settings map[string]any
 	if err := readJSON(dir, name, &settings); err != nil {
-		return err
+		return false, err
 	}
 	var modes []string
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
@@ -55,8 +83,8 @@ func (p *plan) addPooling(dir string) error {
 		modes = strings.Fields(strings.Trim(fmt.Sprint(mode), "[]")) // one name, or a list
 	}
 	if len(modes) != 1 || poolingTypes[modes[0]] == 0 {
-		return fmt.Errorf("%s: the pooling %q is not supported; one of mean, cls and lasttoken is", filepath.Join(dir, name), modes)
+		return false, fmt.Errorf("%s: the pooling %q is not supported; one of mean, cls and lasttoken is", filepath.Join(dir, name), modes)
 	}
-	p.meta[p.arch+".pooling_type"] = poolingTypes[modes[0]]
-	return nil
+	p.size("pooling_type", int(poolingTypes[modes[0]]))
+	return settings["include_prompt"] != false, nil
 }

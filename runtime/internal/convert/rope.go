@@ -46,6 +46,9 @@ func (c *config) settleRope() error {
 	}
 	r := &c.Rope
 	c.Theta = cmp.Or(r.Theta, c.Theta, 10000)
+	if c.arch != "gemma3" { // transformers lets the outer field win, unless each kind of layer has its own settings
+		r.OriginalContext = cmp.Or(c.OriginalContext, r.OriginalContext)
+	}
 	if c.Theta < 0 {
 		return fmt.Errorf("rope_theta (%g) must be positive", c.Theta)
 	}
