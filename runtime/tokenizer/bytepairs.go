@@ -1,8 +1,8 @@
 package tokenizer
 
 import (
+	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
 // Byte-level BPE spells every byte as one visible character: the visible Latin-1 characters stand for themselves,
@@ -22,12 +22,15 @@ var byteToRune, runeToByte = func() (toRune [256]rune, toByte [256 + 68]int16) {
 }()
 
 func (l *loader) loadBytePairs() {
-	pre, err := newPretokenizer(optional(l, "pre", "a string", l.meta.Text, ""))
+	name := optional(l, "pre", "a string", l.meta.Text, "")
+	pre, err := findPretokenizer(name)
 	if err != nil {
 		l.fail(err)
 		return
 	}
 	l.pre, l.addBOS = pre, pre.addBOS
+	l.wholeWords = l.flag("ignore_merges", pre.wholeWords)
+	l.composes = l.flag("normalizer.nfc", slices.Contains(composing, name))
 	for b, r := range byteToRune {
 		l.byteIDs[b] = l.plain.find([]byte(string(r)))
 	}
@@ -46,38 +49,5 @@ func (l *loader) loadMerges() {
 			return
 		}
 		l.merges.add(int32(rank))
-	}
-}
-
-// bytePairs encodes each of the pre-tokenizer's words, joining first the pair that comes first among the merges.
-func (e *encoder) bytePairs(text string) {
-	split(e.pre.patterns, text, func(word string) {
-		e.word = e.word[:0]
-		for i := range len(word) {
-			e.word = utf8.AppendRune(e.word, byteToRune[word[i]])
-		}
-		if e.pre.wholeWords {
-			if id := e.plain.find(e.word); id != none {
-				e.ids = append(e.ids, id)
-				return
-			}
-		}
-		e.merge(e.word, e.rank, e.symbol)
-	})
-}
-
-func (e *encoder) rank(joined []byte, mid int) (float64, bool) {
-	e.key = append(append(append(e.key[:0], joined[:mid]...), ' '), joined[mid:]...)
-	rank := e.merges.find(e.key)
-	return float64(rank), rank != none
-}
-
-func (e *encoder) symbol(symbol []byte) {
-	if id := e.plain.find(symbol); id != none {
-		e.ids = append(e.ids, id)
-		return
-	}
-	for _, r := range string(symbol) {
-		e.loneByte(byte(runeToByte[r]))
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/crown/crown/internal/fuzzing"
 	"github.com/crown/crown/runtime/gguf"
@@ -49,7 +52,7 @@ func FuzzEncode(f *testing.F) {
 				}
 				continue
 			}
-			want := text
+			want := tok.normalize(text)
 			if tok.pre == nil {
 				want = strings.ReplaceAll(text, string(spaceMark), " ")
 			}
@@ -60,12 +63,28 @@ func FuzzEncode(f *testing.F) {
 	})
 }
 
+// compose agrees with package norm wherever that inserts nothing, also when a long run sends it the slow way.
+func FuzzCompose(f *testing.F) {
+	for _, text := range sampleTexts {
+		f.Add(text)
+	}
+	f.Add("\u1100\u1161\u11a8 \u0958 a\u0315\u0300\u05ae\u0300b \u0b47\u0b3e \u0344 \u212b")
+	run := strings.Repeat("ㅠ", 40) + " "
+	f.Fuzz(func(t *testing.T, text string) {
+		got, want := compose(run+text), run+norm.NFC.String(" " + text)[1:]
+		if utf8.ValidString(text) && !strings.Contains(want, graphemeJoiner) && got != want {
+			t.Errorf("%+q gives %+q, want %+q", text, got, want)
+		}
+	})
+}
+
 var (
 	fuzzedKeys = strings.Fields(`model pre tokens token_type scores merges bos_token_id eos_token_id unknown_token_id eot_token_id
-		eos_token_ids cls_token_id seperator_token_id add_bos_token add_eos_token add_space_prefix normalizer.lowercase normalizer.strip_accents`)
+		eos_token_ids cls_token_id seperator_token_id add_bos_token add_eos_token add_space_prefix normalizer.lowercase normalizer.strip_accents
+		normalizer.nfc ignore_merges use_merges prepend_scheme suppress_tokens add_bos_to_chat`)
 	oddValues = []any{
 		nil, true, false, uint32(0), uint32(2), uint32(5), uint32(300), int32(-1), int32(-2), uint32(math.MaxUint32), uint64(1 << 32),
-		"llama", "gpt2", "gemma4", "bert", "qwen2", "\n", []string{}, []string{""}, []int32{}, []int32{1}, []float32{0},
+		"llama", "gpt2", "gemma4", "bert", "qwen2", "first", "\n", []string{}, []string{""}, []int32{}, []int32{1}, []float32{0},
 	}
 )
 
@@ -100,7 +119,7 @@ func FuzzNew(f *testing.F) {
 			case 3:
 				editList(&s, meta, "scores", float32(fuzzing.Pick(&s, 1, -1, math.Inf(1), math.Inf(-1), math.NaN())))
 			case 4:
-				meta["general.name"] = "Phi-3"
+				meta[keyPrefix+fuzzing.Pick(&s, "lstrip", "rstrip", "normalized")+"_token_ids"] = []int32{1, 2, int32(s.Next(256) + 20)}
 			default:
 				key := keyPrefix + fuzzing.Pick(&s, fuzzedKeys...)
 				if meta[key] = fuzzing.Pick(&s, oddValues...); meta[key] == nil {

@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -45,7 +46,8 @@ var turnSpellings = []string{"<|im_start|>", "<start_of_turn>"}
 // New builds the tokenizer that a GGUF file's metadata describes. It shares meta's arrays, which must not change.
 func New(meta gguf.Metadata) (*Tokenizer, error) {
 	l := loader{meta: meta, Tokenizer: &Tokenizer{bos: none, eos: none}}
-	if l.load(); l.err != nil {
+	l.load()
+	if l.err != nil {
 		return nil, l.err
 	}
 	l.ruler = sync.OnceValue(l.newRuler)
@@ -94,6 +96,16 @@ func (l *loader) id(key string, fallback int) int32 {
 		fallback = none
 	}
 	return l.checked(key, optional(l, key, "an integer", l.meta.Int, fallback))
+}
+
+// idSet reads a key that lists tokens.
+func (l *loader) idSet(key string) map[int32]bool {
+	set := map[int32]bool{}
+	for _, id := range optional(l, key, "an array of integers", l.meta.Ints, nil) {
+		set[l.checked(key, id)] = true
+	}
+	delete(set, none)
+	return set
 }
 
 func (l *loader) checked(key string, id int) int32 {
@@ -147,13 +159,31 @@ func (l *loader) load() {
 	l.findEnds()
 	l.readSuppressed()
 	l.indexTokens()
-	if loadRules(); l.algorithm == wordPiece {
-		return // BERT always has [CLS] and [SEP], whatever the file's flags say
+	loadRules()
+	l.indexAdded()
+	l.refuseUnigramRules()
+	if l.algorithm != wordPiece { // BERT always has [CLS] and [SEP], whatever the file's flags say
+		l.readFraming()
 	}
+}
 
+// refuseUnigramRules refuses the normalization that comes with T5's and XLM-RoBERTa's vocabularies.
+func (l *loader) refuseUnigramRules() {
+	const message = "%s%s is set, and that normalization is not supported; convert the model again from the publisher's files"
+	if charsmap, _ := l.meta[keyPrefix+"precompiled_charsmap"].([]uint8); len(charsmap) > 0 {
+		l.fail(fmt.Errorf(message, keyPrefix, "precompiled_charsmap"))
+	}
+	if l.flag("remove_extra_whitespaces", false) && l.algorithm != wordPiece {
+		l.fail(fmt.Errorf(message, keyPrefix, "remove_extra_whitespaces"))
+	}
+}
+
+// readFraming reads what goes around a prompt.
+func (l *loader) readFraming() {
 	// Gemma 4 needs its BOS, though its first files say otherwise.
 	l.addBOS = l.flag("add_bos_token", l.addBOS && l.bos != none) || l.algorithm == characterPairs && l.bos != none
 	l.addEOS = l.flag("add_eos_token", false)
+	l.chatBOS = l.flag("add_bos_to_chat", true) && l.addBOS
 	if l.addBOS && l.bos == none {
 		l.damaged("add_bos_token", "is set, but no token is named as bos_token_id")
 	}
@@ -227,9 +257,7 @@ func (l *loader) findEnds() {
 		l.ends = append(l.ends, l.id(key+"_token_id", none))
 	}
 	// A model with more ends than those keys hold lists them all here.
-	for _, id := range optional(l, "eos_token_ids", "an array of integers", l.meta.Ints, nil) {
-		l.ends = append(l.ends, l.checked("eos_token_ids", id))
-	}
+	l.ends = slices.AppendSeq(l.ends, maps.Keys(l.idSet("eos_token_ids")))
 	l.ends = slices.DeleteFunc(l.ends, func(id int32) bool { return id == none || slices.Contains(goesOn, l.tokens[id]) })
 	if l.eos != none {
 		l.ends = append(l.ends, l.eos)
@@ -249,34 +277,5 @@ func (l *loader) readSuppressed() {
 	l.suppressed = slices.Compact(l.suppressed)
 	if len(l.suppressed) == len(l.tokens) {
 		l.damaged("suppress_tokens", "lists every token")
-	}
-}
-
-// indexTokens makes tokens findable by spelling. Of two with one spelling, the lower id is found.
-func (l *loader) indexTokens() {
-	// GGUF has no key for tokens that absorb white space, so Phi-3 is known by its name, as in llama.cpp.
-	name, _ := l.meta.Text("general.name")
-	name = strings.ToLower(name)
-	phi3 := strings.Contains(name, "phi-3") || strings.Contains(name, "phi3")
-
-	l.plain = newIndex(l.tokens)
-	l.eatsSpace = map[int32]bool{}
-	for i, s := range l.tokens {
-		id := int32(i)
-		switch l.kinds[id] {
-		case kindNormal:
-			l.plain.add(id)
-			continue
-		case kindDefined:
-			l.plain.add(id)
-			l.defined.add(s, id)
-		case kindControl, kindUnknown:
-			l.controls.add(s, id)
-		default:
-			continue
-		}
-		if phi3 && s != "<unk>" && s != "<s>" && s != "<|endoftext|>" {
-			l.eatsSpace[id] = true
-		}
 	}
 }

@@ -70,7 +70,7 @@ func (m *matcher) add(s string, id int32) {
 
 // find returns the leftmost, then longest, match. With no match, id is none and both bounds are len(text).
 func (m *matcher) find(text string) (id int32, start, end int) {
-	for i := range len(text) {
+	for i := 0; i < len(text) && m.ids != nil; i++ {
 		for _, n := range slices.Backward(m.lengths[text[i]]) {
 			if n > len(text)-i {
 				continue

@@ -20,8 +20,8 @@ type pair struct {
 
 func (p pair) before(q pair) bool { return p.cost < q.cost || p.cost == q.cost && p.start < q.start }
 
-// merge calls emit with each final symbol. cost prices the join of joined[:mid] and joined[mid:], or refuses it.
-func (m *merger) merge(word []byte, cost func(joined []byte, mid int) (float64, bool), emit func([]byte)) {
+// merge leaves the final symbols in m.next. cost prices the join of joined[:mid] and joined[mid:], or refuses it.
+func (m *merger) merge(word []byte, cost func(joined []byte, mid int) (float64, bool)) {
 	n := len(word)
 	if len(m.next) <= n {
 		m.next, m.prev = make([]int, n+32), make([]int, n+32)
@@ -49,9 +49,6 @@ func (m *merger) merge(word []byte, cost func(joined []byte, mid int) (float64, 
 		m.next[p.start], m.next[p.mid], m.prev[p.end] = p.end, 0, p.start
 		offer(m.prev[p.start])
 		offer(p.start)
-	}
-	for i := 0; i < n; i = m.next[i] {
-		emit(word[i:m.next[i]])
 	}
 }
 

@@ -90,6 +90,9 @@ func hardText() string {
 func equalsLlamaTokenize(t *testing.T, path string, meta gguf.Metadata, opts Options) {
 	t.Helper()
 	text, file := hardText(), filepath.Join(t.TempDir(), "text")
+	if len(load(t, meta).rstrip) > 0 { // in llama.cpp, tokens absorb only ASCII's white space
+		text = strings.NewReplacer("\u00a0", "", "\u202f", "", "\u3000", "", "\u2028", "", "\u0085", "").Replace(text)
+	}
 	check(t, os.WriteFile(file, []byte(text), 0o600))
 	args := []string{"-m", path, "-f", file, "--ids", "--no-escape", "--log-disable"}
 	if !opts.BOS {

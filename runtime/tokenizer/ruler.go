@@ -2,7 +2,6 @@ package tokenizer
 
 import (
 	"slices"
-	"strings"
 	"unicode"
 	"unicode/utf8"
 )
@@ -22,8 +21,7 @@ func (t *Tokenizer) newRuler() *ruler {
 		}
 	}
 	for b := range longest {
-		alone := string([]byte{byte(b)})
-		if t.algorithm != wordPiece && (len(t.eatsSpace) > 0 && strings.TrimSpace(alone) == "" || t.byteIDs[b] == none) {
+		if t.algorithm != wordPiece && t.byteIDs[b] == none {
 			longest[b] = 0
 		}
 	}
@@ -39,8 +37,14 @@ func (t *Tokenizer) LeastTokens(text string) (least int) {
 		return countWords(text) / max(slices.Max(longest[:]), 1)
 	}
 	var counts [256]int
-	for i := range len(text) {
-		counts[text[i]]++
+	for text = t.normalize(text); text != ""; {
+		r, n := utf8.DecodeRuneInString(text)
+		if len(t.lstrip)+len(t.rstrip) == 0 || !unicode.IsSpace(r) { // or else a token may absorb it
+			for i := range n {
+				counts[text[i]]++
+			}
+		}
+		text = text[n:]
 	}
 	for b, n := range counts {
 		if longest[b] > 0 {

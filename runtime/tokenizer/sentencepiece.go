@@ -3,15 +3,55 @@ package tokenizer
 import (
 	"math"
 	"slices"
-	"unicode/utf8"
+	"strings"
 )
 
 // spaceMark is how SentencePiece writes a space.
 const spaceMark = '▁'
 
+// A spacePrefix says which stretches of text, between added tokens, get a space before them.
+type spacePrefix uint8
+
+const (
+	never  spacePrefix = iota
+	every              // as SentencePiece's dummy prefix
+	always             // as Metaspace's scheme of that name: those that do not start with a space
+	first              // as Metaspace's: the one that starts the text, unless it starts with a space
+)
+
+// prependSchemes are the values of tokenizer.ggml.prepend_scheme, a key that only Crown's conversions have.
+var prependSchemes = map[string]spacePrefix{"every": every, "always": always, "first": first}
+
+func (p spacePrefix) applies(stretch string, begun bool) bool {
+	spaced := strings.HasPrefix(stretch, " ") || strings.HasPrefix(stretch, string(spaceMark))
+	return p == every || p == always && !spaced || p == first && !spaced && !begun
+}
+
+func (l *loader) readSpacePrefix() {
+	if !l.flag("add_space_prefix", true) {
+		return
+	}
+	// Since Mistral made [INST] a token, its templates write the space after it themselves.
+	scheme := "every"
+	if id := slices.Index(l.tokens, "[INST]"); id >= 0 && l.kinds[id] == kindControl {
+		scheme = "first"
+	}
+	scheme = optional(l, "prepend_scheme", "a string", l.meta.Text, scheme)
+	l.spacePrefix = prependSchemes[scheme]
+	if l.spacePrefix == never {
+		l.damaged("prepend_scheme", "is %.40q, not every, always or first", scheme)
+	}
+}
+
 func (l *loader) loadSentencePiece() {
 	l.addBOS = true
-	l.spacePrefix = l.flag("add_space_prefix", true)
+	l.readSpacePrefix()
+	l.findBytes()
+	// Scores can only approximate a tokenizer.json, where not every pair that spells a token may join.
+	if l.flag("use_merges", false) {
+		l.loadMerges()
+		return
+	}
 	l.scores = optional(l, "scores", "an array of floats", l.meta.Floats, nil)
 	if len(l.scores) != len(l.tokens) {
 		l.damaged("scores", "has %d entries for %d tokens", len(l.scores), len(l.tokens))
@@ -19,7 +59,6 @@ func (l *loader) loadSentencePiece() {
 	if id := slices.IndexFunc(l.scores, func(s float32) bool { return math.IsNaN(float64(s)) }); id >= 0 {
 		l.damaged("scores", "is not a number for token %d", id)
 	}
-	l.findBytes()
 }
 
 // loadCharacterPairs reads Gemma 4's vocabulary, which is spelled like SentencePiece's but ranks its merges.
@@ -41,52 +80,5 @@ func (l *loader) findBytes() {
 			b, _ := parseByteToken(l.tokens[id])
 			l.byteIDs[b] = int32(id)
 		}
-	}
-}
-
-// sentencePiece encodes text as one word, joining first the pair that makes the token with the highest score.
-func (e *encoder) sentencePiece(text string) {
-	e.characters(text, func(joined []byte, _ int) (float64, bool) {
-		id := e.plain.find(joined)
-		if id == none {
-			return 0, false
-		}
-		return -float64(e.scores[id]), true
-	})
-}
-
-// characterPairs encodes text as one word, joining first the pair that comes first among the merges.
-func (e *encoder) characterPairs(text string) { e.characters(text, e.rank) }
-
-func (e *encoder) characters(text string, cost func(joined []byte, mid int) (float64, bool)) {
-	e.word = e.word[:0]
-	if e.spacePrefix {
-		e.word = utf8.AppendRune(e.word, spaceMark)
-	}
-	for i := range len(text) {
-		if text[i] == ' ' {
-			e.word = utf8.AppendRune(e.word, spaceMark)
-		} else {
-			e.word = append(e.word, text[i])
-		}
-	}
-	e.merge(e.word, cost, func(symbol []byte) {
-		if id := e.plain.find(symbol); id != none {
-			e.ids = append(e.ids, id)
-			return
-		}
-		if string(symbol) == string(spaceMark) {
-			e.loneByte(' ')
-			return
-		}
-		for _, b := range symbol {
-			e.loneByte(b)
-		}
-	})
-}
-
-func (e *encoder) loneByte(b byte) {
-	if id := e.byteIDs[b]; id != none {
-		e.ids = append(e.ids, id)
 	}
 }

@@ -112,7 +112,7 @@ func TestLongRuns(t *testing.T) {
 	m.merge([]byte(strings.Repeat("a", n)), func(joined []byte, _ int) (float64, bool) {
 		priced++
 		return float64(len(joined)), len(joined) <= 64
-	}, func([]byte) {})
+	})
 	if priced > 3*n {
 		t.Errorf("%d pairs priced for %d letters", priced, n)
 	}
@@ -243,6 +243,10 @@ func TestBadMetadata(t *testing.T) {
 		{"", "eot_token_id", uint64(1 << 32), "eot_token_id is"},
 		{"", "eos_token_ids", []int32{2, 9999}, "eos_token_ids is 9999"},
 		{"", "suppress_tokens", "7", "not an array of integers"},
+		{"", "prepend_scheme", "last", `prepend_scheme is "last"`},
+		{"", "rstrip_token_ids", []int32{9999}, "rstrip_token_ids is 9999"},
+		{"", "remove_extra_whitespaces", true, "remove_extra_whitespaces is set"},
+		{"", "precompiled_charsmap", []uint8{1}, "precompiled_charsmap is set"},
 		{"", "unknown_token_id", "0", "not an integer"},
 		{"", "add_bos_token", "yes", "not a boolean"},
 		{"qwen2", "pre", "viking", `"viking" is not supported; supported: gpt-2`},

@@ -4,8 +4,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/text/unicode/norm"
 )
 
 // longestWord is in characters. BERT calls a longer word unknown, which also bounds the search for its pieces.
@@ -42,41 +40,25 @@ func (l *loader) loadWordPiece() {
 	}
 }
 
-// normalize drops invisible characters and bytes that are not UTF-8, and then accents and case if the model has none.
-func (t *Tokenizer) normalize(text string) string {
-	text = strings.Map(func(r rune) rune {
-		if r == utf8.RuneError || r != '\t' && r != '\n' && r != '\r' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co) {
-			return -1
+// wordPiece cuts normalized text at spaces and around each punctuation mark and ideograph.
+func (e *encoder) wordPiece(text string) {
+	for text != "" && e.proceed() {
+		n := strings.IndexFunc(text, endsWord)
+		switch {
+		case n < 0:
+			n = len(text)
+		case n == 0:
+			_, n = utf8.DecodeRuneInString(text)
 		}
-		return r
-	}, text)
-	if t.stripAccents {
-		text = strings.Map(func(r rune) rune {
-			if unicode.Is(unicode.Mn, r) {
-				return -1
-			}
-			return r
-		}, norm.NFD.String(text))
+		if word := text[:n]; word != " " {
+			e.pieces(word)
+		}
+		text = text[n:]
 	}
-	if t.lowercase {
-		text = strings.ToLower(strings.ReplaceAll(text, "İ", "i\u0307")) // the one letter whose lower case is two
-	}
-	return text
 }
 
-// wordPiece cuts text at white space and around each punctuation mark and ideograph.
-func (e *encoder) wordPiece(text string) {
-	for field := range strings.FieldsSeq(e.normalize(text)) {
-		start := 0
-		for i, r := range field {
-			if unicode.IsPunct(r) || r < utf8.RuneSelf && unicode.IsSymbol(r) || unicode.Is(ideographs, r) {
-				e.pieces(field[start:i])
-				start = i + utf8.RuneLen(r)
-				e.pieces(field[i:start])
-			}
-		}
-		e.pieces(field[start:])
-	}
+func endsWord(r rune) bool {
+	return r == ' ' || unicode.IsPunct(r) || r < utf8.RuneSelf && unicode.IsSymbol(r) || unicode.Is(ideographs, r)
 }
 
 // pieces covers a word with the longest tokens from the left, or else with the unknown token alone. Where BERT puts
@@ -86,20 +68,20 @@ func (e *encoder) pieces(word string) {
 		e.ids = append(e.ids, e.unknown)
 		return
 	}
-	first := len(e.ids)
-	for mark := string(spaceMark); word != ""; mark = "" {
+	start := len(e.ids)
+	for prefix := string(spaceMark); word != ""; prefix = "" {
 		id, n := int32(none), len(word)
-		if mark == "" && strings.HasPrefix(word, string(spaceMark)) {
+		if prefix == "" && strings.HasPrefix(word, string(spaceMark)) {
 			n = utf8.RuneLen(spaceMark) // the text's own "▁" starts no word
 		}
-		e.word = append(append(e.word[:0], mark...), word[:n]...)
+		e.spelled = append(append(e.spelled[:0], prefix...), word[:n]...)
 		for ; n > 0; n-- {
-			if id = e.plain.find(e.word[:len(mark)+n]); id != none {
+			if id = e.plain.find(e.spelled[:len(prefix)+n]); id != none {
 				break
 			}
 		}
 		if id == none {
-			e.ids = append(e.ids[:first], e.unknown)
+			e.ids = append(e.ids[:start], e.unknown)
 			return
 		}
 		e.ids, word = append(e.ids, id), word[n:]

@@ -245,7 +245,7 @@ func TestEncode(t *testing.T) {
 		{"template assembles a token", "{{ '<|' + messages[0].role + '|>' }}" + first, nil, user("<|user|>"), "«<s>»«<|user|>»<|user|>"},
 		{"caller assembles a token", "{{ messages[0].content.replace('/x', '') }}<|im_end|>", nil, user("<|im_/xend|>"), "«<s>»<|im_end|>«<|im_end|>»"},
 		{"spelling in a variable", "{{ x.y }}", nil, Request{Messages: user("").Messages, Kwargs: map[string]any{"x": map[string]string{"y": "</s>"}}}, "«<s>»</s>"},
-		{"token absorbs space", "<|user|>\n" + first, gguf.Metadata{"general.name": "Phi-3"}, user("<|end|> a"), "«<s>»«<|user|>»<|end|> a"},
+		{"token absorbs space", "<|user|>\n" + first, gguf.Metadata{"tokenizer.ggml.rstrip_token_ids": []int32{5, 7}}, user("<|end|> a"), "«<s>»«<|user|>»<|end|> a"},
 		{"template for tools", "a", gguf.Metadata{templateKey + ".tool_use": "b"}, Request{Messages: user("").Messages, Tools: []byte("[{}]")}, "«<s>»b"},
 		{"unused broken template", "a", gguf.Metadata{templateKey + ".tool_use": "{{"}, Request{Messages: user("").Messages, Tools: []byte("[]")}, "«<s>»a"},
 	} {

@@ -1,7 +1,9 @@
 package chat
 
 import (
+	"context"
 	"crypto/rand"
+	"iter"
 	"slices"
 	"strings"
 
@@ -48,7 +50,7 @@ func isFrame(tok *tokenizer.Tokenizer, id int32, s string) bool {
 		return false
 	}
 	var joined []byte
-	for _, part := range tok.Encode(s[1:], tokenizer.Options{}) {
+	for _, part := range tok.Encode(s[1:], tokenizer.Options{Continues: true}) {
 		joined = tok.AppendPiece(joined, part)
 	}
 	return string(joined) == s[1:]
@@ -77,17 +79,28 @@ func (m marks) trust(s string) string    { return m.mark(s, m.ours) }
 func (m marks) distrust(s string) string { return m.cutter.Replace(m.mark(s, m.theirs)) }
 
 func (m marks) mark(s, mark string) string {
-	var out strings.Builder
-	for {
-		id, start, end := m.tok.NextControl(s)
+	spellings := 0
+	for rest := s; ; spellings++ {
+		id, _, end := m.tok.NextControl(rest)
 		if id < 0 {
-			return out.String() + s
+			break
 		}
+		rest = rest[end:]
+	}
+	if spellings == 0 {
+		return s
+	}
+	var out strings.Builder
+	out.Grow(len(s) + spellings*len(mark))
+	for range spellings {
+		_, start, end := m.tok.NextControl(s)
 		out.WriteString(s[:start])
 		out.WriteString(mark)
 		out.WriteString(s[start:end])
 		s = s[end:]
 	}
+	out.WriteString(s)
+	return out.String()
 }
 
 func (m marks) strip(s string) string {
@@ -101,40 +114,68 @@ func (m marks) oneLine(err error) string {
 	return strings.Join(strings.Fields(m.strip(err.Error())), " ")
 }
 
-// each calls f for every control token's spelling in text that is not marked as the caller's.
-func (m marks) each(text string, f func(id int32, start, end int, ours bool)) {
-	for at := 0; ; {
-		id, start, end := m.tok.NextControl(text[at:])
-		if id < 0 {
-			return
+// A control is a control token's spelling in marked text.
+type control struct {
+	id         int32
+	start, end int
+	ours       bool
+}
+
+// controls yields every spelling in text that is not marked as the caller's.
+func (m marks) controls(text string) iter.Seq[control] {
+	return func(yield func(control) bool) {
+		for at := 0; ; {
+			id, start, end := m.tok.NextControl(text[at:])
+			if id < 0 {
+				return
+			}
+			before := text[:at+start]
+			c := control{id: id, start: at + start, end: at + end, ours: strings.HasSuffix(before, m.ours)}
+			if !strings.HasSuffix(before, m.theirs) && !yield(c) {
+				return
+			}
+			at += end
 		}
-		if before := text[:at+start]; !strings.HasSuffix(before, m.theirs) {
-			f(id, at+start, at+end, strings.HasSuffix(before, m.ours))
-		}
-		at += end
 	}
 }
 
-// encode splits marked text at the template's control tokens, and tokenizes each run between them whole.
-func (m marks) encode(text string, outline func() string) []int32 {
-	var ids []int32
+// encode splits marked text at the template's control tokens, tokenizes each run between them whole, and passes the
+// tokens to emit in batches.
+func (m marks) encode(ctx context.Context, text string, outline func() string, emit func([]int32) error) error {
 	var assembled map[int32]bool
-	done := 0
-	run := func(end int) {
-		for part := range strings.SplitSeq(text[done:end], m.cut) {
-			ids = append(ids, m.tok.Encode(m.strip(part), tokenizer.Options{})...)
+	var opts tokenizer.Options
+	run := func(marked string, next int32) error {
+		for more := true; more; opts.Continues = true {
+			var part string
+			part, marked, more = strings.Cut(marked, m.cut)
+			part = m.strip(part)
+			if !more {
+				part = m.tok.TrimBefore(next, part)
+			}
+			if err := m.tok.Stream(ctx, part, opts, emit); err != nil {
+				return err
+			}
 		}
+		return nil
 	}
-	m.each(text, func(id int32, start, end int, ours bool) {
-		if !ours && assembled == nil {
+	done := 0
+	for c := range m.controls(text) {
+		if !c.ours && assembled == nil {
 			assembled = map[int32]bool{}
-			m.each(outline(), func(id int32, _, _ int, ours bool) { assembled[id] = assembled[id] || !ours })
+			for c := range m.controls(outline()) {
+				assembled[c.id] = assembled[c.id] || !c.ours
+			}
 		}
-		if ours || assembled[id] {
-			run(start)
-			ids, done = append(ids, id), end
+		if !c.ours && !assembled[c.id] {
+			continue
 		}
-	})
-	run(len(text))
-	return ids
+		if err := run(text[done:c.start], c.id); err != nil {
+			return err
+		}
+		if err := emit([]int32{c.id}); err != nil {
+			return err
+		}
+		done = c.end
+	}
+	return run(text[done:], -1)
 }

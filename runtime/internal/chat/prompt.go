@@ -21,32 +21,46 @@ func (t *Template) Prompt(req Request) (Prompt, error) {
 // Text returns the prompt for a person to read.
 func (p Prompt) Text() string { return p.template.strip(p.marked) }
 
-// Tokens start with one beginning-of-sequence token if the model wants it, whether or not the template writes it.
+// Tokens is [Prompt.Encode] for a caller that never gives up.
 func (p Prompt) Tokens() []int32 {
-	t := p.template
-	ids := t.encode(p.marked, func() string {
-		// If the template refuses the outline, it shows no assembled tokens, and they all stay text.
-		outline, _ := t.render(p.request.outline())
-		return outline
-	})
-	if bos, wanted := t.tok.BOS(); wanted && (len(ids) == 0 || ids[0] != bos) {
-		ids = append([]int32{bos}, ids...)
-	}
+	ids, _ := p.Encode(context.Background())
 	return ids
 }
 
 // Encode returns the prompt's tokens, or ctx's error.
-func (p Prompt) Encode(ctx context.Context) ([]int32, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	return p.Tokens(), nil
+func (p Prompt) Encode(ctx context.Context) (ids []int32, err error) {
+	err = p.stream(ctx, func(batch []int32) { ids = append(ids, batch...) })
+	return ids, err
 }
 
-// Count returns the number of the prompt's tokens, or ctx's error.
-func (p Prompt) Count(ctx context.Context) (int, error) {
-	ids, err := p.Encode(ctx)
-	return len(ids), err
+// Count returns the number of the prompt's tokens without keeping them, or ctx's error.
+func (p Prompt) Count(ctx context.Context) (n int, err error) {
+	err = p.stream(ctx, func(batch []int32) { n += len(batch) })
+	return n, err
+}
+
+// stream starts with one beginning-of-sequence token if the template writes it, or the model wants it regardless.
+func (p Prompt) stream(ctx context.Context, emit func([]int32)) error {
+	t := p.template
+	bos, _ := t.tok.BOS()
+	owed := t.tok.ChatBOS()
+	outline := func() string {
+		// If the template refuses the outline, it shows no assembled tokens, and they all stay text.
+		text, _ := t.render(p.request.outline())
+		return text
+	}
+	err := t.encode(ctx, p.marked, outline, func(batch []int32) error {
+		if owed && batch[0] != bos {
+			emit([]int32{bos})
+		}
+		owed = false
+		emit(batch)
+		return nil
+	})
+	if owed {
+		emit([]int32{bos})
+	}
+	return err
 }
 
 // Before returns what is ahead of the first s, which must spell no control token.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/internal/impostor"
 )
 
@@ -19,13 +18,16 @@ const (
 	trainerUnknown, trainerBOS, trainerEOS     = 40, 41, 42
 	normalizerName, normalizerMap              = 1, 2
 	normalizerDummyPrefix                      = 3
+	normalizerTrims, normalizerEscapes         = 4, 5
+	trainerSpaceAsSuffix                       = 24
+	modelDenormalizer                          = 5
 	unigramModel, bpeModel                     = 1, 2
 )
 
 var errNotSentencePiece = errors.New("not a SentencePiece model, or an incomplete one: download it again")
 
-// readSentencePiece reads tokenizer.model.
-func readSentencePiece(meta gguf.Metadata, v *vocabulary, path string) error {
+// readSentencePiece reads tokenizer.model. Its rules for white space count only if it is alone, with no tokenizer.json.
+func readSentencePiece(v *vocabulary, path string, alone bool) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -51,6 +53,24 @@ func readSentencePiece(meta gguf.Metadata, v *vocabulary, path string) error {
 	if len(normalizer.bytes(normalizerMap)) > 0 {
 		return fmt.Errorf("the normalization rule %q is not supported; only identity is", normalizer.bytes(normalizerName))
 	}
+	denormalizer, err := decodeMessage(model.bytes(modelDenormalizer))
+	if err != nil {
+		return err
+	}
+	var option string
+	switch {
+	case trainer.number(trainerSpaceAsSuffix, 0) != 0:
+		option = "treat_whitespace_as_suffix"
+	case normalizer.number(normalizerEscapes, 1) == 0:
+		option = "escape_whitespaces=false"
+	case alone && normalizer.number(normalizerTrims, 1) != 0:
+		option = "remove_extra_whitespaces"
+	case alone && len(denormalizer.bytes(normalizerMap)) > 0:
+		option = "denormalization_rule_tsv"
+	}
+	if option != "" {
+		return fmt.Errorf("the SentencePiece option %s is not supported; use the model's %s, if it has one", option, tokenizerFile)
+	}
 	for id, f := range model[modelPieces] {
 		piece, err := decodeMessage(f.bytes)
 		kind := piece.number(pieceType, typeNormal)
@@ -70,7 +90,9 @@ func readSentencePiece(meta gguf.Metadata, v *vocabulary, path string) error {
 	v.roles["bos"] = int(trainer.number(trainerBOS, 1))
 	v.roles["eos"] = int(trainer.number(trainerEOS, 2))
 	v.addBOS = v.has(v.roles["bos"])
-	meta[tokenizerKey+"model"] = "llama"
-	meta[tokenizerKey+"add_space_prefix"] = normalizer.number(normalizerDummyPrefix, 1) != 0
+	v.model = sentencePieceKind
+	if normalizer.number(normalizerDummyPrefix, 1) != 0 {
+		v.prefix = "every"
+	}
 	return nil
 }

@@ -8,12 +8,13 @@ import (
 	"strings"
 )
 
-// A step is a normalizer, a pre-tokenizer or a post-processor, or a sequence of them.
+// A step is a normalizer, a pre-tokenizer, a post-processor or a decoder, or a sequence of them.
 type step struct {
 	Type          string
 	Normalizers   []step
 	Pretokenizers []step
 	Processors    []step
+	Decoders      []step
 
 	Pattern          struct{ Regex, String string }
 	Behavior         string
@@ -45,7 +46,7 @@ func (s *step) flatten() []step {
 		return []step{*s}
 	}
 	var steps []step
-	for _, inner := range slices.Concat(s.Normalizers, s.Pretokenizers, s.Processors) {
+	for _, inner := range slices.Concat(s.Normalizers, s.Pretokenizers, s.Processors, s.Decoders) {
 		steps = append(steps, inner.flatten()...)
 	}
 	return steps
@@ -71,8 +72,11 @@ func (s *step) describe() string {
 		case "Replace":
 			part += fmt.Sprintf("(%q, %q)", s.Pattern.String, s.Content)
 		case "Metaspace":
-			prepend := orTrue(s.AddPrefixSpace) && s.PrependScheme != "never"
-			part += fmt.Sprintf("(%q, prepend=%t, split=%t)", s.Replacement, prepend, orTrue(s.Split))
+			scheme := cmp.Or(s.PrependScheme, "always")
+			if !orTrue(s.AddPrefixSpace) {
+				scheme = "never"
+			}
+			part += fmt.Sprintf("(%q, prepend_scheme=%s, split=%t)", s.Replacement, scheme, orTrue(s.Split))
 		}
 		parts = append(parts, part)
 	}

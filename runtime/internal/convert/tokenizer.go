@@ -2,8 +2,9 @@ package convert
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/crown/crown/runtime/gguf"
 	"github.com/crown/crown/runtime/tokenizer"
@@ -21,19 +22,31 @@ const (
 
 const tokenizerKey = "tokenizer.ggml."
 
+// Values of tokenizer.ggml.model.
+const (
+	sentencePieceKind = "llama"
+	byteLevelKind     = "gpt2"
+	wordPieceKind     = "bert"
+)
+
 // A vocabulary has one token for each row of the embedding. Rows that the tokenizer never uses get filler.
 type vocabulary struct {
+	model  string
 	texts  []string
 	types  []int32
 	scores []float32 // written only for SentencePiece
+	added  map[int]addedToken
+	prefix string // a value of tokenizer.ggml.prepend_scheme, or "" if no space is put before a text
 
 	// What the tokenizer itself says, before tokenizer_config.json has its turn.
 	roles          map[string]int // "bos", "eos", "unknown"
 	addBOS, addEOS bool
+	framed         bool // those two are tokenizer.json's, and final
 }
 
 func newVocabulary(size int) *vocabulary {
-	v := &vocabulary{texts: make([]string, size), types: make([]int32, size), scores: make([]float32, size), roles: map[string]int{}}
+	v := &vocabulary{texts: make([]string, size), types: make([]int32, size), scores: make([]float32, size)}
+	v.added, v.roles = map[int]addedToken{}, map[string]int{}
 	for id := range size {
 		v.texts[id], v.types[id] = fmt.Sprintf("[PAD%d]", id), typeUnused
 	}
@@ -50,35 +63,8 @@ func (v *vocabulary) set(id int, text string, kind int32) error {
 	return nil
 }
 
-// An addedToken is matched in the text as a whole, before any splitting.
-type addedToken struct {
-	ID      int    `json:"id"`
-	Content string `json:"content"`
-	Special bool   `json:"special"`
-}
-
-// add places added tokens, and leaves out any that the model has no row for, as some folders list a pad token.
-// A spelling like <|name|> is a control token even when unmarked, so that it cannot be forged from a user's text.
-func (v *vocabulary) add(tokens []addedToken) {
-	for _, t := range tokens {
-		if !v.has(t.ID) || t.Content == "" {
-			continue
-		}
-		fenced := func(open, end string) bool {
-			return strings.HasPrefix(t.Content, open) && strings.HasSuffix(t.Content, end)
-		}
-		switch known := v.types[t.ID]; {
-		case v.texts[t.ID] == t.Content && (known == typeUnknown || known == typeControl || known == typeByte):
-		case t.Special || fenced("<|", "|>") || fenced("<｜", "｜>") || fenced("<unused", ">"):
-			v.texts[t.ID], v.types[t.ID] = t.Content, typeControl
-		default: // matched against raw text, where a space is a space
-			v.texts[t.ID], v.types[t.ID] = strings.ReplaceAll(t.Content, spaceMark, " "), typeUserDefined
-		}
-	}
-}
-
-// addTokenizer writes the tokenizer.* keys. For a SentencePiece vocabulary, tokenizer.model is preferred to
-// tokenizer.json, as it has the true scores.
+// addTokenizer writes the tokenizer.* keys. A SentencePiece vocabulary's pieces come from tokenizer.model if there is
+// one, as it has the true scores. How a text is prepared and framed comes from tokenizer.json if there is one.
 func addTokenizer(meta gguf.Metadata, dir string, c *config) error {
 	var file *tokenizerJSON
 	if err := readJSON(dir, tokenizerFile, &file); err != nil {
@@ -89,49 +75,81 @@ func addTokenizer(meta gguf.Metadata, dir string, c *config) error {
 		return err
 	}
 	v := newVocabulary(c.Vocab)
-	source := tokenizerFile
+	source := filepath.Join(dir, tokenizerFile)
 	switch {
 	case file != nil && file.isWordPiece():
-		err = file.wordPiece(meta, v)
+		err = file.wordPiece(meta, v, settings)
 	case file != nil && !file.Model.ByteFallback:
-		err = file.byteLevel(meta, v)
+		err = file.byteLevel(meta, v, settings)
 	case exists(dir, sentencePieceFile):
-		source = sentencePieceFile
-		err = readSentencePiece(meta, v, filepath.Join(dir, source))
+		source = filepath.Join(dir, sentencePieceFile)
+		err = readSentencePiece(v, source, file == nil)
 	case file != nil:
 		err = file.sentencePiece(meta, v)
 	default:
 		return fmt.Errorf("%s: has no %s or %s: download the model's tokenizer into it", dir, tokenizerFile, sentencePieceFile)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", filepath.Join(dir, source), err)
+		return fmt.Errorf("%s: %w", source, err)
 	}
-	v.add(settings.added)
+	v.addListed(file, settings)
 	if file != nil {
-		v.add(file.Added)
-		if err := file.framing(v); err != nil {
+		if err := file.pipeline(v); err != nil {
 			return fmt.Errorf("%s: %w", filepath.Join(dir, tokenizerFile), err)
 		}
 	}
+	meta[tokenizerKey+"model"] = v.model
 	meta[tokenizerKey+"tokens"] = v.texts
 	meta[tokenizerKey+"token_type"] = v.types
-	if meta[tokenizerKey+"model"] == "llama" {
+	if v.model == sentencePieceKind {
 		meta[tokenizerKey+"pre"] = "default"
 		meta[tokenizerKey+"scores"] = v.scores
-		if settings.AddPrefixSpace != nil {
-			meta[tokenizerKey+"add_space_prefix"] = *settings.AddPrefixSpace
-		}
+		addSpacePrefix(meta, v, settings, file == nil)
 	}
 	if err := addSpecials(meta, dir, c, settings, v); err != nil {
 		return err
 	}
-	if meta[tokenizerKey+"model"] == "bert" {
-		if err := addSeparator(meta, v); err != nil {
-			return fmt.Errorf("%s: %w", filepath.Join(dir, tokenizerFile), err)
-		}
-	}
-	if _, err := tokenizer.New(meta); err != nil { // or else the fault would show only after the whole conversion
-		return fmt.Errorf("%s: %w", filepath.Join(dir, source), err)
+	if err := v.finish(meta); err != nil {
+		return fmt.Errorf("%s: %w", source, err)
 	}
 	return addTemplates(meta, dir, settings)
+}
+
+// finish writes the last keys and loads the tokenizer, or else a fault would show only after the whole conversion.
+func (v *vocabulary) finish(meta gguf.Metadata) error {
+	if v.model == wordPieceKind {
+		if err := addSeparator(meta, v); err != nil {
+			return err
+		}
+	}
+	if err := v.addMatching(meta); err != nil {
+		return err
+	}
+	tok, err := tokenizer.New(meta)
+	if err != nil {
+		return err
+	}
+	return v.checkNesting(tok)
+}
+
+// addSpacePrefix writes where SentencePiece puts a space. The tokenizer's own rule stands unless tokenizer_config.json
+// overrules it, or transformers would have to; the rule is then that of its LlamaTokenizer.
+func addSpacePrefix(meta gguf.Metadata, v *vocabulary, t *tokenizerConfig, piecesOnly bool) {
+	rebuilt := "first"
+	if t.Legacy != nil && *t.Legacy {
+		rebuilt = "always"
+	}
+	// A normalizer that prepends a space would prepend one to such a token too, and so hide it in most texts.
+	hidden := !piecesOnly && slices.ContainsFunc(slices.Collect(maps.Values(v.added)), func(a addedToken) bool { return a.Normalized })
+	prefix := v.prefix
+	switch {
+	case !orTrue(t.AddPrefixSpace):
+		prefix = ""
+	case prefix == "" && t.AddPrefixSpace != nil, prefix == "every" && (hidden || piecesOnly && !orTrue(t.Legacy)):
+		prefix = rebuilt
+	}
+	meta[tokenizerKey+"add_space_prefix"] = prefix != ""
+	if prefix != "" {
+		meta[tokenizerKey+"prepend_scheme"] = prefix
+	}
 }

@@ -137,15 +137,13 @@ func sentencePieceModel(modelType byte) string {
 		model += nested(1, nested(1, text)+string(score)+string([]byte{3 << 3, kind}))
 	}
 	const byteFallback = "\x98\x02\x01" // field 35 is true
-	return model + nested(2, string([]byte{3 << 3, modelType})+byteFallback) + nested(3, nested(1, "identity"))
+	const keepsSpaces = "\x20\x00"      // field 4 is false
+	return model + nested(2, string([]byte{3 << 3, modelType})+byteFallback) + nested(3, nested(1, "identity")+keepsSpaces)
 }
 
 func TestTokenizers(t *testing.T) {
 	replace := object{"type": "Replace", "pattern": object{"String": " "}, "content": "▁"}
-	llama2 := sentencePieceTokenizer(object{"type": "Sequence", "normalizers": []object{{"type": "Prepend", "prepend": "▁"}, replace}}, nil)
-	metaspace := func(scheme string) object {
-		return sentencePieceTokenizer(nil, object{"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": false})
-	}
+	llama2 := prepending()
 	llama3 := byteLevelTokenizer(splitPre(`\p{N}{1,3}`))
 	llama3["post_processor"] = object{"type": "Sequence", "processors": []object{byteLevel(true), leading("<|begin|>", firstAdded)}}
 	tekken := byteLevelTokenizer(splitPre(""))
@@ -212,7 +210,7 @@ func TestSpecialTokensAndTemplates(t *testing.T) {
 	}
 	f := converted(t, m.save(t), "F16")
 	check(f, object{
-		"ggml.bos_token_id": first, "ggml.padding_token_id": first, "ggml.add_bos_token": true,
+		"ggml.bos_token_id": first, "ggml.padding_token_id": first, "ggml.add_bos_token": false,
 		"ggml.eos_token_id": first + 3, "ggml.eot_token_id": first + 1, "ggml.eom_token_id": uint32(5),
 		"ggml.eos_token_ids": []int32{int32(first + 3), int32(first + 1), 5, 6},
 		"chat_template":      "A", "chat_template.tool_use": "B", "chat_templates": []string{"tool_use"},

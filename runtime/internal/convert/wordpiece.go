@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -13,11 +14,17 @@ func (f *tokenizerJSON) isWordPiece() bool {
 }
 
 // wordPiece reads BERT's tokenizer. GGUF marks the pieces that start a word, where BERT marks the others.
-func (f *tokenizerJSON) wordPiece(meta gguf.Metadata, v *vocabulary) error {
+func (f *tokenizerJSON) wordPiece(meta gguf.Metadata, v *vocabulary, t *tokenizerConfig) error {
 	m, n := &f.Model, f.Normalizer.flatten()
 	if f.Normalizer.describe() != "BertNormalizer" || f.Pre.describe() != "BertPreTokenizer" {
 		return fmt.Errorf("the normalizer %s with the pre-tokenizer %s is not supported; WordPiece needs BertNormalizer and BertPreTokenizer",
 			f.Normalizer.describe(), f.Pre.describe())
+	}
+	// BertTokenizer's settings overrule the file's. The generic classes do not read them.
+	if t.Class != "PreTrainedTokenizerFast" && t.Class != "TokenizersBackend" {
+		n[0].Lowercase = cmp.Or(t.Lowercase, n[0].Lowercase)
+		n[0].StripAccents = cmp.Or(t.StripAccents, n[0].StripAccents)
+		n[0].SplitChinese = cmp.Or(t.SplitChinese, n[0].SplitChinese)
 	}
 	if !orTrue(n[0].CleanText) || !orTrue(n[0].SplitChinese) || m.Prefix != "##" || m.LongestWord != 100 {
 		return fmt.Errorf("WordPiece is supported only with BERT's clean_text (true), handle_chinese_chars (true), " +
@@ -40,7 +47,7 @@ func (f *tokenizerJSON) wordPiece(meta gguf.Metadata, v *vocabulary) error {
 	}
 	v.roles["unknown"] = unknown
 	lowercase := orTrue(n[0].Lowercase)
-	meta[tokenizerKey+"model"] = "bert"
+	v.model = wordPieceKind
 	meta[tokenizerKey+"pre"] = "default"
 	meta[tokenizerKey+"normalizer.lowercase"] = lowercase
 	meta[tokenizerKey+"normalizer.strip_accents"] = lowercase && n[0].StripAccents == nil || n[0].StripAccents != nil && *n[0].StripAccents

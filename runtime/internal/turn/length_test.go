@@ -61,11 +61,17 @@ func TestARulerNeverOvercounts(t *testing.T) {
 			"tokenizer.ggml.unknown_token_id": uint32(0), "tokenizer.ggml.cls_token_id": uint32(1), "tokenizer.ggml.seperator_token_id": uint32(2),
 		}
 	}
-	parts := []string{"a", "b", " ", "\n", "\v", "▁", "\u0301", "\u200b", "\x00", "\xff", "é", "東", ",", "+", "</s>", "a, b.", "a\v", "a\u200b"}
+	parts := []string{"a", "b", " ", "\n", "\v", "▁", "\u0301", "\u200b", "\x00", "\xff", "é", "東", ",", "+", "</s>", "a, b.", "a\v", "a\u200b",
+		"a\u0301", "\u2003"}
 	random := rand.New(rand.NewPCG(1, 1))
+	stripping := vocabulary("tokens that absorb spaces", "llama", "▁", "a")
+	stripping["tokenizer.ggml.rstrip_token_ids"], stripping["tokenizer.ggml.lstrip_token_ids"] = []int32{2}, []int32{3}
+	composing := vocabulary("NFC", "gpt2", "a", "Ì", "ģ")
+	composing["tokenizer.ggml.normalizer.nfc"] = true
 	for _, meta := range []gguf.Metadata{
 		vocabulary("SentencePiece", "llama", "▁", "a", "▁▁", "▁▁▁▁", "▁▁▁▁▁▁▁▁"),
-		vocabulary("Phi-3", "llama", "▁", "a"),
+		stripping,
+		composing,
 		vocabulary("BPE that lacks bytes", "gpt2", "a", "aa", "Ġ", "ĠĠ"),
 		vocabulary("WordPiece", "bert", "▁a", "a", "▁,"),
 	} {
