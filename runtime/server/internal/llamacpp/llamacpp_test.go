@@ -70,6 +70,7 @@ const template = "{{ bos_token }}{% for m in messages %}[{{ m.role }}] {{ m.cont
 var answers = []struct{ path, body, want string }{
 	{"/tokenize", `{}`, `{"tokens":[]}`},
 	{"/tokenize", `{"content":""}`, `{"tokens":[]}`},
+	{"/tokenize", `{"content":[ 7 , "]\"," ],"model":"m"}`, `{"tokens":[7,259,96,37,47]}`},
 	{"/tokenize", `{"content":"A"}`, `{"tokens":[259,68]}`},
 	{"/tokenize", `{"content":"A","add_special":true}`, `{"tokens":[1,259,68]}`},
 	{"/tokenize", `{"content":"</s>","parse_special":null}`, `{"tokens":[2]}`},
@@ -102,6 +103,7 @@ func TestBadRequests(t *testing.T) {
 	n := s.Model.Tokenizer().Len()
 	for _, c := range []struct{ path, body, want string }{
 		{"/tokenize", `"text"`, "not a JSON object"},
+		{"/tokenize", `{"prompt":"a"}`, "prompt: this is not supported: use content"},
 		{"/tokenize", `{"content":7}`, "content: want a string"},
 		{"/tokenize", `{"content":null}`, "content: want a string"},
 		{"/tokenize", `{"content":["a",null]}`, "content[1]: want"},
@@ -110,8 +112,8 @@ func TestBadRequests(t *testing.T) {
 		{"/tokenize", `{"content":"a","with_pieces":"yes"}`, "with_pieces"},
 		{"/detokenize", fmt.Sprintf(`{"tokens":[%d,%d]}`, n-1, n), fmt.Sprintf("no token %d: the model has 0 to %d", n, n-1)},
 		{"/detokenize", `{"tokens":[-1]}`, "no token -1"},
-		{"/detokenize", `{"tokens":[4294967297]}`, "tokens: got number"},
-		{"/detokenize", `{"tokens":[null]}`, "tokens[0]: got null"},
+		{"/detokenize", `{"tokens":[4294967297]}`, "tokens[0]: want a token id"},
+		{"/detokenize", `{"tokens":[null]}`, "tokens[0]: want a token id"},
 		{"/detokenize", `{"tokens":"abc"}`, "tokens: got string"},
 		{"/detokenize", `{"tokens":[0` + strings.Repeat(",0", api.MaxBody/len("<unk>")) + `]}`, "the text is over"},
 		{"/apply-template", `{}`, "messages"},

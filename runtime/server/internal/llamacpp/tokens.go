@@ -1,104 +1,217 @@
 package llamacpp
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/crown/crown/runtime/server/internal/api"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
+type tokenizeBody struct {
+	Content      json.RawMessage `json:"content"` // a string, or an array of strings and ids
+	AddSpecial   bool            `json:"add_special"`
+	ParseSpecial bool            `json:"parse_special"`
+	WithPieces   bool            `json:"with_pieces"`
+}
+
+func (tokenizeBody) Unread() api.Unread {
+	return api.Unread{Ignored: "model", Instead: map[string]string{"prompt": "content", "add_special_tokens": "add_special"}}
+}
+
+// tokenize sends its reply as it goes, since that may be thirty times as long as the request.
 func tokenize(c *api.Call) error {
-	r := struct {
-		Content      json.RawMessage `json:"content"`
-		AddSpecial   bool            `json:"add_special"`
-		ParseSpecial bool            `json:"parse_special"`
-		WithPieces   bool            `json:"with_pieces"`
-	}{ParseSpecial: true}
+	r := tokenizeBody{ParseSpecial: true}
 	if err := c.Decode(&r); err != nil {
 		return err
 	}
-	ids, err := encode(c, r.Content, tokenizer.Options{BOS: r.AddSpecial, Special: r.ParseSpecial})
-	if err != nil {
+	if err := checkContent(c, r.Content); err != nil {
 		return err
 	}
-	if !r.WithPieces {
-		return c.JSON(object{"tokens": ids})
+	reply := tokenList{call: c, text: []byte(`{"tokens":[`)}
+	if r.WithPieces {
+		reply.objects = map[int32][]byte{}
 	}
-	type token struct {
-		ID    int32 `json:"id"`
-		Piece piece `json:"piece"`
-	}
-	tokens := make([]token, len(ids))
-	for i, id := range ids {
-		tokens[i] = token{id, api.AppendPiece(nil, c.Engine.Tokenizer, id)}
-	}
-	return c.JSON(object{"tokens": tokens})
-}
-
-// encode reads a string, or an array of strings and ids. Only a string that comes first gets what the model adds.
-func encode(c *api.Call, content json.RawMessage, o tokenizer.Options) ([]int32, error) {
-	var parts []json.RawMessage
-	switch {
-	case len(content) == 0:
-	case content[0] == '"':
-		parts = append(parts, content)
-	case content[0] != '[' || json.Unmarshal(content, &parts) != nil:
-		return nil, api.Invalid("content", "want a string, or an array of strings and token ids")
-	}
-	ids := []int32{}
-	for i, part := range parts {
-		var text string
-		var id *int32
-		switch {
-		case part[0] == '"' && json.Unmarshal(part, &text) == nil:
-			ids = append(ids, c.Engine.Tokenizer.Encode(text, o)...)
-		case json.Unmarshal(part, &id) == nil && id != nil:
-			if err := c.CheckToken("content", *id); err != nil {
-				return nil, err
-			}
-			ids = append(ids, *id)
-		default:
-			return nil, api.Invalid(fmt.Sprintf("content[%d]", i), "want a string or a token id")
+	opts := tokenizer.Options{BOS: r.AddSpecial, Special: r.ParseSpecial}
+	for _, part := range elements(r.Content) {
+		if err := reply.addPart(part, opts); err != nil {
+			return err
 		}
-		o.BOS = false
+		opts.BOS = false // only a string that comes first gets what the model adds
 	}
-	return ids, nil
+	reply.text = append(reply.text, "]}\n"...)
+	return reply.send()
 }
 
-// A piece is a string in JSON, or its bytes as numbers if it is only part of a character.
-type piece []byte
-
-func (p piece) MarshalJSON() ([]byte, error) {
-	if utf8.Valid(p) {
-		return json.Marshal(string(p))
+// checkContent finds every fault before the reply begins.
+func checkContent(c *api.Call, content []byte) error {
+	if len(content) > 0 && content[0] != '"' && content[0] != '[' {
+		return api.Invalid("content", "want a string, or an array of strings and token ids")
 	}
-	numbers := make([]int, len(p))
-	for i, b := range p {
-		numbers[i] = int(b)
+	for i, part := range elements(content) {
+		if part[0] == '"' {
+			continue
+		}
+		id, ok := parseID(part)
+		if !ok {
+			return api.Invalid(fmt.Sprintf("content[%d]", i), "want a string or a token id")
+		}
+		if err := c.CheckToken("content", id); err != nil {
+			return err
+		}
 	}
-	return json.Marshal(numbers)
+	return nil
 }
+
+// elements yields the elements of a valid JSON array, or else the value itself. It is wrong after an element that is an
+// array or an object. Package json would take ninety times the size of an array of small numbers.
+func elements(value []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		rest := value
+		if bytes.HasPrefix(value, []byte("[")) {
+			rest = value[1 : len(value)-1]
+		}
+		for i := 0; ; i++ {
+			rest = bytes.TrimLeft(rest, separators)
+			n := scalarLength(rest)
+			if n == 0 || !yield(i, rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
+}
+
+const separators = ", \t\r\n"
+
+func scalarLength(text []byte) int {
+	quoted := bytes.HasPrefix(text, []byte(`"`))
+	for i := 1; i < len(text); i++ {
+		switch c := text[i]; {
+		case quoted && c == '\\':
+			i++
+		case quoted && c == '"':
+			return i + 1
+		case !quoted && strings.IndexByte(separators, c) >= 0:
+			return i
+		}
+	}
+	return len(text)
+}
+
+func parseID(element []byte) (id int32, ok bool) {
+	n, err := strconv.ParseInt(string(element), 10, 32)
+	return int32(n), err == nil
+}
+
+// chunkSize is how much of a reply gathers before it is sent.
+const chunkSize = 32 << 10
+
+// A tokenList writes the array in a reply to /tokenize.
+type tokenList struct {
+	call    *api.Call
+	text    []byte           // not yet sent
+	objects map[int32][]byte // for with_pieces: the JSON of each token so far
+	begun   bool
+	waited  time.Duration // for the client
+}
+
+func (l *tokenList) addPart(part []byte, opts tokenizer.Options) error {
+	if part[0] != '"' {
+		id, _ := parseID(part)
+		return l.add([]int32{id})
+	}
+	var text string
+	if err := json.Unmarshal(part, &text); err != nil {
+		return err
+	}
+	return l.call.Engine.Tokenizer.Stream(l.call.R.Context(), text, opts, l.add)
+}
+
+func (l *tokenList) add(ids []int32) error {
+	for _, id := range ids {
+		if l.begun {
+			l.text = append(l.text, ',')
+		}
+		l.begun = true
+		if l.objects == nil {
+			l.text = strconv.AppendInt(l.text, int64(id), 10)
+		} else {
+			l.text = append(l.text, l.object(id)...)
+		}
+	}
+	if len(l.text) < chunkSize {
+		return nil
+	}
+	return l.send()
+}
+
+// object gives a piece as a string, or as its bytes' numbers if it is only part of a character.
+func (l *tokenList) object(id int32) []byte {
+	if l.objects[id] == nil {
+		piece := api.AppendPiece(nil, l.call.Engine.Tokenizer, id)
+		var shown any = string(piece)
+		if !utf8.Valid(piece) {
+			numbers := make([]int, len(piece))
+			for i, b := range piece {
+				numbers[i] = int(b)
+			}
+			shown = numbers
+		}
+		l.objects[id], _ = json.Marshal(object{"id": id, "piece": shown}) // numbers and strings always have a form
+	}
+	return l.objects[id]
+}
+
+// send gives a client as long for the whole reply as for one that is sent at once, so that a slow one cannot keep the
+// request's memory for a chunk's time over and over.
+func (l *tokenList) send() error {
+	if l.waited > api.Patience {
+		return &api.Error{Status: api.StatusGone, Message: "the client takes the reply too slowly"}
+	}
+	start := time.Now()
+	err := l.call.Send("application/json", l.text)
+	l.waited += time.Since(start)
+	l.text = l.text[:0]
+	return err
+}
+
+type detokenizeBody struct {
+	Tokens json.RawMessage `json:"tokens"`
+}
+
+func (detokenizeBody) Unread() api.Unread { return api.Unread{Ignored: "model"} }
 
 // detokenize joins the pieces, as llama-server does, so the space that SentencePiece puts before a text stays.
 func detokenize(c *api.Call) error {
-	var r struct {
-		Tokens []*int32 `json:"tokens"` // pointers, or null would pass for 0
-	}
+	var r detokenizeBody
 	if err := c.Decode(&r); err != nil {
 		return err
 	}
-	var text []byte
-	for i, id := range r.Tokens {
-		if id == nil {
-			return api.Invalid(fmt.Sprintf("tokens[%d]", i), "got null, want a token id")
+	if !bytes.HasPrefix(r.Tokens, []byte("[")) && r.Tokens != nil { // null is no tokens, and all else an error
+		if err := api.Unmarshal("tokens", r.Tokens, new([]int32)); err != nil {
+			return err
 		}
-		if err := c.CheckToken("tokens", *id); err != nil {
+		r.Tokens = nil
+	}
+	var text []byte
+	for i, element := range elements(r.Tokens) {
+		id, ok := parseID(element)
+		if !ok {
+			return api.Invalid(fmt.Sprintf("tokens[%d]", i), "want a token id")
+		}
+		if err := c.CheckToken("tokens", id); err != nil {
 			return err
 		}
 		// A few bytes of a request can stand for a long piece.
-		if text = api.AppendPiece(text, c.Engine.Tokenizer, *id); len(text) > api.MaxBody {
+		text = api.AppendPiece(text, c.Engine.Tokenizer, id)
+		if len(text) > api.MaxBody {
 			return api.Invalid("tokens", "the text is over %d bytes", api.MaxBody)
 		}
 	}
