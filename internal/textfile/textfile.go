@@ -98,6 +98,10 @@ func (l *Lines) Next() (string, error) {
 	if err != nil && (line == "" || err != io.EOF) {
 		return "", err
 	}
+	if l.count == 0 && err != nil && strings.Contains(line, "\r") { // with no LF at all, CR ends a line
+		l.text = bufio.NewReader(strings.NewReader(WithLF(line)))
+		return l.Next()
+	}
 	l.count++
 	if err := check(l.name, l.count, line, l.wasUTF8); err != nil {
 		return "", err

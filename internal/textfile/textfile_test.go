@@ -33,6 +33,7 @@ func TestWithLF(t *testing.T) {
 
 var files = []struct{ file, text, err string }{
 	{"", "", ""},
+	{"a\rb\r", "a\rb\r", ""},
 	{"a\r\n\x1b[1m\ufffd", "a\r\n\x1b[1m\ufffd", ""},
 	{"\ufeff\ufeffé\ufffd", "\ufeffé\ufffd", ""},
 	{"\xff\xfea\x00\x3d\xd8\x00\xde", "a😀", ""},
@@ -76,7 +77,7 @@ func FuzzLinesAgreesWithDecode(f *testing.F) {
 			t.Fatalf("%q is not text", text)
 		}
 		lines := NewLines("text", strings.NewReader(file))
-		for want := range strings.Lines(text) {
+		for want := range strings.Lines(WithLF(text)) {
 			if got, err := lines.Next(); got != strings.TrimRight(want, "\r\n") || err != nil {
 				t.Fatalf("got %q and %v, want %q", got, err, want)
 			}
