@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/crown/crown/internal/fileid"
 	"github.com/crown/crown/runtime/internal/hub"
 	"github.com/crown/crown/runtime/internal/mix"
 	"github.com/crown/crown/runtime/internal/quantize/recode"
@@ -39,18 +40,22 @@ func Quantize(ctx context.Context, name, out, quant string, options QuantizeOpti
 	if err != nil {
 		return err
 	}
-	job := recode.Job{Mix: types, Out: out, AllowRequantize: options.AllowRequantize, Log: cmp.Or(options.Log, io.Discard)}
-	if s.folder {
-		if err := job.SpareFolder(s.path); err != nil {
+	var path string // a folder's unquantized weights are read with no GGUF file between
+	if !s.folder || s.quant != "" {
+		if path, err = s.file(ctx, options.Log); err != nil {
 			return err
 		}
-		if s.quant == "" {
-			return job.Folder(ctx, s.path)
-		}
 	}
-	path, err := s.file(ctx, options.Log)
+	inputs, err := s.files(path)
 	if err != nil {
 		return err
+	}
+	if err := fileid.Spare(out, inputs...); err != nil {
+		return err
+	}
+	job := recode.Job{Mix: types, Out: out, AllowRequantize: options.AllowRequantize, Log: cmp.Or(options.Log, io.Discard)}
+	if path == "" {
+		return job.Folder(ctx, s.path)
 	}
 	return job.File(ctx, path)
 }

@@ -35,6 +35,9 @@ func logits(ctx context.Context, c *cli.Command) (err error) {
 		}
 		tokens = append(tokens, int32(id))
 	}
+	if err := checkOutput(ctx, c); err != nil {
+		return err
+	}
 	m, err := open(ctx, c, runtime.DefaultModel, nil)
 	if err != nil {
 		return err
@@ -55,4 +58,14 @@ func logits(ctx context.Context, c *cli.Command) (err error) {
 		return write(stdout(c))
 	}
 	return atomicfile.Write(c.String("output"), write)
+}
+
+// checkOutput refuses an -o that is one of the call's inputs.
+func checkOutput(ctx context.Context, c *cli.Command) error {
+	name, nameErr := modelName(c, runtime.DefaultModel)
+	o, err := options(c)
+	if err = cmp.Or(nameErr, err); err != nil || c.String("output") == "-" {
+		return err
+	}
+	return spareInputs(ctx, c, c.String("output"), name, o, o.TuneFile)
 }

@@ -87,6 +87,11 @@ func open(ctx context.Context, c *cli.Command, fallback string, adjust func(*run
 	if adjust != nil {
 		adjust(&o)
 	}
+	if o.Tune == "auto" {
+		if err := spareInputs(ctx, c, o.TuneFile, name, o); err != nil {
+			return nil, err
+		}
+	}
 	m, err := runtime.Open(ctx, name, o)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/crown/crown/cmd/crown/internal/standing"
 	"github.com/crown/crown/internal/atomicfile"
 	"github.com/crown/crown/internal/cores"
+	"github.com/crown/crown/internal/fileid"
 	"github.com/crown/crown/internal/settings"
 	"github.com/crown/crown/internal/tunefile"
 	"github.com/crown/crown/tune/sidecar"
@@ -66,12 +66,6 @@ func onThisBox(action func(ctx context.Context, c *cli.Command, here *standing.H
 		defer closing(here, &err)
 		return action(ctx, c, here, path)
 	}
-}
-
-func sameFile(a, b string) bool {
-	first, err := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return err == nil && secondErr == nil && os.SameFile(first, second)
 }
 
 func showSidecar(_ context.Context, c *cli.Command, here *standing.Here, path string) error {
@@ -151,8 +145,8 @@ func importSidecar(ctx context.Context, c *cli.Command, here *standing.Here, pat
 	if from == "" {
 		return usagef("the sidecar to import is missing; see `%s --help`", c.FullName())
 	}
-	if sameFile(from, path) {
-		return fmt.Errorf("%s is this box's own sidecar", from)
+	if err := fileid.Spare(path, from); err != nil {
+		return err
 	}
 	theirs, err := sidecar.Read(from)
 	if err != nil {
@@ -176,8 +170,11 @@ func importSidecar(ctx context.Context, c *cli.Command, here *standing.Here, pat
 
 func reportSidecar(_ context.Context, c *cli.Command, here *standing.Here, path string) error {
 	output := c.String("output")
-	if output == "" || sameFile(output, path) {
-		return usagef("-o is %q, but must name a file other than the sidecar", output)
+	if output == "" {
+		return usagef("-o is empty, but must name a file")
+	}
+	if err := fileid.Spare(output, path); err != nil {
+		return err
 	}
 	f, err := sidecar.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -159,7 +159,7 @@ func TestARealTuneFitsTheSchemaAndTheReport(t *testing.T) {
 	must(t, err)
 	must(t, schema.Validate(value))
 
-	wantFailure(t, 2, "other than the sidecar", "tune", "report", "-o", path)
+	wantFailure(t, 1, "would replace the input", "tune", "report", "-o", path)
 	wantFailure(t, 2, "no use for --model", "tune", "report", "-m", tiny)
 	crown(t, "tune", "report")
 	page, s := readFile(t, "crown.tune.html"), shown(t)[0]
@@ -232,7 +232,7 @@ func TestImportTakesWhatHoldsAndKeepsTheRest(t *testing.T) {
 
 	again := crown(t, "tune", "import", from)
 	wantText(t, again.stdout+again.stderr, "already had cpu "+decodeSlot, "took 0 into")
-	wantFailure(t, 1, "own sidecar", "tune", "import", path)
+	wantFailure(t, 1, "would replace the input", "tune", "import", path)
 }
 
 func TestImportLeavesACrownThatEitherBoxRefused(t *testing.T) {

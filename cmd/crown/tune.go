@@ -28,6 +28,9 @@ func runTune(ctx context.Context, c *cli.Command) error {
 	if err != nil {
 		return err
 	}
+	if err := spareInputs(ctx, c, with.TuneFile, name, with); err != nil {
+		return err
+	}
 	o := tune.Options{Budget: c.Duration("budget"), Log: stdout(c)}
 	if name == "" {
 		err = tune.Box(ctx, with, o)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -33,9 +31,6 @@ func (j Job) File(ctx context.Context, path string) error {
 		return err
 	}
 	defer func() { _ = f.Close() }() // it is only read
-	if err := j.spare(f.Paths()); err != nil {
-		return err
-	}
 	tensors := slices.Clone(f.Tensors)
 	j.Mix.Assign(f.Meta, tensors)
 	if err := j.check(f, tensors); err != nil {
@@ -84,36 +79,10 @@ func (j Job) check(f *gguf.File, wanted []gguf.Tensor) error {
 	return nil
 }
 
-// Folder converts safetensors, with no file between. Call [Job.SpareFolder] first.
+// Folder converts safetensors, with no file between.
 func (j Job) Folder(ctx context.Context, dir string) error {
 	fmt.Fprintf(j.Log, "converting %s to %v\n", dir, j.Mix)
 	return j.write(func(w io.Writer) error { return convert.Folder(ctx, dir, j.Mix, io.MultiWriter(w, &meter{log: j.Log})) })
-}
-
-// SpareFolder refuses to replace any of a safetensors folder's files, other than an earlier result.
-func (j Job) SpareFolder(dir string) error {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	var paths []string
-	for _, e := range entries {
-		if !strings.EqualFold(filepath.Ext(e.Name()), ".gguf") {
-			paths = append(paths, filepath.Join(dir, e.Name()))
-		}
-	}
-	return j.spare(paths)
-}
-
-// spare refuses to replace an input under any of its names.
-func (j Job) spare(inputs []string) error {
-	out, _ := os.Stat(j.Out) // if it is absent, it is the same as none
-	for _, path := range inputs {
-		if in, err := os.Stat(path); err == nil && os.SameFile(in, out) {
-			return fmt.Errorf("writing %s would replace the input %s: choose another name", j.Out, path)
-		}
-	}
-	return nil
 }
 
 func (j Job) write(fill func(io.Writer) error) error {

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/crown/crown/internal/fileid"
+	"github.com/crown/crown/internal/override"
+	"github.com/crown/crown/runtime"
+)
+
+// spareInputs returns an error if writing to output would replace a file that the call reads: one of a model's, an edited
+// kernel, the text of -f, or one of the others. The model may be empty.
+func spareInputs(ctx context.Context, c *cli.Command, output, model string, o runtime.Options, others ...string) error {
+	if _, err := os.Stat(output); err != nil {
+		return nil //nolint:nilerr // there is nothing to replace
+	}
+	inputs := append(others, c.String("file"))
+	for _, name := range []string{model, o.DraftModel, c.String("against")} {
+		if name == "" {
+			continue
+		}
+		files, err := runtime.Files(ctx, name, o.Log)
+		if err != nil {
+			return err
+		}
+		inputs = append(inputs, files...)
+	}
+	edits, err := override.Read(o.Override, nil)
+	if err != nil {
+		return err
+	}
+	for _, f := range edits.Files() {
+		inputs = append(inputs, f.Path)
+	}
+	return fileid.Spare(output, inputs...)
+}
