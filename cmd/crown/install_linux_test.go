@@ -69,7 +69,7 @@ func TestAnInstalledBinaryDoesTheREADMEsJob(t *testing.T) {
 			if !regexp.MustCompile(`(?s)slots crowned\n.*sky.*blue`).MatchString(out) || strings.ContainsAny(out, "\r\x1b") {
 				t.Errorf("got %q, want plain lines and an answer", out)
 			}
-			wantText(t, call("cache", "list"), "hub/"+runtime.DefaultModel, "converted model", "repacked weights", "tuning results")
+			wantText(t, call("cache", "list"), "hub/"+runtime.DefaultModel, "converted model", "prepared weights", "tuning results")
 			call("cache", "remove", "--all")
 			if left, err := os.ReadDir(home); err != nil || len(left) != 2 {
 				t.Errorf("got %v, %v; want just the sidecar and its lock", left, err)

@@ -45,13 +45,14 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// isolate gives the test an empty home, no settings but the CPU, and a hub that does not answer. It returns the home.
+// isolate gives the test an empty home, no settings but the CPU, and a hub that serves nothing. It returns the home.
 func isolate(t *testing.T) string {
 	for _, s := range settings.All() {
 		t.Setenv(s.Describe().Env, "")
 	}
-	// It hangs up, where one that was closed would leave its port for another test's server to take.
-	home, hub := t.TempDir(), httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	// It refuses, where one that was closed would leave its port for another test's server to take.
+	refuse := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotImplemented) }
+	home, hub := t.TempDir(), httptest.NewServer(http.HandlerFunc(refuse))
 	t.Cleanup(hub.Close)
 	t.Setenv("CROWN_HOME", home)
 	t.Setenv("CROWN_DEVICE", "cpu")
