@@ -2,12 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -205,21 +203,19 @@ func (d dumper) gpu(api gpus.API, thisGPU bool) error {
 
 // disassemble gives each .spv a .spvasm, as far as spirv-dis can: an old one does not know every instruction.
 func (d dumper) disassemble(ctx context.Context, log io.Writer) error {
-	for _, name := range slices.Sorted(maps.Keys(d.files)) {
+	skipped := 0
+	for name, code := range maps.Clone(d.files) {
 		if filepath.Ext(name) != ".spv" {
 			continue
 		}
-		switch text, err := override.Disassemble(ctx, []byte(d.files[name])); {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case errors.Is(err, exec.ErrNotFound):
-			fmt.Fprintln(log, "writing no .spvasm: that needs spirv-dis, from SPIRV-Tools, on PATH")
-			return nil
-		case err != nil:
-			fmt.Fprintf(log, "writing no %sasm: %v\n", name, err)
-		default:
+		if text, err := override.Disassemble(ctx, []byte(code)); err == nil {
 			d.files[name+"asm"] = string(text)
+		} else {
+			skipped++
 		}
 	}
-	return nil
+	if skipped > 0 && ctx.Err() == nil {
+		fmt.Fprintf(log, "writing no .spvasm for %d shaders: that needs spirv-dis, from a recent SPIRV-Tools, on PATH\n", skipped)
+	}
+	return ctx.Err()
 }

@@ -11,7 +11,8 @@ import (
 	"strings"
 )
 
-// Disassemble returns the .spvasm of a module. Its error wraps [exec.ErrNotFound] if spirv-dis is not on PATH.
+// Disassemble returns the .spvasm of a generated module. It fails if spirv-dis is not on PATH, or is too old to know all
+// of the module's instructions.
 func Disassemble(ctx context.Context, code []byte) ([]byte, error) {
 	out, err := run(exec.CommandContext(ctx, "spirv-dis", "--no-color", "-"), code)
 	if err != nil {
@@ -38,8 +39,8 @@ func module(ctx context.Context, f File, data, generated []byte) ([]byte, error)
 	if f.extension() == ".spvasm" {
 		version := fmt.Sprintf("spv%d.%d", want.version>>16, want.version>>8&0xff)
 		data, err = run(exec.CommandContext(ctx, "spirv-as", "--target-env", version, "-o", "-", "-"), data)
-		if errors.Is(err, exec.ErrNotFound) {
-			return nil, Errorf("%s needs spirv-as, from SPIRV-Tools, on PATH", f.Path)
+		if errors.Is(err, exec.ErrNotFound) || err != nil && tooOld(ctx, generated) {
+			return nil, Errorf("%s needs spirv-as, from a recent SPIRV-Tools, on PATH", f.Path)
 		} else if err != nil {
 			if m := position.FindStringSubmatch(err.Error()); m != nil {
 				return nil, Errorf("%s:%s:%s: %s", f.Path, m[1], m[2], strings.TrimPrefix(err.Error(), m[0]))
@@ -49,8 +50,7 @@ func module(ctx context.Context, f File, data, generated []byte) ([]byte, error)
 	}
 	got, err := inspect(data)
 	if err == nil {
-		// An old validator refuses features that it does not know, and then has nothing to say of the edit.
-		if err = validate(ctx, data); err != nil && ctx.Err() == nil && validate(ctx, generated) != nil {
+		if err = validate(ctx, data); err != nil && tooOld(ctx, generated) {
 			err = nil
 		}
 	}
@@ -61,6 +61,12 @@ func module(ctx context.Context, f File, data, generated []byte) ([]byte, error)
 		return nil, Errorf("%s: %w", f.Path, err)
 	}
 	return data, nil
+}
+
+// tooOld reports whether SPIRV-Tools refuses the generated module itself, for a feature that it does not know. It then has
+// nothing to say of an edit, and counts as missing.
+func tooOld(ctx context.Context, generated []byte) bool {
+	return validate(ctx, generated) != nil && ctx.Err() == nil
 }
 
 func validate(ctx context.Context, code []byte) error {

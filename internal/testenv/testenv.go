@@ -1,6 +1,7 @@
 // Package testenv finds the outside tools, models and data that tests compare against.
 //
-// A test that lacks one skips and says what is missing. With CROWN_TEST_STRICT set, as in CI, it fails instead.
+// A test that lacks one, or has only a release that is too old, skips and says so.
+// With CROWN_TEST_STRICT set, as in CI, it fails instead.
 package testenv
 
 import (
@@ -21,16 +22,6 @@ func Missing(t testing.TB, format string, args ...any) {
 
 // Full reports whether the run is `make test-full`, which adds the slow, exhaustive cases.
 func Full() bool { return os.Getenv("CROWN_TEST_FULL") != "" }
-
-// Tool returns the path of a program on PATH.
-func Tool(t testing.TB, name string) string {
-	t.Helper()
-	path, err := exec.LookPath(name)
-	if err != nil {
-		Missing(t, "%s is not on PATH", name)
-	}
-	return path
-}
 
 // Python returns a Python interpreter that can import the given modules.
 func Python(t testing.TB, modules ...string) string {

@@ -50,3 +50,26 @@ func TestRoot(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestAToolThatIsTooOldIsMissing(t *testing.T) {
+	shell := Tool(t, "sh")
+	install := func(banner string) string {
+		dir := t.TempDir()
+		if err := os.WriteFile(filepath.Join(dir, "spirv-val"), fmt.Appendf(nil, "#!%s\necho %q\n", shell, banner), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		return dir
+	}
+	old, fresh := install("SPIRV-Tools v2023.1 unknown hash, 2023-02-15T14:03:51"), install("SPIRV-Tools 2026.2 2026.2, 0")
+	t.Setenv("CROWN_TEST_STRICT", "")
+	t.Setenv("PATH", old)
+	v := &verdict{TB: t}
+	Tool(v, "spirv-val")
+	if !strings.HasPrefix(v.text, "skip") || !strings.Contains(v.text, "too old") {
+		t.Errorf("got %q, want a skip for a tool that is too old", v.text)
+	}
+	t.Setenv("PATH", old+string(filepath.ListSeparator)+fresh)
+	if got := Tool(t, "spirv-val"); filepath.Dir(got) != fresh {
+		t.Errorf("got %s, want the newer one in %s", got, fresh)
+	}
+}
