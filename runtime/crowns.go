@@ -116,9 +116,10 @@ func (m *Model) applyCrowns(contests []track.Contest) error {
 
 // otherBox explains why a sidecar that has crowns has none for this box, if that is so.
 func otherBox(f *sidecar.File, path string, box sidecar.Box) error {
-	if f.Of(box).Crowns != nil || len(f.Results) == 0 {
+	others := slices.DeleteFunc(slices.Clone(f.Results), func(r sidecar.Results) bool { return len(r.Crowns) == 0 })
+	if len(f.Of(box).Crowns) > 0 || len(others) == 0 {
 		return nil
 	}
-	r := f.Results[max(0, slices.IndexFunc(f.Results, func(r sidecar.Results) bool { return r.Box.Device == box.Device }))]
+	r := others[max(0, slices.IndexFunc(others, func(r sidecar.Results) bool { return r.Box.Device == box.Device }))]
 	return fmt.Errorf("%s: %d crowns are stale (raced on %q, this is %q)", path, len(r.Crowns), r.Box, box)
 }

@@ -45,7 +45,7 @@ type event struct {
 func (t *tuner) events(ctx context.Context, p phase) (all []*event) {
 	for _, c := range t.Contests() {
 		if c.Class == p.class && !slices.Contains(t.Pinned, c.Slot) && (!t.OnlyMissing || !slices.Contains(*t.Crowned, c.Slot)) {
-			all = append(all, t.slotEvent(c))
+			all = append(all, t.slotEvent(ctx, c))
 		}
 	}
 	for _, k := range t.Knobs() {
@@ -56,10 +56,10 @@ func (t *tuner) events(ctx context.Context, p phase) (all []*event) {
 	return slices.DeleteFunc(all, func(e *event) bool { return t.decided[e.key] })
 }
 
-func (t *tuner) slotEvent(c track.Contest) *event {
+func (t *tuner) slotEvent(ctx context.Context, c track.Contest) *event {
 	e := &event{name: c.String(), key: c.Device + c.String(), standard: c.Default.Name}
 	var sound []abi.Variant
-	refused, dispatches := map[string]string{}, 0
+	dispatches := 0
 	e.weigh = func(pass track.Costs) float64 {
 		const floor = 0.1 // so that a slot with little of the time still gets some rounds
 		share := floor
@@ -72,8 +72,12 @@ func (t *tuner) slotEvent(c track.Contest) *event {
 	}
 	e.take = func(i int) error { return t.Crown(c.Slot, e.entrants[i]) }
 	e.prepare = func() error {
+		refused := map[string]string{}
 		if sound = t.sound(c, refused); len(sound) == 0 {
 			return fmt.Errorf("%v: no variant gives the right result on this device", c.Slot)
+		}
+		if len(refused) > 0 { // which holds however the race ends
+			t.save(ctx, sidecar.Results{Box: c.Box, Refused: refused})
 		}
 		if err := t.Crown(c.Slot, sound[0].Name); err != nil { // which is not the holder if that was refused
 			return err
@@ -93,7 +97,7 @@ func (t *tuner) slotEvent(c track.Contest) *event {
 			*t.Crowned = append(*t.Crowned, c.Slot)
 		}
 		crown := sidecar.Crown{Variant: sound[e.result.Winner].Name, Hash: sound[e.result.Winner].Hash, Race: evidence}
-		return sidecar.Results{Box: c.Box, Crowns: map[string]sidecar.Crown{e.name: crown}, Refused: refused}
+		return sidecar.Results{Box: c.Box, Crowns: map[string]sidecar.Crown{e.name: crown}}
 	}
 	return e
 }

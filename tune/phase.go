@@ -101,6 +101,8 @@ func (t *tuner) run(ctx context.Context, p phase, budget time.Duration) error {
 	for _, e := range events {
 		if e.race == nil {
 			t.missed++
+		} else if len(e.entrants) > 0 && !e.result.Decided {
+			t.logf(e, "undecided after %d rounds, so %s stays and is not saved", e.result.Rounds, e.entrants[0])
 		}
 		if e.result.Noisy() {
 			t.noisy++
@@ -133,8 +135,8 @@ func (t *tuner) passes(ctx context.Context, tokens int) (each time.Duration, err
 
 // decide runs a heat of a race, and gives the model its winner so far.
 func (t *tuner) decide(ctx context.Context, e *event, budget time.Duration) error {
-	start, again := time.Now(), e.race != nil
-	if !again {
+	start := time.Now()
+	if e.race == nil {
 		err := e.prepare()
 		if e.race = race.New(len(e.entrants)); err != nil || len(e.entrants) == 0 {
 			return err
@@ -156,13 +158,19 @@ func (t *tuner) decide(ctx context.Context, e *event, budget time.Duration) erro
 	if r.Winner != 0 {
 		verdict = fmt.Sprintf("is %v %s", r.Gain, e.entrants[0])
 	}
-	if !again || r.Winner != e.result.Winner {
-		fmt.Fprintf(t.Log, "[%3.0f s] %-18s %s %s; %d raced, noise %.1f%%\n",
-			time.Since(t.start).Seconds(), e.name, e.entrants[r.Winner], verdict, len(e.entrants), 100*r.Noise)
+	if r.Decided && (!e.result.Decided || r.Winner != e.result.Winner) {
+		t.logf(e, "%s %s; %d raced, noise %.1f%%", e.entrants[r.Winner], verdict, len(e.entrants), 100*r.Noise)
 	}
-	e.result, t.decided[e.key] = r, true
-	t.record(ctx, e, 0)
+	e.result, t.decided[e.key] = r, r.Decided
+	if r.Decided {
+		t.record(ctx, e, 0)
+	}
 	return e.take(r.Winner)
+}
+
+// logf writes a line about a race.
+func (t *tuner) logf(e *event, format string, args ...any) {
+	fmt.Fprintf(t.Log, "[%3.0f s] %-18s %s\n", time.Since(t.start).Seconds(), e.name, fmt.Sprintf(format, args...))
 }
 
 // confirmRounds is the fewest for which a loss takes changes back.
@@ -214,7 +222,7 @@ func (t *tuner) confirm(ctx context.Context, p phase, changes []*event, whole, b
 	return side(1)
 }
 
-// record saves even if the context has ended, as the race has.
+// record saves the result of a race that is decided.
 func (t *tuner) record(ctx context.Context, e *event, passGain float64) {
 	round := func(x float64) float64 { return math.Round(x*1e4) / 1e4 }
 	evidence := sidecar.Race{
@@ -227,7 +235,11 @@ func (t *tuner) record(ctx context.Context, e *event, passGain float64) {
 	for i, name := range e.entrants {
 		evidence.Timings[name] = e.result.Medians[i].Nanoseconds()
 	}
-	results := e.settle(evidence)
+	t.save(ctx, e.settle(evidence))
+}
+
+// save adds to the sidecar even if the context has ended, as the race has.
+func (t *tuner) save(ctx context.Context, results sidecar.Results) {
 	if t.unsaved == nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -77,6 +78,9 @@ func (s *staged) tune(t *testing.T, budget time.Duration) (crowns map[string]sid
 		log, took = text.String(), time.Since(tuner.start)
 	})
 	f, err := sidecar.Read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, log, took
+	}
 	must(t, err)
 	return f.Results[0].Crowns, log, took
 }
@@ -127,9 +131,30 @@ func TestTheBudgetHoldsAndGoesWhereTheTimeDoes(t *testing.T) {
 	if _, _, took := box.tune(t, budget); took > budget || box.windows["Big"] < 3*box.windows["Small"] || box.windows["Small"] == 0 {
 		t.Errorf("it took %v, in the windows %v", took, box.windows)
 	}
-	crowns, log, _ := box.tune(t, time.Millisecond)
-	if wantText(t, log, "the budget ran out before 1 more"); len(crowns) != 1 || crowns["Big/one"].Variant == "" {
-		t.Errorf("with no time the crowns are %v", crowns)
+}
+
+func TestARaceThatTheBudgetCutsCrownsNothing(t *testing.T) {
+	for budget, want := range map[time.Duration]string{time.Millisecond: "after 1 rounds", 260 * time.Millisecond: "undecided after"} {
+		box := &staged{alone: times(20, 19), inPass: times(20, 19), jitter: steady}
+		crowns, log, _ := box.tune(t, budget)
+		wantText(t, log, want, "usual stays and is not saved", "undecided, with no crown")
+		if len(crowns) > 0 || box.holders["Big"] != "usual" {
+			t.Errorf("after %v the crowns are %v, and %s holds the slot", budget, crowns, box.holders["Big"])
+		}
+	}
+}
+
+func TestAnUndecidedSlotIsRacedAgain(t *testing.T) {
+	path := newPath(t)
+	for _, c := range []struct {
+		budget time.Duration
+		crowns int
+	}{{1, 0}, {time.Hour, 1}} {
+		m := open(t, oneSlot(path))
+		must(t, Model(t.Context(), m, Options{Budget: c.budget, OnlyMissing: true}))
+		if got := min(len(*track.PaddockOf(open(t, oneSlot(path))).Crowned), 1); got != c.crowns {
+			t.Errorf("a budget of %v leaves %d crowns, want %d", c.budget, got, c.crowns)
+		}
 	}
 }
 

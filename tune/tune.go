@@ -33,7 +33,7 @@ type Options struct {
 
 // Model races what the model can use, at its own shapes and threads. It gives the model the winners and adds each to
 // the model's sidecar as its race ends, so a cancelled run keeps what it has. Winners that together make a whole
-// forward pass slower are taken back.
+// forward pass slower are taken back. A race that the budget cuts short is undecided: it changes and saves nothing.
 //
 // It needs one of the model's sequences, and nothing else may use the model meanwhile.
 func Model(ctx context.Context, m *runtime.Model, o Options) error {
@@ -76,7 +76,7 @@ type session struct {
 	start, deadline time.Time
 
 	checked                map[string]error // by variant
-	decided                map[string]bool  // by device and slot or knob
+	decided                map[string]bool  // by device and slot or knob, for each that has been raced
 	changed, noisy, missed int
 	unsaved                error
 }
@@ -97,6 +97,15 @@ func (s *session) end() error {
 	}
 	if s.noisy > 0 {
 		fmt.Fprintf(s.Log, "the box was noisy in %d of them, which hides small gains\n", s.noisy)
+	}
+	undecided := 0
+	for _, decided := range s.decided {
+		if !decided {
+			undecided++
+		}
+	}
+	if undecided > 0 {
+		fmt.Fprintf(s.Log, "the budget left %d undecided, with no crown; `crown tune` with a larger --budget decides more\n", undecided)
 	}
 	if s.missed > 0 {
 		fmt.Fprintf(s.Log, "the budget ran out before %d more\n", s.missed)

@@ -87,7 +87,7 @@ func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
 	times := map[string]time.Duration{"half": 1, "slow": 900, "usual": 500, "quick": 400}
 	for _, names := range [][]string{{"usual", "half", "slow", "quick"}, {"half", "slow", "quick"}} {
 		tuner, fake, c := plant(t, times, names...)
-		must(t, tuner.decide(t.Context(), tuner.slotEvent(c), time.Hour))
+		must(t, tuner.decide(t.Context(), tuner.slotEvent(t.Context(), c), time.Hour))
 		wantText(t, tuner.Log, "refused: variant half")
 		f, err := sidecar.Read(tuner.TuneFile)
 		must(t, err)
@@ -100,18 +100,18 @@ func TestAWrongVariantIsRefusedAndASlowOneLoses(t *testing.T) {
 		}
 	}
 	tuner, _, c := plant(t, times, "half")
-	wantText(t, tuner.decide(t.Context(), tuner.slotEvent(c), time.Hour), "no variant gives the right result")
+	wantText(t, tuner.decide(t.Context(), tuner.slotEvent(t.Context(), c), time.Hour), "no variant gives the right result")
 }
 
 func TestTheHolderIsTheIncumbent(t *testing.T) {
 	tuner, fake, c := plant(t, map[string]time.Duration{"first": 990, "holder": 1000}, "first", "holder")
 	c.Holder = c.Entrants[1]
-	must(t, tuner.decide(t.Context(), tuner.slotEvent(c), time.Hour))
+	must(t, tuner.decide(t.Context(), tuner.slotEvent(t.Context(), c), time.Hour))
 	wantText(t, tuner.Log, "holder stays")
 
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := tuner.decide(ctx, tuner.slotEvent(c), time.Hour); !errors.Is(err, context.Canceled) || fake.holder != "holder" {
+	if err := tuner.decide(ctx, tuner.slotEvent(t.Context(), c), time.Hour); !errors.Is(err, context.Canceled) || fake.holder != "holder" {
 		t.Errorf("a cancelled race gave %v and left the slot to %s", err, fake.holder)
 	}
 }
@@ -216,7 +216,7 @@ func TestAHalfWrittenSidecarIsSetAside(t *testing.T) {
 	wantDefaults(t, path, "not a whole sidecar")
 
 	var log bytes.Buffer
-	must(t, Model(t.Context(), open(t, oneSlot(path)), Options{Budget: 1, Log: &log}))
+	must(t, Model(t.Context(), open(t, oneSlot(path)), Options{OnlyMissing: true, Log: &log}))
 	_, after, _ := strings.Cut(log.String(), "it is now ")
 	aside, _, _ := strings.Cut(after, "\n")
 	if kept, err := os.ReadFile(aside); string(kept) != half {
@@ -231,7 +231,7 @@ func TestALaterSidecarIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "crown.tune.json")
 	must(t, os.WriteFile(path, []byte(later), 0o666))
 	wantDefaults(t, path, "version 99")
-	err := Model(t.Context(), open(t, oneSlot(path)), Options{Budget: 1})
+	err := Model(t.Context(), open(t, oneSlot(path)), Options{OnlyMissing: true})
 	if kept, _ := os.ReadFile(path); !errors.Is(err, ErrNotSaved) || string(kept) != later {
 		t.Errorf("got %v, and the file has %q", err, kept)
 	}

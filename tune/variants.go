@@ -89,8 +89,8 @@ func (w *Winner) Name() string { return w.ranked[0].Name }
 // argBlocks spares each call an allocation of 64 KiB.
 var argBlocks = sync.Pool{New: func() any { return new(abi.Args) }}
 
-// Run calls the kernel. It takes a slice for each buffer, of float32 or of integers of up to 32 bits, and then a number
-// for each parameter, both in the order in which the description declares them.
+// Run calls the kernel. It takes a slice for each buffer, and then a number for each parameter, both in the order in which
+// the description declares them. A slice is of the buffer's elements, with uint16 for the 16-bit floats, or of raw bytes.
 //
 // The sizes need not be the race's. If the winner's steps do not divide them, the fastest variant whose steps do is run.
 // A call that could reach outside a buffer, whatever the buffers hold, is an error and does nothing. So a description
@@ -237,7 +237,9 @@ func (w *Winner) rank(entrants []abi.Variant, r race.Result, log io.Writer) {
 	}
 	slices.SortStableFunc(order[1:], func(a, b int) int { return cmp.Compare(r.Medians[a], r.Medians[b]) })
 	verdict := " wins"
-	if r.Medians[r.Winner] > slices.Min(r.Medians) {
+	if !r.Decided {
+		verdict = " stays, as the budget left the race undecided"
+	} else if r.Medians[r.Winner] > slices.Min(r.Medians) {
 		verdict += ", as no other is clearly faster"
 	}
 	for _, i := range order {

@@ -51,8 +51,10 @@ func TestTuneCrownsWhatListMarksAndRunUses(t *testing.T) {
 func TestTuneNeedsNoModel(t *testing.T) {
 	home := isolate(t)
 	o := crown(t, "tune", "--budget", "1ms", "-ub", "1", "-c", "32", "-t", "2")
-	wantText(t, o.stdout, "1 races in", "no time is left for random:llama-3.2-1b:Q4_0")
-	wantText(t, readFile(t, filepath.Join(home, "crown.tune.json")), "_K/one")
+	wantText(t, o.stdout, "1 races in", "_K/one", "undecided after 1 rounds", "no time is left for random:llama-3.2-1b:Q4_0")
+	if _, err := os.Stat(filepath.Join(home, "crown.tune.json")); err == nil {
+		t.Error("a race of one round was saved")
+	}
 	if testenv.Full() {
 		crown(t, "tune", "-ub", "1", "-c", "32", "--budget", "10m")
 		wantText(t, readFile(t, filepath.Join(home, "crown.tune.json")), "Q6_K/one", "Q4_0/one", "Q8_0/one")
@@ -67,7 +69,7 @@ func TestOnlyATuneFailsForWantOfASidecar(t *testing.T) {
 
 	t.Setenv("CROWN_HOME", damaged) // in which nothing can be made
 	wantText(t, crown(t, "run", "-m", tiny, "-ub", "1", "--tune", "auto", "--raw", "-p", "a", "-n", "1").stderr, "the crowns were not saved")
-	if o := callWith(t.Context(), nil, "tune", "-m", tiny, "-ub", "1", "--budget", "1ms"); o.status != 1 {
+	if o := callWith(t.Context(), nil, "tune", "-m", tiny, "-ub", "1"); o.status != 1 {
 		t.Errorf("got %+v", o)
 	}
 }

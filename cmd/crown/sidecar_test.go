@@ -153,7 +153,7 @@ func TestARealTuneFitsTheSchemaAndTheReport(t *testing.T) {
 	must(t, err)
 	t.Chdir(t.TempDir())
 	wantFailure(t, 1, "run `crown tune`", "tune", "report")
-	crown(t, "tune", "-m", tiny, "-ub", "1", "-c", "32", "--budget", "1s")
+	crown(t, "tune", "-m", tiny, "-ub", "1", "-c", "32")
 	before := readFile(t, path)
 	value, err := jsonschema.UnmarshalJSON(strings.NewReader(before))
 	must(t, err)

@@ -44,7 +44,7 @@ var bans = []struct {
 	},
 	{folders{"cmd/kernelgen"}, folders{"kernels_gen", "runtime"}, nil, "the generator must build without its output"},
 	{folders{"runtime"}, folders{"tune"}, folders{"tune/sidecar"}, "of the tuner, the runtime knows only the sidecar"},
-	{folders{"tune/sidecar"}, layout, nil, "the sidecar's format stands alone"},
+	{folders{"tune/sidecar"}, layout, folders{"internal/textfile"}, "the sidecar's format stands alone"},
 }
 
 // graph gives each of the module's packages the others that it imports, tests aside.

@@ -42,6 +42,8 @@ func (c *clock) fitsAnother() bool { return time.Until(c.deadline) >= c.round }
 
 // Result is how a race ended.
 type Result struct {
+	Decided bool // if not, the budget cut the race short, and the incumbent stays
+	Rounds  int
 	Winner  int
 	Gain    Gain            // of the winner over the incumbent
 	Medians []time.Duration // of each entrant
@@ -94,7 +96,13 @@ func (r *Race) Run(ctx context.Context, budget time.Duration, window Window) (Re
 		best := leader(r.times, r.running)
 		r.running = slices.DeleteFunc(r.running, func(i int) bool { return i != best && beaten(r.times, i, best) })
 	}
-	return judge(r.times, r.running), nil
+	result := judge(r.times, r.running)
+	// Once the incumbent is out, the challengers that are left are too close for the choice among them to matter much.
+	result.Decided, result.Rounds = !r.Open() || r.running[0] != 0, r.rounds()
+	if !result.Decided {
+		result.Winner, result.Gain = 0, Compare(r.times[0], r.times[0])
+	}
+	return result, nil
 }
 
 // leader is the entrant whose times are, at the median, the least share of their rounds'.
@@ -149,9 +157,6 @@ func judge(times [][]time.Duration, finalists []int) (r Result) {
 	gain := Compare(times[0], times[best])
 	if r.Noise = gain.Ratio/gain.Low - 1; wins(gain) || !slices.Contains(finalists, 0) {
 		r.Winner, r.Gain = best, gain
-	}
-	if gain.Rounds == 1 { // which shows nothing of the noise
-		r.Noise = 1
 	}
 	return r
 }

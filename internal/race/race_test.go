@@ -51,7 +51,7 @@ func TestWhoWins(t *testing.T) {
 		"a small gain through drift":       {script{{1000, 1500, 2000}, {950, 1425, 1900}}, 1, true},
 		"a clock too coarse to see either": {script{{0}, {0}}, 0, false},
 	} {
-		if r, _ := c.windows.run(t, time.Hour); r.Winner != c.winner || r.Noisy() != c.noisy {
+		if r, _ := c.windows.run(t, time.Hour); r.Winner != c.winner || r.Noisy() != c.noisy || !r.Decided {
 			t.Errorf("%s: got %+v, want entrant %d to win", name, r, c.winner)
 		}
 	}
@@ -65,11 +65,11 @@ func TestTheOrderRotatesAndAClearLoserDropsOut(t *testing.T) {
 }
 
 func TestTheBudgetEndsARace(t *testing.T) {
-	if r, order := (script{{1000}, {100}}).run(t, 0); len(order) != 2 || r.Winner != 0 {
+	if r, order := (script{{1000}, {100}}).run(t, 0); len(order) != 2 || r.Winner != 0 || r.Decided {
 		t.Errorf("with no time for a win to repeat, entrant %d won after %v", r.Winner, order)
 	}
-	if _, order := (script{{1000}, {1000}}).run(t, 5*time.Millisecond); len(order) != 4 {
-		t.Errorf("a budget of two and a half rounds gave %v", order)
+	if r, order := (script{{1000}, {1000}}).run(t, 5*time.Millisecond); len(order) != 4 || r.Decided {
+		t.Errorf("a budget of two and a half rounds gave %+v after %v", r, order)
 	}
 }
 
