@@ -75,17 +75,19 @@ func (e *encoder) store(dst, src, temp machine.Operand) {
 		e.add(x86.VPMOVDW(from, to))
 	case e.AVX512:
 		e.add(x86.VPMOVDB(from, to))
-	default: // AVX2 narrows only with saturation, which leaves alone a value that fits
-		t := xmm(temp)
-		e.add(x86.VEXTRACTI128(operand.U8(1), from, t))
+	default: // AVX2 narrows only with saturation, so the high bits are cleared first
+		const lowQuadwords = operand.U8(0b10_00)
+		t, high := e.operand(temp), operand.U8(32-8*size)
+		e.add(x86.VPSLLD(high, from, t))
+		e.add(x86.VPSRLD(high, t, t))
+		e.add(x86.VPACKUSDW(t, t, t))
+		e.add(x86.VPERMQ(lowQuadwords, t, t))
 		if size == 2 {
-			e.add(x86.VPACKUSDW(t, xmm(src), t))
-			e.add(x86.VMOVUPS(t, to))
+			e.add(x86.VMOVUPS(xmm(temp), to))
 			return
 		}
-		e.add(x86.VPACKSSDW(t, xmm(src), t))
-		e.add(map[ir.Elem]constructor{ir.I8: x86.VPACKSSWB, ir.U8: x86.VPACKUSWB}[dst.Elem](t, t, t))
-		e.add(x86.VMOVQ(t, to))
+		e.add(x86.VPACKUSWB(xmm(temp), xmm(temp), xmm(temp)))
+		e.add(x86.VMOVQ(xmm(temp), to))
 	}
 }
 

@@ -29,7 +29,8 @@ func LowerGPU(k *ir.Kernel, s Schedule, gpu GPU, trace func(pass string, k *ir.K
 		name string
 		run  step
 	}{
-		{"dequantize", rewrite(dequantize, s)}, // first, as it makes folds of the integer sums that dot would take
+		{"legalize", rewrite(legalize, s)},
+		{"dequantize", rewrite(dequantize, s)}, // early, as it makes folds of the integer sums that dot would take
 		{"compensate", rewrite(compensate, s)},
 		{"unroll", rewrite(unroll, s)},
 		{"dot", rewrite(dot, s)},

@@ -15,7 +15,8 @@ type pass struct {
 }
 
 var passes = []pass{
-	{"unroll", unroll},     // first, so that the shifts of packed fields are constants
+	{"legalize", legalize}, // first, as it goes by the description's own ranges
+	{"unroll", unroll},     // early, so that the shifts of packed fields are constants
 	{"dot", dot},           // before tiling, which would multiply its work
 	{"pack", pack},         // turns the bytes that dot gathered into word operations
 	{"tile", tile},         // inner axes first, so that an outer axis's copies end up next to each other

@@ -143,7 +143,7 @@ func (t *team) rule(r *ir.Rewriter, n *ir.Node) bool {
 }
 
 func (t *team) loop(r *ir.Rewriter, n *ir.Node) {
-	outer, split := t.nest, t.schedule.Axes[n.Loop.Axis]
+	outer, pending, split := t.nest, slices.Clone(t.pending), t.schedule.Axes[n.Loop.Axis]
 	lanes := t.schedule.lanes(n)
 	if n.Loop.Kind == ir.Parallel || lanes > 1 {
 		t.private = t.private || t.schedule.workgroup(n.Loop.Body) == 1
@@ -172,6 +172,9 @@ func (t *team) loop(r *ir.Rewriter, n *ir.Node) {
 		}))
 	}
 	t.nest = outer
+	if n.MayBeEmpty() { // and then it passes none of its barriers
+		t.pending = append(t.pending, pending...)
+	}
 	for i, s := range shares {
 		r.Bind(n.Loop.Results[i], t.combine(r, s, lanes))
 	}

@@ -16,6 +16,10 @@ type Builder struct {
 	kernel *Kernel
 	scopes []scope // the kernel's body, then each open loop's
 	epoch  int     // advances whenever memory may have changed
+
+	// lowering is set for a pass. Its dividends are not negative and have not wrapped round, and its divisors are
+	// positive, whatever their ranges say.
+	lowering bool
 }
 
 type scope struct {
@@ -203,7 +207,7 @@ func (b *Builder) place(n *Node) Value {
 	if same, ok := s.values[key]; ok {
 		return Value{b, same}
 	}
-	n.ID, n.Range = b.nextID(), rangeOf(n, b.kernel.Lanes)
+	n.ID, n.Range = b.nextID(), b.rangeOf(n)
 	s.values[key] = n
 	*s.body = append(*s.body, n)
 	return Value{b, n}

@@ -56,7 +56,7 @@ func TestBuilderErrors(t *testing.T) {
 		"mul: argument 2 is not a value of":  func(b *ir.Builder) { b.Size("n").Mul(foreign) },
 		"add: argument 2 is not a value of":  func(b *ir.Builder) { b.Size("n").Add(ir.Value{}) },
 		"div by 0":                           func(b *ir.Builder) { b.Size("n").Div(0) },
-		"rem of -1 by 2":                     func(b *ir.Builder) { b.Int(-1).Rem(2) },
+		"rem by 0":                           func(b *ir.Builder) { b.Size("n").Rem(0) },
 		"shl by 32":                          func(b *ir.Builder) { b.Int(1).Shl(32) },
 		"buffer x is declared twice":         func(b *ir.Builder) { b.Input("x"); b.Scratch("x", 4) },
 		"cannot store i32 to input x":        func(b *ir.Builder) { b.Input("x").Store(ir.I32, b.Int(0), b.Int(0)) },

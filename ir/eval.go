@@ -19,8 +19,8 @@ func evaluate(n *Node, args *[4]uint32) (uint32, error) {
 	case OpMul:
 		return uint32(a * b), nil
 	case OpDiv, OpRem:
-		if a < 0 || b < 1 {
-			return 0, fmt.Errorf("%v of %d by %d", n.Op, a, b)
+		if b == 0 {
+			return choose(n.Op == OpDiv, 0, args[0]), nil
 		}
 		return choose(n.Op == OpDiv, uint32(a/b), uint32(a%b)), nil
 	case OpMin:
@@ -36,9 +36,6 @@ func evaluate(n *Node, args *[4]uint32) (uint32, error) {
 	case OpXor:
 		return args[0] ^ args[1], nil
 	case OpShl, OpShr:
-		if args[1] > 31 {
-			return 0, fmt.Errorf("%v by %d", n.Op, b)
-		}
 		return choose(n.Op == OpShl, args[0]<<args[1], args[0]>>args[1]), nil
 	case OpFloat:
 		return math.Float32bits(float32(a)), nil
@@ -72,10 +69,10 @@ func evaluateFloat(op Op, args *[4]uint32) (uint32, error) {
 	case OpIfLess:
 		return choose(a < b, args[2], args[3]), nil
 	case OpRound:
-		if !(a >= math.MinInt32 && a < -math.MinInt32) {
-			return 0, fmt.Errorf("%g does not round to an int32", a)
+		if math.IsNaN(float64(a)) {
+			return 0, nil
 		}
-		return uint32(int32(math.RoundToEven(float64(a)))), nil
+		return uint32(int32(min(max(math.RoundToEven(float64(a)), math.MinInt32), math.MaxInt32))), nil
 	case OpCast:
 	default:
 		return 0, fmt.Errorf("%v has no meaning for floats", op)

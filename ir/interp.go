@@ -119,7 +119,8 @@ func (m *machine) step(n *Node, lane int) (uint32, error) {
 		if n.Op.Loads() {
 			return load(n.Elem, data), nil
 		}
-		return 0, store(n.Elem, data, args[1])
+		store(n.Elem, data, args[1])
+		return 0, nil
 	}
 	return evaluate(n, &args)
 }
@@ -145,7 +146,7 @@ func (m *machine) memory(buf *Buffer) []byte {
 
 func (m *machine) loop(n *Node) error {
 	loop, extent := n.Loop, int(int32(m.value(n.Args[0])[0]))
-	if extent < 1 {
+	if extent < 0 {
 		return fmt.Errorf("axis %s has extent %d", loop.Axis, extent)
 	}
 	// state holds the carried values, or for a reduction every iteration's terms.
@@ -208,10 +209,7 @@ func load(e Elem, data []byte) uint32 {
 	return binary.LittleEndian.Uint32(data)
 }
 
-func store(e Elem, data []byte, v uint32) error {
-	if holds := elems[e].holds; !exactly(int32(v)).Within(int(holds.Min), int(holds.Max)) {
-		return fmt.Errorf("%d does not fit %v", int32(v), e)
-	}
+func store(e Elem, data []byte, v uint32) {
 	switch e {
 	case U8, I8:
 		data[0] = byte(v)
@@ -222,5 +220,4 @@ func store(e Elem, data []byte, v uint32) error {
 	default:
 		binary.LittleEndian.PutUint32(data, v)
 	}
-	return nil
 }

@@ -71,12 +71,6 @@ func TestMeaningOfOps(t *testing.T) {
 		{ir.OpAdd16, 0, []any{0x0001ffff, 0x00020002}, 0x00030001},
 		{ir.OpWiden, 16, []any{0xfffe8000}, 16 * (-2 - 32768)},
 
-		{ir.OpDiv, 0, []any{-4, 2}, "div of -4 by 2"},
-		{ir.OpRem, 0, []any{4, 0}, "rem of 4 by 0"},
-		{ir.OpShl, 0, []any{1, 32}, "shl by 32"},
-		{ir.OpShr, 0, []any{1, -1}, "shr by -1"},
-		{ir.OpRound, 0, []any{0x1p31}, "does not round to an int32"},
-		{ir.OpRound, 0, []any{math.NaN()}, "NaN does not round"},
 		{ir.OpPairs, 0, []any{0xffff, 0x7f7f}, "pairs overflows an int16"},
 		{ir.OpPairs, 1, []any{0x80800000, 0x80800000}, "pairs overflows an int16"},
 		{ir.OpAdd16, 0, []any{0x7fff, 1}, "add16 overflows an int16"},
@@ -132,19 +126,17 @@ func TestRunIsStrict(t *testing.T) {
 		{4, 5, "byte 5 is outside out, which has 8", func(e env) { e.out.Store(ir.I32, e.n, e.zero) }},
 		{1, 0, "byte -1 is outside out", func(e env) { e.out.Store(ir.U8, e.zero, e.out.Load(ir.U8, e.n.Sub(1))) }},
 		{63, 64, "byte 64 is outside a", func(e env) { e.Scratch("a", 64).Store(ir.U8, e.n, e.zero); e.Scratch("b", 64) }},
-		{127, 128, "128 does not fit i8", func(e env) { e.out.Store(ir.I8, e.zero, e.n) }},
-		{1, 0, "-1 does not fit u16", func(e env) { e.out.Store(ir.U16, e.zero, e.n.Sub(1)) }},
 		{0, -1, "-1 is outside [0, 2147483647]", func(e env) { e.out.Store(ir.I32, e.zero, e.n) }},
 		{3, 4, "0x4 is not 0x3", func(e env) { e.Assume(e.n, e.Int(3)) }},
-		{1, 0, "axis i has extent 0", func(e env) { e.For("i", e.n, func(i ir.Value) { e.out.Store(ir.U8, i, i) }) }},
+		{1, 0, "axis i has extent -1", func(e env) { e.For("i", e.n.Sub(1), func(i ir.Value) { e.out.Store(ir.U8, i, i) }) }},
 		{9, 10, "10 is outside [0, 9]", func(e env) {
 			e.out.Store(ir.U8, e.zero, e.n)
 			e.out.Store(ir.I32, e.zero, e.out.LoadIn(ir.U8, e.zero, ir.Range{Max: 9}))
 		}},
-		{0, 4, "NaN does not round", func(e env) { // scratch starts as poison
+		{0, 4, "0xffffffff is not 0x1", func(e env) { // scratch starts as poison
 			s := e.Scratch("s", 8)
-			s.Store(ir.F32, e.zero, e.Float(1))
-			e.out.Store(ir.I32, e.zero, s.Load(ir.F32, e.n).Round())
+			s.Store(ir.I32, e.zero, e.Int(1))
+			e.Assume(s.Load(ir.I32, e.n), e.Int(1))
 		}},
 	} {
 		k := mustBuild(t, func(b *ir.Builder) { c.body(env{b, b.Output("out"), b.Size("n"), b.Int(0)}) })

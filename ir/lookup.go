@@ -5,7 +5,7 @@ import "fmt"
 // maxEntries is the size of the table that one byte shuffle holds, on every CPU.
 const maxEntries = 16
 
-// Lookup is table[v], for a table of at most 16 entries that has that one.
+// Lookup is table[v], for a table of at most 16 entries. An index beyond either end takes the entry at that end.
 func (v Value) Lookup(table []byte) Value {
 	if v.Node == nil {
 		fail("%v: argument 1 is not a value of this kernel", OpLookup)
@@ -22,11 +22,10 @@ func (n *Node) TableWords() (words [4]uint32) {
 }
 
 func lookup(n *Node, a uint32) (result uint32, _ error) {
-	indexes := []uint32{a}
-	if n.Imm == 1 {
-		indexes = []uint32{a & 0xff, a >> 8 & 0xff, a >> 16 & 0xff, a >> 24}
+	if n.Imm == 0 {
+		return uint32(n.Table[min(max(int(int32(a)), 0), len(n.Table)-1)]), nil
 	}
-	for i, index := range indexes {
+	for i, index := range []uint32{a & 0xff, a >> 8 & 0xff, a >> 16 & 0xff, a >> 24} {
 		if index >= uint32(len(n.Table)) {
 			return 0, fmt.Errorf("a table of %d has no entry %d", len(n.Table), int32(index))
 		}

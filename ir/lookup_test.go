@@ -37,10 +37,9 @@ func TestLookup(t *testing.T) {
 		t.Errorf("got %#x and %v, want 0x7f3", got, err)
 	}
 	for want, f := range map[string]func(b *ir.Builder, x ir.Value) ir.Value{
-		"a table of 5 has no entry 1280": func(_ *ir.Builder, x ir.Value) ir.Value { return x.Lookup(table) },
-		"a table of 5 has no entry 5":    fourLookups,
-		"a table has 0 entries":          func(_ *ir.Builder, x ir.Value) ir.Value { return x.Lookup(nil) },
-		"a table has 17 entries":         func(_ *ir.Builder, x ir.Value) ir.Value { return x.Lookup(make([]byte, 17)) },
+		"a table of 5 has no entry 5": fourLookups,
+		"a table has 0 entries":       func(_ *ir.Builder, x ir.Value) ir.Value { return x.Lookup(nil) },
+		"a table has 17 entries":      func(_ *ir.Builder, x ir.Value) ir.Value { return x.Lookup(make([]byte, 17)) },
 	} {
 		if _, _, err := onWord(0x500, f); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got the error %v, want %q", err, want)

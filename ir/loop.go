@@ -1,8 +1,11 @@
 package ir
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
-// For runs body for each index of a parallel axis. An extent is a Value or an int, and at least 1.
+// For runs body for each index of a parallel axis. An extent is an int of at least 1, or a Value of at least 0.
 //
 // A schedule may interleave the iterations, so none may touch an output's bytes that another writes. If they reuse
 // scratch, the axis can have no tile, streams or lanes.
@@ -39,12 +42,33 @@ func (b *Builder) Sum(axis string, n int, term func(i Value) Value) Value {
 }
 
 // Reduce combines n terms with OpAdd, OpMin or OpMax. n is a power of two. The terms are computed side by side, so none
-// may touch memory that another writes.
+// may touch memory that another writes. The least or greatest of floats is a NaN if any term is, and -0 is below +0.
 func (b *Builder) Reduce(combine Op, axis string, n int, term func(i Value) Value) Value {
-	return b.Loop(Loop{Axis: axis, Kind: Reduce, Combine: combine}, b.Int(n), nil, func(i Value, _ []Value) []Value {
-		return []Value{term(i)}
+	byRank := false // floats' Min and Max do not commute, and lanes take their terms in different orders
+	result := b.Loop(Loop{Axis: axis, Kind: Reduce, Combine: combine}, b.Int(n), nil, func(i Value, _ []Value) []Value {
+		v := term(i)
+		if byRank = !b.lowering && combine != OpAdd && v.Node != nil && v.Node.Type == Float; byRank {
+			v = rank(v, combine)
+		}
+		return []Value{v}
 	})[0]
+	if byRank {
+		return flipNegative(result).Cast()
+	}
+	return result
 }
+
+// rank maps floats to integers of the same order, and a NaN to the one that wins under the op.
+func rank(v Value, op Op) Value {
+	winner := math.MaxInt32
+	if op == OpMin {
+		winner = math.MinInt32
+	}
+	return v.Abs().Cast().IfLess(infinityBits+1, flipNegative(v.Cast()), v.b.Int(winner))
+}
+
+// flipNegative reverses the order of the negative integers. It is its own inverse.
+func flipNegative(v Value) Value { return v.IfLess(0, v.Xor(math.MaxInt32), v) }
 
 // Loop adds a loop with the template's axis, kind and combining op. It is the general form, for passes. A constant
 // extent of 1 leaves no loop, only its body.

@@ -7,18 +7,29 @@ import "math"
 // shifter rounds to an integer whatever is added to it, and leaves that integer in the sum's low bits.
 const shifter = 0x1.8p23
 
+// infinityBits is the least magnitude that is not finite, as an integer.
+const infinityBits = 0xff << 23
+
 // Abs is a float's magnitude.
 func (v Value) Abs() Value { return v.Cast().And(math.MaxInt32).Cast() }
 
-// Exp is e^v within 2 ulp, for v held to [-86, 88], where the result is neither subnormal nor infinite.
+// IfFinite is yes where the float v is neither infinite nor a NaN, and no elsewhere. It tests the bits, since a GPU's
+// compiler may assume that floats are finite.
+func (v Value) IfFinite(yes, no Value) Value { return v.Abs().Cast().IfLess(infinityBits, yes, no) }
+
+// Exp is e^v within 2 ulp, for v held to [-86, 88], where the result is neither subnormal nor infinite. A NaN stays one.
 func (v Value) Exp() Value {
 	const ln2High = 0x1.62e4p-1 // short enough that its multiples are exact
-	x := v.Max(-86).Min(88)
+	const bias = 127            // of a float's exponent
+	if v.Node == nil {
+		fail("exp: argument 1 is not a value of this kernel")
+	}
+	x := v.b.Float(88).Min(v.b.Float(-86).Max(v))
 	shifted := x.FMA(math.Log2E, shifter)
 	n := shifted.Sub(shifter)
 	r := n.FMA(ln2High-math.Ln2, n.FMA(-ln2High, x))
 	power := r.polynomial(1, 1, 1./2, 1./6, 1./24, 1./120, 1./720, 1./5040)
-	return power.Cast().Add(shifted.Cast().Shl(23)).Cast()
+	return power.Mul(shifted.Cast().Add(bias).Shl(23).Cast())
 }
 
 // SinCos is the sine and cosine of v, within 2e-7 for |v| up to a million.

@@ -67,7 +67,8 @@ func (m *machine) fragment(n *Node) error {
 			})
 		default:
 			err = m.eachElement(n, first, args[0], func(i int, data []byte) error {
-				return store(n.Elem.scalar(), data, m.fragments[args[1]][i])
+				store(n.Elem.scalar(), data, m.fragments[args[1]][i])
+				return nil
 			})
 		}
 		if err != nil {

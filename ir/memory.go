@@ -17,7 +17,7 @@ func (m Memory) LoadIn(e Elem, offset Value, r Range) Value {
 	return m.b.Emit(Node{Op: OpLoad, Buffer: m.Buffer, Elem: e, Range: r}, offset)
 }
 
-// Store writes the element at a byte offset. An integer must fit it.
+// Store writes the element at a byte offset. Of an integer it takes the low bits.
 func (m Memory) Store(e Elem, offset, v Value) {
 	m.b.Emit(Node{Op: OpStore, Buffer: m.Buffer, Elem: e}, offset, v)
 }

@@ -103,6 +103,9 @@ type Loop struct {
 // Const returns the value of an integer constant.
 func (n *Node) Const() (int, bool) { return int(n.Imm), n.Op == OpConst && n.Type == Int }
 
+// MayBeEmpty reports whether the loop n may have no iteration.
+func (n *Node) MayBeEmpty() bool { return n.Args[0].Range.Min < 1 }
+
 // Defines lists n and, for a loop, the values that it binds.
 func (n *Node) Defines() []*Node {
 	if n.Op != OpLoop {
@@ -147,6 +150,21 @@ func Dependents(body []*Node, seed func(*Node) bool) map[*Node]bool {
 						set[n.Loop.Carried[i]] = true
 					}
 				}
+			}
+		}
+	}
+	return set
+}
+
+// Steering returns the nodes that addresses and extents are made of.
+func (k *Kernel) Steering() map[*Node]bool {
+	set := map[*Node]bool{}
+	for _, n := range slices.Backward(slices.Collect(Walk(k.Body))) {
+		if n.Op == OpLoop || n.Op.Loads() || n.Op.Stores() {
+			set[n.Args[0]] = true
+		} else if set[n] {
+			for _, arg := range n.Args {
+				set[arg] = true
 			}
 		}
 	}

@@ -21,7 +21,8 @@ func (t Type) String() string {
 	return [...]string{"void", "int", "float", "fragment.a", "fragment.b", "fragment.c"}[t]
 }
 
-// Elem is how a value lies in memory. Loads widen it to a lane and stores narrow it, floats to the nearest even.
+// Elem is how a value lies in memory. Loads widen it to a lane. Stores narrow it: a float to the nearest even, and an
+// integer to its low bits.
 type Elem uint8
 
 // The elements. BF16 cannot be stored.
@@ -68,6 +69,9 @@ func (e Elem) Size() int { return elems[e].size }
 func (e Elem) Type() Type { return elems[e].typ }
 
 // Op is what a [Node] does. Integers wrap; each float op rounds once, to the nearest even.
+//
+// An op of a description has one result for every input, but for the sign and payload of a NaN. Lowering spells out the
+// cases on which instructions disagree, so a lane program never meets them.
 type Op uint8
 
 // The ops, with their arguments as a, b, c, d. Later releases may add more at the end.
@@ -80,7 +84,7 @@ const (
 	OpCarried               // a value that a fold hands from one iteration to the next
 	OpResult                // a value that leaves a loop
 
-	OpLoop     // runs Loop a times, at least once; further arguments start the carried values
+	OpLoop     // runs Loop a times, which may be 0; further arguments start the carried values
 	OpLoad     // the Elem in Buffer at byte a + Imm + lane*Stride
 	OpStore    // writes b there
 	OpLoadIf   // OpLoad in the lanes where b is not 0; the others get 0
@@ -92,10 +96,10 @@ const (
 	OpAdd
 	OpSub // floats; integers add a multiple of -1
 	OpMul
-	OpDiv // an integer a must not be negative
-	OpRem
-	OpMin // which of two zeros, or of a NaN and a number, is the target's choice
-	OpMax
+	OpDiv // integers truncate, and a / 0 is 0
+	OpRem // a - a/b*b
+	OpMin // a if a < b, else b
+	OpMax // a if a > b, else b
 	OpFMA // a*b + c, rounded once
 	OpSqrt
 	OpIfLess // c if a < b, else d
@@ -103,11 +107,11 @@ const (
 	OpAnd
 	OpOr
 	OpXor
-	OpShl
-	OpShr // shifts zeros in
+	OpShl // 0 unless b is from 0 to 31
+	OpShr // likewise; shifts zeros in
 
 	OpFloat // the nearest float
-	OpRound // the nearest integer, which must fit
+	OpRound // the nearest int32, or 0 for a NaN
 	OpCast  // the same bits as the other type
 
 	OpShuffle // a from the lane whose number is this one's XOR Imm
@@ -116,7 +120,7 @@ const (
 	OpPairs   // those products added in pairs, as two int16 that must not overflow
 	OpAdd16   // adds each int16 half
 	OpWiden   // Imm times the sum of a's two int16 halves
-	OpLookup  // entry a of Table, which must exist; if Imm is 1, that for each of a's four bytes
+	OpLookup  // the entry of Table that is nearest to a; if Imm is 1, the entries of a's four bytes, which must exist
 
 	OpMMA // c + the matrix product of a and b, in the kernel's Matrix shape; the order of its sums is the device's
 )

@@ -100,6 +100,9 @@ func (k *Kernel) expression(n *Node) string {
 			text += fmt.Sprintf(" + %d*lane", n.Stride)
 		}
 		text, args = text+"]", args[1:]
+		if n.Op == OpLoad && n.Type == Int && n.Range != elems[n.Elem].holds {
+			text += fmt.Sprintf(" in [%d, %d]", n.Range.Min, n.Range.Max)
+		}
 	default:
 		if n.Imm != 0 {
 			text += fmt.Sprintf(".%d", n.Imm)

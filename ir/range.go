@@ -30,25 +30,39 @@ func (r Range) times(s Range) Range {
 	return Range{min(a, b, c, d), max(a, b, c, d)}.wrapped()
 }
 
+// divided is the range of a quotient or a remainder.
+func (r Range) divided(op Op, by Range) Range {
+	r = Range{min(r.Min, 0), max(r.Max, 0)}
+	switch {
+	case by.Min > 0 && op == OpDiv:
+		return Range{r.Min / by.Min, r.Max / by.Min}
+	case by.Min > 0:
+		return Range{max(r.Min, 1-by.Max), min(r.Max, by.Max-1)}
+	case by.Min == 0 || op == OpRem:
+		return r
+	}
+	return anyInt
+}
+
 func exactly(c int32) Range { return Range{int64(c), int64(c)} }
 
 // rangeOf derives a new node's range from its arguments'. A load keeps the range that was declared for it.
-func rangeOf(n *Node, lanes int) Range {
+func (b *Builder) rangeOf(n *Node) Range {
 	if n.Type != Int {
 		return anyInt
 	}
-	var a, b Range
+	var x, y Range
 	if len(n.Args) > 1 {
-		a, b = n.Args[0].Range, n.Args[1].Range
+		x, y = n.Args[0].Range, n.Args[1].Range
 	}
-	natural := a.Min >= 0 && b.Min >= 0
+	natural := x.Min >= 0 && y.Min >= 0
 	switch n.Op {
 	case OpConst:
 		return exactly(n.Imm)
 	case OpParam:
 		return Range{0, math.MaxInt32}
 	case OpLane:
-		return Range{0, int64(lanes - 1)}
+		return Range{0, int64(b.kernel.Lanes - 1)}
 	case OpLoad:
 		if n.Range != (Range{}) {
 			return n.Range
@@ -59,37 +73,38 @@ func rangeOf(n *Node, lanes int) Range {
 			return Range{int64(slices.Min([]byte(n.Table))), int64(slices.Max([]byte(n.Table)))}
 		}
 	case OpAdd:
-		return a.plus(b)
+		return x.plus(y)
 	case OpMul:
-		return a.times(b)
-	case OpDiv:
-		return Range{0, max(a.Max, 0) / max(b.Min, 1)}
-	case OpRem:
-		return Range{0, max(min(a.Max, b.Max-1), 0)}
+		return x.times(y)
+	case OpDiv, OpRem:
+		if b.lowering {
+			x, y = Range{0, max(x.Max, 0)}, Range{max(y.Min, 1), max(y.Max, 1)}
+		}
+		return x.divided(n.Op, y)
 	case OpMin:
-		return Range{min(a.Min, b.Min), min(a.Max, b.Max)}
+		return Range{min(x.Min, y.Min), min(x.Max, y.Max)}
 	case OpMax:
-		return Range{max(a.Min, b.Min), max(a.Max, b.Max)}
+		return Range{max(x.Min, y.Min), max(x.Max, y.Max)}
 	case OpAnd:
 		switch {
 		case natural:
-			return Range{0, min(a.Max, b.Max)}
-		case a.Min >= 0:
-			return Range{0, a.Max}
-		case b.Min >= 0:
-			return Range{0, b.Max}
+			return Range{0, min(x.Max, y.Max)}
+		case x.Min >= 0:
+			return Range{0, x.Max}
+		case y.Min >= 0:
+			return Range{0, y.Max}
 		}
 	case OpOr, OpXor:
 		if natural {
-			return Range{0, 1<<bits.Len64(uint64(a.Max|b.Max)) - 1}
+			return Range{0, 1<<bits.Len64(uint64(x.Max|y.Max)) - 1}
 		}
 	case OpShl:
-		if natural && b.Max < 31 {
-			return Range{a.Min << b.Min, a.Max << b.Max}.wrapped()
+		if natural && y.Max < 31 {
+			return Range{x.Min << y.Min, x.Max << y.Max}.wrapped()
 		}
 	case OpShr:
-		if natural && b.Max < 32 {
-			return Range{a.Min >> b.Max, a.Max >> b.Min}
+		if natural && y.Max < 32 {
+			return Range{x.Min >> y.Max, x.Max >> y.Min}
 		}
 	}
 	return anyInt

@@ -14,11 +14,13 @@ type Rewriter struct {
 // reports true, or reports false to have it copied.
 type Rule func(r *Rewriter, n *Node) bool
 
-// Rewrite returns a verified copy of k under the rule, for the given number of lanes.
+// Rewrite returns a verified copy of k under the rule, for the given number of lanes. It takes each integer division that
+// the rule copies or emits to have a dividend of at least 0 and a divisor of at least 1.
 func Rewrite(k *Kernel, lanes int, rule Rule) (*Kernel, error) {
 	out := &Kernel{Name: k.Name, Buffers: slices.Clone(k.Buffers), Params: slices.Clone(k.Params), Lanes: lanes}
 	out.Subgroup, out.Matrix = k.Subgroup, k.Matrix
 	return build(out, func(b *Builder) {
+		b.lowering = true
 		(&Rewriter{Builder: b, rule: rule, images: map[*Node]Value{}}).Body(k.Body)
 	})
 }

@@ -87,6 +87,9 @@ func (b *Builder) divide(op Op, x Value, d int) (Value, bool) {
 	if d < 1 {
 		b.Failf("%v by %d", op, d)
 	}
+	if x.Node.Range.Min < 0 && !b.lowering {
+		return Value{}, false
+	}
 	sum := x.Node.Affine()
 	for m := min(d, 1<<12); m > 1 || m == d; m-- {
 		if d%m != 0 {

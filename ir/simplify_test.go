@@ -117,17 +117,17 @@ func TestEqualIntegersAreOneNode(t *testing.T) {
 	mustBuild(t, func(b *ir.Builder) {
 		x, y, octet := b.Size("x"), b.Size("y"), b.Input("bytes").Load(ir.U8, b.Int(0))
 		b.For("lane", 8, func(lane ir.Value) {
-			row := x.Mul(8).Add(lane)
+			row := octet.Mul(8).Add(lane) // which cannot wrap round
 			for i, pair := range [][2]ir.Value{
 				{x.Add(y).Add(3), b.Int(1).Add(y).Add(x).Add(2)},
 				{x.Add(y).Mul(2).Sub(y), x.Add(y).Add(x)},
 				{x.Sub(x), b.Int(0)},
 				{x.Mul(1).Div(1).Or(0).Xor(0).Shl(0).Shr(0).And(-1), x},
-				{row.Div(8), x},
+				{row.Div(8), octet},
 				{row.Rem(8), lane},
-				{row.Div(16), x.Div(2)},
-				{row.Rem(16), x.Rem(2).Mul(8).Add(lane)},
-				{row.Xor(1), x.Mul(8).Add(lane.Xor(1))},
+				{row.Div(16), octet.Div(2)},
+				{row.Rem(16), octet.Rem(2).Mul(8).Add(lane)},
+				{row.Xor(1), octet.Mul(8).Add(lane.Xor(1))},
 				{octet.And(255), octet},
 				{x.And(0x3c).And(0x0f), x.And(0x0c)},
 				{octet.Shr(2).And(3).Shl(4), octet.Shl(2).And(0x30)},

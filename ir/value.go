@@ -32,16 +32,17 @@ func (v Value) Sub(x any) Value {
 // Mul is v * x.
 func (v Value) Mul(x any) Value { return v.apply(OpMul, x) }
 
-// Div is v / x. An integer v must not be negative, nor have wrapped round on the way.
+// Div is v / x. Integers are divided as in Go, except that a quotient by zero is 0. In an address or an extent, v must not
+// be negative or have wrapped round, and x must be positive.
 func (v Value) Div(x any) Value { return v.apply(OpDiv, x) }
 
-// Rem is v % x, for a v that [Value.Div] takes.
+// Rem is what [Value.Div] leaves of v: v % x, or v itself if x is 0.
 func (v Value) Rem(x any) Value { return v.apply(OpRem, x) }
 
-// Min is the lesser of v and x.
+// Min is v if it is less than x, and otherwise x. So it is x if either is a NaN.
 func (v Value) Min(x any) Value { return v.apply(OpMin, x) }
 
-// Max is the greater of v and x.
+// Max is v if it is greater than x, and otherwise x. So it is x if either is a NaN.
 func (v Value) Max(x any) Value { return v.apply(OpMax, x) }
 
 // FMA is v*x + y, rounded once.
@@ -62,16 +63,16 @@ func (v Value) Or(x any) Value { return v.apply(OpOr, x) }
 // Xor is v ^ x.
 func (v Value) Xor(x any) Value { return v.apply(OpXor, x) }
 
-// Shl is v << x, for x below 32.
+// Shl is v << x, or 0 unless x is from 0 to 31.
 func (v Value) Shl(x any) Value { return v.apply(OpShl, x) }
 
-// Shr is v >> x with zeros shifted in, for x below 32.
+// Shr is v >> x with zeros shifted in, or 0 unless x is from 0 to 31.
 func (v Value) Shr(x any) Value { return v.apply(OpShr, x) }
 
 // Float converts an integer.
 func (v Value) Float() Value { return v.apply(OpFloat) }
 
-// Round converts a float to the nearest integer, ties to even.
+// Round converts a float to the nearest int32, ties to even, and a NaN to 0.
 func (v Value) Round() Value { return v.apply(OpRound) }
 
 // Cast reads a float's bits as an integer, or an integer's as a float.

@@ -14,6 +14,9 @@ TEXT ·add_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -25,6 +28,9 @@ row1:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
@@ -38,7 +44,11 @@ column2:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT column2
+
+column2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

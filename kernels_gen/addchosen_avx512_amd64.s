@@ -20,6 +20,9 @@ TEXT ·addchosen_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   R8, 320(DI)
 	MOVQ   $+0, R8
 	MOVQ   R8, 384(DI)
+	MOVQ   320(DI), R8
+	CMPQ   R8, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   384(DI), R8
@@ -31,6 +34,8 @@ row1:
 	MOVQ   192(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    slot2_end
 
 slot2:
 	LEAQ    (R8)(R10*1), R11
@@ -45,6 +50,8 @@ slot2:
 	IMUL3Q  $+4, R12, R12
 	LEAQ    (SI)(R12*1), R12
 	MOVQ    $+0, R13
+	CMPQ    CX, $+1
+	JLT     column3_end
 
 column3:
 	IMUL3Q  $+64, R13, R14
@@ -56,15 +63,21 @@ column3:
 	ADDQ    $+1, R13
 	CMPQ    R13, CX
 	JLT     column3
-	ADDQ    $+1, R10
-	CMPQ    R10, BX
-	JLT     slot2
-	MOVQ    384(DI), R8
-	ADDQ    $+1, R8
-	MOVQ    R8, 384(DI)
-	MOVQ    384(DI), R8
-	MOVQ    320(DI), R9
-	CMPQ    R8, R9
-	JLT     row1
+
+column3_end:
+	ADDQ $+1, R10
+	CMPQ R10, BX
+	JLT  slot2
+
+slot2_end:
+	MOVQ 384(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 384(DI)
+	MOVQ 384(DI), R8
+	MOVQ 320(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -20,6 +20,10 @@ TEXT ·addchosen_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xf9005807 // str x7, [x0, #176]
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9405808 // ldr x8, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037ce8 // mul x8, x7, x3
@@ -30,6 +34,9 @@ row1:
 	WORD $0xf940480a // ldr x10, [x0, #144]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT slot2_end
 
 slot2:
 	WORD $0x8b0a010b // add x11, x8, x10
@@ -46,6 +53,9 @@ slot2:
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c00cc // add x12, x6, x12
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT column3_end
 
 column3:
 	WORD $0xd2800201 // movz x1, #16
@@ -59,11 +69,17 @@ column3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT column3
+
+column3_end:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb03015f // cmp x10, x3
 	BLT slot2
+
+slot2_end:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xf9405808 // ldr x8, [x0, #176]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT row1
+
+row1_end:
 	RET

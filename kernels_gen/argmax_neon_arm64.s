@@ -11,230 +11,403 @@ TEXT ·argmax_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2e00061 // movk x1, #3, lsl #48
 	WORD $0x9e670020 // fmov d0, x1
 	WORD $0x2f10a400 // uxtl v0.4s, v0.4h
+	WORD $0x3d803000 // str q0, [x0, #192]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2800101 // movz x1, #8
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd2800181 // movz x1, #12
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xd2800201 // movz x1, #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800281 // movz x1, #20
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800301 // movz x1, #24
-	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xd2800381 // movz x1, #28
-	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x4e040c26 // dup v6.4s, w1
 	WORD $0x91012001 // add x1, x0, #72
-	WORD $0x4d40c828 // ld1r {v8.4s}, [x1]
+	WORD $0x4d40c827 // ld1r {v7.4s}, [x1]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c29 // dup v9.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c2a // dup v10.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afdfe1 // movk x1, #32511, lsl #16
+	WORD $0x4e040c2b // dup v11.4s, w1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0x91007c85 // add x5, x4, #31
 	WORD $0xd28000a1 // movz x1, #5
 	WORD $0x9ac124a5 // lsr x5, x5, x1
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x3d802c0c // str q12, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c2c // dup v12.4s, w1
+	WORD $0x3d80280c // str q12, [x0, #160]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0x8b010084 // add x4, x4, x1
-	WORD $0x4e040c8a // dup v10.4s, w4
+	WORD $0x4e040c8c // dup v12.4s, w4
+	WORD $0x92800001 // movn x1, #0
+	WORD $0x4e040c2d // dup v13.4s, w1
+	WORD $0x3d80240d // str q13, [x0, #144]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037ce8 // mul x8, x7, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080048 // add x8, x2, x8
-	WORD $0x4ea91d2b // orr v11.16b, v9.16b, v9.16b
-	WORD $0x4ea91d2c // orr v12.16b, v9.16b, v9.16b
-	WORD $0x4ea91d2d // orr v13.16b, v9.16b, v9.16b
-	WORD $0x4ea91d2e // orr v14.16b, v9.16b, v9.16b
-	WORD $0x4ea91d2f // orr v15.16b, v9.16b, v9.16b
-	WORD $0x4ea91d30 // orr v16.16b, v9.16b, v9.16b
-	WORD $0x4ea91d31 // orr v17.16b, v9.16b, v9.16b
-	WORD $0x4ea91d32 // orr v18.16b, v9.16b, v9.16b
+	WORD $0x4ea81d0d // orr v13.16b, v8.16b, v8.16b
+	WORD $0x4ea81d0e // orr v14.16b, v8.16b, v8.16b
+	WORD $0x4ea81d0f // orr v15.16b, v8.16b, v8.16b
+	WORD $0x4ea81d10 // orr v16.16b, v8.16b, v8.16b
+	WORD $0x4ea81d11 // orr v17.16b, v8.16b, v8.16b
+	WORD $0x4ea81d12 // orr v18.16b, v8.16b, v8.16b
+	WORD $0x4ea81d13 // orr v19.16b, v8.16b, v8.16b
+	WORD $0x4ea81d14 // orr v20.16b, v8.16b, v8.16b
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT chunk2_end
 
 chunk2:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x4e040d53 // dup v19.4s, w10
-	WORD $0x4eb38413 // add v19.4s, v0.4s, v19.4s
-	WORD $0x4ea18674 // add v20.4s, v19.4s, v1.4s
-	WORD $0x4ea28675 // add v21.4s, v19.4s, v2.4s
-	WORD $0x4ea38676 // add v22.4s, v19.4s, v3.4s
-	WORD $0x4ea48677 // add v23.4s, v19.4s, v4.4s
-	WORD $0x4ea58678 // add v24.4s, v19.4s, v5.4s
-	WORD $0x4ea68679 // add v25.4s, v19.4s, v6.4s
-	WORD $0x4ea7867a // add v26.4s, v19.4s, v7.4s
+	WORD $0x4e040d55 // dup v21.4s, w10
+	WORD $0x3dc03016 // ldr q22, [x0, #192]
+	WORD $0x4eb586d5 // add v21.4s, v22.4s, v21.4s
+	WORD $0x4ea086b6 // add v22.4s, v21.4s, v0.4s
+	WORD $0x4ea186b7 // add v23.4s, v21.4s, v1.4s
+	WORD $0x4ea286b8 // add v24.4s, v21.4s, v2.4s
+	WORD $0x4ea386b9 // add v25.4s, v21.4s, v3.4s
+	WORD $0x4ea486ba // add v26.4s, v21.4s, v4.4s
+	WORD $0x4ea586bb // add v27.4s, v21.4s, v5.4s
+	WORD $0x4ea686bc // add v28.4s, v21.4s, v6.4s
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3dc0015b // ldr q27, [x10, #0]
-	WORD $0x4eb3351c // cmgt v28.4s, v8.4s, v19.4s
-	WORD $0x6e691f7c // bsl v28.16b, v27.16b, v9.16b
-	WORD $0x4ebc1f93 // orr v19.16b, v28.16b, v28.16b
-	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
-	WORD $0x3dc00553 // ldr q19, [x10, #16]
-	WORD $0x4eb4351b // cmgt v27.4s, v8.4s, v20.4s
-	WORD $0x6e691e7b // bsl v27.16b, v19.16b, v9.16b
-	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
-	WORD $0x4e2cc66c // fmaxnm v12.4s, v19.4s, v12.4s
-	WORD $0x3dc00953 // ldr q19, [x10, #32]
-	WORD $0x4eb53514 // cmgt v20.4s, v8.4s, v21.4s
-	WORD $0x6e691e74 // bsl v20.16b, v19.16b, v9.16b
-	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
-	WORD $0x4e2dc66d // fmaxnm v13.4s, v19.4s, v13.4s
-	WORD $0x3dc00d53 // ldr q19, [x10, #48]
-	WORD $0x4eb63514 // cmgt v20.4s, v8.4s, v22.4s
-	WORD $0x6e691e74 // bsl v20.16b, v19.16b, v9.16b
-	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
-	WORD $0x4e2ec66e // fmaxnm v14.4s, v19.4s, v14.4s
-	WORD $0x3dc01153 // ldr q19, [x10, #64]
-	WORD $0x4eb73514 // cmgt v20.4s, v8.4s, v23.4s
-	WORD $0x6e691e74 // bsl v20.16b, v19.16b, v9.16b
-	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
-	WORD $0x4e2fc66f // fmaxnm v15.4s, v19.4s, v15.4s
-	WORD $0x3dc01553 // ldr q19, [x10, #80]
-	WORD $0x4eb83514 // cmgt v20.4s, v8.4s, v24.4s
-	WORD $0x6e691e74 // bsl v20.16b, v19.16b, v9.16b
-	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
-	WORD $0x4e30c670 // fmaxnm v16.4s, v19.4s, v16.4s
-	WORD $0x3dc01953 // ldr q19, [x10, #96]
-	WORD $0x4eb93514 // cmgt v20.4s, v8.4s, v25.4s
-	WORD $0x6e691e74 // bsl v20.16b, v19.16b, v9.16b
-	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
-	WORD $0x4e31c671 // fmaxnm v17.4s, v19.4s, v17.4s
-	WORD $0x3dc01d53 // ldr q19, [x10, #112]
-	WORD $0x4eba3514 // cmgt v20.4s, v8.4s, v26.4s
-	WORD $0x6e691e74 // bsl v20.16b, v19.16b, v9.16b
-	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
-	WORD $0x4e32c672 // fmaxnm v18.4s, v19.4s, v18.4s
+	WORD $0x3dc0015d // ldr q29, [x10, #0]
+	WORD $0x4eb534fe // cmgt v30.4s, v7.4s, v21.4s
+	WORD $0x6e681fbe // bsl v30.16b, v29.16b, v8.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	WORD $0x3dc0055d // ldr q29, [x10, #16]
+	WORD $0x4eb634fe // cmgt v30.4s, v7.4s, v22.4s
+	WORD $0x6e681fbe // bsl v30.16b, v29.16b, v8.16b
+	WORD $0x4ebe1fd6 // orr v22.16b, v30.16b, v30.16b
+	WORD $0x3dc0095d // ldr q29, [x10, #32]
+	WORD $0x4eb734fe // cmgt v30.4s, v7.4s, v23.4s
+	WORD $0x6e681fbe // bsl v30.16b, v29.16b, v8.16b
+	WORD $0x4ebe1fd7 // orr v23.16b, v30.16b, v30.16b
+	WORD $0x3dc00d5d // ldr q29, [x10, #48]
+	WORD $0x4eb834fe // cmgt v30.4s, v7.4s, v24.4s
+	WORD $0x6e681fbe // bsl v30.16b, v29.16b, v8.16b
+	WORD $0x4ebe1fd8 // orr v24.16b, v30.16b, v30.16b
+	WORD $0x3dc0115d // ldr q29, [x10, #64]
+	WORD $0x4eb934fe // cmgt v30.4s, v7.4s, v25.4s
+	WORD $0x6e681fbe // bsl v30.16b, v29.16b, v8.16b
+	WORD $0x4ebe1fd9 // orr v25.16b, v30.16b, v30.16b
+	WORD $0x3dc0155d // ldr q29, [x10, #80]
+	WORD $0x4eba34fe // cmgt v30.4s, v7.4s, v26.4s
+	WORD $0x6e681fbe // bsl v30.16b, v29.16b, v8.16b
+	WORD $0x4ebe1fda // orr v26.16b, v30.16b, v30.16b
+	WORD $0x3dc0195d // ldr q29, [x10, #96]
+	WORD $0x4ebb34fe // cmgt v30.4s, v7.4s, v27.4s
+	WORD $0x6e681fbe // bsl v30.16b, v29.16b, v8.16b
+	WORD $0x4ebe1fdb // orr v27.16b, v30.16b, v30.16b
+	WORD $0x3dc01d5d // ldr q29, [x10, #112]
+	WORD $0x4ebc34fe // cmgt v30.4s, v7.4s, v28.4s
+	WORD $0x6e681fbe // bsl v30.16b, v29.16b, v8.16b
+	WORD $0x4ebe1fdc // orr v28.16b, v30.16b, v30.16b
+	WORD $0x4e291ebd // and v29.16b, v21.16b, v9.16b
+	WORD $0x4ebd355e // cmgt v30.4s, v10.4s, v29.4s
+	WORD $0x6e6b1ebe // bsl v30.16b, v21.16b, v11.16b
+	WORD $0x4ebe1fd5 // orr v21.16b, v30.16b, v30.16b
+	WORD $0x6eade6bd // fcmgt v29.4s, v21.4s, v13.4s
+	WORD $0x6e6d1ebd // bsl v29.16b, v21.16b, v13.16b
+	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
+	WORD $0x4e291ed5 // and v21.16b, v22.16b, v9.16b
+	WORD $0x4eb5355d // cmgt v29.4s, v10.4s, v21.4s
+	WORD $0x6e6b1edd // bsl v29.16b, v22.16b, v11.16b
+	WORD $0x4ebd1fb5 // orr v21.16b, v29.16b, v29.16b
+	WORD $0x6eaee6b6 // fcmgt v22.4s, v21.4s, v14.4s
+	WORD $0x6e6e1eb6 // bsl v22.16b, v21.16b, v14.16b
+	WORD $0x4eb61ece // orr v14.16b, v22.16b, v22.16b
+	WORD $0x4e291ef5 // and v21.16b, v23.16b, v9.16b
+	WORD $0x4eb53556 // cmgt v22.4s, v10.4s, v21.4s
+	WORD $0x6e6b1ef6 // bsl v22.16b, v23.16b, v11.16b
+	WORD $0x4eb61ed5 // orr v21.16b, v22.16b, v22.16b
+	WORD $0x6eafe6b6 // fcmgt v22.4s, v21.4s, v15.4s
+	WORD $0x6e6f1eb6 // bsl v22.16b, v21.16b, v15.16b
+	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
+	WORD $0x4e291f15 // and v21.16b, v24.16b, v9.16b
+	WORD $0x4eb53556 // cmgt v22.4s, v10.4s, v21.4s
+	WORD $0x6e6b1f16 // bsl v22.16b, v24.16b, v11.16b
+	WORD $0x4eb61ed5 // orr v21.16b, v22.16b, v22.16b
+	WORD $0x6eb0e6b6 // fcmgt v22.4s, v21.4s, v16.4s
+	WORD $0x6e701eb6 // bsl v22.16b, v21.16b, v16.16b
+	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
+	WORD $0x4e291f35 // and v21.16b, v25.16b, v9.16b
+	WORD $0x4eb53556 // cmgt v22.4s, v10.4s, v21.4s
+	WORD $0x6e6b1f36 // bsl v22.16b, v25.16b, v11.16b
+	WORD $0x4eb61ed5 // orr v21.16b, v22.16b, v22.16b
+	WORD $0x6eb1e6b6 // fcmgt v22.4s, v21.4s, v17.4s
+	WORD $0x6e711eb6 // bsl v22.16b, v21.16b, v17.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x4e291f55 // and v21.16b, v26.16b, v9.16b
+	WORD $0x4eb53556 // cmgt v22.4s, v10.4s, v21.4s
+	WORD $0x6e6b1f56 // bsl v22.16b, v26.16b, v11.16b
+	WORD $0x4eb61ed5 // orr v21.16b, v22.16b, v22.16b
+	WORD $0x6eb2e6b6 // fcmgt v22.4s, v21.4s, v18.4s
+	WORD $0x6e721eb6 // bsl v22.16b, v21.16b, v18.16b
+	WORD $0x4eb61ed2 // orr v18.16b, v22.16b, v22.16b
+	WORD $0x4e291f75 // and v21.16b, v27.16b, v9.16b
+	WORD $0x4eb53556 // cmgt v22.4s, v10.4s, v21.4s
+	WORD $0x6e6b1f76 // bsl v22.16b, v27.16b, v11.16b
+	WORD $0x4eb61ed5 // orr v21.16b, v22.16b, v22.16b
+	WORD $0x6eb3e6b6 // fcmgt v22.4s, v21.4s, v19.4s
+	WORD $0x6e731eb6 // bsl v22.16b, v21.16b, v19.16b
+	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
+	WORD $0x4e291f95 // and v21.16b, v28.16b, v9.16b
+	WORD $0x4eb53556 // cmgt v22.4s, v10.4s, v21.4s
+	WORD $0x6e6b1f96 // bsl v22.16b, v28.16b, v11.16b
+	WORD $0x4eb61ed5 // orr v21.16b, v22.16b, v22.16b
+	WORD $0x6eb4e6b6 // fcmgt v22.4s, v21.4s, v20.4s
+	WORD $0x6e741eb6 // bsl v22.16b, v21.16b, v20.16b
+	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb05013f // cmp x9, x5
 	BLT chunk2
-	WORD $0x4e2fc56b // fmaxnm v11.4s, v11.4s, v15.4s
-	WORD $0x4e30c58c // fmaxnm v12.4s, v12.4s, v16.4s
-	WORD $0x4e31c5ad // fmaxnm v13.4s, v13.4s, v17.4s
-	WORD $0x4e2dc56b // fmaxnm v11.4s, v11.4s, v13.4s
-	WORD $0x4e32c5cd // fmaxnm v13.4s, v14.4s, v18.4s
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x4eaa1d4c // orr v12.16b, v10.16b, v10.16b
-	WORD $0x4eaa1d4d // orr v13.16b, v10.16b, v10.16b
-	WORD $0x4eaa1d4e // orr v14.16b, v10.16b, v10.16b
-	WORD $0x4eaa1d4f // orr v15.16b, v10.16b, v10.16b
-	WORD $0x4eaa1d50 // orr v16.16b, v10.16b, v10.16b
-	WORD $0x4eaa1d51 // orr v17.16b, v10.16b, v10.16b
-	WORD $0x4eaa1d52 // orr v18.16b, v10.16b, v10.16b
-	WORD $0x4eaa1d53 // orr v19.16b, v10.16b, v10.16b
+
+chunk2_end:
+	WORD $0x4e291db5 // and v21.16b, v13.16b, v9.16b
+	WORD $0x4e291dd6 // and v22.16b, v14.16b, v9.16b
+	WORD $0x4e291df7 // and v23.16b, v15.16b, v9.16b
+	WORD $0x4e291e18 // and v24.16b, v16.16b, v9.16b
+	WORD $0x4e291e39 // and v25.16b, v17.16b, v9.16b
+	WORD $0x4e291e5a // and v26.16b, v18.16b, v9.16b
+	WORD $0x4e291e7b // and v27.16b, v19.16b, v9.16b
+	WORD $0x4e291e9c // and v28.16b, v20.16b, v9.16b
+	WORD $0x6e291dbd // eor v29.16b, v13.16b, v9.16b
+	WORD $0x3dc02c1e // ldr q30, [x0, #176]
+	WORD $0x4ead37df // cmgt v31.4s, v30.4s, v13.4s
+	WORD $0x6e6d1fbf // bsl v31.16b, v29.16b, v13.16b
+	WORD $0x4ebf1fed // orr v13.16b, v31.16b, v31.16b
+	WORD $0x3dc0281d // ldr q29, [x0, #160]
+	WORD $0x4eb537be // cmgt v30.4s, v29.4s, v21.4s
+	WORD $0x6e691dbe // bsl v30.16b, v13.16b, v9.16b
+	WORD $0x4ebe1fcd // orr v13.16b, v30.16b, v30.16b
+	WORD $0x6e291dd5 // eor v21.16b, v14.16b, v9.16b
+	WORD $0x3dc02c1d // ldr q29, [x0, #176]
+	WORD $0x4eae37be // cmgt v30.4s, v29.4s, v14.4s
+	WORD $0x6e6e1ebe // bsl v30.16b, v21.16b, v14.16b
+	WORD $0x4ebe1fce // orr v14.16b, v30.16b, v30.16b
+	WORD $0x3dc02815 // ldr q21, [x0, #160]
+	WORD $0x4eb636bd // cmgt v29.4s, v21.4s, v22.4s
+	WORD $0x6e691ddd // bsl v29.16b, v14.16b, v9.16b
+	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
+	WORD $0x6e291df5 // eor v21.16b, v15.16b, v9.16b
+	WORD $0x3dc02c16 // ldr q22, [x0, #176]
+	WORD $0x4eaf36dd // cmgt v29.4s, v22.4s, v15.4s
+	WORD $0x6e6f1ebd // bsl v29.16b, v21.16b, v15.16b
+	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
+	WORD $0x3dc02815 // ldr q21, [x0, #160]
+	WORD $0x4eb736b6 // cmgt v22.4s, v21.4s, v23.4s
+	WORD $0x6e691df6 // bsl v22.16b, v15.16b, v9.16b
+	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
+	WORD $0x6e291e15 // eor v21.16b, v16.16b, v9.16b
+	WORD $0x3dc02c16 // ldr q22, [x0, #176]
+	WORD $0x4eb036d7 // cmgt v23.4s, v22.4s, v16.4s
+	WORD $0x6e701eb7 // bsl v23.16b, v21.16b, v16.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x3dc02815 // ldr q21, [x0, #160]
+	WORD $0x4eb836b6 // cmgt v22.4s, v21.4s, v24.4s
+	WORD $0x6e691e16 // bsl v22.16b, v16.16b, v9.16b
+	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
+	WORD $0x6e291e35 // eor v21.16b, v17.16b, v9.16b
+	WORD $0x3dc02c16 // ldr q22, [x0, #176]
+	WORD $0x4eb136d7 // cmgt v23.4s, v22.4s, v17.4s
+	WORD $0x6e711eb7 // bsl v23.16b, v21.16b, v17.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x3dc02815 // ldr q21, [x0, #160]
+	WORD $0x4eb936b6 // cmgt v22.4s, v21.4s, v25.4s
+	WORD $0x6e691e36 // bsl v22.16b, v17.16b, v9.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
+	WORD $0x6e291e51 // eor v17.16b, v18.16b, v9.16b
+	WORD $0x3dc02c15 // ldr q21, [x0, #176]
+	WORD $0x4eb236b6 // cmgt v22.4s, v21.4s, v18.4s
+	WORD $0x6e721e36 // bsl v22.16b, v17.16b, v18.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x3dc02812 // ldr q18, [x0, #160]
+	WORD $0x4eba3655 // cmgt v21.4s, v18.4s, v26.4s
+	WORD $0x6e691e35 // bsl v21.16b, v17.16b, v9.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x4eb165ce // smax v14.4s, v14.4s, v17.4s
+	WORD $0x6e291e71 // eor v17.16b, v19.16b, v9.16b
+	WORD $0x3dc02c12 // ldr q18, [x0, #176]
+	WORD $0x4eb33655 // cmgt v21.4s, v18.4s, v19.4s
+	WORD $0x6e731e35 // bsl v21.16b, v17.16b, v19.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x3dc02812 // ldr q18, [x0, #160]
+	WORD $0x4ebb3653 // cmgt v19.4s, v18.4s, v27.4s
+	WORD $0x6e691e33 // bsl v19.16b, v17.16b, v9.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x6e291e8f // eor v15.16b, v20.16b, v9.16b
+	WORD $0x3dc02c11 // ldr q17, [x0, #176]
+	WORD $0x4eb43632 // cmgt v18.4s, v17.4s, v20.4s
+	WORD $0x6e741df2 // bsl v18.16b, v15.16b, v20.16b
+	WORD $0x4eb21e4f // orr v15.16b, v18.16b, v18.16b
+	WORD $0x3dc02811 // ldr q17, [x0, #160]
+	WORD $0x4ebc3632 // cmgt v18.4s, v17.4s, v28.4s
+	WORD $0x6e691df2 // bsl v18.16b, v15.16b, v9.16b
+	WORD $0x4eb21e4f // orr v15.16b, v18.16b, v18.16b
+	WORD $0x4eaf660f // smax v15.4s, v16.4s, v15.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e291dae // eor v14.16b, v13.16b, v9.16b
+	WORD $0x3dc02c0f // ldr q15, [x0, #176]
+	WORD $0x4ead35f0 // cmgt v16.4s, v15.4s, v13.4s
+	WORD $0x6e6d1dd0 // bsl v16.16b, v14.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x4eac1d8e // orr v14.16b, v12.16b, v12.16b
+	WORD $0x4eac1d8f // orr v15.16b, v12.16b, v12.16b
+	WORD $0x4eac1d90 // orr v16.16b, v12.16b, v12.16b
+	WORD $0x4eac1d91 // orr v17.16b, v12.16b, v12.16b
+	WORD $0x4eac1d92 // orr v18.16b, v12.16b, v12.16b
+	WORD $0x4eac1d93 // orr v19.16b, v12.16b, v12.16b
+	WORD $0x4eac1d94 // orr v20.16b, v12.16b, v12.16b
+	WORD $0x4eac1d95 // orr v21.16b, v12.16b, v12.16b
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT chunk3_end
 
 chunk3:
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017d2a // mul x10, x9, x1
-	WORD $0x4e040d54 // dup v20.4s, w10
-	WORD $0x4eb48414 // add v20.4s, v0.4s, v20.4s
-	WORD $0x4ea18695 // add v21.4s, v20.4s, v1.4s
-	WORD $0x4ea28696 // add v22.4s, v20.4s, v2.4s
-	WORD $0x4ea38697 // add v23.4s, v20.4s, v3.4s
-	WORD $0x4ea48698 // add v24.4s, v20.4s, v4.4s
-	WORD $0x4ea58699 // add v25.4s, v20.4s, v5.4s
-	WORD $0x4ea6869a // add v26.4s, v20.4s, v6.4s
-	WORD $0x4ea7869b // add v27.4s, v20.4s, v7.4s
+	WORD $0x4e040d56 // dup v22.4s, w10
+	WORD $0x3dc03017 // ldr q23, [x0, #192]
+	WORD $0x4eb686f6 // add v22.4s, v23.4s, v22.4s
+	WORD $0x4ea086d7 // add v23.4s, v22.4s, v0.4s
+	WORD $0x4ea186d8 // add v24.4s, v22.4s, v1.4s
+	WORD $0x4ea286d9 // add v25.4s, v22.4s, v2.4s
+	WORD $0x4ea386da // add v26.4s, v22.4s, v3.4s
+	WORD $0x4ea486db // add v27.4s, v22.4s, v4.4s
+	WORD $0x4ea586dc // add v28.4s, v22.4s, v5.4s
+	WORD $0x4ea686dd // add v29.4s, v22.4s, v6.4s
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d2a // mul x10, x9, x1
 	WORD $0x8b0a010a // add x10, x8, x10
-	WORD $0x3dc0015c // ldr q28, [x10, #0]
-	WORD $0x4eb4351d // cmgt v29.4s, v8.4s, v20.4s
-	WORD $0x6e691f9d // bsl v29.16b, v28.16b, v9.16b
-	WORD $0x4ebd1fbc // orr v28.16b, v29.16b, v29.16b
-	WORD $0x6ebce57d // fcmgt v29.4s, v11.4s, v28.4s
-	WORD $0x6e741d5d // bsl v29.16b, v10.16b, v20.16b
-	WORD $0x4ebd1fb4 // orr v20.16b, v29.16b, v29.16b
-	WORD $0x4eac6e8c // smin v12.4s, v20.4s, v12.4s
-	WORD $0x3dc00554 // ldr q20, [x10, #16]
-	WORD $0x4eb5351c // cmgt v28.4s, v8.4s, v21.4s
-	WORD $0x6e691e9c // bsl v28.16b, v20.16b, v9.16b
-	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
-	WORD $0x6eb4e57c // fcmgt v28.4s, v11.4s, v20.4s
-	WORD $0x6e751d5c // bsl v28.16b, v10.16b, v21.16b
-	WORD $0x4ebc1f94 // orr v20.16b, v28.16b, v28.16b
-	WORD $0x4ead6e8d // smin v13.4s, v20.4s, v13.4s
-	WORD $0x3dc00954 // ldr q20, [x10, #32]
-	WORD $0x4eb63515 // cmgt v21.4s, v8.4s, v22.4s
-	WORD $0x6e691e95 // bsl v21.16b, v20.16b, v9.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x6eb4e575 // fcmgt v21.4s, v11.4s, v20.4s
-	WORD $0x6e761d55 // bsl v21.16b, v10.16b, v22.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x4eae6e8e // smin v14.4s, v20.4s, v14.4s
-	WORD $0x3dc00d54 // ldr q20, [x10, #48]
-	WORD $0x4eb73515 // cmgt v21.4s, v8.4s, v23.4s
-	WORD $0x6e691e95 // bsl v21.16b, v20.16b, v9.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x6eb4e575 // fcmgt v21.4s, v11.4s, v20.4s
-	WORD $0x6e771d55 // bsl v21.16b, v10.16b, v23.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x4eaf6e8f // smin v15.4s, v20.4s, v15.4s
-	WORD $0x3dc01154 // ldr q20, [x10, #64]
-	WORD $0x4eb83515 // cmgt v21.4s, v8.4s, v24.4s
-	WORD $0x6e691e95 // bsl v21.16b, v20.16b, v9.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x6eb4e575 // fcmgt v21.4s, v11.4s, v20.4s
-	WORD $0x6e781d55 // bsl v21.16b, v10.16b, v24.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x4eb06e90 // smin v16.4s, v20.4s, v16.4s
-	WORD $0x3dc01554 // ldr q20, [x10, #80]
-	WORD $0x4eb93515 // cmgt v21.4s, v8.4s, v25.4s
-	WORD $0x6e691e95 // bsl v21.16b, v20.16b, v9.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x6eb4e575 // fcmgt v21.4s, v11.4s, v20.4s
-	WORD $0x6e791d55 // bsl v21.16b, v10.16b, v25.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x4eb16e91 // smin v17.4s, v20.4s, v17.4s
-	WORD $0x3dc01954 // ldr q20, [x10, #96]
-	WORD $0x4eba3515 // cmgt v21.4s, v8.4s, v26.4s
-	WORD $0x6e691e95 // bsl v21.16b, v20.16b, v9.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x6eb4e575 // fcmgt v21.4s, v11.4s, v20.4s
-	WORD $0x6e7a1d55 // bsl v21.16b, v10.16b, v26.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x4eb26e92 // smin v18.4s, v20.4s, v18.4s
-	WORD $0x3dc01d54 // ldr q20, [x10, #112]
-	WORD $0x4ebb3515 // cmgt v21.4s, v8.4s, v27.4s
-	WORD $0x6e691e95 // bsl v21.16b, v20.16b, v9.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x6eb4e575 // fcmgt v21.4s, v11.4s, v20.4s
-	WORD $0x6e7b1d55 // bsl v21.16b, v10.16b, v27.16b
-	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
-	WORD $0x4eb36e93 // smin v19.4s, v20.4s, v19.4s
+	WORD $0x3dc0015e // ldr q30, [x10, #0]
+	WORD $0x4eb634ff // cmgt v31.4s, v7.4s, v22.4s
+	WORD $0x6e681fdf // bsl v31.16b, v30.16b, v8.16b
+	WORD $0x4ebf1ffe // orr v30.16b, v31.16b, v31.16b
+	WORD $0x6ebee5bf // fcmgt v31.4s, v13.4s, v30.4s
+	WORD $0x6e761d9f // bsl v31.16b, v12.16b, v22.16b
+	WORD $0x4ebf1ff6 // orr v22.16b, v31.16b, v31.16b
+	WORD $0x4eae6ece // smin v14.4s, v22.4s, v14.4s
+	WORD $0x3dc00556 // ldr q22, [x10, #16]
+	WORD $0x4eb734fe // cmgt v30.4s, v7.4s, v23.4s
+	WORD $0x6e681ede // bsl v30.16b, v22.16b, v8.16b
+	WORD $0x4ebe1fd6 // orr v22.16b, v30.16b, v30.16b
+	WORD $0x6eb6e5be // fcmgt v30.4s, v13.4s, v22.4s
+	WORD $0x6e771d9e // bsl v30.16b, v12.16b, v23.16b
+	WORD $0x4ebe1fd6 // orr v22.16b, v30.16b, v30.16b
+	WORD $0x4eaf6ecf // smin v15.4s, v22.4s, v15.4s
+	WORD $0x3dc00956 // ldr q22, [x10, #32]
+	WORD $0x4eb834f7 // cmgt v23.4s, v7.4s, v24.4s
+	WORD $0x6e681ed7 // bsl v23.16b, v22.16b, v8.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x6eb6e5b7 // fcmgt v23.4s, v13.4s, v22.4s
+	WORD $0x6e781d97 // bsl v23.16b, v12.16b, v24.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x4eb06ed0 // smin v16.4s, v22.4s, v16.4s
+	WORD $0x3dc00d56 // ldr q22, [x10, #48]
+	WORD $0x4eb934f7 // cmgt v23.4s, v7.4s, v25.4s
+	WORD $0x6e681ed7 // bsl v23.16b, v22.16b, v8.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x6eb6e5b7 // fcmgt v23.4s, v13.4s, v22.4s
+	WORD $0x6e791d97 // bsl v23.16b, v12.16b, v25.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x4eb16ed1 // smin v17.4s, v22.4s, v17.4s
+	WORD $0x3dc01156 // ldr q22, [x10, #64]
+	WORD $0x4eba34f7 // cmgt v23.4s, v7.4s, v26.4s
+	WORD $0x6e681ed7 // bsl v23.16b, v22.16b, v8.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x6eb6e5b7 // fcmgt v23.4s, v13.4s, v22.4s
+	WORD $0x6e7a1d97 // bsl v23.16b, v12.16b, v26.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x4eb26ed2 // smin v18.4s, v22.4s, v18.4s
+	WORD $0x3dc01556 // ldr q22, [x10, #80]
+	WORD $0x4ebb34f7 // cmgt v23.4s, v7.4s, v27.4s
+	WORD $0x6e681ed7 // bsl v23.16b, v22.16b, v8.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x6eb6e5b7 // fcmgt v23.4s, v13.4s, v22.4s
+	WORD $0x6e7b1d97 // bsl v23.16b, v12.16b, v27.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x4eb36ed3 // smin v19.4s, v22.4s, v19.4s
+	WORD $0x3dc01956 // ldr q22, [x10, #96]
+	WORD $0x4ebc34f7 // cmgt v23.4s, v7.4s, v28.4s
+	WORD $0x6e681ed7 // bsl v23.16b, v22.16b, v8.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x6eb6e5b7 // fcmgt v23.4s, v13.4s, v22.4s
+	WORD $0x6e7c1d97 // bsl v23.16b, v12.16b, v28.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x4eb46ed4 // smin v20.4s, v22.4s, v20.4s
+	WORD $0x3dc01d56 // ldr q22, [x10, #112]
+	WORD $0x4ebd34f7 // cmgt v23.4s, v7.4s, v29.4s
+	WORD $0x6e681ed7 // bsl v23.16b, v22.16b, v8.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x6eb6e5b7 // fcmgt v23.4s, v13.4s, v22.4s
+	WORD $0x6e7d1d97 // bsl v23.16b, v12.16b, v29.16b
+	WORD $0x4eb71ef6 // orr v22.16b, v23.16b, v23.16b
+	WORD $0x4eb56ed5 // smin v21.4s, v22.4s, v21.4s
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb05013f // cmp x9, x5
 	BLT chunk3
-	WORD $0x4eb06d8b // smin v11.4s, v12.4s, v16.4s
-	WORD $0x4eb16dac // smin v12.4s, v13.4s, v17.4s
-	WORD $0x4eb26dcd // smin v13.4s, v14.4s, v18.4s
-	WORD $0x4ead6d6b // smin v11.4s, v11.4s, v13.4s
-	WORD $0x4eb36ded // smin v13.4s, v15.4s, v19.4s
-	WORD $0x4ead6d8c // smin v12.4s, v12.4s, v13.4s
-	WORD $0x4eac6d6b // smin v11.4s, v11.4s, v12.4s
-	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
-	WORD $0x4eac6d6b // smin v11.4s, v11.4s, v12.4s
-	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
-	WORD $0x4eac6d6b // smin v11.4s, v11.4s, v12.4s
+
+chunk3_end:
+	WORD $0x4eb26dce // smin v14.4s, v14.4s, v18.4s
+	WORD $0x4eb36def // smin v15.4s, v15.4s, v19.4s
+	WORD $0x4eb46e10 // smin v16.4s, v16.4s, v20.4s
+	WORD $0x4eb06dce // smin v14.4s, v14.4s, v16.4s
+	WORD $0x4eb56e30 // smin v16.4s, v17.4s, v21.4s
+	WORD $0x4eb06def // smin v15.4s, v15.4s, v16.4s
+	WORD $0x4eaf6dce // smin v14.4s, v14.4s, v15.4s
+	WORD $0x6e0e41cf // ext v15.16b, v14.16b, v14.16b, #8
+	WORD $0x4eaf6dce // smin v14.4s, v14.4s, v15.4s
+	WORD $0x4ea009cf // rev64 v15.4s, v14.4s
+	WORD $0x4eaf6dce // smin v14.4s, v14.4s, v15.4s
+	WORD $0x3dc0240f // ldr q15, [x0, #144]
+	WORD $0x6eade570 // fcmgt v16.4s, v11.4s, v13.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0xbd00010b // str s11, [x8, #0]
+	WORD $0xbd00010d // str s13, [x8, #0]
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0600ff // cmp x7, x6
 	BLT row1
+
+row1_end:
 	RET

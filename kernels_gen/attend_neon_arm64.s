@@ -57,6 +57,10 @@ TEXT ·attend_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xf9008805 // str x5, [x0, #272]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT page1_end
 
 page1:
 	WORD $0xd2800401 // movz x1, #32
@@ -101,6 +105,10 @@ page1:
 	WORD $0xf9406008 // ldr x8, [x0, #192]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9407809 // ldr x9, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2810801 // movz x1, #2112
@@ -115,6 +123,9 @@ query2:
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x6f00e41d // movi v29.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part3_end
 
 part3:
 	WORD $0xd2810001 // movz x1, #2048
@@ -246,6 +257,8 @@ depth4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part3
+
+part3_end:
 	WORD $0x6e24ded6 // fmul v22.4s, v22.4s, v4.4s
 	WORD $0x6e24def7 // fmul v23.4s, v23.4s, v4.4s
 	WORD $0x6e24df18 // fmul v24.4s, v24.4s, v4.4s
@@ -321,65 +334,92 @@ depth4:
 	WORD $0xf9407809 // ldr x9, [x0, #240]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT query2
+
+query2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d804c02 // str q2, [x0, #304]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808c00 // str q0, [x0, #560]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80a802 // str q2, [x0, #672]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80ac02 // str q2, [x0, #688]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b002 // str q2, [x0, #704]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809801 // str q1, [x0, #608]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80b403 // str q3, [x0, #720]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80b803 // str q3, [x0, #736]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c403 // str q3, [x0, #784]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c803 // str q3, [x0, #800]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80cc03 // str q3, [x0, #816]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80d003 // str q3, [x0, #832]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d404 // str q4, [x0, #848]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d804 // str q4, [x0, #864]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80dc04 // str q4, [x0, #880]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax5_end
 
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
@@ -395,59 +435,173 @@ softmax5:
 	WORD $0x4ea51cac // orr v12.16b, v5.16b, v5.16b
 	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk6_end
 
 chunk6:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk6
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk6_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d806010 // str q16, [x0, #384]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d805010 // str q16, [x0, #320]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d805410 // str q16, [x0, #336]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d805810 // str q16, [x0, #352]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d805c10 // str q16, [x0, #368]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x3dc04c0f // ldr q15, [x0, #304]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0540b // ldr q11, [x0, #336]
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc04c0c // ldr q12, [x0, #304]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x3dc04c0b // ldr q11, [x0, #304]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806807 // str q7, [x0, #416]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9408806 // ldr x6, [x0, #272]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
@@ -462,293 +616,397 @@ chunk7:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
-	WORD $0x3dc08c0a // ldr q10, [x0, #560]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
-	WORD $0x3dc08c0b // ldr q11, [x0, #560]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0800b // ldr q11, [x0, #512]
-	WORD $0x3dc08c0c // ldr q12, [x0, #560]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0840c // ldr q12, [x0, #528]
-	WORD $0x3dc08c0d // ldr q13, [x0, #560]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0a80b // ldr q11, [x0, #672]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x3dc0900d // ldr q13, [x0, #576]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0a80d // ldr q13, [x0, #672]
 	WORD $0x3dc08c0e // ldr q14, [x0, #560]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc06c0e // ldr q14, [x0, #432]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc09410 // ldr q16, [x0, #592]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc09411 // ldr q17, [x0, #592]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc09412 // ldr q18, [x0, #592]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc09413 // ldr q19, [x0, #592]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc09414 // ldr q20, [x0, #592]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc09415 // ldr q21, [x0, #592]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc09416 // ldr q22, [x0, #592]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc09417 // ldr q23, [x0, #592]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0981f // ldr q31, [x0, #608]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc09c1f // ldr q31, [x0, #624]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0a417 // ldr q23, [x0, #656]
-	WORD $0x3dc0a018 // ldr q24, [x0, #640]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0a418 // ldr q24, [x0, #656]
-	WORD $0x3dc0a019 // ldr q25, [x0, #640]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0a419 // ldr q25, [x0, #656]
-	WORD $0x3dc0a01a // ldr q26, [x0, #640]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0a41a // ldr q26, [x0, #656]
-	WORD $0x3dc0a01b // ldr q27, [x0, #640]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0a41b // ldr q27, [x0, #656]
-	WORD $0x3dc0a01c // ldr q28, [x0, #640]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0a41c // ldr q28, [x0, #656]
-	WORD $0x3dc0a01d // ldr q29, [x0, #640]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0a41d // ldr q29, [x0, #656]
-	WORD $0x3dc0a01e // ldr q30, [x0, #640]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0a41e // ldr q30, [x0, #656]
-	WORD $0x3dc0a01f // ldr q31, [x0, #640]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0a81f // ldr q31, [x0, #672]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0a818 // ldr q24, [x0, #672]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0a819 // ldr q25, [x0, #672]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0a81a // ldr q26, [x0, #672]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0a81b // ldr q27, [x0, #672]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0a81c // ldr q28, [x0, #672]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0a81d // ldr q29, [x0, #672]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0ac1e // ldr q30, [x0, #688]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0b01d // ldr q29, [x0, #704]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0b01e // ldr q30, [x0, #704]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0b01f // ldr q31, [x0, #704]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0b018 // ldr q24, [x0, #704]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0b019 // ldr q25, [x0, #704]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0b01a // ldr q26, [x0, #704]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0b01b // ldr q27, [x0, #704]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e671c90 // bsl v16.16b, v4.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0740f // ldr q15, [x0, #464]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6e1c90 // bsl v16.16b, v4.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e681c90 // bsl v16.16b, v4.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e691c90 // bsl v16.16b, v4.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6a1c90 // bsl v16.16b, v4.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6b1c90 // bsl v16.16b, v4.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
 	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6c1c90 // bsl v16.16b, v4.16b, v12.16b
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc06c0f // ldr q15, [x0, #432]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6d1c90 // bsl v16.16b, v4.16b, v13.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x3dc0b011 // ldr q17, [x0, #704]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
+	WORD $0x3dc0b012 // ldr q18, [x0, #704]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
+	WORD $0x3dc0b013 // ldr q19, [x0, #704]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
+	WORD $0x3dc0b014 // ldr q20, [x0, #704]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
+	WORD $0x3dc0b015 // ldr q21, [x0, #704]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
+	WORD $0x3dc0b016 // ldr q22, [x0, #704]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
+	WORD $0x3dc0b017 // ldr q23, [x0, #704]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
+	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
+	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
+	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
+	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
+	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
+	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
+	WORD $0x3dc0b41f // ldr q31, [x0, #720]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0c017 // ldr q23, [x0, #768]
+	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
+	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
+	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
+	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
+	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0c41f // ldr q31, [x0, #784]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0c41c // ldr q28, [x0, #784]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0c81e // ldr q30, [x0, #800]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc0d40e // ldr q14, [x0, #848]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc0d410 // ldr q16, [x0, #848]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc0d411 // ldr q17, [x0, #848]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc0d412 // ldr q18, [x0, #848]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc0d413 // ldr q19, [x0, #848]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc0d414 // ldr q20, [x0, #848]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641cf1 // bsl v17.16b, v7.16b, v4.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641dd1 // bsl v17.16b, v14.16b, v4.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d11 // bsl v17.16b, v8.16b, v4.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d31 // bsl v17.16b, v9.16b, v4.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d51 // bsl v17.16b, v10.16b, v4.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d71 // bsl v17.16b, v11.16b, v4.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641d91 // bsl v17.16b, v12.16b, v4.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e641db1 // bsl v17.16b, v13.16b, v4.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -757,46 +1015,48 @@ chunk7:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0500f // ldr q15, [x0, #320]
+	WORD $0x3dc06c0f // ldr q15, [x0, #432]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80500f // str q15, [x0, #320]
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
+	WORD $0x3d806c0f // str q15, [x0, #432]
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d805407 // str q7, [x0, #336]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x3dc04c07 // ldr q7, [x0, #304]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d804c07 // str q7, [x0, #304]
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x3dc06008 // ldr q8, [x0, #384]
+
+chunk7_end:
+	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x3dc07c08 // ldr q8, [x0, #496]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc05408 // ldr q8, [x0, #336]
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
+	WORD $0x3dc07008 // ldr q8, [x0, #448]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc05809 // ldr q9, [x0, #352]
-	WORD $0x3dc0680a // ldr q10, [x0, #416]
+	WORD $0x3dc07409 // ldr q9, [x0, #464]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc04c09 // ldr q9, [x0, #304]
-	WORD $0x3dc05c0a // ldr q10, [x0, #368]
+	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc0780a // ldr q10, [x0, #480]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -813,6 +1073,8 @@ chunk7:
 	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
+
+softmax5_end:
 	RET
 
 // attend_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048
@@ -879,6 +1141,10 @@ TEXT ·attend_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf900d006 // str x6, [x0, #416]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf900c006 // str x6, [x0, #384]
+	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf940c006 // ldr x6, [x0, #384]
@@ -945,6 +1211,9 @@ page1:
 	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2821001 // movz x1, #4224
@@ -967,6 +1236,9 @@ query2:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part3_end
 
 part3:
 	WORD $0xd2810001 // movz x1, #2048
@@ -1138,6 +1410,8 @@ depth4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part3
+
+part3_end:
 	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
@@ -1303,6 +1577,8 @@ depth4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query2
+
+query2_end:
 	WORD $0xf940c006 // ldr x6, [x0, #384]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf900c006 // str x6, [x0, #384]
@@ -1310,61 +1586,86 @@ depth4:
 	WORD $0xf940d007 // ldr x7, [x0, #416]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d808c03 // str q3, [x0, #560]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80cc00 // str q0, [x0, #816]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e803 // str q3, [x0, #928]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80d000 // str q0, [x0, #832]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80ec03 // str q3, [x0, #944]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80d400 // str q0, [x0, #848]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80f003 // str q3, [x0, #960]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f404 // str q4, [x0, #976]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f804 // str q4, [x0, #992]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e002 // str q2, [x0, #896]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80fc04 // str q4, [x0, #1008]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e402 // str q2, [x0, #912]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810004 // str q4, [x0, #1024]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e802 // str q2, [x0, #928]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810404 // str q4, [x0, #1040]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80ec02 // str q2, [x0, #944]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810804 // str q4, [x0, #1056]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80f002 // str q2, [x0, #960]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810c04 // str q4, [x0, #1072]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d811004 // str q4, [x0, #1088]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811405 // str q5, [x0, #1104]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax5_end
 
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
@@ -1380,59 +1681,173 @@ softmax5:
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk6_end
 
 chunk6:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk6
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk6_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d80a410 // str q16, [x0, #656]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d809c10 // str q16, [x0, #624]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc08c10 // ldr q16, [x0, #560]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc08c0c // ldr q12, [x0, #560]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940d006 // ldr x6, [x0, #416]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
@@ -1447,293 +1862,397 @@ chunk7:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
-	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
-	WORD $0x3dc0cc0c // ldr q12, [x0, #816]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0c40c // ldr q12, [x0, #784]
-	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0c80d // ldr q13, [x0, #800]
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x3dc0e408 // ldr q8, [x0, #912]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0e808 // ldr q8, [x0, #928]
+	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0e809 // ldr q9, [x0, #928]
+	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0e80a // ldr q10, [x0, #928]
+	WORD $0x3dc0d80b // ldr q11, [x0, #864]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0e80b // ldr q11, [x0, #928]
+	WORD $0x3dc0d40c // ldr q12, [x0, #848]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0e80c // ldr q12, [x0, #928]
+	WORD $0x3dc0d00d // ldr q13, [x0, #832]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0e80d // ldr q13, [x0, #928]
 	WORD $0x3dc0cc0e // ldr q14, [x0, #816]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0d410 // ldr q16, [x0, #848]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0d411 // ldr q17, [x0, #848]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0d412 // ldr q18, [x0, #848]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0d413 // ldr q19, [x0, #848]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0d414 // ldr q20, [x0, #848]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0d415 // ldr q21, [x0, #848]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0d416 // ldr q22, [x0, #848]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0e41c // ldr q28, [x0, #912]
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0e81d // ldr q29, [x0, #928]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
 	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0f011 // ldr q17, [x0, #960]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0f012 // ldr q18, [x0, #960]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0f013 // ldr q19, [x0, #960]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0f014 // ldr q20, [x0, #960]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
+	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1081e // ldr q30, [x0, #1056]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1101c // ldr q28, [x0, #1088]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc1101e // ldr q30, [x0, #1088]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc11019 // ldr q25, [x0, #1088]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1101a // ldr q26, [x0, #1088]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc11407 // ldr q7, [x0, #1104]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1140e // ldr q14, [x0, #1104]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc11411 // ldr q17, [x0, #1104]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc11412 // ldr q18, [x0, #1104]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc11413 // ldr q19, [x0, #1104]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc11414 // ldr q20, [x0, #1104]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -1742,46 +2261,48 @@ chunk7:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80900f // str q15, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d80ac0f // str q15, [x0, #688]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
+
+chunk7_end:
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
-	WORD $0x3dc0a80a // ldr q10, [x0, #672]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x3dc0c40a // ldr q10, [x0, #784]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -1798,6 +2319,8 @@ chunk7:
 	WORD $0xf940a004 // ldr x4, [x0, #320]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
+
+softmax5_end:
 	RET
 
 // attend_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048
@@ -1852,6 +2375,10 @@ TEXT ·attend_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007006 // str x6, [x0, #224]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -1907,6 +2434,9 @@ key2:
 	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query3_end
 
 query3:
 	WORD $0xd2831801 // movz x1, #6336
@@ -1925,6 +2455,9 @@ query3:
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
 
 part4:
 	WORD $0xd2810001 // movz x1, #2048
@@ -2060,6 +2593,8 @@ depth5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part4
+
+part4_end:
 	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
 	WORD $0x6e23de10 // fmul v16.4s, v16.4s, v3.4s
 	WORD $0x6e23de31 // fmul v17.4s, v17.4s, v3.4s
@@ -2175,6 +2710,8 @@ depth5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query3
+
+query3_end:
 	WORD $0xf9408806 // ldr x6, [x0, #272]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9008806 // str x6, [x0, #272]
@@ -2189,61 +2726,86 @@ depth5:
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d805002 // str q2, [x0, #320]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809000 // str q0, [x0, #576]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80ac02 // str q2, [x0, #688]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809400 // str q0, [x0, #592]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b002 // str q2, [x0, #704]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d809800 // str q0, [x0, #608]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b402 // str q2, [x0, #720]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d809c01 // str q1, [x0, #624]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80b803 // str q3, [x0, #736]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a001 // str q1, [x0, #640]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a401 // str q1, [x0, #656]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80a801 // str q1, [x0, #672]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c403 // str q3, [x0, #784]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c803 // str q3, [x0, #800]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80cc03 // str q3, [x0, #816]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80d003 // str q3, [x0, #832]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80d403 // str q3, [x0, #848]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80d805 // str q5, [x0, #864]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80dc05 // str q5, [x0, #880]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80e005 // str q5, [x0, #896]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax6_end
 
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
@@ -2259,59 +2821,173 @@ softmax6:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk7_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d805410 // str q16, [x0, #336]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d805810 // str q16, [x0, #352]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d805c10 // str q16, [x0, #368]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d806010 // str q16, [x0, #384]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0540e // ldr q14, [x0, #336]
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0580b // ldr q11, [x0, #352]
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc05c0b // ldr q11, [x0, #368]
+	WORD $0x3dc0500c // ldr q12, [x0, #320]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc0500b // ldr q11, [x0, #320]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805407 // str q7, [x0, #336]
+	WORD $0x3d807007 // str q7, [x0, #448]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805807 // str q7, [x0, #352]
+	WORD $0x3d807407 // str q7, [x0, #464]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d806c07 // str q7, [x0, #432]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
@@ -2326,293 +3002,397 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0800a // ldr q10, [x0, #512]
-	WORD $0x3dc0900b // ldr q11, [x0, #576]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0840b // ldr q11, [x0, #528]
-	WORD $0x3dc0900c // ldr q12, [x0, #576]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
-	WORD $0x3dc0900d // ldr q13, [x0, #576]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc08c0d // ldr q13, [x0, #560]
+	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0980c // ldr q12, [x0, #608]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x3dc0940d // ldr q13, [x0, #592]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0ac0d // ldr q13, [x0, #688]
 	WORD $0x3dc0900e // ldr q14, [x0, #576]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0700e // ldr q14, [x0, #448]
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc09810 // ldr q16, [x0, #608]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc09811 // ldr q17, [x0, #608]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc09812 // ldr q18, [x0, #608]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc09813 // ldr q19, [x0, #608]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc09814 // ldr q20, [x0, #608]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc09815 // ldr q21, [x0, #608]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc09816 // ldr q22, [x0, #608]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc09817 // ldr q23, [x0, #608]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc09c1f // ldr q31, [x0, #624]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0a01f // ldr q31, [x0, #640]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc09c17 // ldr q23, [x0, #624]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0a017 // ldr q23, [x0, #640]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x3dc0a418 // ldr q24, [x0, #656]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0a818 // ldr q24, [x0, #672]
-	WORD $0x3dc0a419 // ldr q25, [x0, #656]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0a819 // ldr q25, [x0, #672]
-	WORD $0x3dc0a41a // ldr q26, [x0, #656]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0a81a // ldr q26, [x0, #672]
-	WORD $0x3dc0a41b // ldr q27, [x0, #656]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0a81b // ldr q27, [x0, #672]
-	WORD $0x3dc0a41c // ldr q28, [x0, #656]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0a81c // ldr q28, [x0, #672]
-	WORD $0x3dc0a41d // ldr q29, [x0, #656]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0a81d // ldr q29, [x0, #672]
-	WORD $0x3dc0a41e // ldr q30, [x0, #656]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0a81e // ldr q30, [x0, #672]
-	WORD $0x3dc0a41f // ldr q31, [x0, #656]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0ac18 // ldr q24, [x0, #688]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0ac19 // ldr q25, [x0, #688]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0ac1a // ldr q26, [x0, #688]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0ac1c // ldr q28, [x0, #688]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0ac1d // ldr q29, [x0, #688]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0b01e // ldr q30, [x0, #704]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0b01f // ldr q31, [x0, #704]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0b018 // ldr q24, [x0, #704]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0b019 // ldr q25, [x0, #704]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0b01a // ldr q26, [x0, #704]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0b01b // ldr q27, [x0, #704]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0b01c // ldr q28, [x0, #704]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0b41d // ldr q29, [x0, #720]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0b41e // ldr q30, [x0, #720]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0b41f // ldr q31, [x0, #720]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0b418 // ldr q24, [x0, #720]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0b419 // ldr q25, [x0, #720]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0b41a // ldr q26, [x0, #720]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0b41b // ldr q27, [x0, #720]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea21c48 // orr v8.16b, v2.16b, v2.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea21c49 // orr v9.16b, v2.16b, v2.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea21c4a // orr v10.16b, v2.16b, v2.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea21c4b // orr v11.16b, v2.16b, v2.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea21c47 // orr v7.16b, v2.16b, v2.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0740f // ldr q15, [x0, #464]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc07c0f // ldr q15, [x0, #496]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
 	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0700f // ldr q15, [x0, #448]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x3dc0b410 // ldr q16, [x0, #720]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
+	WORD $0x3dc0b412 // ldr q18, [x0, #720]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
+	WORD $0x3dc0b413 // ldr q19, [x0, #720]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
+	WORD $0x3dc0b414 // ldr q20, [x0, #720]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
+	WORD $0x3dc0b415 // ldr q21, [x0, #720]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
+	WORD $0x3dc0b416 // ldr q22, [x0, #720]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
+	WORD $0x3dc0b417 // ldr q23, [x0, #720]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
+	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
+	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
+	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
+	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
+	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
+	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
+	WORD $0x3dc0b81f // ldr q31, [x0, #736]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0b817 // ldr q23, [x0, #736]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x3dc0c018 // ldr q24, [x0, #768]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0c418 // ldr q24, [x0, #784]
+	WORD $0x3dc0c019 // ldr q25, [x0, #768]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0c419 // ldr q25, [x0, #784]
+	WORD $0x3dc0c01a // ldr q26, [x0, #768]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0c41a // ldr q26, [x0, #784]
+	WORD $0x3dc0c01b // ldr q27, [x0, #768]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0c41b // ldr q27, [x0, #784]
+	WORD $0x3dc0c01c // ldr q28, [x0, #768]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0c41c // ldr q28, [x0, #784]
+	WORD $0x3dc0c01d // ldr q29, [x0, #768]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0c41d // ldr q29, [x0, #784]
+	WORD $0x3dc0c01e // ldr q30, [x0, #768]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0c41e // ldr q30, [x0, #784]
+	WORD $0x3dc0c01f // ldr q31, [x0, #768]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0c818 // ldr q24, [x0, #800]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0c819 // ldr q25, [x0, #800]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0c81a // ldr q26, [x0, #800]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0c81b // ldr q27, [x0, #800]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0c81c // ldr q28, [x0, #800]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0c81d // ldr q29, [x0, #800]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc0d811 // ldr q17, [x0, #864]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc0d813 // ldr q19, [x0, #864]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc0d814 // ldr q20, [x0, #864]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0e010 // ldr q16, [x0, #896]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -2621,46 +3401,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x3dc0700f // ldr q15, [x0, #448]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80540f // str q15, [x0, #336]
-	WORD $0x3dc05807 // ldr q7, [x0, #352]
+	WORD $0x3d80700f // str q15, [x0, #448]
+	WORD $0x3dc07407 // ldr q7, [x0, #464]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d805807 // str q7, [x0, #352]
-	WORD $0x3dc05c07 // ldr q7, [x0, #368]
+	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3dc07807 // ldr q7, [x0, #480]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d805c07 // str q7, [x0, #368]
-	WORD $0x3dc05007 // ldr q7, [x0, #320]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d805007 // str q7, [x0, #320]
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d807807 // str q7, [x0, #480]
 	WORD $0x3dc06c07 // ldr q7, [x0, #432]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d808007 // str q7, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc07c07 // ldr q7, [x0, #496]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
+	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
-	WORD $0x3dc05407 // ldr q7, [x0, #336]
-	WORD $0x3dc06408 // ldr q8, [x0, #400]
+
+chunk8_end:
+	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x3dc08008 // ldr q8, [x0, #512]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc05808 // ldr q8, [x0, #352]
-	WORD $0x3dc06809 // ldr q9, [x0, #416]
+	WORD $0x3dc07408 // ldr q8, [x0, #464]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc05c09 // ldr q9, [x0, #368]
-	WORD $0x3dc06c0a // ldr q10, [x0, #432]
+	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc0880a // ldr q10, [x0, #544]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc05009 // ldr q9, [x0, #320]
-	WORD $0x3dc0600a // ldr q10, [x0, #384]
+	WORD $0x3dc06c09 // ldr q9, [x0, #432]
+	WORD $0x3dc07c0a // ldr q10, [x0, #496]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -2677,6 +3459,8 @@ chunk8:
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
+
+softmax6_end:
 	RET
 
 // attend_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048
@@ -2730,6 +3514,10 @@ TEXT ·attend_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007806 // str x6, [x0, #240]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf9407006 // ldr x6, [x0, #224]
@@ -2793,6 +3581,9 @@ key2:
 	WORD $0xf9408808 // ldr x8, [x0, #272]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query3_end
 
 query3:
 	WORD $0xd2842001 // movz x1, #8448
@@ -2815,6 +3606,9 @@ query3:
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
 
 part4:
 	WORD $0xd2810001 // movz x1, #2048
@@ -2978,6 +3772,8 @@ depth5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part4
+
+part4_end:
 	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
 	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
 	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
@@ -3129,6 +3925,8 @@ depth5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query3
+
+query3_end:
 	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9009806 // str x6, [x0, #304]
@@ -3143,61 +3941,86 @@ depth5:
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d806003 // str q3, [x0, #384]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80bc03 // str q3, [x0, #752]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c403 // str q3, [x0, #784]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80ac01 // str q1, [x0, #688]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80c804 // str q4, [x0, #800]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80cc04 // str q4, [x0, #816]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d004 // str q4, [x0, #832]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b801 // str q1, [x0, #736]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d404 // str q4, [x0, #848]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d804 // str q4, [x0, #864]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c001 // str q1, [x0, #768]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80dc04 // str q4, [x0, #880]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c401 // str q1, [x0, #784]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e004 // str q4, [x0, #896]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e404 // str q4, [x0, #912]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80e805 // str q5, [x0, #928]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80ec05 // str q5, [x0, #944]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f005 // str q5, [x0, #960]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax6_end
 
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
@@ -3213,59 +4036,173 @@ softmax6:
 	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
 	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk7_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d806410 // str q16, [x0, #400]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d807010 // str q16, [x0, #448]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc06010 // ldr q16, [x0, #384]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x3dc0600f // ldr q15, [x0, #384]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0680b // ldr q11, [x0, #416]
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0600c // ldr q12, [x0, #384]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc0600b // ldr q11, [x0, #384]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
+	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d807c07 // str q7, [x0, #496]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
@@ -3280,293 +4217,397 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0940b // ldr q11, [x0, #592]
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0980c // ldr q12, [x0, #608]
-	WORD $0x3dc0a00d // ldr q13, [x0, #640]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc09c0d // ldr q13, [x0, #624]
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0a80c // ldr q12, [x0, #672]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
+	WORD $0x3dc0a40d // ldr q13, [x0, #656]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
 	WORD $0x3dc0a00e // ldr q14, [x0, #640]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0800e // ldr q14, [x0, #512]
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0a810 // ldr q16, [x0, #672]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0a811 // ldr q17, [x0, #672]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0a812 // ldr q18, [x0, #672]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0a813 // ldr q19, [x0, #672]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0a814 // ldr q20, [x0, #672]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0a815 // ldr q21, [x0, #672]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0a816 // ldr q22, [x0, #672]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0a817 // ldr q23, [x0, #672]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0ac1f // ldr q31, [x0, #688]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b01f // ldr q31, [x0, #704]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0b817 // ldr q23, [x0, #736]
-	WORD $0x3dc0b418 // ldr q24, [x0, #720]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0b818 // ldr q24, [x0, #736]
-	WORD $0x3dc0b419 // ldr q25, [x0, #720]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0b819 // ldr q25, [x0, #736]
-	WORD $0x3dc0b41a // ldr q26, [x0, #720]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0b81a // ldr q26, [x0, #736]
-	WORD $0x3dc0b41b // ldr q27, [x0, #720]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0b81b // ldr q27, [x0, #736]
-	WORD $0x3dc0b41c // ldr q28, [x0, #720]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0b81c // ldr q28, [x0, #736]
-	WORD $0x3dc0b41d // ldr q29, [x0, #720]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0b81d // ldr q29, [x0, #736]
-	WORD $0x3dc0b41e // ldr q30, [x0, #720]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0b81e // ldr q30, [x0, #736]
-	WORD $0x3dc0b41f // ldr q31, [x0, #720]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0bc1f // ldr q31, [x0, #752]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0c01e // ldr q30, [x0, #768]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0c019 // ldr q25, [x0, #768]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0c01a // ldr q26, [x0, #768]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0c01c // ldr q28, [x0, #768]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0c41d // ldr q29, [x0, #784]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0c41e // ldr q30, [x0, #784]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0c41f // ldr q31, [x0, #784]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0c418 // ldr q24, [x0, #784]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0c419 // ldr q25, [x0, #784]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0c41a // ldr q26, [x0, #784]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0c41b // ldr q27, [x0, #784]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
 	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0800f // ldr q15, [x0, #512]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0c411 // ldr q17, [x0, #784]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0c412 // ldr q18, [x0, #784]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0c413 // ldr q19, [x0, #784]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0c414 // ldr q20, [x0, #784]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0c415 // ldr q21, [x0, #784]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0c416 // ldr q22, [x0, #784]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
+	WORD $0x3dc0c417 // ldr q23, [x0, #784]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0c81f // ldr q31, [x0, #800]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0d417 // ldr q23, [x0, #848]
+	WORD $0x3dc0d018 // ldr q24, [x0, #832]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x3dc0d019 // ldr q25, [x0, #832]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x3dc0d01a // ldr q26, [x0, #832]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x3dc0d01b // ldr q27, [x0, #832]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x3dc0d01c // ldr q28, [x0, #832]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x3dc0d01d // ldr q29, [x0, #832]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x3dc0d01e // ldr q30, [x0, #832]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0d81f // ldr q31, [x0, #864]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0e01d // ldr q29, [x0, #896]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc0e810 // ldr q16, [x0, #928]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc0e811 // ldr q17, [x0, #928]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc0e812 // ldr q18, [x0, #928]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc0e813 // ldr q19, [x0, #928]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc0e814 // ldr q20, [x0, #928]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc09c0f // ldr q15, [x0, #624]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -3575,46 +4616,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80640f // str q15, [x0, #400]
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
+	WORD $0x3d80800f // str q15, [x0, #512]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d806807 // str q7, [x0, #416]
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc06007 // ldr q7, [x0, #384]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d806007 // str q7, [x0, #384]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x3dc07408 // ldr q8, [x0, #464]
+
+chunk8_end:
+	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3dc09008 // ldr q8, [x0, #576]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc06808 // ldr q8, [x0, #416]
-	WORD $0x3dc07809 // ldr q9, [x0, #480]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x3dc09409 // ldr q9, [x0, #592]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc06c09 // ldr q9, [x0, #432]
-	WORD $0x3dc07c0a // ldr q10, [x0, #496]
+	WORD $0x3dc08809 // ldr q9, [x0, #544]
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc06009 // ldr q9, [x0, #384]
-	WORD $0x3dc0700a // ldr q10, [x0, #448]
+	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc08c0a // ldr q10, [x0, #560]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -3631,6 +4674,8 @@ chunk8:
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
+
+softmax6_end:
 	RET
 
 // attend_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
@@ -3688,6 +4733,10 @@ TEXT ·attend_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf900b806 // str x6, [x0, #368]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf900b006 // str x6, [x0, #352]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf940b006 // ldr x6, [x0, #352]
@@ -3763,6 +4812,9 @@ key2:
 	WORD $0xf940c808 // ldr x8, [x0, #400]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query3_end
 
 query3:
 	WORD $0xd2863001 // movz x1, #12672
@@ -3793,6 +4845,9 @@ query3:
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
 
 part4:
 	WORD $0xd2810001 // movz x1, #2048
@@ -4008,6 +5063,8 @@ depth5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part4
+
+part4_end:
 	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
 	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
 	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
@@ -4273,6 +5330,8 @@ depth5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query3
+
+query3_end:
 	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf900d806 // str x6, [x0, #432]
@@ -4287,61 +5346,86 @@ depth5:
 	WORD $0xf940b807 // ldr x7, [x0, #368]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80dc03 // str q3, [x0, #880]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e403 // str q3, [x0, #912]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e804 // str q4, [x0, #928]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80ec04 // str q4, [x0, #944]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f004 // str q4, [x0, #960]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f404 // str q4, [x0, #976]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f804 // str q4, [x0, #992]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e002 // str q2, [x0, #896]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80fc04 // str q4, [x0, #1008]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e402 // str q2, [x0, #912]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810004 // str q4, [x0, #1024]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810404 // str q4, [x0, #1040]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810805 // str q5, [x0, #1056]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax6_end
 
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
@@ -4357,59 +5441,173 @@ softmax6:
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf940b806 // ldr x6, [x0, #368]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk7_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
@@ -4424,293 +5622,397 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x3dc0c00c // ldr q12, [x0, #768]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0b80c // ldr q12, [x0, #736]
-	WORD $0x3dc0c00d // ldr q13, [x0, #768]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x3dc0d00a // ldr q10, [x0, #832]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
+	WORD $0x3dc0c40d // ldr q13, [x0, #784]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
 	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0c811 // ldr q17, [x0, #800]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0c812 // ldr q18, [x0, #800]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0c813 // ldr q19, [x0, #800]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0c814 // ldr q20, [x0, #800]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0c815 // ldr q21, [x0, #800]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0c816 // ldr q22, [x0, #800]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d81e // ldr q30, [x0, #864]
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
 	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0e411 // ldr q17, [x0, #912]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0e412 // ldr q18, [x0, #912]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0e413 // ldr q19, [x0, #912]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0e414 // ldr q20, [x0, #912]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0e415 // ldr q21, [x0, #912]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0e416 // ldr q22, [x0, #912]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x3dc0f01c // ldr q28, [x0, #960]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0f81b // ldr q27, [x0, #992]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0f81c // ldr q28, [x0, #992]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0f81d // ldr q29, [x0, #992]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc10807 // ldr q7, [x0, #1056]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1080e // ldr q14, [x0, #1056]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc10811 // ldr q17, [x0, #1056]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc10812 // ldr q18, [x0, #1056]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc10813 // ldr q19, [x0, #1056]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc10814 // ldr q20, [x0, #1056]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -4719,46 +6021,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80840f // str q15, [x0, #528]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3d80a00f // str q15, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf940b806 // ldr x6, [x0, #368]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
+
+chunk8_end:
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -4775,6 +6079,8 @@ chunk8:
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
+
+softmax6_end:
 	RET
 
 // attend_q8_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch keys +2048
@@ -4836,6 +6142,9 @@ TEXT ·attend_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf9410006 // ldr x6, [x0, #512]
@@ -4902,6 +6211,10 @@ page1:
 	WORD $0xf9406008 // ldr x8, [x0, #192]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf940b809 // ldr x9, [x0, #368]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2810801 // movz x1, #2112
@@ -4916,6 +6229,9 @@ query2:
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part3_end
 
 part3:
 	WORD $0xd2808801 // movz x1, #1088
@@ -5158,6 +6474,8 @@ depth4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part3
+
+part3_end:
 	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
@@ -5244,67 +6562,94 @@ depth4:
 	WORD $0xf940b809 // ldr x9, [x0, #368]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT query2
+
+query2_end:
 	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9010006 // str x6, [x0, #512]
 	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0xeb0500df // cmp x6, x5
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d808803 // str q3, [x0, #544]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e403 // str q3, [x0, #912]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80cc00 // str q0, [x0, #816]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e803 // str q3, [x0, #928]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80d000 // str q0, [x0, #832]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80ec03 // str q3, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f004 // str q4, [x0, #960]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f404 // str q4, [x0, #976]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f804 // str q4, [x0, #992]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e002 // str q2, [x0, #896]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80fc04 // str q4, [x0, #1008]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e402 // str q2, [x0, #912]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810004 // str q4, [x0, #1024]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e802 // str q2, [x0, #928]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810404 // str q4, [x0, #1040]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80ec02 // str q2, [x0, #944]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810804 // str q4, [x0, #1056]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d810c04 // str q4, [x0, #1072]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811005 // str q5, [x0, #1088]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811805 // str q5, [x0, #1120]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax5_end
 
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
@@ -5320,58 +6665,170 @@ softmax5:
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT chunk6_end
 
 chunk6:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0x3dc000ee // ldr q14, [x7, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ee // ldr q14, [x7, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ee // ldr q14, [x7, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cee // ldr q14, [x7, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ee // ldr q14, [x7, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ee // ldr q14, [x7, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ee // ldr q14, [x7, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT chunk6
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk6_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d809c10 // str q16, [x0, #624]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc08810 // ldr q16, [x0, #544]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0a00e // ldr q14, [x0, #640]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc0880f // ldr q15, [x0, #544]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x3dc0880c // ldr q12, [x0, #544]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
@@ -5386,293 +6843,397 @@ chunk7:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x3dc0c808 // ldr q8, [x0, #800]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b008 // ldr q8, [x0, #704]
-	WORD $0x3dc0c809 // ldr q9, [x0, #800]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
-	WORD $0x3dc0c80a // ldr q10, [x0, #800]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0b80a // ldr q10, [x0, #736]
-	WORD $0x3dc0c80b // ldr q11, [x0, #800]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
-	WORD $0x3dc0c80c // ldr q12, [x0, #800]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0c00c // ldr q12, [x0, #768]
-	WORD $0x3dc0c80d // ldr q13, [x0, #800]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0c40d // ldr q13, [x0, #784]
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0e407 // ldr q7, [x0, #912]
+	WORD $0x3dc0e008 // ldr q8, [x0, #896]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0e408 // ldr q8, [x0, #912]
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0e409 // ldr q9, [x0, #912]
+	WORD $0x3dc0d80a // ldr q10, [x0, #864]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0e40a // ldr q10, [x0, #912]
+	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0e40b // ldr q11, [x0, #912]
+	WORD $0x3dc0d00c // ldr q12, [x0, #832]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0e40c // ldr q12, [x0, #912]
+	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0e40d // ldr q13, [x0, #912]
 	WORD $0x3dc0c80e // ldr q14, [x0, #800]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0a80e // ldr q14, [x0, #672]
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0d010 // ldr q16, [x0, #832]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0d011 // ldr q17, [x0, #832]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0d012 // ldr q18, [x0, #832]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0d013 // ldr q19, [x0, #832]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0d014 // ldr q20, [x0, #832]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0d015 // ldr q21, [x0, #832]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0d016 // ldr q22, [x0, #832]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
-	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0e01d // ldr q29, [x0, #896]
-	WORD $0x3dc0dc1e // ldr q30, [x0, #880]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0e41c // ldr q28, [x0, #912]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0e81e // ldr q30, [x0, #928]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0e40e // ldr q14, [x0, #912]
 	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0ec11 // ldr q17, [x0, #944]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0ec12 // ldr q18, [x0, #944]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0ec14 // ldr q20, [x0, #944]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0ec15 // ldr q21, [x0, #944]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0ec16 // ldr q22, [x0, #944]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x3dc0f81b // ldr q27, [x0, #992]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x3dc0f81c // ldr q28, [x0, #992]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
+	WORD $0x3dc0f81d // ldr q29, [x0, #992]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
+	WORD $0x3dc0f81e // ldr q30, [x0, #992]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1081e // ldr q30, [x0, #1056]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc11007 // ldr q7, [x0, #1088]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1100e // ldr q14, [x0, #1088]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc11011 // ldr q17, [x0, #1088]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc11012 // ldr q18, [x0, #1088]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc11013 // ldr q19, [x0, #1088]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc11014 // ldr q20, [x0, #1088]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc11410 // ldr q16, [x0, #1104]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000e7 // str q7, [x7, #0]
 	WORD $0x3d8004ee // str q14, [x7, #16]
 	WORD $0x3d8008e8 // str q8, [x7, #32]
@@ -5681,45 +7242,47 @@ chunk7:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d808c0f // str q15, [x0, #560]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3d80a80f // str q15, [x0, #672]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT chunk7
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
+
+chunk7_end:
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x3dc0b808 // ldr q8, [x0, #736]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09008 // ldr q8, [x0, #576]
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
+	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
+	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
-	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x3dc0b009 // ldr q9, [x0, #704]
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
-	WORD $0x3dc0980a // ldr q10, [x0, #608]
+	WORD $0x3dc0a409 // ldr q9, [x0, #656]
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -5736,6 +7299,8 @@ chunk7:
 	WORD $0xf940b804 // ldr x4, [x0, #368]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
+
+softmax5_end:
 	RET
 
 // attend_q8_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048
@@ -5787,12 +7352,12 @@ TEXT ·attend_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9014803 // str x3, [x0, #656]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3d809c00 // str q0, [x0, #624]
+	WORD $0x3d80a000 // str q0, [x0, #640]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a000 // str q0, [x0, #640]
+	WORD $0x3d809c00 // str q0, [x0, #624]
 	WORD $0xf9401004 // ldr x4, [x0, #32]
 	WORD $0xf900a804 // str x4, [x0, #336]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
@@ -5804,6 +7369,9 @@ TEXT ·attend_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9010006 // str x6, [x0, #512]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf9410006 // ldr x6, [x0, #512]
@@ -5889,6 +7457,9 @@ page1:
 	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2821001 // movz x1, #4224
@@ -5912,6 +7483,9 @@ query2:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part3_end
 
 part3:
 	WORD $0xd2808801 // movz x1, #1088
@@ -6199,204 +7773,206 @@ depth4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part3
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+
+part3_end:
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dca5 // fmul v5.4s, v5.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
-	WORD $0x3dc09c10 // ldr q16, [x0, #624]
+	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x4d40c930 // ld1r {v16.4s}, [x9]
 	WORD $0x3dc09811 // ldr q17, [x0, #608]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e601e53 // bsl v19.16b, v18.16b, v0.16b
 	WORD $0x4eb31e60 // orr v0.16b, v19.16b, v19.16b
 	WORD $0x3dc06c11 // ldr q17, [x0, #432]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e611e53 // bsl v19.16b, v18.16b, v1.16b
 	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
 	WORD $0x3dc07011 // ldr q17, [x0, #448]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e621e53 // bsl v19.16b, v18.16b, v2.16b
 	WORD $0x4eb31e62 // orr v2.16b, v19.16b, v19.16b
 	WORD $0x3dc07411 // ldr q17, [x0, #464]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e631e53 // bsl v19.16b, v18.16b, v3.16b
 	WORD $0x4eb31e63 // orr v3.16b, v19.16b, v19.16b
 	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e641e53 // bsl v19.16b, v18.16b, v4.16b
 	WORD $0x4eb31e64 // orr v4.16b, v19.16b, v19.16b
 	WORD $0x3dc08811 // ldr q17, [x0, #544]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e651e53 // bsl v19.16b, v18.16b, v5.16b
 	WORD $0x4eb31e65 // orr v5.16b, v19.16b, v19.16b
 	WORD $0x3dc08c11 // ldr q17, [x0, #560]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
 	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
 	WORD $0x3dc09011 // ldr q17, [x0, #576]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e671e53 // bsl v19.16b, v18.16b, v7.16b
 	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
 	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x3dc09811 // ldr q17, [x0, #608]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e681e53 // bsl v19.16b, v18.16b, v8.16b
 	WORD $0x4eb31e68 // orr v8.16b, v19.16b, v19.16b
 	WORD $0x3dc06c11 // ldr q17, [x0, #432]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e691e53 // bsl v19.16b, v18.16b, v9.16b
 	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
 	WORD $0x3dc07011 // ldr q17, [x0, #448]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6a1e53 // bsl v19.16b, v18.16b, v10.16b
 	WORD $0x4eb31e6a // orr v10.16b, v19.16b, v19.16b
 	WORD $0x3dc07411 // ldr q17, [x0, #464]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6b1e53 // bsl v19.16b, v18.16b, v11.16b
 	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
 	WORD $0x3dc08411 // ldr q17, [x0, #528]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6c1e53 // bsl v19.16b, v18.16b, v12.16b
 	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
 	WORD $0x3dc08811 // ldr q17, [x0, #544]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6d1e53 // bsl v19.16b, v18.16b, v13.16b
 	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
 	WORD $0x3dc08c11 // ldr q17, [x0, #560]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6e1e53 // bsl v19.16b, v18.16b, v14.16b
 	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
 	WORD $0x3dc09011 // ldr q17, [x0, #576]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e6f1e53 // bsl v19.16b, v18.16b, v15.16b
 	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
 	WORD $0x4d40c930 // ld1r {v16.4s}, [x9]
 	WORD $0x3dc09411 // ldr q17, [x0, #592]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c13 // bsl v19.16b, v0.16b, v18.16b
 	WORD $0x4eb31e60 // orr v0.16b, v19.16b, v19.16b
 	WORD $0x3dc04811 // ldr q17, [x0, #288]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c33 // bsl v19.16b, v1.16b, v18.16b
 	WORD $0x4eb31e61 // orr v1.16b, v19.16b, v19.16b
 	WORD $0x3dc04c11 // ldr q17, [x0, #304]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c53 // bsl v19.16b, v2.16b, v18.16b
 	WORD $0x4eb31e62 // orr v2.16b, v19.16b, v19.16b
 	WORD $0x3dc05811 // ldr q17, [x0, #352]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c73 // bsl v19.16b, v3.16b, v18.16b
 	WORD $0x4eb31e63 // orr v3.16b, v19.16b, v19.16b
 	WORD $0x3dc05c11 // ldr q17, [x0, #368]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721c93 // bsl v19.16b, v4.16b, v18.16b
 	WORD $0x4eb31e64 // orr v4.16b, v19.16b, v19.16b
 	WORD $0x3dc06011 // ldr q17, [x0, #384]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721cb3 // bsl v19.16b, v5.16b, v18.16b
 	WORD $0x4eb31e65 // orr v5.16b, v19.16b, v19.16b
 	WORD $0x3dc06411 // ldr q17, [x0, #400]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721cd3 // bsl v19.16b, v6.16b, v18.16b
 	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
 	WORD $0x3dc06811 // ldr q17, [x0, #416]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721cf3 // bsl v19.16b, v7.16b, v18.16b
 	WORD $0x4eb31e67 // orr v7.16b, v19.16b, v19.16b
 	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c830 // ld1r {v16.4s}, [x1]
 	WORD $0x3dc09411 // ldr q17, [x0, #592]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d13 // bsl v19.16b, v8.16b, v18.16b
 	WORD $0x4eb31e68 // orr v8.16b, v19.16b, v19.16b
 	WORD $0x3dc04811 // ldr q17, [x0, #288]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d33 // bsl v19.16b, v9.16b, v18.16b
 	WORD $0x4eb31e69 // orr v9.16b, v19.16b, v19.16b
 	WORD $0x3dc04c11 // ldr q17, [x0, #304]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d53 // bsl v19.16b, v10.16b, v18.16b
 	WORD $0x4eb31e6a // orr v10.16b, v19.16b, v19.16b
 	WORD $0x3dc05811 // ldr q17, [x0, #352]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d73 // bsl v19.16b, v11.16b, v18.16b
 	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
 	WORD $0x3dc05c11 // ldr q17, [x0, #368]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721d93 // bsl v19.16b, v12.16b, v18.16b
 	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
 	WORD $0x3dc06011 // ldr q17, [x0, #384]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721db3 // bsl v19.16b, v13.16b, v18.16b
 	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
 	WORD $0x3dc06411 // ldr q17, [x0, #400]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721dd3 // bsl v19.16b, v14.16b, v18.16b
 	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
 	WORD $0x3dc06811 // ldr q17, [x0, #416]
-	WORD $0x3dc0a012 // ldr q18, [x0, #640]
+	WORD $0x3dc09c12 // ldr q18, [x0, #624]
 	WORD $0x4eb13613 // cmgt v19.4s, v16.4s, v17.4s
 	WORD $0x6e721df3 // bsl v19.16b, v15.16b, v18.16b
 	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
@@ -6422,133 +7998,270 @@ depth4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb04011f // cmp x8, x4
 	BLT query2
+
+query2_end:
 	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9010006 // str x6, [x0, #512]
 	WORD $0xf9410006 // ldr x6, [x0, #512]
 	WORD $0xeb0500df // cmp x6, x5
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80ac02 // str q2, [x0, #688]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80ec00 // str q0, [x0, #944]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d810402 // str q2, [x0, #1040]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80f000 // str q0, [x0, #960]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d810802 // str q2, [x0, #1056]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80f400 // str q0, [x0, #976]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d810c02 // str q2, [x0, #1072]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80f801 // str q1, [x0, #992]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811003 // str q3, [x0, #1088]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80fc01 // str q1, [x0, #1008]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811403 // str q3, [x0, #1104]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d810001 // str q1, [x0, #1024]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811803 // str q3, [x0, #1120]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d810401 // str q1, [x0, #1040]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811c03 // str q3, [x0, #1136]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d810801 // str q1, [x0, #1056]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812003 // str q3, [x0, #1152]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d810c01 // str q1, [x0, #1072]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812403 // str q3, [x0, #1168]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812803 // str q3, [x0, #1184]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812c03 // str q3, [x0, #1200]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d813004 // str q4, [x0, #1216]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d813404 // str q4, [x0, #1232]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf940a004 // ldr x4, [x0, #320]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax5_end
 
 softmax5:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
 	WORD $0xf940a806 // ldr x6, [x0, #336]
 	WORD $0x8b0400c4 // add x4, x6, x4
-	WORD $0x3dc0a006 // ldr q6, [x0, #640]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
-	WORD $0x3dc0a008 // ldr q8, [x0, #640]
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
-	WORD $0x3dc0a00b // ldr q11, [x0, #640]
-	WORD $0x3dc0a00c // ldr q12, [x0, #640]
-	WORD $0x3dc0a00d // ldr q13, [x0, #640]
+	WORD $0x3dc09c06 // ldr q6, [x0, #624]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3dc09c08 // ldr q8, [x0, #624]
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3dc09c0c // ldr q12, [x0, #624]
+	WORD $0x3dc09c0d // ldr q13, [x0, #624]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT chunk6_end
 
 chunk6:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0x3dc000ee // ldr q14, [x7, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ee // ldr q14, [x7, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ee // ldr q14, [x7, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cee // ldr q14, [x7, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ee // ldr q14, [x7, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ee // ldr q14, [x7, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ee // ldr q14, [x7, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT chunk6
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk6_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x3d80c011 // str q17, [x0, #768]
+	WORD $0x4e201d51 // and v17.16b, v10.16b, v0.16b
+	WORD $0x3d80bc11 // str q17, [x0, #752]
+	WORD $0x4e201d71 // and v17.16b, v11.16b, v0.16b
+	WORD $0x3d80b011 // str q17, [x0, #704]
+	WORD $0x4e201d91 // and v17.16b, v12.16b, v0.16b
+	WORD $0x3d80b411 // str q17, [x0, #720]
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x3d80b811 // str q17, [x0, #736]
+	WORD $0x6e201cd1 // eor v17.16b, v6.16b, v0.16b
+	WORD $0x4ea63432 // cmgt v18.4s, v1.4s, v6.4s
+	WORD $0x6e661e32 // bsl v18.16b, v17.16b, v6.16b
+	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
+	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
+	WORD $0x4eae3632 // cmgt v18.4s, v17.4s, v14.4s
+	WORD $0x6e601cd2 // bsl v18.16b, v6.16b, v0.16b
+	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73431 // cmgt v17.4s, v1.4s, v7.4s
+	WORD $0x6e671dd1 // bsl v17.16b, v14.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x4eaf35d1 // cmgt v17.4s, v14.4s, v15.4s
+	WORD $0x6e601cf1 // bsl v17.16b, v7.16b, v0.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
+	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc0ac0e // ldr q14, [x0, #688]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
@@ -6563,212 +8276,244 @@ chunk7:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d810007 // str q7, [x0, #1024]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80f407 // str q7, [x0, #976]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80f007 // str q7, [x0, #960]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
 	WORD $0x3d80e807 // str q7, [x0, #928]
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0d008 // ldr q8, [x0, #832]
-	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
-	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0d80a // ldr q10, [x0, #864]
-	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
-	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0e00c // ldr q12, [x0, #896]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3dc10407 // ldr q7, [x0, #1040]
+	WORD $0x3dc10008 // ldr q8, [x0, #1024]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc10408 // ldr q8, [x0, #1040]
+	WORD $0x3dc0fc09 // ldr q9, [x0, #1008]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc10409 // ldr q9, [x0, #1040]
+	WORD $0x3dc0f80a // ldr q10, [x0, #992]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc1040a // ldr q10, [x0, #1040]
+	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc1040b // ldr q11, [x0, #1040]
+	WORD $0x3dc0f00c // ldr q12, [x0, #960]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc1040c // ldr q12, [x0, #1040]
 	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0e40d // ldr q13, [x0, #912]
-	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc1040d // ldr q13, [x0, #1040]
 	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc1040e // ldr q14, [x0, #1040]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0f411 // ldr q17, [x0, #976]
+	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x3dc10c11 // ldr q17, [x0, #1072]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0f412 // ldr q18, [x0, #976]
+	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
+	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0f413 // ldr q19, [x0, #976]
+	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
+	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0f414 // ldr q20, [x0, #976]
+	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
+	WORD $0x3dc10c14 // ldr q20, [x0, #1072]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0f415 // ldr q21, [x0, #976]
+	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
+	WORD $0x3dc10c15 // ldr q21, [x0, #1072]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0f416 // ldr q22, [x0, #976]
+	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
+	WORD $0x3dc10c16 // ldr q22, [x0, #1072]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x3dc1001c // ldr q28, [x0, #1024]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1081f // ldr q31, [x0, #1056]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1081c // ldr q28, [x0, #1056]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1081d // ldr q29, [x0, #1056]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
 	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
+	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
+	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
+	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
+	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
+	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
+	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x3dc1181c // ldr q28, [x0, #1120]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
+	WORD $0x3dc1181d // ldr q29, [x0, #1120]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
+	WORD $0x3dc1181e // ldr q30, [x0, #1120]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
+	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc12018 // ldr q24, [x0, #1152]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc12019 // ldr q25, [x0, #1152]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1201a // ldr q26, [x0, #1152]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1201b // ldr q27, [x0, #1152]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1201c // ldr q28, [x0, #1152]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1201d // ldr q29, [x0, #1152]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1241e // ldr q30, [x0, #1168]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1241f // ldr q31, [x0, #1168]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc12418 // ldr q24, [x0, #1168]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x3dc12419 // ldr q25, [x0, #1168]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x3dc1241a // ldr q26, [x0, #1168]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc1241b // ldr q27, [x0, #1168]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x3dc1241c // ldr q28, [x0, #1168]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
+	WORD $0x3dc1281d // ldr q29, [x0, #1184]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x3dc1281e // ldr q30, [x0, #1184]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x3dc1281f // ldr q31, [x0, #1184]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x3dc12819 // ldr q25, [x0, #1184]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x3dc1281a // ldr q26, [x0, #1184]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x3dc1281b // ldr q27, [x0, #1184]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x3dc12c1c // ldr q28, [x0, #1200]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x3dc12c1d // ldr q29, [x0, #1200]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x3dc12c1e // ldr q30, [x0, #1200]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x3dc12c18 // ldr q24, [x0, #1200]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x3dc12c19 // ldr q25, [x0, #1200]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x3dc12c1a // ldr q26, [x0, #1200]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -6802,53 +8547,117 @@ chunk7:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc13007 // ldr q7, [x0, #1216]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1300e // ldr q14, [x0, #1216]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc13011 // ldr q17, [x0, #1216]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc13012 // ldr q18, [x0, #1216]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc13013 // ldr q19, [x0, #1216]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc13014 // ldr q20, [x0, #1216]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
 	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
 	WORD $0x3d8000e7 // str q7, [x7, #0]
 	WORD $0x3d8004ee // str q14, [x7, #16]
@@ -6858,45 +8667,47 @@ chunk7:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80b00f // str q15, [x0, #704]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3d80c80f // str q15, [x0, #800]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT chunk7
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+
+chunk7_end:
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x3dc0d808 // ldr q8, [x0, #864]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0b809 // ldr q9, [x0, #736]
-	WORD $0x3dc0c80a // ldr q10, [x0, #800]
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc0d40a // ldr q10, [x0, #848]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -6913,6 +8724,8 @@ chunk7:
 	WORD $0xf940a004 // ldr x4, [x0, #320]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax5
+
+softmax5_end:
 	RET
 
 // attend_q8_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048
@@ -6970,6 +8783,10 @@ TEXT ·attend_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
@@ -7035,6 +8852,9 @@ key2:
 	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query3_end
 
 query3:
 	WORD $0xd2831801 // movz x1, #6336
@@ -7054,6 +8874,9 @@ query3:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
 
 part4:
 	WORD $0xd2808801 // movz x1, #1088
@@ -7245,6 +9068,8 @@ depth5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part4
+
+part4_end:
 	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
 	WORD $0x6e21dd8c // fmul v12.4s, v12.4s, v1.4s
 	WORD $0x6e21ddad // fmul v13.4s, v13.4s, v1.4s
@@ -7360,6 +9185,8 @@ depth5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb04011f // cmp x8, x4
 	BLT query3
+
+query3_end:
 	WORD $0xf9409005 // ldr x5, [x0, #288]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9009005 // str x5, [x0, #288]
@@ -7374,61 +9201,86 @@ depth5:
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d806403 // str q3, [x0, #400]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a400 // str q0, [x0, #656]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c003 // str q3, [x0, #768]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80a800 // str q0, [x0, #672]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c403 // str q3, [x0, #784]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80ac00 // str q0, [x0, #688]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80c803 // str q3, [x0, #800]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b001 // str q1, [x0, #704]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80cc04 // str q4, [x0, #816]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d004 // str q4, [x0, #832]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b801 // str q1, [x0, #736]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d404 // str q4, [x0, #848]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80bc01 // str q1, [x0, #752]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80d804 // str q4, [x0, #864]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c001 // str q1, [x0, #768]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80dc04 // str q4, [x0, #880]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c401 // str q1, [x0, #784]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e004 // str q4, [x0, #896]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80c801 // str q1, [x0, #800]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e404 // str q4, [x0, #912]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e804 // str q4, [x0, #928]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80ec05 // str q5, [x0, #944]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f005 // str q5, [x0, #960]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f405 // str q5, [x0, #976]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax6_end
 
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
@@ -7444,59 +9296,173 @@ softmax6:
 	WORD $0x4ea21c4c // orr v12.16b, v2.16b, v2.16b
 	WORD $0x4ea21c4d // orr v13.16b, v2.16b, v2.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk7_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d807c10 // str q16, [x0, #496]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d806810 // str q16, [x0, #416]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d806c10 // str q16, [x0, #432]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d807010 // str q16, [x0, #448]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d807410 // str q16, [x0, #464]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63431 // cmgt v17.4s, v1.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc06410 // ldr q16, [x0, #400]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73430 // cmgt v16.4s, v1.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x3dc0640f // ldr q15, [x0, #400]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc06c0b // ldr q11, [x0, #432]
+	WORD $0x3dc0640e // ldr q14, [x0, #400]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0700b // ldr q11, [x0, #448]
+	WORD $0x3dc0640c // ldr q12, [x0, #400]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x3dc0640b // ldr q11, [x0, #400]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806807 // str q7, [x0, #416]
+	WORD $0x3d808407 // str q7, [x0, #528]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806c07 // str q7, [x0, #432]
+	WORD $0x3d808807 // str q7, [x0, #544]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d808007 // str q7, [x0, #512]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
@@ -7511,293 +9477,397 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08c08 // ldr q8, [x0, #560]
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
-	WORD $0x3dc0a40a // ldr q10, [x0, #656]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0940a // ldr q10, [x0, #592]
-	WORD $0x3dc0a40b // ldr q11, [x0, #656]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0980b // ldr q11, [x0, #608]
-	WORD $0x3dc0a40c // ldr q12, [x0, #656]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc09c0c // ldr q12, [x0, #624]
-	WORD $0x3dc0a40d // ldr q13, [x0, #656]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0a00d // ldr q13, [x0, #640]
+	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3dc0bc08 // ldr q8, [x0, #752]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0c00c // ldr q12, [x0, #768]
+	WORD $0x3dc0a80d // ldr q13, [x0, #672]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0c00d // ldr q13, [x0, #768]
 	WORD $0x3dc0a40e // ldr q14, [x0, #656]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0840e // ldr q14, [x0, #528]
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0ac10 // ldr q16, [x0, #688]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0ac12 // ldr q18, [x0, #688]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0ac13 // ldr q19, [x0, #688]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0ac14 // ldr q20, [x0, #688]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0ac15 // ldr q21, [x0, #688]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0ac16 // ldr q22, [x0, #688]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0ac17 // ldr q23, [x0, #688]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0b01f // ldr q31, [x0, #704]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b41f // ldr q31, [x0, #720]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0b017 // ldr q23, [x0, #704]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0b417 // ldr q23, [x0, #720]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x3dc0b818 // ldr q24, [x0, #736]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0bc18 // ldr q24, [x0, #752]
-	WORD $0x3dc0b819 // ldr q25, [x0, #736]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0bc19 // ldr q25, [x0, #752]
-	WORD $0x3dc0b81a // ldr q26, [x0, #736]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0bc1a // ldr q26, [x0, #752]
-	WORD $0x3dc0b81b // ldr q27, [x0, #736]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0bc1b // ldr q27, [x0, #752]
-	WORD $0x3dc0b81c // ldr q28, [x0, #736]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0bc1c // ldr q28, [x0, #752]
-	WORD $0x3dc0b81d // ldr q29, [x0, #736]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0bc1d // ldr q29, [x0, #752]
-	WORD $0x3dc0b81e // ldr q30, [x0, #736]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0bc1e // ldr q30, [x0, #752]
-	WORD $0x3dc0b81f // ldr q31, [x0, #736]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0c018 // ldr q24, [x0, #768]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0c019 // ldr q25, [x0, #768]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0c01a // ldr q26, [x0, #768]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0c01b // ldr q27, [x0, #768]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0c01c // ldr q28, [x0, #768]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0c01d // ldr q29, [x0, #768]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0c41e // ldr q30, [x0, #784]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0c41f // ldr q31, [x0, #784]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0c418 // ldr q24, [x0, #784]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0c419 // ldr q25, [x0, #784]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0c41a // ldr q26, [x0, #784]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0c41b // ldr q27, [x0, #784]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0c41c // ldr q28, [x0, #784]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0c81d // ldr q29, [x0, #800]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0c81e // ldr q30, [x0, #800]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0c818 // ldr q24, [x0, #800]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0c819 // ldr q25, [x0, #800]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0c81a // ldr q26, [x0, #800]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0c81b // ldr q27, [x0, #800]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0880f // ldr q15, [x0, #544]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc08c0f // ldr q15, [x0, #560]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0900f // ldr q15, [x0, #576]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
 	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0c810 // ldr q16, [x0, #800]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0c811 // ldr q17, [x0, #800]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0c812 // ldr q18, [x0, #800]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0c814 // ldr q20, [x0, #800]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0c815 // ldr q21, [x0, #800]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0c816 // ldr q22, [x0, #800]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
+	WORD $0x3dc0c817 // ldr q23, [x0, #800]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0d01f // ldr q31, [x0, #832]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0d017 // ldr q23, [x0, #832]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x3dc0d418 // ldr q24, [x0, #848]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0d818 // ldr q24, [x0, #864]
+	WORD $0x3dc0d419 // ldr q25, [x0, #848]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0d819 // ldr q25, [x0, #864]
+	WORD $0x3dc0d41a // ldr q26, [x0, #848]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0d81a // ldr q26, [x0, #864]
+	WORD $0x3dc0d41b // ldr q27, [x0, #848]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0d81b // ldr q27, [x0, #864]
+	WORD $0x3dc0d41c // ldr q28, [x0, #848]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0d81c // ldr q28, [x0, #864]
+	WORD $0x3dc0d41d // ldr q29, [x0, #848]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0d81d // ldr q29, [x0, #864]
+	WORD $0x3dc0d41e // ldr q30, [x0, #848]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0d81e // ldr q30, [x0, #864]
+	WORD $0x3dc0d41f // ldr q31, [x0, #848]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0e01e // ldr q30, [x0, #896]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0e018 // ldr q24, [x0, #896]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0e019 // ldr q25, [x0, #896]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0e01a // ldr q26, [x0, #896]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0e01b // ldr q27, [x0, #896]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0e01c // ldr q28, [x0, #896]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0e81e // ldr q30, [x0, #928]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc0ec10 // ldr q16, [x0, #944]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc0ec11 // ldr q17, [x0, #944]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc0ec12 // ldr q18, [x0, #944]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc0ec13 // ldr q19, [x0, #944]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc0ec14 // ldr q20, [x0, #944]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -7806,46 +9876,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0680f // ldr q15, [x0, #416]
+	WORD $0x3dc0840f // ldr q15, [x0, #528]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80680f // str q15, [x0, #416]
-	WORD $0x3dc06c07 // ldr q7, [x0, #432]
+	WORD $0x3d80840f // str q15, [x0, #528]
+	WORD $0x3dc08807 // ldr q7, [x0, #544]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d806c07 // str q7, [x0, #432]
-	WORD $0x3dc07007 // ldr q7, [x0, #448]
+	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3dc08c07 // ldr q7, [x0, #560]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d807007 // str q7, [x0, #448]
-	WORD $0x3dc06407 // ldr q7, [x0, #400]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d806407 // str q7, [x0, #400]
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d807807 // str q7, [x0, #480]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d808c07 // str q7, [x0, #560]
 	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3dc09007 // ldr q7, [x0, #576]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
+	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
-	WORD $0x3dc06807 // ldr q7, [x0, #416]
-	WORD $0x3dc07808 // ldr q8, [x0, #480]
+
+chunk8_end:
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc09408 // ldr q8, [x0, #592]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc06c08 // ldr q8, [x0, #432]
-	WORD $0x3dc07c09 // ldr q9, [x0, #496]
+	WORD $0x3dc08808 // ldr q8, [x0, #544]
+	WORD $0x3dc09809 // ldr q9, [x0, #608]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc07009 // ldr q9, [x0, #448]
-	WORD $0x3dc0800a // ldr q10, [x0, #512]
+	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc09c0a // ldr q10, [x0, #624]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc06409 // ldr q9, [x0, #400]
-	WORD $0x3dc0740a // ldr q10, [x0, #464]
+	WORD $0x3dc08009 // ldr q9, [x0, #512]
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -7862,6 +9934,8 @@ chunk8:
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
+
+softmax6_end:
 	RET
 
 // attend_q8_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048
@@ -7917,6 +9991,10 @@ TEXT ·attend_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf9407005 // ldr x5, [x0, #224]
@@ -7987,6 +10065,9 @@ key2:
 	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query3_end
 
 query3:
 	WORD $0xd2842001 // movz x1, #8448
@@ -8010,6 +10091,9 @@ query3:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
 
 part4:
 	WORD $0xd2808801 // movz x1, #1088
@@ -8229,6 +10313,8 @@ depth5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part4
+
+part4_end:
 	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
 	WORD $0x6e20dd08 // fmul v8.4s, v8.4s, v0.4s
 	WORD $0x6e20dd29 // fmul v9.4s, v9.4s, v0.4s
@@ -8392,6 +10478,8 @@ depth5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb04011f // cmp x8, x4
 	BLT query3
+
+query3_end:
 	WORD $0xf940b005 // ldr x5, [x0, #352]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf900b005 // str x5, [x0, #352]
@@ -8406,61 +10494,86 @@ depth5:
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d807403 // str q3, [x0, #464]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b400 // str q0, [x0, #720]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80d003 // str q3, [x0, #832]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80b800 // str q0, [x0, #736]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80d403 // str q3, [x0, #848]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80bc00 // str q0, [x0, #752]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80d803 // str q3, [x0, #864]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c002 // str q2, [x0, #768]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80dc04 // str q4, [x0, #880]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c402 // str q2, [x0, #784]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e004 // str q4, [x0, #896]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80c802 // str q2, [x0, #800]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e404 // str q4, [x0, #912]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80e804 // str q4, [x0, #928]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80ec04 // str q4, [x0, #944]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f004 // str q4, [x0, #960]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f404 // str q4, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d80f804 // str q4, [x0, #992]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80fc05 // str q5, [x0, #1008]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810005 // str q5, [x0, #1024]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810405 // str q5, [x0, #1040]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax6_end
 
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
@@ -8476,59 +10589,173 @@ softmax6:
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk7_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d807810 // str q16, [x0, #480]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d807c10 // str q16, [x0, #496]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d808010 // str q16, [x0, #512]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc07410 // ldr q16, [x0, #464]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0780e // ldr q14, [x0, #480]
+	WORD $0x3dc0740f // ldr q15, [x0, #464]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc07c0b // ldr q11, [x0, #496]
+	WORD $0x3dc0740e // ldr q14, [x0, #464]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x3dc0740c // ldr q12, [x0, #464]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc0740b // ldr q11, [x0, #464]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807807 // str q7, [x0, #480]
+	WORD $0x3d809407 // str q7, [x0, #592]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807c07 // str q7, [x0, #496]
+	WORD $0x3d809807 // str q7, [x0, #608]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d809007 // str q7, [x0, #576]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407806 // ldr x6, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
@@ -8543,293 +10770,397 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x3dc0b408 // ldr q8, [x0, #720]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x3dc0b409 // ldr q9, [x0, #720]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0a40a // ldr q10, [x0, #656]
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0a80b // ldr q11, [x0, #672]
-	WORD $0x3dc0b40c // ldr q12, [x0, #720]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0ac0c // ldr q12, [x0, #688]
-	WORD $0x3dc0b40d // ldr q13, [x0, #720]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0b00d // ldr q13, [x0, #704]
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0d008 // ldr q8, [x0, #832]
+	WORD $0x3dc0c809 // ldr q9, [x0, #800]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x3dc0c40a // ldr q10, [x0, #784]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0d00a // ldr q10, [x0, #832]
+	WORD $0x3dc0c00b // ldr q11, [x0, #768]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0d00b // ldr q11, [x0, #832]
+	WORD $0x3dc0bc0c // ldr q12, [x0, #752]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0d00c // ldr q12, [x0, #832]
+	WORD $0x3dc0b80d // ldr q13, [x0, #736]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0d00d // ldr q13, [x0, #832]
 	WORD $0x3dc0b40e // ldr q14, [x0, #720]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0940e // ldr q14, [x0, #592]
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0bc10 // ldr q16, [x0, #752]
-	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
-	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0bc12 // ldr q18, [x0, #752]
-	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0bc13 // ldr q19, [x0, #752]
-	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0bc14 // ldr q20, [x0, #752]
-	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0bc15 // ldr q21, [x0, #752]
-	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0bc16 // ldr q22, [x0, #752]
-	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0bc17 // ldr q23, [x0, #752]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0c01f // ldr q31, [x0, #768]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c41f // ldr q31, [x0, #784]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0c017 // ldr q23, [x0, #768]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0c417 // ldr q23, [x0, #784]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x3dc0c818 // ldr q24, [x0, #800]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0cc18 // ldr q24, [x0, #816]
-	WORD $0x3dc0c819 // ldr q25, [x0, #800]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0cc19 // ldr q25, [x0, #816]
-	WORD $0x3dc0c81a // ldr q26, [x0, #800]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0cc1a // ldr q26, [x0, #816]
-	WORD $0x3dc0c81b // ldr q27, [x0, #800]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0cc1b // ldr q27, [x0, #816]
-	WORD $0x3dc0c81c // ldr q28, [x0, #800]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0cc1c // ldr q28, [x0, #816]
-	WORD $0x3dc0c81d // ldr q29, [x0, #800]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0cc1d // ldr q29, [x0, #816]
-	WORD $0x3dc0c81e // ldr q30, [x0, #800]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0cc1e // ldr q30, [x0, #816]
-	WORD $0x3dc0c81f // ldr q31, [x0, #800]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0d018 // ldr q24, [x0, #832]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0d019 // ldr q25, [x0, #832]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0d01a // ldr q26, [x0, #832]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0d01b // ldr q27, [x0, #832]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0d01c // ldr q28, [x0, #832]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0d01d // ldr q29, [x0, #832]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0d417 // ldr q23, [x0, #848]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0d81e // ldr q30, [x0, #864]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0d81f // ldr q31, [x0, #864]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
-	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
-	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
-	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
-	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
-	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
-	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
-	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
-	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
-	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
-	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
-	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
-	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
-	WORD $0x4ea31c68 // orr v8.16b, v3.16b, v3.16b
-	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
-	WORD $0x4ea31c69 // orr v9.16b, v3.16b, v3.16b
-	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
-	WORD $0x4ea31c6a // orr v10.16b, v3.16b, v3.16b
-	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
-	WORD $0x4ea31c6b // orr v11.16b, v3.16b, v3.16b
-	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
-	WORD $0x4ea31c6c // orr v12.16b, v3.16b, v3.16b
-	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
-	WORD $0x4ea31c67 // orr v7.16b, v3.16b, v3.16b
-	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
-	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
-	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0d00e // ldr q14, [x0, #832]
 	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0d811 // ldr q17, [x0, #864]
+	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0d813 // ldr q19, [x0, #864]
+	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0d814 // ldr q20, [x0, #864]
+	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0d815 // ldr q21, [x0, #864]
+	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0d816 // ldr q22, [x0, #864]
+	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
+	WORD $0x3dc0d817 // ldr q23, [x0, #864]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0e01f // ldr q31, [x0, #896]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0e017 // ldr q23, [x0, #896]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0e818 // ldr q24, [x0, #928]
+	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0e819 // ldr q25, [x0, #928]
+	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0e81a // ldr q26, [x0, #928]
+	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0e81b // ldr q27, [x0, #928]
+	WORD $0x3dc0e41c // ldr q28, [x0, #912]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0e81c // ldr q28, [x0, #928]
+	WORD $0x3dc0e41d // ldr q29, [x0, #912]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0e81d // ldr q29, [x0, #928]
+	WORD $0x3dc0e41e // ldr q30, [x0, #912]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0e81e // ldr q30, [x0, #928]
+	WORD $0x3dc0e41f // ldr q31, [x0, #912]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0f017 // ldr q23, [x0, #960]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0f01c // ldr q28, [x0, #960]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc0f41f // ldr q31, [x0, #976]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
+	WORD $0x3dc0f81c // ldr q28, [x0, #992]
+	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
+	WORD $0x3dc0f81d // ldr q29, [x0, #992]
+	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
+	WORD $0x3dc0f81e // ldr q30, [x0, #992]
+	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
+	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
+	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
+	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
+	WORD $0x4e27cf7c // fmla v28.4s, v27.4s, v7.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e28cfa7 // fmla v7.4s, v29.4s, v8.4s
+	WORD $0x4ea41c9b // orr v27.16b, v4.16b, v4.16b
+	WORD $0x4e28ccfb // fmla v27.4s, v7.4s, v8.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e29cfc7 // fmla v7.4s, v30.4s, v9.4s
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4e29cce8 // fmla v8.4s, v7.4s, v9.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2acfe7 // fmla v7.4s, v31.4s, v10.4s
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4e2acce9 // fmla v9.4s, v7.4s, v10.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2bcee7 // fmla v7.4s, v23.4s, v11.4s
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4e2bccea // fmla v10.4s, v7.4s, v11.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ccf07 // fmla v7.4s, v24.4s, v12.4s
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4e2ccceb // fmla v11.4s, v7.4s, v12.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2dcf27 // fmla v7.4s, v25.4s, v13.4s
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4e2dccec // fmla v12.4s, v7.4s, v13.4s
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
+	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
+	WORD $0x3dc0fc07 // ldr q7, [x0, #1008]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc0fc0e // ldr q14, [x0, #1008]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc0fc10 // ldr q16, [x0, #1008]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc0fc11 // ldr q17, [x0, #1008]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc0fc12 // ldr q18, [x0, #1008]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc0fc13 // ldr q19, [x0, #1008]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc0fc14 // ldr q20, [x0, #1008]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x3dc10010 // ldr q16, [x0, #1024]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0b80f // ldr q15, [x0, #736]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc10410 // ldr q16, [x0, #1040]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -8838,46 +11169,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0780f // ldr q15, [x0, #480]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80780f // str q15, [x0, #480]
-	WORD $0x3dc07c07 // ldr q7, [x0, #496]
+	WORD $0x3d80940f // str q15, [x0, #592]
+	WORD $0x3dc09807 // ldr q7, [x0, #608]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d807c07 // str q7, [x0, #496]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
+	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3dc09c07 // ldr q7, [x0, #624]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc07407 // ldr q7, [x0, #464]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d807407 // str q7, [x0, #464]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
+	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
-	WORD $0x3dc07807 // ldr q7, [x0, #480]
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
+
+chunk8_end:
+	WORD $0x3dc09407 // ldr q7, [x0, #592]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc07c08 // ldr q8, [x0, #496]
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
+	WORD $0x3dc09808 // ldr q8, [x0, #608]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc07409 // ldr q9, [x0, #464]
-	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc09009 // ldr q9, [x0, #576]
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -8894,6 +11227,8 @@ chunk8:
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
+
+softmax6_end:
 	RET
 
 // attend_q8_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
@@ -8925,22 +11260,22 @@ TEXT ·attend_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005002 // str x2, [x0, #160]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9006002 // str x2, [x0, #192]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9400003 // ldr x3, [x0, #0]
 	WORD $0xf9011803 // str x3, [x0, #560]
 	WORD $0x9101a001 // add x1, x0, #104
 	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
-	WORD $0x3d808400 // str q0, [x0, #528]
+	WORD $0x3d808800 // str q0, [x0, #544]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d808800 // str q0, [x0, #544]
+	WORD $0x3d808400 // str q0, [x0, #528]
 	WORD $0xf9401004 // ldr x4, [x0, #32]
-	WORD $0xf9006004 // str x4, [x0, #192]
+	WORD $0xf9005004 // str x4, [x0, #160]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0xf9004804 // str x4, [x0, #144]
 	WORD $0xf9404804 // ldr x4, [x0, #144]
@@ -8951,9 +11286,13 @@ TEXT ·attend_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800441 // movz x1, #34
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xf9402405 // ldr x5, [x0, #72]
-	WORD $0xf900b805 // str x5, [x0, #368]
+	WORD $0xf900c005 // str x5, [x0, #384]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf900b005 // str x5, [x0, #352]
+	WORD $0xf940c005 // ldr x5, [x0, #384]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf940b005 // ldr x5, [x0, #352]
@@ -8969,21 +11308,21 @@ page1:
 	WORD $0xf940b005 // ldr x5, [x0, #352]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xb98000a5 // ldrsw x5, [x5, #0]
 	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9405006 // ldr x6, [x0, #160]
+	WORD $0xf9405806 // ldr x6, [x0, #176]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf900e805 // str x5, [x0, #464]
 	WORD $0xf940b005 // ldr x5, [x0, #352]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9405006 // ldr x6, [x0, #160]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf900c005 // str x5, [x0, #384]
+	WORD $0xf900b805 // str x5, [x0, #368]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf900f005 // str x5, [x0, #480]
 
@@ -9032,9 +11371,12 @@ key2:
 	WORD $0xf940f007 // ldr x7, [x0, #480]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0xf940b808 // ldr x8, [x0, #368]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query3_end
 
 query3:
 	WORD $0xd2863001 // movz x1, #12672
@@ -9066,6 +11408,9 @@ query3:
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
 
 part4:
 	WORD $0xd2808801 // movz x1, #1088
@@ -9343,316 +11688,318 @@ depth5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT part4
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+
+part4_end:
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dc21 // fmul v1.4s, v1.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dc42 // fmul v2.4s, v2.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dc63 // fmul v3.4s, v3.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dc84 // fmul v4.4s, v4.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dca5 // fmul v5.4s, v5.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dcc6 // fmul v6.4s, v6.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dce7 // fmul v7.4s, v7.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dd08 // fmul v8.4s, v8.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dd29 // fmul v9.4s, v9.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dd4a // fmul v10.4s, v10.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dd6b // fmul v11.4s, v11.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38ddad // fmul v13.4s, v13.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38ddef // fmul v15.4s, v15.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38de31 // fmul v17.4s, v17.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38de73 // fmul v19.4s, v19.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38deb5 // fmul v21.4s, v21.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
-	WORD $0x3dc08418 // ldr q24, [x0, #528]
+	WORD $0x3dc08818 // ldr q24, [x0, #544]
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
 	WORD $0xd2800301 // movz x1, #24
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0x4d40c938 // ld1r {v24.4s}, [x9]
 	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e601f5b // bsl v27.16b, v26.16b, v0.16b
 	WORD $0x4ebb1f60 // orr v0.16b, v27.16b, v27.16b
 	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e611f5b // bsl v27.16b, v26.16b, v1.16b
 	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
 	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e621f5b // bsl v27.16b, v26.16b, v2.16b
 	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
 	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e631f5b // bsl v27.16b, v26.16b, v3.16b
 	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
 	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e641f5b // bsl v27.16b, v26.16b, v4.16b
 	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
 	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e651f5b // bsl v27.16b, v26.16b, v5.16b
 	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
 	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e661f5b // bsl v27.16b, v26.16b, v6.16b
 	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
 	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e671f5b // bsl v27.16b, v26.16b, v7.16b
 	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
 	WORD $0x91002121 // add x1, x9, #8
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e681f5b // bsl v27.16b, v26.16b, v8.16b
 	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
 	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e691f5b // bsl v27.16b, v26.16b, v9.16b
 	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
 	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6a1f5b // bsl v27.16b, v26.16b, v10.16b
 	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
 	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6b1f5b // bsl v27.16b, v26.16b, v11.16b
 	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
 	WORD $0x91003121 // add x1, x9, #12
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6c1f5b // bsl v27.16b, v26.16b, v12.16b
 	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
 	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6d1f5b // bsl v27.16b, v26.16b, v13.16b
 	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
 	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6e1f5b // bsl v27.16b, v26.16b, v14.16b
 	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
 	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e6f1f5b // bsl v27.16b, v26.16b, v15.16b
 	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
 	WORD $0x91004121 // add x1, x9, #16
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e701f5b // bsl v27.16b, v26.16b, v16.16b
 	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
 	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e711f5b // bsl v27.16b, v26.16b, v17.16b
 	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
 	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e721f5b // bsl v27.16b, v26.16b, v18.16b
 	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
 	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e731f5b // bsl v27.16b, v26.16b, v19.16b
 	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
 	WORD $0x91005121 // add x1, x9, #20
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc08019 // ldr q25, [x0, #512]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e741f5b // bsl v27.16b, v26.16b, v20.16b
 	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
 	WORD $0x3dc06819 // ldr q25, [x0, #416]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e751f5b // bsl v27.16b, v26.16b, v21.16b
 	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
 	WORD $0x3dc06c19 // ldr q25, [x0, #432]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e761f5b // bsl v27.16b, v26.16b, v22.16b
 	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
 	WORD $0x3dc07019 // ldr q25, [x0, #448]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e771f5b // bsl v27.16b, v26.16b, v23.16b
 	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
 	WORD $0x4d40c938 // ld1r {v24.4s}, [x9]
 	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c1b // bsl v27.16b, v0.16b, v26.16b
 	WORD $0x4ebb1f60 // orr v0.16b, v27.16b, v27.16b
 	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c3b // bsl v27.16b, v1.16b, v26.16b
 	WORD $0x4ebb1f61 // orr v1.16b, v27.16b, v27.16b
 	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c5b // bsl v27.16b, v2.16b, v26.16b
 	WORD $0x4ebb1f62 // orr v2.16b, v27.16b, v27.16b
 	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c7b // bsl v27.16b, v3.16b, v26.16b
 	WORD $0x4ebb1f63 // orr v3.16b, v27.16b, v27.16b
 	WORD $0x91001121 // add x1, x9, #4
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1c9b // bsl v27.16b, v4.16b, v26.16b
 	WORD $0x4ebb1f64 // orr v4.16b, v27.16b, v27.16b
 	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1cbb // bsl v27.16b, v5.16b, v26.16b
 	WORD $0x4ebb1f65 // orr v5.16b, v27.16b, v27.16b
 	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1cdb // bsl v27.16b, v6.16b, v26.16b
 	WORD $0x4ebb1f66 // orr v6.16b, v27.16b, v27.16b
 	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1cfb // bsl v27.16b, v7.16b, v26.16b
 	WORD $0x4ebb1f67 // orr v7.16b, v27.16b, v27.16b
 	WORD $0x91002121 // add x1, x9, #8
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d1b // bsl v27.16b, v8.16b, v26.16b
 	WORD $0x4ebb1f68 // orr v8.16b, v27.16b, v27.16b
 	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d3b // bsl v27.16b, v9.16b, v26.16b
 	WORD $0x4ebb1f69 // orr v9.16b, v27.16b, v27.16b
 	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d5b // bsl v27.16b, v10.16b, v26.16b
 	WORD $0x4ebb1f6a // orr v10.16b, v27.16b, v27.16b
 	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d7b // bsl v27.16b, v11.16b, v26.16b
 	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
 	WORD $0x91003121 // add x1, x9, #12
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1d9b // bsl v27.16b, v12.16b, v26.16b
 	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
 	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1dbb // bsl v27.16b, v13.16b, v26.16b
 	WORD $0x4ebb1f6d // orr v13.16b, v27.16b, v27.16b
 	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1ddb // bsl v27.16b, v14.16b, v26.16b
 	WORD $0x4ebb1f6e // orr v14.16b, v27.16b, v27.16b
 	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1dfb // bsl v27.16b, v15.16b, v26.16b
 	WORD $0x4ebb1f6f // orr v15.16b, v27.16b, v27.16b
 	WORD $0x91004121 // add x1, x9, #16
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e1b // bsl v27.16b, v16.16b, v26.16b
 	WORD $0x4ebb1f70 // orr v16.16b, v27.16b, v27.16b
 	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e3b // bsl v27.16b, v17.16b, v26.16b
 	WORD $0x4ebb1f71 // orr v17.16b, v27.16b, v27.16b
 	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e5b // bsl v27.16b, v18.16b, v26.16b
 	WORD $0x4ebb1f72 // orr v18.16b, v27.16b, v27.16b
 	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e7b // bsl v27.16b, v19.16b, v26.16b
 	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
 	WORD $0x91005121 // add x1, x9, #20
 	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
 	WORD $0x3dc07c19 // ldr q25, [x0, #496]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1e9b // bsl v27.16b, v20.16b, v26.16b
 	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
 	WORD $0x3dc05019 // ldr q25, [x0, #320]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1ebb // bsl v27.16b, v21.16b, v26.16b
 	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
 	WORD $0x3dc05419 // ldr q25, [x0, #336]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1edb // bsl v27.16b, v22.16b, v26.16b
 	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
 	WORD $0x3dc06419 // ldr q25, [x0, #400]
-	WORD $0x3dc0881a // ldr q26, [x0, #544]
+	WORD $0x3dc0841a // ldr q26, [x0, #528]
 	WORD $0x4eb9371b // cmgt v27.4s, v24.4s, v25.4s
 	WORD $0x6e7a1efb // bsl v27.16b, v23.16b, v26.16b
 	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
@@ -9686,6 +12033,8 @@ depth5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb04011f // cmp x8, x4
 	BLT query3
+
+query3_end:
 	WORD $0xf940f005 // ldr x5, [x0, #480]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf900f005 // str x5, [x0, #480]
@@ -9697,131 +12046,268 @@ depth5:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf900b005 // str x5, [x0, #352]
 	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf940c006 // ldr x6, [x0, #384]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d809402 // str q2, [x0, #592]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80d400 // str q0, [x0, #848]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80ec02 // str q2, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80d800 // str q0, [x0, #864]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80f002 // str q2, [x0, #960]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80dc00 // str q0, [x0, #880]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80f402 // str q2, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80e001 // str q1, [x0, #896]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80f803 // str q3, [x0, #992]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80e401 // str q1, [x0, #912]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80fc03 // str q3, [x0, #1008]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80e801 // str q1, [x0, #928]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d810003 // str q3, [x0, #1024]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80ec01 // str q1, [x0, #944]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d810403 // str q3, [x0, #1040]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80f001 // str q1, [x0, #960]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d810803 // str q3, [x0, #1056]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80f401 // str q1, [x0, #976]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d810c03 // str q3, [x0, #1072]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811003 // str q3, [x0, #1088]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811403 // str q3, [x0, #1104]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x3d811804 // str q4, [x0, #1120]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x3d811c04 // str q4, [x0, #1136]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax6_end
 
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9405005 // ldr x5, [x0, #160]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0x3dc08806 // ldr q6, [x0, #544]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
-	WORD $0x3dc08809 // ldr q9, [x0, #544]
-	WORD $0x3dc0880a // ldr q10, [x0, #544]
-	WORD $0x3dc0880b // ldr q11, [x0, #544]
-	WORD $0x3dc0880c // ldr q12, [x0, #544]
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
+	WORD $0x3dc08406 // ldr q6, [x0, #528]
+	WORD $0x3dc08407 // ldr q7, [x0, #528]
+	WORD $0x3dc08408 // ldr q8, [x0, #528]
+	WORD $0x3dc08409 // ldr q9, [x0, #528]
+	WORD $0x3dc0840a // ldr q10, [x0, #528]
+	WORD $0x3dc0840b // ldr q11, [x0, #528]
+	WORD $0x3dc0840c // ldr q12, [x0, #528]
+	WORD $0x3dc0840d // ldr q13, [x0, #528]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf940c006 // ldr x6, [x0, #384]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk7
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk7_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x3d80a811 // str q17, [x0, #672]
+	WORD $0x4e201d51 // and v17.16b, v10.16b, v0.16b
+	WORD $0x3d80a411 // str q17, [x0, #656]
+	WORD $0x4e201d71 // and v17.16b, v11.16b, v0.16b
+	WORD $0x3d809811 // str q17, [x0, #608]
+	WORD $0x4e201d91 // and v17.16b, v12.16b, v0.16b
+	WORD $0x3d809c11 // str q17, [x0, #624]
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x3d80a011 // str q17, [x0, #640]
+	WORD $0x6e201cd1 // eor v17.16b, v6.16b, v0.16b
+	WORD $0x4ea63432 // cmgt v18.4s, v1.4s, v6.4s
+	WORD $0x6e661e32 // bsl v18.16b, v17.16b, v6.16b
+	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
+	WORD $0x3dc09411 // ldr q17, [x0, #592]
+	WORD $0x4eae3632 // cmgt v18.4s, v17.4s, v14.4s
+	WORD $0x6e601cd2 // bsl v18.16b, v6.16b, v0.16b
+	WORD $0x4eb21e46 // orr v6.16b, v18.16b, v18.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73431 // cmgt v17.4s, v1.4s, v7.4s
+	WORD $0x6e671dd1 // bsl v17.16b, v14.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x4eaf35d1 // cmgt v17.4s, v14.4s, v15.4s
+	WORD $0x6e601cf1 // bsl v17.16b, v7.16b, v0.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
+	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3dc0940c // ldr q12, [x0, #592]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3dc0940b // ldr q11, [x0, #592]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940c006 // ldr x6, [x0, #384]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
@@ -9836,212 +12322,244 @@ chunk8:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
 	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x3dc0d408 // ldr q8, [x0, #848]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
-	WORD $0x3dc0d40a // ldr q10, [x0, #848]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
-	WORD $0x3dc0d40b // ldr q11, [x0, #848]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0c40b // ldr q11, [x0, #784]
-	WORD $0x3dc0d40c // ldr q12, [x0, #848]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x3dc0e808 // ldr q8, [x0, #928]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
+	WORD $0x3dc0e409 // ldr q9, [x0, #912]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
+	WORD $0x3dc0d80c // ldr q12, [x0, #864]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
 	WORD $0x3dc0d40d // ldr q13, [x0, #848]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
-	WORD $0x3dc0d40e // ldr q14, [x0, #848]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
 	WORD $0x3dc0d00e // ldr q14, [x0, #832]
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0dc10 // ldr q16, [x0, #880]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0dc11 // ldr q17, [x0, #880]
+	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x3dc0f411 // ldr q17, [x0, #976]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0dc12 // ldr q18, [x0, #880]
+	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
+	WORD $0x3dc0f412 // ldr q18, [x0, #976]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0dc13 // ldr q19, [x0, #880]
+	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
+	WORD $0x3dc0f413 // ldr q19, [x0, #976]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0dc14 // ldr q20, [x0, #880]
+	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
+	WORD $0x3dc0f414 // ldr q20, [x0, #976]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0dc15 // ldr q21, [x0, #880]
+	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
+	WORD $0x3dc0f415 // ldr q21, [x0, #976]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0dc16 // ldr q22, [x0, #880]
+	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
+	WORD $0x3dc0f416 // ldr q22, [x0, #976]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e417 // ldr q23, [x0, #912]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
-	WORD $0x3dc0e81d // ldr q29, [x0, #928]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
-	WORD $0x3dc0e81e // ldr q30, [x0, #928]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0ec1e // ldr q30, [x0, #944]
-	WORD $0x3dc0e81f // ldr q31, [x0, #928]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0f01c // ldr q28, [x0, #960]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0f01d // ldr q29, [x0, #960]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
 	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
+	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
+	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
+	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
+	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
+	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
+	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x4ea11c3d // orr v29.16b, v1.16b, v1.16b
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x3dc1101e // ldr q30, [x0, #1088]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x3dc11019 // ldr q25, [x0, #1088]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x3dc1101a // ldr q26, [x0, #1088]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x3dc1141d // ldr q29, [x0, #1104]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x3dc1141e // ldr q30, [x0, #1104]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x3dc11419 // ldr q25, [x0, #1104]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x3dc1141a // ldr q26, [x0, #1104]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea31c7b // orr v27.16b, v3.16b, v3.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -10075,53 +12593,117 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea31c6d // orr v13.16b, v3.16b, v3.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc11807 // ldr q7, [x0, #1120]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1180e // ldr q14, [x0, #1120]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc11811 // ldr q17, [x0, #1120]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc11812 // ldr q18, [x0, #1120]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc11813 // ldr q19, [x0, #1120]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc11814 // ldr q20, [x0, #1120]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c31 // bsl v17.16b, v1.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c31 // bsl v17.16b, v1.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c31 // bsl v17.16b, v1.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c31 // bsl v17.16b, v1.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c31 // bsl v17.16b, v1.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c31 // bsl v17.16b, v1.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
 	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c31 // bsl v17.16b, v1.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c31 // bsl v17.16b, v1.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
@@ -10131,46 +12713,48 @@ chunk8:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0980f // ldr q15, [x0, #608]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80980f // str q15, [x0, #608]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3d80b00f // str q15, [x0, #704]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xf940c006 // ldr x6, [x0, #384]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
+
+chunk8_end:
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09c08 // ldr q8, [x0, #624]
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0a009 // ldr q9, [x0, #640]
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc09409 // ldr q9, [x0, #592]
-	WORD $0x3dc0a40a // ldr q10, [x0, #656]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -10187,6 +12771,8 @@ chunk8:
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax6
+
+softmax6_end:
 	RET
 
 // attend_q4_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch keys +2048
@@ -10230,9 +12816,9 @@ TEXT ·attend_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x3d804c00 // str q0, [x0, #304]
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9007802 // str x2, [x0, #240]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9008802 // str x2, [x0, #272]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf900c802 // str x2, [x0, #400]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -10252,106 +12838,111 @@ TEXT ·attend_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x92800001 // movn x1, #0
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x3d80e804 // str q4, [x0, #928]
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf900c803 // str x3, [x0, #400]
+	WORD $0xf9007803 // str x3, [x0, #240]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0xf900e003 // str x3, [x0, #448]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf940e804 // ldr x4, [x0, #464]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x4e040c84 // dup v4.4s, w4
-	WORD $0x3dc02405 // ldr q5, [x0, #144]
-	WORD $0x4ea484a5 // add v5.4s, v5.4s, v4.4s
-	WORD $0x3d809805 // str q5, [x0, #608]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x4e040c85 // dup v5.4s, w4
+	WORD $0x3dc02406 // ldr q6, [x0, #144]
+	WORD $0x4ea584c6 // add v6.4s, v6.4s, v5.4s
+	WORD $0x3d809806 // str q6, [x0, #608]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3dc02c07 // ldr q7, [x0, #176]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d805006 // str q6, [x0, #320]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3dc03007 // ldr q7, [x0, #192]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d805406 // str q6, [x0, #336]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3dc03407 // ldr q7, [x0, #208]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d805806 // str q6, [x0, #352]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3dc03807 // ldr q7, [x0, #224]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d805c06 // str q6, [x0, #368]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3dc04007 // ldr q7, [x0, #256]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d806006 // str q6, [x0, #384]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3dc04807 // ldr q7, [x0, #288]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d806806 // str q6, [x0, #416]
+	WORD $0x3dc09806 // ldr q6, [x0, #608]
+	WORD $0x3dc04c07 // ldr q7, [x0, #304]
+	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x3d806c06 // str q6, [x0, #432]
+	WORD $0x3dc02806 // ldr q6, [x0, #160]
+	WORD $0x4ea584c5 // add v5.4s, v6.4s, v5.4s
+	WORD $0x3d809c05 // str q5, [x0, #624]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x3dc02c06 // ldr q6, [x0, #176]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d805005 // str q5, [x0, #320]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3d807c05 // str q5, [x0, #496]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x3dc03006 // ldr q6, [x0, #192]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d805405 // str q5, [x0, #336]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3d808005 // str q5, [x0, #512]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x3dc03406 // ldr q6, [x0, #208]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d805805 // str q5, [x0, #352]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3d808405 // str q5, [x0, #528]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x3dc03806 // ldr q6, [x0, #224]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d805c05 // str q5, [x0, #368]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3d808805 // str q5, [x0, #544]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x3dc04006 // ldr q6, [x0, #256]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d806005 // str q5, [x0, #384]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3d808c05 // str q5, [x0, #560]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x3dc04806 // ldr q6, [x0, #288]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d806805 // str q5, [x0, #416]
-	WORD $0x3dc09805 // ldr q5, [x0, #608]
+	WORD $0x3d809005 // str q5, [x0, #576]
+	WORD $0x3dc09c05 // ldr q5, [x0, #624]
 	WORD $0x3dc04c06 // ldr q6, [x0, #304]
 	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x3d806c05 // str q5, [x0, #432]
-	WORD $0x3dc02805 // ldr q5, [x0, #160]
-	WORD $0x4ea484a4 // add v4.4s, v5.4s, v4.4s
-	WORD $0x3d809c04 // str q4, [x0, #624]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x3dc02c05 // ldr q5, [x0, #176]
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x3d807c04 // str q4, [x0, #496]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x3dc03005 // ldr q5, [x0, #192]
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x3d808004 // str q4, [x0, #512]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x3dc03405 // ldr q5, [x0, #208]
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x3d808404 // str q4, [x0, #528]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x3dc03805 // ldr q5, [x0, #224]
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x3d808804 // str q4, [x0, #544]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x3dc04005 // ldr q5, [x0, #256]
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x3d808c04 // str q4, [x0, #560]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x3dc04805 // ldr q5, [x0, #288]
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x3d809004 // str q4, [x0, #576]
-	WORD $0x3dc09c04 // ldr q4, [x0, #624]
-	WORD $0x3dc04c05 // ldr q5, [x0, #304]
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x3d809404 // str q4, [x0, #592]
+	WORD $0x3d809405 // str q5, [x0, #592]
 	WORD $0xf940e804 // ldr x4, [x0, #464]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9408805 // ldr x5, [x0, #272]
+	WORD $0xf940c805 // ldr x5, [x0, #400]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xb9800084 // ldrsw x4, [x4, #0]
 	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xf9408805 // ldr x5, [x0, #272]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0xf940e805 // ldr x5, [x0, #464]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940e007 // ldr x7, [x0, #448]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf940f008 // ldr x8, [x0, #480]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -10359,43 +12950,47 @@ query2:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part3_end
 
 part3:
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0xf9850120 // prfm pldl1keep, [x9, #2560]
-	WORD $0xfd41012c // ldr d12, [x9, #512]
-	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	WORD $0xfd41012d // ldr d13, [x9, #512]
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
-	WORD $0xfd41052d // ldr d13, [x9, #520]
-	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
-	WORD $0xfd41092e // ldr d14, [x9, #528]
+	WORD $0xfd41052e // ldr d14, [x9, #520]
 	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
-	WORD $0xfd410d2f // ldr d15, [x9, #536]
+	WORD $0xfd41092f // ldr d15, [x9, #528]
 	WORD $0x0e2179ef // fcvtl v15.4s, v15.4h
-	WORD $0xfd411130 // ldr d16, [x9, #544]
+	WORD $0xfd410d30 // ldr d16, [x9, #536]
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
-	WORD $0xfd411531 // ldr d17, [x9, #552]
+	WORD $0xfd411131 // ldr d17, [x9, #544]
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	WORD $0xfd411932 // ldr d18, [x9, #560]
+	WORD $0xfd411532 // ldr d18, [x9, #552]
 	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	WORD $0xfd411d33 // ldr d19, [x9, #568]
+	WORD $0xfd411933 // ldr d19, [x9, #560]
 	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	WORD $0xfd411d34 // ldr d20, [x9, #568]
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
 	WORD $0xd280000b // movz x11, #0
 
 half4:
-	WORD $0x4e040d74 // dup v20.4s, w11
-	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
-	WORD $0x4ea11c35 // orr v21.16b, v1.16b, v1.16b
-	WORD $0x4e20ce95 // fmla v21.4s, v20.4s, v0.4s
+	WORD $0x4e040d75 // dup v21.4s, w11
+	WORD $0x4e21dab5 // scvtf v21.4s, v21.4s
+	WORD $0x4ea11c36 // orr v22.16b, v1.16b, v1.16b
+	WORD $0x4e20ceb6 // fmla v22.4s, v21.4s, v0.4s
 	WORD $0xd2801c21 // movz x1, #225
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x91003d8c // add x12, x12, #15
-	WORD $0x4e040d94 // dup v20.4s, w12
+	WORD $0x4e040d95 // dup v21.4s, w12
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c014c // add x12, x10, x12
@@ -10406,39 +13001,38 @@ depth5:
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e012e // add x14, x9, x14
 	WORD $0xf98401c0 // prfm pldl1keep, [x14, #2048]
-	WORD $0xbd4001d6 // ldr s22, [x14, #0]
-	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
-	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
-	WORD $0x4e341ed6 // and v22.16b, v22.16b, v20.16b
-	WORD $0xbd4005d7 // ldr s23, [x14, #4]
+	WORD $0xbd4001d7 // ldr s23, [x14, #0]
 	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
 	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
-	WORD $0x4e341ef7 // and v23.16b, v23.16b, v20.16b
-	WORD $0xbd4009d8 // ldr s24, [x14, #8]
+	WORD $0x4e351ef7 // and v23.16b, v23.16b, v21.16b
+	WORD $0xbd4005d8 // ldr s24, [x14, #4]
 	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
 	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4e341f18 // and v24.16b, v24.16b, v20.16b
-	WORD $0xbd400dd9 // ldr s25, [x14, #12]
+	WORD $0x4e351f18 // and v24.16b, v24.16b, v21.16b
+	WORD $0xbd4009d9 // ldr s25, [x14, #8]
 	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
 	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x4e341f39 // and v25.16b, v25.16b, v20.16b
-	WORD $0xbd4011da // ldr s26, [x14, #16]
+	WORD $0x4e351f39 // and v25.16b, v25.16b, v21.16b
+	WORD $0xbd400dda // ldr s26, [x14, #12]
 	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
 	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
-	WORD $0x4e341f5a // and v26.16b, v26.16b, v20.16b
-	WORD $0xbd4015db // ldr s27, [x14, #20]
+	WORD $0x4e351f5a // and v26.16b, v26.16b, v21.16b
+	WORD $0xbd4011db // ldr s27, [x14, #16]
 	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
 	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e341f7b // and v27.16b, v27.16b, v20.16b
-	WORD $0xbd4019dc // ldr s28, [x14, #24]
+	WORD $0x4e351f7b // and v27.16b, v27.16b, v21.16b
+	WORD $0xbd4015dc // ldr s28, [x14, #20]
 	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
 	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4e341f9c // and v28.16b, v28.16b, v20.16b
-	WORD $0xbd401ddd // ldr s29, [x14, #28]
+	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
+	WORD $0xbd4019dd // ldr s29, [x14, #24]
 	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
 	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e341fbd // and v29.16b, v29.16b, v20.16b
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e351fbd // and v29.16b, v29.16b, v21.16b
+	WORD $0xbd401dde // ldr s30, [x14, #28]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e351fde // and v30.16b, v30.16b, v21.16b
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
@@ -10446,75 +13040,75 @@ depth5:
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
 	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
-	WORD $0x4e35cede // fmla v30.4s, v22.4s, v21.4s
-	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e36ceff // fmla v31.4s, v23.4s, v22.4s
 	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
 	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
-	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
 	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e35cf59 // fmla v25.4s, v26.4s, v21.4s
+	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
 	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
-	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
 	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
 	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
-	WORD $0x6e2cdfdd // fmul v29.4s, v30.4s, v12.4s
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x6e2ddffe // fmul v30.4s, v31.4s, v13.4s
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017daf // mul x15, x13, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x4d40c9fe // ld1r {v30.4s}, [x15]
-	WORD $0x4e3ecfa4 // fmla v4.4s, v29.4s, v30.4s
-	WORD $0x6e2dded6 // fmul v22.4s, v22.4s, v13.4s
-	WORD $0x4e3ecec5 // fmla v5.4s, v22.4s, v30.4s
-	WORD $0x6e2edef6 // fmul v22.4s, v23.4s, v14.4s
-	WORD $0x4e3ecec6 // fmla v6.4s, v22.4s, v30.4s
-	WORD $0x6e2fdf16 // fmul v22.4s, v24.4s, v15.4s
-	WORD $0x4e3ecec7 // fmla v7.4s, v22.4s, v30.4s
-	WORD $0x6e30df36 // fmul v22.4s, v25.4s, v16.4s
-	WORD $0x4e3ecec8 // fmla v8.4s, v22.4s, v30.4s
-	WORD $0x6e31df56 // fmul v22.4s, v26.4s, v17.4s
-	WORD $0x4e3ecec9 // fmla v9.4s, v22.4s, v30.4s
-	WORD $0x6e32df76 // fmul v22.4s, v27.4s, v18.4s
-	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
-	WORD $0x6e33df96 // fmul v22.4s, v28.4s, v19.4s
-	WORD $0x4e3ececb // fmla v11.4s, v22.4s, v30.4s
-	WORD $0xbd4021d6 // ldr s22, [x14, #32]
-	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
-	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
-	WORD $0x4e341ed6 // and v22.16b, v22.16b, v20.16b
-	WORD $0xbd4025d7 // ldr s23, [x14, #36]
+	WORD $0x4d40c9ff // ld1r {v31.4s}, [x15]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x6e2edef7 // fmul v23.4s, v23.4s, v14.4s
+	WORD $0x4e3fcee6 // fmla v6.4s, v23.4s, v31.4s
+	WORD $0x6e2fdf17 // fmul v23.4s, v24.4s, v15.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x6e30df37 // fmul v23.4s, v25.4s, v16.4s
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x6e31df57 // fmul v23.4s, v26.4s, v17.4s
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x6e32df77 // fmul v23.4s, v27.4s, v18.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x6e33df97 // fmul v23.4s, v28.4s, v19.4s
+	WORD $0x4e3fceeb // fmla v11.4s, v23.4s, v31.4s
+	WORD $0x6e34dfb7 // fmul v23.4s, v29.4s, v20.4s
+	WORD $0x4e3fceec // fmla v12.4s, v23.4s, v31.4s
+	WORD $0xbd4021d7 // ldr s23, [x14, #32]
 	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
 	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
-	WORD $0x4e341ef7 // and v23.16b, v23.16b, v20.16b
-	WORD $0xbd4029d8 // ldr s24, [x14, #40]
+	WORD $0x4e351ef7 // and v23.16b, v23.16b, v21.16b
+	WORD $0xbd4025d8 // ldr s24, [x14, #36]
 	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
 	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4e341f18 // and v24.16b, v24.16b, v20.16b
-	WORD $0xbd402dd9 // ldr s25, [x14, #44]
+	WORD $0x4e351f18 // and v24.16b, v24.16b, v21.16b
+	WORD $0xbd4029d9 // ldr s25, [x14, #40]
 	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
 	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x4e341f39 // and v25.16b, v25.16b, v20.16b
-	WORD $0xbd4031da // ldr s26, [x14, #48]
+	WORD $0x4e351f39 // and v25.16b, v25.16b, v21.16b
+	WORD $0xbd402dda // ldr s26, [x14, #44]
 	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
 	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
-	WORD $0x4e341f5a // and v26.16b, v26.16b, v20.16b
-	WORD $0xbd4035db // ldr s27, [x14, #52]
+	WORD $0x4e351f5a // and v26.16b, v26.16b, v21.16b
+	WORD $0xbd4031db // ldr s27, [x14, #48]
 	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
 	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e341f7b // and v27.16b, v27.16b, v20.16b
-	WORD $0xbd4039dc // ldr s28, [x14, #56]
+	WORD $0x4e351f7b // and v27.16b, v27.16b, v21.16b
+	WORD $0xbd4035dc // ldr s28, [x14, #52]
 	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
 	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4e341f9c // and v28.16b, v28.16b, v20.16b
-	WORD $0xbd403ddd // ldr s29, [x14, #60]
+	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
+	WORD $0xbd4039dd // ldr s29, [x14, #56]
 	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
 	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e341fbd // and v29.16b, v29.16b, v20.16b
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e351fbd // and v29.16b, v29.16b, v21.16b
+	WORD $0xbd403dde // ldr s30, [x14, #60]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e351fde // and v30.16b, v30.16b, v21.16b
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
@@ -10522,74 +13116,74 @@ depth5:
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
 	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
-	WORD $0x4e35cede // fmla v30.4s, v22.4s, v21.4s
-	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e36ceff // fmla v31.4s, v23.4s, v22.4s
 	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
 	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
-	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
 	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e35cf59 // fmla v25.4s, v26.4s, v21.4s
+	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
 	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
-	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
 	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
 	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
-	WORD $0x6e2cdfdd // fmul v29.4s, v30.4s, v12.4s
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x6e2ddffe // fmul v30.4s, v31.4s, v13.4s
 	WORD $0x910011e1 // add x1, x15, #4
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecfa4 // fmla v4.4s, v29.4s, v30.4s
-	WORD $0x6e2dded6 // fmul v22.4s, v22.4s, v13.4s
-	WORD $0x4e3ecec5 // fmla v5.4s, v22.4s, v30.4s
-	WORD $0x6e2edef6 // fmul v22.4s, v23.4s, v14.4s
-	WORD $0x4e3ecec6 // fmla v6.4s, v22.4s, v30.4s
-	WORD $0x6e2fdf16 // fmul v22.4s, v24.4s, v15.4s
-	WORD $0x4e3ecec7 // fmla v7.4s, v22.4s, v30.4s
-	WORD $0x6e30df36 // fmul v22.4s, v25.4s, v16.4s
-	WORD $0x4e3ecec8 // fmla v8.4s, v22.4s, v30.4s
-	WORD $0x6e31df56 // fmul v22.4s, v26.4s, v17.4s
-	WORD $0x4e3ecec9 // fmla v9.4s, v22.4s, v30.4s
-	WORD $0x6e32df76 // fmul v22.4s, v27.4s, v18.4s
-	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
-	WORD $0x6e33df96 // fmul v22.4s, v28.4s, v19.4s
-	WORD $0x4e3ececb // fmla v11.4s, v22.4s, v30.4s
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x6e2edef7 // fmul v23.4s, v23.4s, v14.4s
+	WORD $0x4e3fcee6 // fmla v6.4s, v23.4s, v31.4s
+	WORD $0x6e2fdf17 // fmul v23.4s, v24.4s, v15.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x6e30df37 // fmul v23.4s, v25.4s, v16.4s
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x6e31df57 // fmul v23.4s, v26.4s, v17.4s
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x6e32df77 // fmul v23.4s, v27.4s, v18.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x6e33df97 // fmul v23.4s, v28.4s, v19.4s
+	WORD $0x4e3fceeb // fmla v11.4s, v23.4s, v31.4s
+	WORD $0x6e34dfb7 // fmul v23.4s, v29.4s, v20.4s
+	WORD $0x4e3fceec // fmla v12.4s, v23.4s, v31.4s
 	WORD $0xf98421c0 // prfm pldl1keep, [x14, #2112]
-	WORD $0xbd4041d6 // ldr s22, [x14, #64]
-	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
-	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
-	WORD $0x4e341ed6 // and v22.16b, v22.16b, v20.16b
-	WORD $0xbd4045d7 // ldr s23, [x14, #68]
+	WORD $0xbd4041d7 // ldr s23, [x14, #64]
 	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
 	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
-	WORD $0x4e341ef7 // and v23.16b, v23.16b, v20.16b
-	WORD $0xbd4049d8 // ldr s24, [x14, #72]
+	WORD $0x4e351ef7 // and v23.16b, v23.16b, v21.16b
+	WORD $0xbd4045d8 // ldr s24, [x14, #68]
 	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
 	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4e341f18 // and v24.16b, v24.16b, v20.16b
-	WORD $0xbd404dd9 // ldr s25, [x14, #76]
+	WORD $0x4e351f18 // and v24.16b, v24.16b, v21.16b
+	WORD $0xbd4049d9 // ldr s25, [x14, #72]
 	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
 	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x4e341f39 // and v25.16b, v25.16b, v20.16b
-	WORD $0xbd4051da // ldr s26, [x14, #80]
+	WORD $0x4e351f39 // and v25.16b, v25.16b, v21.16b
+	WORD $0xbd404dda // ldr s26, [x14, #76]
 	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
 	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
-	WORD $0x4e341f5a // and v26.16b, v26.16b, v20.16b
-	WORD $0xbd4055db // ldr s27, [x14, #84]
+	WORD $0x4e351f5a // and v26.16b, v26.16b, v21.16b
+	WORD $0xbd4051db // ldr s27, [x14, #80]
 	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
 	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e341f7b // and v27.16b, v27.16b, v20.16b
-	WORD $0xbd4059dc // ldr s28, [x14, #88]
+	WORD $0x4e351f7b // and v27.16b, v27.16b, v21.16b
+	WORD $0xbd4055dc // ldr s28, [x14, #84]
 	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
 	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4e341f9c // and v28.16b, v28.16b, v20.16b
-	WORD $0xbd405ddd // ldr s29, [x14, #92]
+	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
+	WORD $0xbd4059dd // ldr s29, [x14, #88]
 	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
 	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e341fbd // and v29.16b, v29.16b, v20.16b
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e351fbd // and v29.16b, v29.16b, v21.16b
+	WORD $0xbd405dde // ldr s30, [x14, #92]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e351fde // and v30.16b, v30.16b, v21.16b
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
@@ -10597,73 +13191,73 @@ depth5:
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
 	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
-	WORD $0x4e35cede // fmla v30.4s, v22.4s, v21.4s
-	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e36ceff // fmla v31.4s, v23.4s, v22.4s
 	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
 	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
-	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
 	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e35cf59 // fmla v25.4s, v26.4s, v21.4s
+	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
 	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
-	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
 	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
 	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
-	WORD $0x6e2cdfdd // fmul v29.4s, v30.4s, v12.4s
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x6e2ddffe // fmul v30.4s, v31.4s, v13.4s
 	WORD $0x910021e1 // add x1, x15, #8
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecfa4 // fmla v4.4s, v29.4s, v30.4s
-	WORD $0x6e2dded6 // fmul v22.4s, v22.4s, v13.4s
-	WORD $0x4e3ecec5 // fmla v5.4s, v22.4s, v30.4s
-	WORD $0x6e2edef6 // fmul v22.4s, v23.4s, v14.4s
-	WORD $0x4e3ecec6 // fmla v6.4s, v22.4s, v30.4s
-	WORD $0x6e2fdf16 // fmul v22.4s, v24.4s, v15.4s
-	WORD $0x4e3ecec7 // fmla v7.4s, v22.4s, v30.4s
-	WORD $0x6e30df36 // fmul v22.4s, v25.4s, v16.4s
-	WORD $0x4e3ecec8 // fmla v8.4s, v22.4s, v30.4s
-	WORD $0x6e31df56 // fmul v22.4s, v26.4s, v17.4s
-	WORD $0x4e3ecec9 // fmla v9.4s, v22.4s, v30.4s
-	WORD $0x6e32df76 // fmul v22.4s, v27.4s, v18.4s
-	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
-	WORD $0x6e33df96 // fmul v22.4s, v28.4s, v19.4s
-	WORD $0x4e3ececb // fmla v11.4s, v22.4s, v30.4s
-	WORD $0xbd4061d6 // ldr s22, [x14, #96]
-	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
-	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
-	WORD $0x4e341ed6 // and v22.16b, v22.16b, v20.16b
-	WORD $0xbd4065d7 // ldr s23, [x14, #100]
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x6e2edef7 // fmul v23.4s, v23.4s, v14.4s
+	WORD $0x4e3fcee6 // fmla v6.4s, v23.4s, v31.4s
+	WORD $0x6e2fdf17 // fmul v23.4s, v24.4s, v15.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x6e30df37 // fmul v23.4s, v25.4s, v16.4s
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x6e31df57 // fmul v23.4s, v26.4s, v17.4s
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x6e32df77 // fmul v23.4s, v27.4s, v18.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x6e33df97 // fmul v23.4s, v28.4s, v19.4s
+	WORD $0x4e3fceeb // fmla v11.4s, v23.4s, v31.4s
+	WORD $0x6e34dfb7 // fmul v23.4s, v29.4s, v20.4s
+	WORD $0x4e3fceec // fmla v12.4s, v23.4s, v31.4s
+	WORD $0xbd4061d7 // ldr s23, [x14, #96]
 	WORD $0x2f08a6f7 // uxtl v23.8h, v23.8b
 	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
-	WORD $0x4e341ef7 // and v23.16b, v23.16b, v20.16b
-	WORD $0xbd4069d8 // ldr s24, [x14, #104]
+	WORD $0x4e351ef7 // and v23.16b, v23.16b, v21.16b
+	WORD $0xbd4065d8 // ldr s24, [x14, #100]
 	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
 	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
-	WORD $0x4e341f18 // and v24.16b, v24.16b, v20.16b
-	WORD $0xbd406dd9 // ldr s25, [x14, #108]
+	WORD $0x4e351f18 // and v24.16b, v24.16b, v21.16b
+	WORD $0xbd4069d9 // ldr s25, [x14, #104]
 	WORD $0x2f08a739 // uxtl v25.8h, v25.8b
 	WORD $0x2f10a739 // uxtl v25.4s, v25.4h
-	WORD $0x4e341f39 // and v25.16b, v25.16b, v20.16b
-	WORD $0xbd4071da // ldr s26, [x14, #112]
+	WORD $0x4e351f39 // and v25.16b, v25.16b, v21.16b
+	WORD $0xbd406dda // ldr s26, [x14, #108]
 	WORD $0x2f08a75a // uxtl v26.8h, v26.8b
 	WORD $0x2f10a75a // uxtl v26.4s, v26.4h
-	WORD $0x4e341f5a // and v26.16b, v26.16b, v20.16b
-	WORD $0xbd4075db // ldr s27, [x14, #116]
+	WORD $0x4e351f5a // and v26.16b, v26.16b, v21.16b
+	WORD $0xbd4071db // ldr s27, [x14, #112]
 	WORD $0x2f08a77b // uxtl v27.8h, v27.8b
 	WORD $0x2f10a77b // uxtl v27.4s, v27.4h
-	WORD $0x4e341f7b // and v27.16b, v27.16b, v20.16b
-	WORD $0xbd4079dc // ldr s28, [x14, #120]
+	WORD $0x4e351f7b // and v27.16b, v27.16b, v21.16b
+	WORD $0xbd4075dc // ldr s28, [x14, #116]
 	WORD $0x2f08a79c // uxtl v28.8h, v28.8b
 	WORD $0x2f10a79c // uxtl v28.4s, v28.4h
-	WORD $0x4e341f9c // and v28.16b, v28.16b, v20.16b
-	WORD $0xbd407ddd // ldr s29, [x14, #124]
+	WORD $0x4e351f9c // and v28.16b, v28.16b, v21.16b
+	WORD $0xbd4079dd // ldr s29, [x14, #120]
 	WORD $0x2f08a7bd // uxtl v29.8h, v29.8b
 	WORD $0x2f10a7bd // uxtl v29.4s, v29.4h
-	WORD $0x4e341fbd // and v29.16b, v29.16b, v20.16b
-	WORD $0x4e21dad6 // scvtf v22.4s, v22.4s
+	WORD $0x4e351fbd // and v29.16b, v29.16b, v21.16b
+	WORD $0xbd407dde // ldr s30, [x14, #124]
+	WORD $0x2f08a7de // uxtl v30.8h, v30.8b
+	WORD $0x2f10a7de // uxtl v30.4s, v30.4h
+	WORD $0x4e351fde // and v30.16b, v30.16b, v21.16b
 	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
 	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
 	WORD $0x4e21db39 // scvtf v25.4s, v25.4s
@@ -10671,40 +13265,41 @@ depth5:
 	WORD $0x4e21db7b // scvtf v27.4s, v27.4s
 	WORD $0x4e21db9c // scvtf v28.4s, v28.4s
 	WORD $0x4e21dbbd // scvtf v29.4s, v29.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
-	WORD $0x4e35cede // fmla v30.4s, v22.4s, v21.4s
-	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
-	WORD $0x4e35cef6 // fmla v22.4s, v23.4s, v21.4s
+	WORD $0x4e21dbde // scvtf v30.4s, v30.4s
+	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x4e36ceff // fmla v31.4s, v23.4s, v22.4s
 	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
+	WORD $0x4e36cf17 // fmla v23.4s, v24.4s, v22.4s
 	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
-	WORD $0x4e35cf38 // fmla v24.4s, v25.4s, v21.4s
+	WORD $0x4e36cf38 // fmla v24.4s, v25.4s, v22.4s
 	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
-	WORD $0x4e35cf59 // fmla v25.4s, v26.4s, v21.4s
+	WORD $0x4e36cf59 // fmla v25.4s, v26.4s, v22.4s
 	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
-	WORD $0x4e35cf7a // fmla v26.4s, v27.4s, v21.4s
+	WORD $0x4e36cf7a // fmla v26.4s, v27.4s, v22.4s
 	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
-	WORD $0x4e35cf9b // fmla v27.4s, v28.4s, v21.4s
+	WORD $0x4e36cf9b // fmla v27.4s, v28.4s, v22.4s
 	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
-	WORD $0x4e35cfbc // fmla v28.4s, v29.4s, v21.4s
-	WORD $0x6e2cdfdd // fmul v29.4s, v30.4s, v12.4s
+	WORD $0x4e36cfbc // fmla v28.4s, v29.4s, v22.4s
+	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x4e36cfdd // fmla v29.4s, v30.4s, v22.4s
+	WORD $0x6e2ddffe // fmul v30.4s, v31.4s, v13.4s
 	WORD $0x910031e1 // add x1, x15, #12
-	WORD $0x4d40c83e // ld1r {v30.4s}, [x1]
-	WORD $0x4e3ecfa4 // fmla v4.4s, v29.4s, v30.4s
-	WORD $0x6e2dded6 // fmul v22.4s, v22.4s, v13.4s
-	WORD $0x4e3ecec5 // fmla v5.4s, v22.4s, v30.4s
-	WORD $0x6e2edef6 // fmul v22.4s, v23.4s, v14.4s
-	WORD $0x4e3ecec6 // fmla v6.4s, v22.4s, v30.4s
-	WORD $0x6e2fdf16 // fmul v22.4s, v24.4s, v15.4s
-	WORD $0x4e3ecec7 // fmla v7.4s, v22.4s, v30.4s
-	WORD $0x6e30df36 // fmul v22.4s, v25.4s, v16.4s
-	WORD $0x4e3ecec8 // fmla v8.4s, v22.4s, v30.4s
-	WORD $0x6e31df56 // fmul v22.4s, v26.4s, v17.4s
-	WORD $0x4e3ecec9 // fmla v9.4s, v22.4s, v30.4s
-	WORD $0x6e32df76 // fmul v22.4s, v27.4s, v18.4s
-	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
-	WORD $0x6e33df96 // fmul v22.4s, v28.4s, v19.4s
-	WORD $0x4e3ececb // fmla v11.4s, v22.4s, v30.4s
+	WORD $0x4d40c83f // ld1r {v31.4s}, [x1]
+	WORD $0x4e3fcfc5 // fmla v5.4s, v30.4s, v31.4s
+	WORD $0x6e2edef7 // fmul v23.4s, v23.4s, v14.4s
+	WORD $0x4e3fcee6 // fmla v6.4s, v23.4s, v31.4s
+	WORD $0x6e2fdf17 // fmul v23.4s, v24.4s, v15.4s
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x6e30df37 // fmul v23.4s, v25.4s, v16.4s
+	WORD $0x4e3fcee8 // fmla v8.4s, v23.4s, v31.4s
+	WORD $0x6e31df57 // fmul v23.4s, v26.4s, v17.4s
+	WORD $0x4e3fcee9 // fmla v9.4s, v23.4s, v31.4s
+	WORD $0x6e32df77 // fmul v23.4s, v27.4s, v18.4s
+	WORD $0x4e3fceea // fmla v10.4s, v23.4s, v31.4s
+	WORD $0x6e33df97 // fmul v23.4s, v28.4s, v19.4s
+	WORD $0x4e3fceeb // fmla v11.4s, v23.4s, v31.4s
+	WORD $0x6e34dfb7 // fmul v23.4s, v29.4s, v20.4s
+	WORD $0x4e3fceec // fmla v12.4s, v23.4s, v31.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb0101bf // cmp x13, x1
@@ -10716,7 +13311,8 @@ depth5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT part3
-	WORD $0x6e23dc84 // fmul v4.4s, v4.4s, v3.4s
+
+part3_end:
 	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
 	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
 	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
@@ -10724,230 +13320,355 @@ depth5:
 	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
 	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
+	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9414008 // ldr x8, [x0, #640]
 	WORD $0x8b070107 // add x7, x8, x7
-	WORD $0x4d40c8ec // ld1r {v12.4s}, [x7]
-	WORD $0x3dc09c0d // ldr q13, [x0, #624]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e641dcf // bsl v15.16b, v14.16b, v4.16b
-	WORD $0x4eaf1de4 // orr v4.16b, v15.16b, v15.16b
-	WORD $0x3dc07c0d // ldr q13, [x0, #496]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e651dcf // bsl v15.16b, v14.16b, v5.16b
+	WORD $0x4d40c8ed // ld1r {v13.4s}, [x7]
+	WORD $0x3dc09c0e // ldr q14, [x0, #624]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e651c8f // bsl v15.16b, v4.16b, v5.16b
 	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
-	WORD $0x3dc0800d // ldr q13, [x0, #512]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x3dc07c0e // ldr q14, [x0, #496]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e661c8f // bsl v15.16b, v4.16b, v6.16b
 	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc0840d // ldr q13, [x0, #528]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e671c8f // bsl v15.16b, v4.16b, v7.16b
 	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc0880d // ldr q13, [x0, #544]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e681c8f // bsl v15.16b, v4.16b, v8.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc08c0d // ldr q13, [x0, #560]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x3dc0880e // ldr q14, [x0, #544]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e691c8f // bsl v15.16b, v4.16b, v9.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0900d // ldr q13, [x0, #576]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x3dc08c0e // ldr q14, [x0, #560]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6a1c8f // bsl v15.16b, v4.16b, v10.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc0940d // ldr q13, [x0, #592]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6b1c8f // bsl v15.16b, v4.16b, v11.16b
 	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
-	WORD $0x3dc0980d // ldr q13, [x0, #608]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6e1c8f // bsl v15.16b, v4.16b, v14.16b
-	WORD $0x4eaf1de4 // orr v4.16b, v15.16b, v15.16b
-	WORD $0x3dc0500d // ldr q13, [x0, #320]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6e1caf // bsl v15.16b, v5.16b, v14.16b
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6c1c8f // bsl v15.16b, v4.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e641caf // bsl v15.16b, v5.16b, v4.16b
 	WORD $0x4eaf1de5 // orr v5.16b, v15.16b, v15.16b
-	WORD $0x3dc0540d // ldr q13, [x0, #336]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6e1ccf // bsl v15.16b, v6.16b, v14.16b
+	WORD $0x3dc0500e // ldr q14, [x0, #320]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e641ccf // bsl v15.16b, v6.16b, v4.16b
 	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
-	WORD $0x3dc0580d // ldr q13, [x0, #352]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6e1cef // bsl v15.16b, v7.16b, v14.16b
+	WORD $0x3dc0540e // ldr q14, [x0, #336]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e641cef // bsl v15.16b, v7.16b, v4.16b
 	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
-	WORD $0x3dc05c0d // ldr q13, [x0, #368]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6e1d0f // bsl v15.16b, v8.16b, v14.16b
+	WORD $0x3dc0580e // ldr q14, [x0, #352]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e641d0f // bsl v15.16b, v8.16b, v4.16b
 	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
-	WORD $0x3dc0600d // ldr q13, [x0, #384]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6e1d2f // bsl v15.16b, v9.16b, v14.16b
+	WORD $0x3dc05c0e // ldr q14, [x0, #368]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e641d2f // bsl v15.16b, v9.16b, v4.16b
 	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
-	WORD $0x3dc0680d // ldr q13, [x0, #416]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6e1d4f // bsl v15.16b, v10.16b, v14.16b
+	WORD $0x3dc0600e // ldr q14, [x0, #384]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e641d4f // bsl v15.16b, v10.16b, v4.16b
 	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
-	WORD $0x3dc06c0d // ldr q13, [x0, #432]
-	WORD $0x3dc0e80e // ldr q14, [x0, #928]
-	WORD $0x4ead358f // cmgt v15.4s, v12.4s, v13.4s
-	WORD $0x6e6e1d6f // bsl v15.16b, v11.16b, v14.16b
+	WORD $0x3dc0680e // ldr q14, [x0, #416]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e641d6f // bsl v15.16b, v11.16b, v4.16b
 	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc06c0e // ldr q14, [x0, #432]
+	WORD $0x4eae35af // cmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e641d8f // bsl v15.16b, v12.16b, v4.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
-	WORD $0x3d8000e4 // str q4, [x7, #0]
-	WORD $0x3d8004e5 // str q5, [x7, #16]
-	WORD $0x3d8008e6 // str q6, [x7, #32]
-	WORD $0x3d800ce7 // str q7, [x7, #48]
-	WORD $0x3d8010e8 // str q8, [x7, #64]
-	WORD $0x3d8014e9 // str q9, [x7, #80]
-	WORD $0x3d8018ea // str q10, [x7, #96]
-	WORD $0x3d801ceb // str q11, [x7, #112]
+	WORD $0x3d8000e5 // str q5, [x7, #0]
+	WORD $0x3d8004e6 // str q6, [x7, #16]
+	WORD $0x3d8008e7 // str q7, [x7, #32]
+	WORD $0x3d800ce8 // str q8, [x7, #48]
+	WORD $0x3d8010e9 // str q9, [x7, #64]
+	WORD $0x3d8014ea // str q10, [x7, #80]
+	WORD $0x3d8018eb // str q11, [x7, #96]
+	WORD $0x3d801cec // str q12, [x7, #112]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf940e007 // ldr x7, [x0, #448]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
+
+query2_end:
 	WORD $0xf940e804 // ldr x4, [x0, #464]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf900e804 // str x4, [x0, #464]
 	WORD $0xf940e804 // ldr x4, [x0, #464]
 	WORD $0xeb03009f // cmp x4, x3
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80a403 // str q3, [x0, #656]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80e400 // str q0, [x0, #912]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d810003 // str q3, [x0, #1024]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80ec00 // str q0, [x0, #944]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d810403 // str q3, [x0, #1040]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80f000 // str q0, [x0, #960]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d810803 // str q3, [x0, #1056]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80f402 // str q2, [x0, #976]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810c05 // str q5, [x0, #1072]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80f802 // str q2, [x0, #992]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811005 // str q5, [x0, #1088]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80fc02 // str q2, [x0, #1008]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811405 // str q5, [x0, #1104]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810002 // str q2, [x0, #1024]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811805 // str q5, [x0, #1120]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810402 // str q2, [x0, #1040]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811c05 // str q5, [x0, #1136]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d810802 // str q2, [x0, #1056]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d812005 // str q5, [x0, #1152]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d812405 // str q5, [x0, #1168]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d812805 // str q5, [x0, #1184]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d812c05 // str q5, [x0, #1200]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d813005 // str q5, [x0, #1216]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d813405 // str q5, [x0, #1232]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT softmax6_end
 
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf940c806 // ldr x6, [x0, #400]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0x3dc0e806 // ldr q6, [x0, #928]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
-	WORD $0x3dc0e808 // ldr q8, [x0, #928]
-	WORD $0x3dc0e809 // ldr q9, [x0, #928]
-	WORD $0x3dc0e80a // ldr q10, [x0, #928]
-	WORD $0x3dc0e80b // ldr q11, [x0, #928]
-	WORD $0x3dc0e80c // ldr q12, [x0, #928]
-	WORD $0x3dc0e80d // ldr q13, [x0, #928]
+	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
+	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
+	WORD $0x4ea41c88 // orr v8.16b, v4.16b, v4.16b
+	WORD $0x4ea41c89 // orr v9.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8a // orr v10.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8b // orr v11.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
+	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
 	WORD $0x3dc000ee // ldr q14, [x7, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ee // ldr q14, [x7, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ee // ldr q14, [x7, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cee // ldr q14, [x7, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ee // ldr q14, [x7, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ee // ldr q14, [x7, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ee // ldr q14, [x7, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT chunk7
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk7_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d80bc10 // str q16, [x0, #752]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d80b810 // str q16, [x0, #736]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d80a810 // str q16, [x0, #672]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d80ac10 // str q16, [x0, #688]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d80b010 // str q16, [x0, #704]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d80b410 // str q16, [x0, #720]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc0a410 // ldr q16, [x0, #656]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0bc0e // ldr q14, [x0, #752]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0b80e // ldr q14, [x0, #736]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0a40f // ldr q15, [x0, #656]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0ac0b // ldr q11, [x0, #688]
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x3dc0a40c // ldr q12, [x0, #656]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x3dc0a40b // ldr q11, [x0, #656]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
@@ -10962,212 +13683,244 @@ chunk8:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d80f407 // str q7, [x0, #976]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80f007 // str q7, [x0, #960]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x3dc0e408 // ldr q8, [x0, #912]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
-	WORD $0x3dc0e409 // ldr q9, [x0, #912]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0d009 // ldr q9, [x0, #832]
-	WORD $0x3dc0e40a // ldr q10, [x0, #912]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0d40a // ldr q10, [x0, #848]
-	WORD $0x3dc0e40b // ldr q11, [x0, #912]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0d80b // ldr q11, [x0, #864]
-	WORD $0x3dc0e40c // ldr q12, [x0, #912]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
-	WORD $0x3dc0e40d // ldr q13, [x0, #912]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0e00d // ldr q13, [x0, #896]
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3dc10007 // ldr q7, [x0, #1024]
+	WORD $0x3dc0fc08 // ldr q8, [x0, #1008]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc10008 // ldr q8, [x0, #1024]
+	WORD $0x3dc0f809 // ldr q9, [x0, #992]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc10009 // ldr q9, [x0, #1024]
+	WORD $0x3dc0f40a // ldr q10, [x0, #976]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc1000a // ldr q10, [x0, #1024]
+	WORD $0x3dc0f00b // ldr q11, [x0, #960]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc1000b // ldr q11, [x0, #1024]
+	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc1000c // ldr q12, [x0, #1024]
+	WORD $0x3dc0e80d // ldr q13, [x0, #928]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc1000d // ldr q13, [x0, #1024]
 	WORD $0x3dc0e40e // ldr q14, [x0, #912]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0c40e // ldr q14, [x0, #784]
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0f010 // ldr q16, [x0, #960]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc1000e // ldr q14, [x0, #1024]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0f011 // ldr q17, [x0, #960]
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc10811 // ldr q17, [x0, #1056]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0f012 // ldr q18, [x0, #960]
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc10812 // ldr q18, [x0, #1056]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0f013 // ldr q19, [x0, #960]
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc10813 // ldr q19, [x0, #1056]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0f014 // ldr q20, [x0, #960]
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc10814 // ldr q20, [x0, #1056]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0f015 // ldr q21, [x0, #960]
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc10815 // ldr q21, [x0, #1056]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0f016 // ldr q22, [x0, #960]
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc10816 // ldr q22, [x0, #1056]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f81f // ldr q31, [x0, #992]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0f417 // ldr q23, [x0, #976]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc10018 // ldr q24, [x0, #1024]
-	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc10019 // ldr q25, [x0, #1024]
-	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1001a // ldr q26, [x0, #1024]
-	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1001b // ldr q27, [x0, #1024]
-	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1001c // ldr q28, [x0, #1024]
-	WORD $0x3dc0fc1d // ldr q29, [x0, #1008]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1001d // ldr q29, [x0, #1024]
-	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1001e // ldr q30, [x0, #1024]
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc10417 // ldr q23, [x0, #1040]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc1081e // ldr q30, [x0, #1056]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc1081f // ldr q31, [x0, #1056]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
 	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc11817 // ldr q23, [x0, #1120]
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x3dc11419 // ldr q25, [x0, #1104]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x3dc1141a // ldr q26, [x0, #1104]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x3dc1141b // ldr q27, [x0, #1104]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1181c // ldr q28, [x0, #1120]
+	WORD $0x3dc1141d // ldr q29, [x0, #1104]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1181d // ldr q29, [x0, #1120]
+	WORD $0x3dc1141e // ldr q30, [x0, #1104]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1181e // ldr q30, [x0, #1120]
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc1201e // ldr q30, [x0, #1152]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x3dc12018 // ldr q24, [x0, #1152]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x3dc12019 // ldr q25, [x0, #1152]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x3dc1201a // ldr q26, [x0, #1152]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x3dc1201b // ldr q27, [x0, #1152]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x3dc1201c // ldr q28, [x0, #1152]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x3dc1241d // ldr q29, [x0, #1168]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x3dc1241e // ldr q30, [x0, #1168]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x3dc1241f // ldr q31, [x0, #1168]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x3dc12418 // ldr q24, [x0, #1168]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x3dc12419 // ldr q25, [x0, #1168]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x3dc1241a // ldr q26, [x0, #1168]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x3dc1241b // ldr q27, [x0, #1168]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x3dc1281c // ldr q28, [x0, #1184]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea31c7d // orr v29.16b, v3.16b, v3.16b
+	WORD $0x3dc1281d // ldr q29, [x0, #1184]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea31c7e // orr v30.16b, v3.16b, v3.16b
+	WORD $0x3dc1281e // ldr q30, [x0, #1184]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea31c7f // orr v31.16b, v3.16b, v3.16b
+	WORD $0x3dc1281f // ldr q31, [x0, #1184]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea31c77 // orr v23.16b, v3.16b, v3.16b
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea31c78 // orr v24.16b, v3.16b, v3.16b
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
+	WORD $0x3dc12819 // ldr q25, [x0, #1184]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea31c7a // orr v26.16b, v3.16b, v3.16b
+	WORD $0x3dc1281a // ldr q26, [x0, #1184]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -11201,54 +13954,126 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc12c07 // ldr q7, [x0, #1200]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc12c0e // ldr q14, [x0, #1200]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc12c0f // ldr q15, [x0, #1200]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc12c10 // ldr q16, [x0, #1200]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc12c11 // ldr q17, [x0, #1200]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc12c12 // ldr q18, [x0, #1200]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc12c13 // ldr q19, [x0, #1200]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc12c14 // ldr q20, [x0, #1200]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
 	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc13410 // ldr q16, [x0, #1232]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000e7 // str q7, [x7, #0]
 	WORD $0x3d8004ee // str q14, [x7, #16]
 	WORD $0x3d8008e8 // str q8, [x7, #32]
@@ -11257,45 +14082,47 @@ chunk8:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80a80f // str q15, [x0, #672]
-	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
+	WORD $0x3d80c40f // str q15, [x0, #784]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x3dc0c007 // ldr q7, [x0, #768]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80c007 // str q7, [x0, #768]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT chunk8
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
+
+chunk8_end:
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x3dc0d408 // ldr q8, [x0, #848]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0ac08 // ldr q8, [x0, #688]
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
+	WORD $0x3dc0c808 // ldr q8, [x0, #800]
+	WORD $0x3dc0d809 // ldr q9, [x0, #864]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0cc09 // ldr q9, [x0, #816]
+	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0a409 // ldr q9, [x0, #656]
-	WORD $0x3dc0b40a // ldr q10, [x0, #720]
+	WORD $0x3dc0c009 // ldr q9, [x0, #768]
+	WORD $0x3dc0d00a // ldr q10, [x0, #832]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -11312,6 +14139,8 @@ chunk8:
 	WORD $0xf940e005 // ldr x5, [x0, #448]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT softmax6
+
+softmax6_end:
 	RET
 
 // attend_q4_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch keys +2048
@@ -11393,6 +14222,9 @@ TEXT ·attend_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9012804 // str x4, [x0, #592]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf9412804 // ldr x4, [x0, #592]
@@ -11478,6 +14310,10 @@ page1:
 	WORD $0xf9411006 // ldr x6, [x0, #544]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9418807 // ldr x7, [x0, #784]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2821001 // movz x1, #4224
@@ -11501,6 +14337,9 @@ query2:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part3_end
 
 part3:
 	WORD $0xd2804801 // movz x1, #576
@@ -11918,6 +14757,8 @@ depth5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT part3
+
+part3_end:
 	WORD $0x3dc0a411 // ldr q17, [x0, #656]
 	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
 	WORD $0x3dc0a411 // ldr q17, [x0, #656]
@@ -12143,62 +14984,89 @@ depth5:
 	WORD $0xf9418807 // ldr x7, [x0, #784]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
+
+query2_end:
 	WORD $0xf9412804 // ldr x4, [x0, #592]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9012804 // str x4, [x0, #592]
 	WORD $0xf9412804 // ldr x4, [x0, #592]
 	WORD $0xeb03009f // cmp x4, x3
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80c802 // str q2, [x0, #800]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d810800 // str q0, [x0, #1056]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d811c02 // str q2, [x0, #1136]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d810c00 // str q0, [x0, #1072]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d812002 // str q2, [x0, #1152]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d811000 // str q0, [x0, #1088]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d812402 // str q2, [x0, #1168]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d811401 // str q1, [x0, #1104]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812803 // str q3, [x0, #1184]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d811801 // str q1, [x0, #1120]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812c03 // str q3, [x0, #1200]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d811c01 // str q1, [x0, #1136]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d813003 // str q3, [x0, #1216]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d812001 // str q1, [x0, #1152]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d813403 // str q3, [x0, #1232]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d812401 // str q1, [x0, #1168]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d813803 // str q3, [x0, #1248]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d813c03 // str q3, [x0, #1264]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d814003 // str q3, [x0, #1280]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d814403 // str q3, [x0, #1296]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d814803 // str q3, [x0, #1312]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT softmax6_end
 
 softmax6:
 	WORD $0xd2808801 // movz x1, #1088
@@ -12214,58 +15082,166 @@ softmax6:
 	WORD $0x3dc0a80c // ldr q12, [x0, #672]
 	WORD $0x3dc0a80d // ldr q13, [x0, #672]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT chunk7_end
 
 chunk7:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b0700a7 // add x7, x5, x7
 	WORD $0x3dc000ee // ldr q14, [x7, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ee // ldr q14, [x7, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ee // ldr q14, [x7, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cee // ldr q14, [x7, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ee // ldr q14, [x7, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ee // ldr q14, [x7, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ee // ldr q14, [x7, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT chunk7
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk7_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
+	WORD $0x3d80d812 // str q18, [x0, #864]
+	WORD $0x4e201d72 // and v18.16b, v11.16b, v0.16b
+	WORD $0x3d80d412 // str q18, [x0, #848]
+	WORD $0x4e201d92 // and v18.16b, v12.16b, v0.16b
+	WORD $0x3d80cc12 // str q18, [x0, #816]
+	WORD $0x4e201db2 // and v18.16b, v13.16b, v0.16b
+	WORD $0x3d80d012 // str q18, [x0, #832]
+	WORD $0x6e201cd2 // eor v18.16b, v6.16b, v0.16b
+	WORD $0x4ea63433 // cmgt v19.4s, v1.4s, v6.4s
+	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
+	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
+	WORD $0x3dc0c812 // ldr q18, [x0, #800]
+	WORD $0x4eae3653 // cmgt v19.4s, v18.4s, v14.4s
+	WORD $0x6e601cd3 // bsl v19.16b, v6.16b, v0.16b
+	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73432 // cmgt v18.4s, v1.4s, v7.4s
+	WORD $0x6e671dd2 // bsl v18.16b, v14.16b, v7.16b
+	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
+	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x4eaf35d2 // cmgt v18.4s, v14.4s, v15.4s
+	WORD $0x6e601cf2 // bsl v18.16b, v7.16b, v0.16b
+	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
+	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x4eb135cf // cmgt v15.4s, v14.4s, v17.4s
+	WORD $0x6e601d2f // bsl v15.16b, v9.16b, v0.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0d80e // ldr q14, [x0, #864]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0d40b // ldr q11, [x0, #848]
+	WORD $0x3dc0c80e // ldr q14, [x0, #800]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0d00a // ldr q10, [x0, #832]
+	WORD $0x3dc0c80b // ldr q11, [x0, #800]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
@@ -12280,212 +15256,244 @@ chunk8:
 	WORD $0x3dc018ed // ldr q13, [x7, #96]
 	WORD $0x3dc01cee // ldr q14, [x7, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3d811807 // str q7, [x0, #1120]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
+	WORD $0x3d811407 // str q7, [x0, #1104]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3d811007 // str q7, [x0, #1088]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3d810c07 // str q7, [x0, #1072]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x3d810807 // str q7, [x0, #1056]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80fc07 // str q7, [x0, #1008]
+	WORD $0x3d810407 // str q7, [x0, #1040]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
 	WORD $0x3d810007 // str q7, [x0, #1024]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d810407 // str q7, [x0, #1040]
-	WORD $0x3dc0e807 // ldr q7, [x0, #928]
-	WORD $0x3dc10808 // ldr q8, [x0, #1056]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
-	WORD $0x3dc10809 // ldr q9, [x0, #1056]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0f009 // ldr q9, [x0, #960]
-	WORD $0x3dc1080a // ldr q10, [x0, #1056]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0f40a // ldr q10, [x0, #976]
-	WORD $0x3dc1080b // ldr q11, [x0, #1056]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0f80b // ldr q11, [x0, #992]
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
+	WORD $0x3dc11c07 // ldr q7, [x0, #1136]
+	WORD $0x3dc11808 // ldr q8, [x0, #1120]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc11c08 // ldr q8, [x0, #1136]
+	WORD $0x3dc11409 // ldr q9, [x0, #1104]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc11c09 // ldr q9, [x0, #1136]
+	WORD $0x3dc1100a // ldr q10, [x0, #1088]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc11c0a // ldr q10, [x0, #1136]
+	WORD $0x3dc10c0b // ldr q11, [x0, #1072]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc11c0b // ldr q11, [x0, #1136]
 	WORD $0x3dc1080c // ldr q12, [x0, #1056]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0fc0c // ldr q12, [x0, #1008]
-	WORD $0x3dc1080d // ldr q13, [x0, #1056]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc1000d // ldr q13, [x0, #1024]
-	WORD $0x3dc1080e // ldr q14, [x0, #1056]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc1040e // ldr q14, [x0, #1040]
-	WORD $0x3dc1080f // ldr q15, [x0, #1056]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc11c0c // ldr q12, [x0, #1136]
+	WORD $0x3dc1040d // ldr q13, [x0, #1040]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc11c0d // ldr q13, [x0, #1136]
+	WORD $0x3dc1000e // ldr q14, [x0, #1024]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc11c0e // ldr q14, [x0, #1136]
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc1200f // ldr q15, [x0, #1152]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x3dc12410 // ldr q16, [x0, #1168]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc11011 // ldr q17, [x0, #1088]
+	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x3dc12411 // ldr q17, [x0, #1168]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc11012 // ldr q18, [x0, #1088]
+	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
+	WORD $0x3dc12412 // ldr q18, [x0, #1168]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc11013 // ldr q19, [x0, #1088]
+	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
+	WORD $0x3dc12413 // ldr q19, [x0, #1168]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc11014 // ldr q20, [x0, #1088]
+	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
+	WORD $0x3dc12414 // ldr q20, [x0, #1168]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc11015 // ldr q21, [x0, #1088]
+	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
+	WORD $0x3dc12415 // ldr q21, [x0, #1168]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc11016 // ldr q22, [x0, #1088]
+	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
+	WORD $0x3dc12416 // ldr q22, [x0, #1168]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc11017 // ldr q23, [x0, #1088]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc1141f // ldr q31, [x0, #1104]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1181f // ldr q31, [x0, #1120]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc11417 // ldr q23, [x0, #1104]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc11817 // ldr q23, [x0, #1120]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc12017 // ldr q23, [x0, #1152]
-	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc12018 // ldr q24, [x0, #1152]
-	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc12019 // ldr q25, [x0, #1152]
-	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1201a // ldr q26, [x0, #1152]
-	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1201b // ldr q27, [x0, #1152]
-	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1201c // ldr q28, [x0, #1152]
-	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1201d // ldr q29, [x0, #1152]
-	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1201e // ldr q30, [x0, #1152]
-	WORD $0x3dc11c1f // ldr q31, [x0, #1136]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc1241f // ldr q31, [x0, #1168]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
 	WORD $0x3dc12417 // ldr q23, [x0, #1168]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
+	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
+	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
+	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
+	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
+	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
+	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
+	WORD $0x3dc1281f // ldr q31, [x0, #1184]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc13417 // ldr q23, [x0, #1232]
+	WORD $0x3dc13018 // ldr q24, [x0, #1216]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc13418 // ldr q24, [x0, #1232]
+	WORD $0x3dc13019 // ldr q25, [x0, #1216]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc13419 // ldr q25, [x0, #1232]
+	WORD $0x3dc1301a // ldr q26, [x0, #1216]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc1341a // ldr q26, [x0, #1232]
+	WORD $0x3dc1301b // ldr q27, [x0, #1216]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1341b // ldr q27, [x0, #1232]
+	WORD $0x3dc1301c // ldr q28, [x0, #1216]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1341c // ldr q28, [x0, #1232]
+	WORD $0x3dc1301d // ldr q29, [x0, #1216]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1341d // ldr q29, [x0, #1232]
+	WORD $0x3dc1301e // ldr q30, [x0, #1216]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1341e // ldr q30, [x0, #1232]
+	WORD $0x3dc1301f // ldr q31, [x0, #1216]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1381f // ldr q31, [x0, #1248]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc13817 // ldr q23, [x0, #1248]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc12418 // ldr q24, [x0, #1168]
+	WORD $0x3dc13818 // ldr q24, [x0, #1248]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc12419 // ldr q25, [x0, #1168]
+	WORD $0x3dc13819 // ldr q25, [x0, #1248]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc1241a // ldr q26, [x0, #1168]
+	WORD $0x3dc1381a // ldr q26, [x0, #1248]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc1241b // ldr q27, [x0, #1168]
+	WORD $0x3dc1381b // ldr q27, [x0, #1248]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc1241c // ldr q28, [x0, #1168]
+	WORD $0x3dc1381c // ldr q28, [x0, #1248]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc1241d // ldr q29, [x0, #1168]
+	WORD $0x3dc1381d // ldr q29, [x0, #1248]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x3dc13c1e // ldr q30, [x0, #1264]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x3dc13c1f // ldr q31, [x0, #1264]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x3dc13c17 // ldr q23, [x0, #1264]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x3dc13c18 // ldr q24, [x0, #1264]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x3dc13c19 // ldr q25, [x0, #1264]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x3dc13c1a // ldr q26, [x0, #1264]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x3dc13c1b // ldr q27, [x0, #1264]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x3dc13c1c // ldr q28, [x0, #1264]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x3dc1401d // ldr q29, [x0, #1280]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x3dc1401e // ldr q30, [x0, #1280]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x3dc1401f // ldr q31, [x0, #1280]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x3dc14017 // ldr q23, [x0, #1280]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x3dc14018 // ldr q24, [x0, #1280]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x3dc14019 // ldr q25, [x0, #1280]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x3dc1401a // ldr q26, [x0, #1280]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x3dc1401b // ldr q27, [x0, #1280]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x3dc1441c // ldr q28, [x0, #1296]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea31c7d // orr v29.16b, v3.16b, v3.16b
+	WORD $0x3dc1441d // ldr q29, [x0, #1296]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea31c7e // orr v30.16b, v3.16b, v3.16b
+	WORD $0x3dc1441e // ldr q30, [x0, #1296]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea31c7f // orr v31.16b, v3.16b, v3.16b
+	WORD $0x3dc1441f // ldr q31, [x0, #1296]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea31c77 // orr v23.16b, v3.16b, v3.16b
+	WORD $0x3dc14417 // ldr q23, [x0, #1296]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea31c78 // orr v24.16b, v3.16b, v3.16b
+	WORD $0x3dc14418 // ldr q24, [x0, #1296]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
+	WORD $0x3dc14419 // ldr q25, [x0, #1296]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea31c7a // orr v26.16b, v3.16b, v3.16b
+	WORD $0x3dc1441a // ldr q26, [x0, #1296]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x3dc0ac1b // ldr q27, [x0, #688]
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -12519,53 +15527,109 @@ chunk8:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x3dc0ac0d // ldr q13, [x0, #688]
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x3dc14807 // ldr q7, [x0, #1312]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1480e // ldr q14, [x0, #1312]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1480f // ldr q15, [x0, #1312]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc14810 // ldr q16, [x0, #1312]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc14811 // ldr q17, [x0, #1312]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc14812 // ldr q18, [x0, #1312]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc14813 // ldr q19, [x0, #1312]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc14814 // ldr q20, [x0, #1312]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6e1c30 // bsl v16.16b, v1.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e681c30 // bsl v16.16b, v1.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e691c30 // bsl v16.16b, v1.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0f80f // ldr q15, [x0, #992]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6a1c30 // bsl v16.16b, v1.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x3dc1040f // ldr q15, [x0, #1040]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6b1c30 // bsl v16.16b, v1.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
 	WORD $0x3dc1000f // ldr q15, [x0, #1024]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6c1c30 // bsl v16.16b, v1.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6d1c30 // bsl v16.16b, v1.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc1140f // ldr q15, [x0, #1104]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc1100f // ldr q15, [x0, #1088]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc10c0f // ldr q15, [x0, #1072]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
 	WORD $0x3dc1040f // ldr q15, [x0, #1040]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
 	WORD $0x3d8000e7 // str q7, [x7, #0]
 	WORD $0x3d8004ee // str q14, [x7, #16]
@@ -12575,45 +15639,47 @@ chunk8:
 	WORD $0x3d8014eb // str q11, [x7, #80]
 	WORD $0x3d8018ec // str q12, [x7, #96]
 	WORD $0x3d801ced // str q13, [x7, #112]
-	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80cc0f // str q15, [x0, #816]
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
-	WORD $0x3dc0d407 // ldr q7, [x0, #848]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
-	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
-	WORD $0x3dc0e007 // ldr q7, [x0, #896]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80e00f // str q15, [x0, #896]
 	WORD $0x3dc0e407 // ldr q7, [x0, #912]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80e407 // str q7, [x0, #912]
-	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x3dc0e807 // ldr q7, [x0, #928]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d80e807 // str q7, [x0, #928]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3dc0f007 // ldr q7, [x0, #960]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80f007 // str q7, [x0, #960]
+	WORD $0x3dc0f407 // ldr q7, [x0, #976]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80f407 // str q7, [x0, #976]
+	WORD $0x3dc0f807 // ldr q7, [x0, #992]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80f807 // str q7, [x0, #992]
+	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT chunk8
-	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
+
+chunk8_end:
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x3dc0f008 // ldr q8, [x0, #960]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0d008 // ldr q8, [x0, #832]
-	WORD $0x3dc0e009 // ldr q9, [x0, #896]
+	WORD $0x3dc0e408 // ldr q8, [x0, #912]
+	WORD $0x3dc0f409 // ldr q9, [x0, #976]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0d409 // ldr q9, [x0, #848]
-	WORD $0x3dc0e40a // ldr q10, [x0, #912]
+	WORD $0x3dc0e809 // ldr q9, [x0, #928]
+	WORD $0x3dc0f80a // ldr q10, [x0, #992]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0c809 // ldr q9, [x0, #800]
-	WORD $0x3dc0d80a // ldr q10, [x0, #864]
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -12630,6 +15696,8 @@ chunk8:
 	WORD $0xf940b805 // ldr x5, [x0, #368]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT softmax6
+
+softmax6_end:
 	RET
 
 // attend_q4_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch keys +2048
@@ -12699,6 +15767,10 @@ TEXT ·attend_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007003 // str x3, [x0, #224]
 	WORD $0xd2800003 // movz x3, #0
 	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf9406803 // ldr x3, [x0, #208]
@@ -12770,6 +15842,10 @@ key2:
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940f807 // ldr x7, [x0, #496]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query3_end
 
 query3:
 	WORD $0xd2831801 // movz x1, #6336
@@ -12789,6 +15865,9 @@ query3:
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
 
 part4:
 	WORD $0xd2804801 // movz x1, #576
@@ -13046,6 +16125,8 @@ depth6:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT part4
+
+part4_end:
 	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
 	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
 	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
@@ -13175,6 +16256,8 @@ depth6:
 	WORD $0xf940f807 // ldr x7, [x0, #496]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query3
+
+query3_end:
 	WORD $0xf940b803 // ldr x3, [x0, #368]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf900b803 // str x3, [x0, #368]
@@ -13189,58 +16272,83 @@ depth6:
 	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d808003 // str q3, [x0, #512]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c000 // str q0, [x0, #768]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80dc03 // str q3, [x0, #880]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c400 // str q0, [x0, #784]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e003 // str q3, [x0, #896]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80c800 // str q0, [x0, #800]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80e403 // str q3, [x0, #912]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80cc02 // str q2, [x0, #816]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80e805 // str q5, [x0, #928]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d002 // str q2, [x0, #832]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80ec05 // str q5, [x0, #944]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d402 // str q2, [x0, #848]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f005 // str q5, [x0, #960]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80d802 // str q2, [x0, #864]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f405 // str q5, [x0, #976]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f805 // str q5, [x0, #992]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e002 // str q2, [x0, #896]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80fc05 // str q5, [x0, #1008]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e402 // str q2, [x0, #912]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810005 // str q5, [x0, #1024]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810405 // str q5, [x0, #1040]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810805 // str q5, [x0, #1056]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810c05 // str q5, [x0, #1072]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811005 // str q5, [x0, #1088]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax7_end
 
 softmax7:
 	WORD $0xd2808801 // movz x1, #1088
@@ -13256,59 +16364,173 @@ softmax7:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk8_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d808410 // str q16, [x0, #528]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d808810 // str q16, [x0, #544]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d808c10 // str q16, [x0, #560]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d809010 // str q16, [x0, #576]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc08010 // ldr q16, [x0, #512]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0980e // ldr q14, [x0, #608]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0840e // ldr q14, [x0, #528]
+	WORD $0x3dc0800f // ldr q15, [x0, #512]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0880b // ldr q11, [x0, #544]
+	WORD $0x3dc0800e // ldr q14, [x0, #512]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc08c0b // ldr q11, [x0, #560]
+	WORD $0x3dc0800c // ldr q12, [x0, #512]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc0800b // ldr q11, [x0, #512]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808407 // str q7, [x0, #528]
+	WORD $0x3d80a007 // str q7, [x0, #640]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808807 // str q7, [x0, #544]
+	WORD $0x3d80a407 // str q7, [x0, #656]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d809c07 // str q7, [x0, #624]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk9_end
 
 chunk9:
 	WORD $0xd2801001 // movz x1, #128
@@ -13323,212 +16545,244 @@ chunk9:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80ac07 // str q7, [x0, #688]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d80c407 // str q7, [x0, #784]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80c007 // str q7, [x0, #768]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x3dc0c008 // ldr q8, [x0, #768]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0a808 // ldr q8, [x0, #672]
-	WORD $0x3dc0c009 // ldr q9, [x0, #768]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0b00a // ldr q10, [x0, #704]
-	WORD $0x3dc0c00b // ldr q11, [x0, #768]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0b40b // ldr q11, [x0, #720]
-	WORD $0x3dc0c00c // ldr q12, [x0, #768]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0b80c // ldr q12, [x0, #736]
-	WORD $0x3dc0c00d // ldr q13, [x0, #768]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0bc0d // ldr q13, [x0, #752]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x3dc0d808 // ldr q8, [x0, #864]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0dc08 // ldr q8, [x0, #880]
+	WORD $0x3dc0d409 // ldr q9, [x0, #848]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
+	WORD $0x3dc0d00a // ldr q10, [x0, #832]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
+	WORD $0x3dc0cc0b // ldr q11, [x0, #816]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x3dc0c80c // ldr q12, [x0, #800]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0dc0c // ldr q12, [x0, #880]
+	WORD $0x3dc0c40d // ldr q13, [x0, #784]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0dc0d // ldr q13, [x0, #880]
 	WORD $0x3dc0c00e // ldr q14, [x0, #768]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0a00e // ldr q14, [x0, #640]
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0c810 // ldr q16, [x0, #800]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0dc0e // ldr q14, [x0, #880]
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0e410 // ldr q16, [x0, #912]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0c811 // ldr q17, [x0, #800]
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0e411 // ldr q17, [x0, #912]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0c812 // ldr q18, [x0, #800]
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0e412 // ldr q18, [x0, #912]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0c813 // ldr q19, [x0, #800]
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0e413 // ldr q19, [x0, #912]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0c814 // ldr q20, [x0, #800]
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0e414 // ldr q20, [x0, #912]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0c815 // ldr q21, [x0, #800]
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0e415 // ldr q21, [x0, #912]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0c816 // ldr q22, [x0, #800]
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0e416 // ldr q22, [x0, #912]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0c817 // ldr q23, [x0, #800]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0cc1f // ldr q31, [x0, #816]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0d01f // ldr q31, [x0, #832]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0cc17 // ldr q23, [x0, #816]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d017 // ldr q23, [x0, #832]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x3dc0d418 // ldr q24, [x0, #848]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0d818 // ldr q24, [x0, #864]
-	WORD $0x3dc0d419 // ldr q25, [x0, #848]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0d819 // ldr q25, [x0, #864]
-	WORD $0x3dc0d41a // ldr q26, [x0, #848]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0d81a // ldr q26, [x0, #864]
-	WORD $0x3dc0d41b // ldr q27, [x0, #848]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0d81b // ldr q27, [x0, #864]
-	WORD $0x3dc0d41c // ldr q28, [x0, #848]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0d81c // ldr q28, [x0, #864]
-	WORD $0x3dc0d41d // ldr q29, [x0, #848]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0d81d // ldr q29, [x0, #864]
-	WORD $0x3dc0d41e // ldr q30, [x0, #848]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0d81e // ldr q30, [x0, #864]
-	WORD $0x3dc0d41f // ldr q31, [x0, #848]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0dc18 // ldr q24, [x0, #880]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0dc19 // ldr q25, [x0, #880]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0dc1a // ldr q26, [x0, #880]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0dc1b // ldr q27, [x0, #880]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0dc1c // ldr q28, [x0, #880]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0dc1d // ldr q29, [x0, #880]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0e01e // ldr q30, [x0, #896]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0e018 // ldr q24, [x0, #896]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0e019 // ldr q25, [x0, #896]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0e01a // ldr q26, [x0, #896]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0e01b // ldr q27, [x0, #896]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0e01c // ldr q28, [x0, #896]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
 	WORD $0x3dc0e417 // ldr q23, [x0, #912]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0e81f // ldr q31, [x0, #928]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0e817 // ldr q23, [x0, #928]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x3dc0f018 // ldr q24, [x0, #960]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x3dc0f019 // ldr q25, [x0, #960]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x3dc0f01a // ldr q26, [x0, #960]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x3dc0f01b // ldr q27, [x0, #960]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x3dc0f01c // ldr q28, [x0, #960]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc0f41c // ldr q28, [x0, #976]
+	WORD $0x3dc0f01d // ldr q29, [x0, #960]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc0f41d // ldr q29, [x0, #976]
+	WORD $0x3dc0f01e // ldr q30, [x0, #960]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc0f41e // ldr q30, [x0, #976]
+	WORD $0x3dc0f01f // ldr q31, [x0, #960]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc0f818 // ldr q24, [x0, #992]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc0f819 // ldr q25, [x0, #992]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc0f81a // ldr q26, [x0, #992]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc0f81b // ldr q27, [x0, #992]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc0f81c // ldr q28, [x0, #992]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc0f81d // ldr q29, [x0, #992]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc0fc1e // ldr q30, [x0, #1008]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc0fc18 // ldr q24, [x0, #1008]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc0fc19 // ldr q25, [x0, #1008]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc0fc1a // ldr q26, [x0, #1008]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc0fc1b // ldr q27, [x0, #1008]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc0fc1c // ldr q28, [x0, #1008]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc10017 // ldr q23, [x0, #1024]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x3dc1041f // ldr q31, [x0, #1040]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -13562,54 +16816,126 @@ chunk9:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0a40f // ldr q15, [x0, #656]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0a80f // ldr q15, [x0, #672]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0ac0f // ldr q15, [x0, #688]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc10807 // ldr q7, [x0, #1056]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1080e // ldr q14, [x0, #1056]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc10810 // ldr q16, [x0, #1056]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc10811 // ldr q17, [x0, #1056]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc10812 // ldr q18, [x0, #1056]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc10813 // ldr q19, [x0, #1056]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc10814 // ldr q20, [x0, #1056]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
 	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0a00f // ldr q15, [x0, #640]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0c40f // ldr q15, [x0, #784]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0c00f // ldr q15, [x0, #768]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc11010 // ldr q16, [x0, #1088]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -13618,46 +16944,48 @@ chunk9:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0840f // ldr q15, [x0, #528]
+	WORD $0x3dc0a00f // ldr q15, [x0, #640]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80840f // str q15, [x0, #528]
-	WORD $0x3dc08807 // ldr q7, [x0, #544]
+	WORD $0x3d80a00f // str q15, [x0, #640]
+	WORD $0x3dc0a407 // ldr q7, [x0, #656]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d808807 // str q7, [x0, #544]
-	WORD $0x3dc08c07 // ldr q7, [x0, #560]
+	WORD $0x3d80a407 // str q7, [x0, #656]
+	WORD $0x3dc0a807 // ldr q7, [x0, #672]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d808c07 // str q7, [x0, #560]
-	WORD $0x3dc08007 // ldr q7, [x0, #512]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d808007 // str q7, [x0, #512]
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d809407 // str q7, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80a807 // str q7, [x0, #672]
 	WORD $0x3dc09c07 // ldr q7, [x0, #624]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80b007 // str q7, [x0, #704]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
+	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk9
-	WORD $0x3dc08407 // ldr q7, [x0, #528]
-	WORD $0x3dc09408 // ldr q8, [x0, #592]
+
+chunk9_end:
+	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc0b008 // ldr q8, [x0, #704]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc08808 // ldr q8, [x0, #544]
-	WORD $0x3dc09809 // ldr q9, [x0, #608]
+	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+	WORD $0x3dc0b409 // ldr q9, [x0, #720]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc08c09 // ldr q9, [x0, #560]
-	WORD $0x3dc09c0a // ldr q10, [x0, #624]
+	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc08009 // ldr q9, [x0, #512]
-	WORD $0x3dc0900a // ldr q10, [x0, #576]
+	WORD $0x3dc09c09 // ldr q9, [x0, #624]
+	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -13674,6 +17002,8 @@ chunk9:
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax7
+
+softmax7_end:
 	RET
 
 // attend_q4_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch keys +2048
@@ -13705,9 +17035,9 @@ TEXT ·attend_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0x3d805800 // str q0, [x0, #352]
 	WORD $0xf9400c02 // ldr x2, [x0, #24]
-	WORD $0xf9005002 // str x2, [x0, #160]
-	WORD $0xf9400802 // ldr x2, [x0, #16]
 	WORD $0xf9005802 // str x2, [x0, #176]
+	WORD $0xf9400802 // ldr x2, [x0, #16]
+	WORD $0xf9006002 // str x2, [x0, #192]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7ee01 // movk x1, #49008, lsl #16
@@ -13728,7 +17058,7 @@ TEXT ·attend_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf2bfdfe1 // movk x1, #65279, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xf9401003 // ldr x3, [x0, #32]
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9005003 // str x3, [x0, #160]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
 	WORD $0xf9004803 // str x3, [x0, #144]
 	WORD $0xf9404803 // ldr x3, [x0, #144]
@@ -13740,6 +17070,10 @@ TEXT ·attend_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xd2800003 // movz x3, #0
 	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9409003 // ldr x3, [x0, #288]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf9408803 // ldr x3, [x0, #272]
@@ -13755,19 +17089,19 @@ page1:
 	WORD $0xf9408803 // ldr x3, [x0, #272]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xb9800063 // ldrsw x3, [x3, #0]
 	WORD $0x9b027c63 // mul x3, x3, x2
 	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xf900c003 // str x3, [x0, #384]
 	WORD $0xf9408803 // ldr x3, [x0, #272]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9405004 // ldr x4, [x0, #160]
 	WORD $0x8b030083 // add x3, x4, x3
 	WORD $0xf9009803 // str x3, [x0, #304]
 	WORD $0xd2800003 // movz x3, #0
@@ -13821,6 +17155,10 @@ key2:
 	WORD $0xf9409806 // ldr x6, [x0, #304]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9411807 // ldr x7, [x0, #560]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query3_end
 
 query3:
 	WORD $0xd2842001 // movz x1, #8448
@@ -13844,6 +17182,9 @@ query3:
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
 
 part4:
 	WORD $0xd2804801 // movz x1, #576
@@ -14129,6 +17470,8 @@ depth6:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT part4
+
+part4_end:
 	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
 	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
 	WORD $0x6e23dce7 // fmul v7.4s, v7.4s, v3.4s
@@ -14314,6 +17657,8 @@ depth6:
 	WORD $0xf9411807 // ldr x7, [x0, #560]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query3
+
+query3_end:
 	WORD $0xf940d803 // ldr x3, [x0, #432]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf900d803 // str x3, [x0, #432]
@@ -14328,63 +17673,88 @@ depth6:
 	WORD $0xf9409004 // ldr x4, [x0, #288]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d809003 // str q3, [x0, #576]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80d000 // str q0, [x0, #832]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80ec03 // str q3, [x0, #944]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80d400 // str q0, [x0, #848]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80f003 // str q3, [x0, #960]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80d800 // str q0, [x0, #864]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d80f403 // str q3, [x0, #976]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80dc02 // str q2, [x0, #880]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80f805 // str q5, [x0, #992]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e002 // str q2, [x0, #896]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d80fc05 // str q5, [x0, #1008]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e402 // str q2, [x0, #912]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810005 // str q5, [x0, #1024]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80e802 // str q2, [x0, #928]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810405 // str q5, [x0, #1040]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80ec02 // str q2, [x0, #944]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810805 // str q5, [x0, #1056]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80f002 // str q2, [x0, #960]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d810c05 // str q5, [x0, #1072]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x3d80f402 // str q2, [x0, #976]
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811005 // str q5, [x0, #1088]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811405 // str q5, [x0, #1104]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811805 // str q5, [x0, #1120]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d811c05 // str q5, [x0, #1136]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d812005 // str q5, [x0, #1152]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax7_end
 
 softmax7:
 	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c64 // mul x4, x3, x1
-	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xf9405005 // ldr x5, [x0, #160]
 	WORD $0x8b0400a4 // add x4, x5, x4
 	WORD $0x4ea41c86 // orr v6.16b, v4.16b, v4.16b
 	WORD $0x4ea41c87 // orr v7.16b, v4.16b, v4.16b
@@ -14395,59 +17765,173 @@ softmax7:
 	WORD $0x4ea41c8c // orr v12.16b, v4.16b, v4.16b
 	WORD $0x4ea41c8d // orr v13.16b, v4.16b, v4.16b
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk8_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3d80a810 // str q16, [x0, #672]
+	WORD $0x4e201d30 // and v16.16b, v9.16b, v0.16b
+	WORD $0x3d80a410 // str q16, [x0, #656]
+	WORD $0x4e201d50 // and v16.16b, v10.16b, v0.16b
+	WORD $0x3d809410 // str q16, [x0, #592]
+	WORD $0x4e201d70 // and v16.16b, v11.16b, v0.16b
+	WORD $0x3d809810 // str q16, [x0, #608]
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x3d809c10 // str q16, [x0, #624]
+	WORD $0x4e201db0 // and v16.16b, v13.16b, v0.16b
+	WORD $0x3d80a010 // str q16, [x0, #640]
+	WORD $0x6e201cd0 // eor v16.16b, v6.16b, v0.16b
+	WORD $0x4ea63451 // cmgt v17.4s, v2.4s, v6.4s
+	WORD $0x6e661e11 // bsl v17.16b, v16.16b, v6.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x3dc09010 // ldr q16, [x0, #576]
+	WORD $0x4eae3611 // cmgt v17.4s, v16.4s, v14.4s
+	WORD $0x6e601cd1 // bsl v17.16b, v6.16b, v0.16b
+	WORD $0x4eb11e26 // orr v6.16b, v17.16b, v17.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73450 // cmgt v16.4s, v2.4s, v7.4s
+	WORD $0x6e671dd0 // bsl v16.16b, v14.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x4eaf35d0 // cmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e601cf0 // bsl v16.16b, v7.16b, v0.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8344f // cmgt v15.4s, v2.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0a80e // ldr q14, [x0, #672]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d10 // bsl v16.16b, v8.16b, v0.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9344f // cmgt v15.4s, v2.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0a40e // ldr q14, [x0, #656]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d30 // bsl v16.16b, v9.16b, v0.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa344f // cmgt v15.4s, v2.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0940e // ldr q14, [x0, #592]
+	WORD $0x3dc0900f // ldr q15, [x0, #576]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab344e // cmgt v14.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0980b // ldr q11, [x0, #608]
+	WORD $0x3dc0900e // ldr q14, [x0, #576]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac344b // cmgt v11.4s, v2.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc09c0b // ldr q11, [x0, #624]
+	WORD $0x3dc0900c // ldr q12, [x0, #576]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead344a // cmgt v10.4s, v2.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3dc0900b // ldr q11, [x0, #576]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63448 // cmgt v8.4s, v2.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809407 // str q7, [x0, #592]
+	WORD $0x3d80b007 // str q7, [x0, #704]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809807 // str q7, [x0, #608]
+	WORD $0x3d80b407 // str q7, [x0, #720]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80ac07 // str q7, [x0, #688]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk9_end
 
 chunk9:
 	WORD $0xd2801001 // movz x1, #128
@@ -14462,212 +17946,244 @@ chunk9:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
+	WORD $0x3d80e407 // str q7, [x0, #912]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
+	WORD $0x3d80e007 // str q7, [x0, #896]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80dc07 // str q7, [x0, #880]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3d80d807 // str q7, [x0, #864]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
-	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3d80d007 // str q7, [x0, #832]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x3dc0d008 // ldr q8, [x0, #832]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
-	WORD $0x3dc0d009 // ldr q9, [x0, #832]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
-	WORD $0x3dc0d00a // ldr q10, [x0, #832]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
-	WORD $0x3dc0d00b // ldr q11, [x0, #832]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0c40b // ldr q11, [x0, #784]
-	WORD $0x3dc0d00c // ldr q12, [x0, #832]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0c80c // ldr q12, [x0, #800]
-	WORD $0x3dc0d00d // ldr q13, [x0, #832]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0cc0d // ldr q13, [x0, #816]
+	WORD $0x3d80cc07 // str q7, [x0, #816]
+	WORD $0x3dc0ec07 // ldr q7, [x0, #944]
+	WORD $0x3dc0e808 // ldr q8, [x0, #928]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc0ec08 // ldr q8, [x0, #944]
+	WORD $0x3dc0e409 // ldr q9, [x0, #912]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0ec09 // ldr q9, [x0, #944]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc0ec0a // ldr q10, [x0, #944]
+	WORD $0x3dc0dc0b // ldr q11, [x0, #880]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc0ec0b // ldr q11, [x0, #944]
+	WORD $0x3dc0d80c // ldr q12, [x0, #864]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc0ec0c // ldr q12, [x0, #944]
+	WORD $0x3dc0d40d // ldr q13, [x0, #848]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
 	WORD $0x3dc0d00e // ldr q14, [x0, #832]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0b00e // ldr q14, [x0, #704]
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0d810 // ldr q16, [x0, #864]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea31c6f // orr v15.16b, v3.16b, v3.16b
+	WORD $0x3dc0f410 // ldr q16, [x0, #976]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0d811 // ldr q17, [x0, #864]
+	WORD $0x4ea31c70 // orr v16.16b, v3.16b, v3.16b
+	WORD $0x3dc0f411 // ldr q17, [x0, #976]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0d812 // ldr q18, [x0, #864]
+	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
+	WORD $0x3dc0f412 // ldr q18, [x0, #976]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0d813 // ldr q19, [x0, #864]
+	WORD $0x4ea31c72 // orr v18.16b, v3.16b, v3.16b
+	WORD $0x3dc0f413 // ldr q19, [x0, #976]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0d814 // ldr q20, [x0, #864]
+	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
+	WORD $0x3dc0f414 // ldr q20, [x0, #976]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0d815 // ldr q21, [x0, #864]
+	WORD $0x4ea31c74 // orr v20.16b, v3.16b, v3.16b
+	WORD $0x3dc0f415 // ldr q21, [x0, #976]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0d816 // ldr q22, [x0, #864]
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x3dc0f416 // ldr q22, [x0, #976]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0d817 // ldr q23, [x0, #864]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0dc1f // ldr q31, [x0, #880]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0e01f // ldr q31, [x0, #896]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0dc17 // ldr q23, [x0, #880]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e017 // ldr q23, [x0, #896]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc0e817 // ldr q23, [x0, #928]
-	WORD $0x3dc0e418 // ldr q24, [x0, #912]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc0e818 // ldr q24, [x0, #928]
-	WORD $0x3dc0e419 // ldr q25, [x0, #912]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc0e819 // ldr q25, [x0, #928]
-	WORD $0x3dc0e41a // ldr q26, [x0, #912]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc0e81a // ldr q26, [x0, #928]
-	WORD $0x3dc0e41b // ldr q27, [x0, #912]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc0e81b // ldr q27, [x0, #928]
-	WORD $0x3dc0e41c // ldr q28, [x0, #912]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc0e81c // ldr q28, [x0, #928]
-	WORD $0x3dc0e41d // ldr q29, [x0, #912]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc0e81d // ldr q29, [x0, #928]
-	WORD $0x3dc0e41e // ldr q30, [x0, #912]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc0e81e // ldr q30, [x0, #928]
-	WORD $0x3dc0e41f // ldr q31, [x0, #912]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc0ec1f // ldr q31, [x0, #944]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
-	WORD $0x3dc0ec17 // ldr q23, [x0, #944]
-	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc0ec18 // ldr q24, [x0, #944]
-	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc0ec19 // ldr q25, [x0, #944]
-	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc0ec1a // ldr q26, [x0, #944]
-	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc0ec1b // ldr q27, [x0, #944]
-	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc0ec1c // ldr q28, [x0, #944]
-	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc0ec1d // ldr q29, [x0, #944]
-	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x3dc0f01e // ldr q30, [x0, #960]
-	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x3dc0f01f // ldr q31, [x0, #960]
-	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x3dc0f017 // ldr q23, [x0, #960]
-	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x3dc0f018 // ldr q24, [x0, #960]
-	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x3dc0f019 // ldr q25, [x0, #960]
-	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x3dc0f01a // ldr q26, [x0, #960]
-	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x3dc0f01b // ldr q27, [x0, #960]
-	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x3dc0f01c // ldr q28, [x0, #960]
-	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x3dc0f41d // ldr q29, [x0, #976]
-	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x3dc0f41e // ldr q30, [x0, #976]
-	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x3dc0f41f // ldr q31, [x0, #976]
-	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
 	WORD $0x3dc0f417 // ldr q23, [x0, #976]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea3d5f7 // fsub v23.4s, v15.4s, v3.4s
+	WORD $0x4ea3d618 // fsub v24.4s, v16.4s, v3.4s
+	WORD $0x4ea3d639 // fsub v25.4s, v17.4s, v3.4s
+	WORD $0x4ea3d65a // fsub v26.4s, v18.4s, v3.4s
+	WORD $0x4ea3d67b // fsub v27.4s, v19.4s, v3.4s
+	WORD $0x4ea3d69c // fsub v28.4s, v20.4s, v3.4s
+	WORD $0x4ea3d6bd // fsub v29.4s, v21.4s, v3.4s
+	WORD $0x4ea3d6de // fsub v30.4s, v22.4s, v3.4s
+	WORD $0x3dc0f81f // ldr q31, [x0, #992]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc0f817 // ldr q23, [x0, #992]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc10417 // ldr q23, [x0, #1040]
+	WORD $0x3dc10018 // ldr q24, [x0, #1024]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc10418 // ldr q24, [x0, #1040]
+	WORD $0x3dc10019 // ldr q25, [x0, #1024]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc10419 // ldr q25, [x0, #1040]
+	WORD $0x3dc1001a // ldr q26, [x0, #1024]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc1041a // ldr q26, [x0, #1040]
+	WORD $0x3dc1001b // ldr q27, [x0, #1024]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc1041b // ldr q27, [x0, #1040]
+	WORD $0x3dc1001c // ldr q28, [x0, #1024]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc1041c // ldr q28, [x0, #1040]
+	WORD $0x3dc1001d // ldr q29, [x0, #1024]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc1041d // ldr q29, [x0, #1040]
+	WORD $0x3dc1001e // ldr q30, [x0, #1024]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc1041e // ldr q30, [x0, #1040]
+	WORD $0x3dc1001f // ldr q31, [x0, #1024]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1081f // ldr q31, [x0, #1056]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc10817 // ldr q23, [x0, #1056]
+	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
+	WORD $0x3dc10818 // ldr q24, [x0, #1056]
+	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
+	WORD $0x3dc10819 // ldr q25, [x0, #1056]
+	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
+	WORD $0x3dc1081a // ldr q26, [x0, #1056]
+	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
+	WORD $0x3dc1081b // ldr q27, [x0, #1056]
+	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
+	WORD $0x3dc1081c // ldr q28, [x0, #1056]
+	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
+	WORD $0x3dc1081d // ldr q29, [x0, #1056]
+	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
+	WORD $0x3dc10c1e // ldr q30, [x0, #1072]
+	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
+	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
+	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
+	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
+	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
+	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
+	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
+	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
+	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
+	WORD $0x3dc1101d // ldr q29, [x0, #1088]
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x3dc1101e // ldr q30, [x0, #1088]
+	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x3dc0f418 // ldr q24, [x0, #976]
+	WORD $0x3dc11018 // ldr q24, [x0, #1088]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x3dc0f419 // ldr q25, [x0, #976]
+	WORD $0x3dc11019 // ldr q25, [x0, #1088]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x3dc0f41a // ldr q26, [x0, #976]
+	WORD $0x3dc1101a // ldr q26, [x0, #1088]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x3dc0f41b // ldr q27, [x0, #976]
+	WORD $0x3dc1101b // ldr q27, [x0, #1088]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea21c5c // orr v28.16b, v2.16b, v2.16b
+	WORD $0x3dc1141c // ldr q28, [x0, #1104]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x3dc1141d // ldr q29, [x0, #1104]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x3dc1141e // ldr q30, [x0, #1104]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x3dc11418 // ldr q24, [x0, #1104]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x3dc11419 // ldr q25, [x0, #1104]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x3dc1141a // ldr q26, [x0, #1104]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -14701,54 +18217,126 @@ chunk9:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
-	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0b80f // ldr q15, [x0, #736]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
-	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0bc0f // ldr q15, [x0, #752]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
-	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0c00f // ldr q15, [x0, #768]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
-	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0c40f // ldr q15, [x0, #784]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
-	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0c80f // ldr q15, [x0, #800]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
-	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc11807 // ldr q7, [x0, #1120]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1180e // ldr q14, [x0, #1120]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1180f // ldr q15, [x0, #1120]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc11810 // ldr q16, [x0, #1120]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc11811 // ldr q17, [x0, #1120]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc11812 // ldr q18, [x0, #1120]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc11813 // ldr q19, [x0, #1120]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc11814 // ldr q20, [x0, #1120]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e671c51 // bsl v17.16b, v2.16b, v7.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6e1c51 // bsl v17.16b, v2.16b, v14.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e681c51 // bsl v17.16b, v2.16b, v8.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e691c51 // bsl v17.16b, v2.16b, v9.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6a1c51 // bsl v17.16b, v2.16b, v10.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6b1c51 // bsl v17.16b, v2.16b, v11.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6c1c51 // bsl v17.16b, v2.16b, v12.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
 	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
-	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
-	WORD $0x3dc0b00f // ldr q15, [x0, #704]
-	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
-	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc11c10 // ldr q16, [x0, #1136]
+	WORD $0x6eafe611 // fcmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e6d1c51 // bsl v17.16b, v2.16b, v13.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651cf1 // bsl v17.16b, v7.16b, v5.16b
+	WORD $0x4eb11e27 // orr v7.16b, v17.16b, v17.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651dd1 // bsl v17.16b, v14.16b, v5.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x3dc0e00f // ldr q15, [x0, #896]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d11 // bsl v17.16b, v8.16b, v5.16b
+	WORD $0x4eb11e28 // orr v8.16b, v17.16b, v17.16b
+	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d31 // bsl v17.16b, v9.16b, v5.16b
+	WORD $0x4eb11e29 // orr v9.16b, v17.16b, v17.16b
+	WORD $0x3dc0d80f // ldr q15, [x0, #864]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d51 // bsl v17.16b, v10.16b, v5.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x3dc0d40f // ldr q15, [x0, #848]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d71 // bsl v17.16b, v11.16b, v5.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x3dc0d00f // ldr q15, [x0, #832]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651d91 // bsl v17.16b, v12.16b, v5.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x3dc0cc0f // ldr q15, [x0, #816]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x3dc12010 // ldr q16, [x0, #1152]
+	WORD $0x4eaf3611 // cmgt v17.4s, v16.4s, v15.4s
+	WORD $0x6e651db1 // bsl v17.16b, v13.16b, v5.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
 	WORD $0x3d8008c8 // str q8, [x6, #32]
@@ -14757,46 +18345,48 @@ chunk9:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0940f // ldr q15, [x0, #592]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80940f // str q15, [x0, #592]
-	WORD $0x3dc09807 // ldr q7, [x0, #608]
+	WORD $0x3d80b00f // str q15, [x0, #704]
+	WORD $0x3dc0b407 // ldr q7, [x0, #720]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d809807 // str q7, [x0, #608]
-	WORD $0x3dc09c07 // ldr q7, [x0, #624]
+	WORD $0x3d80b407 // str q7, [x0, #720]
+	WORD $0x3dc0b807 // ldr q7, [x0, #736]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d809c07 // str q7, [x0, #624]
-	WORD $0x3dc09007 // ldr q7, [x0, #576]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d809007 // str q7, [x0, #576]
-	WORD $0x3dc0a407 // ldr q7, [x0, #656]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80a407 // str q7, [x0, #656]
-	WORD $0x3dc0a807 // ldr q7, [x0, #672]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80a807 // str q7, [x0, #672]
+	WORD $0x3d80b807 // str q7, [x0, #736]
 	WORD $0x3dc0ac07 // ldr q7, [x0, #688]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	WORD $0x3d80ac07 // str q7, [x0, #688]
-	WORD $0x3dc0a007 // ldr q7, [x0, #640]
+	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80a007 // str q7, [x0, #640]
+	WORD $0x3d80bc07 // str q7, [x0, #752]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk9
-	WORD $0x3dc09407 // ldr q7, [x0, #592]
-	WORD $0x3dc0a408 // ldr q8, [x0, #656]
+
+chunk9_end:
+	WORD $0x3dc0b007 // ldr q7, [x0, #704]
+	WORD $0x3dc0c008 // ldr q8, [x0, #768]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc09808 // ldr q8, [x0, #608]
-	WORD $0x3dc0a809 // ldr q9, [x0, #672]
+	WORD $0x3dc0b408 // ldr q8, [x0, #720]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc09c09 // ldr q9, [x0, #624]
-	WORD $0x3dc0ac0a // ldr q10, [x0, #688]
+	WORD $0x3dc0b809 // ldr q9, [x0, #736]
+	WORD $0x3dc0c80a // ldr q10, [x0, #800]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc09009 // ldr q9, [x0, #576]
-	WORD $0x3dc0a00a // ldr q10, [x0, #640]
+	WORD $0x3dc0ac09 // ldr q9, [x0, #688]
+	WORD $0x3dc0bc0a // ldr q10, [x0, #752]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -14813,6 +18403,8 @@ chunk9:
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax7
+
+softmax7_end:
 	RET
 
 // attend_q4_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
@@ -14886,6 +18478,10 @@ TEXT ·attend_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf900d803 // str x3, [x0, #432]
 	WORD $0xd2800003 // movz x3, #0
 	WORD $0xf900c803 // str x3, [x0, #400]
+	WORD $0xf940d803 // ldr x3, [x0, #432]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT page1_end
 
 page1:
 	WORD $0xf940c803 // ldr x3, [x0, #400]
@@ -14967,6 +18563,10 @@ key2:
 	WORD $0xf940d006 // ldr x6, [x0, #416]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9415807 // ldr x7, [x0, #688]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query3_end
 
 query3:
 	WORD $0xd2863001 // movz x1, #12672
@@ -14998,6 +18598,9 @@ query3:
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT part4_end
 
 part4:
 	WORD $0xd2804801 // movz x1, #576
@@ -15357,6 +18960,8 @@ depth6:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT part4
+
+part4_end:
 	WORD $0x3dc07c19 // ldr q25, [x0, #496]
 	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
 	WORD $0x3dc07c19 // ldr q25, [x0, #496]
@@ -15702,6 +19307,8 @@ depth6:
 	WORD $0xf9415807 // ldr x7, [x0, #688]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query3
+
+query3_end:
 	WORD $0xf9411803 // ldr x3, [x0, #560]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf9011803 // str x3, [x0, #560]
@@ -15716,56 +19323,81 @@ depth6:
 	WORD $0xf940d804 // ldr x4, [x0, #432]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT page1
+
+page1_end:
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d80b002 // str q2, [x0, #704]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80f000 // str q0, [x0, #960]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d810402 // str q2, [x0, #1040]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80f400 // str q0, [x0, #976]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d810802 // str q2, [x0, #1056]
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x3d80f800 // str q0, [x0, #992]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d810c02 // str q2, [x0, #1072]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80fc01 // str q1, [x0, #1008]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811003 // str q3, [x0, #1088]
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d810001 // str q1, [x0, #1024]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811403 // str q3, [x0, #1104]
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d810401 // str q1, [x0, #1040]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811803 // str q3, [x0, #1120]
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d810801 // str q1, [x0, #1056]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d811c03 // str q3, [x0, #1136]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d810c01 // str q1, [x0, #1072]
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812003 // str q3, [x0, #1152]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812403 // str q3, [x0, #1168]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812803 // str q3, [x0, #1184]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d812c03 // str q3, [x0, #1200]
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x3d813003 // str q3, [x0, #1216]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9401402 // ldr x2, [x0, #40]
 	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT softmax7_end
 
 softmax7:
 	WORD $0xd2808801 // movz x1, #1088
@@ -15781,59 +19413,169 @@ softmax7:
 	WORD $0x3dc0840c // ldr q12, [x0, #528]
 	WORD $0x3dc0840d // ldr q13, [x0, #528]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk8_end
 
 chunk8:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0x8b060086 // add x6, x4, x6
 	WORD $0x3dc000ce // ldr q14, [x6, #0]
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
+	WORD $0x6ea6e5cf // fcmgt v15.4s, v14.4s, v6.4s
+	WORD $0x6e661dcf // bsl v15.16b, v14.16b, v6.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
 	WORD $0x3dc004ce // ldr q14, [x6, #16]
-	WORD $0x4e27c5c7 // fmaxnm v7.4s, v14.4s, v7.4s
+	WORD $0x6ea7e5cf // fcmgt v15.4s, v14.4s, v7.4s
+	WORD $0x6e671dcf // bsl v15.16b, v14.16b, v7.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
 	WORD $0x3dc008ce // ldr q14, [x6, #32]
-	WORD $0x4e28c5c8 // fmaxnm v8.4s, v14.4s, v8.4s
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
 	WORD $0x3dc00cce // ldr q14, [x6, #48]
-	WORD $0x4e29c5c9 // fmaxnm v9.4s, v14.4s, v9.4s
+	WORD $0x6ea9e5cf // fcmgt v15.4s, v14.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
 	WORD $0x3dc010ce // ldr q14, [x6, #64]
-	WORD $0x4e2ac5ca // fmaxnm v10.4s, v14.4s, v10.4s
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
 	WORD $0x3dc014ce // ldr q14, [x6, #80]
-	WORD $0x4e2bc5cb // fmaxnm v11.4s, v14.4s, v11.4s
+	WORD $0x6eabe5cf // fcmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e6b1dcf // bsl v15.16b, v14.16b, v11.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
 	WORD $0x3dc018ce // ldr q14, [x6, #96]
-	WORD $0x4e2cc5cc // fmaxnm v12.4s, v14.4s, v12.4s
+	WORD $0x6eace5cf // fcmgt v15.4s, v14.4s, v12.4s
+	WORD $0x6e6c1dcf // bsl v15.16b, v14.16b, v12.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
-	WORD $0x4e2dc5cd // fmaxnm v13.4s, v14.4s, v13.4s
+	WORD $0x6eade5cf // fcmgt v15.4s, v14.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk8
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e2dc528 // fmaxnm v8.4s, v9.4s, v13.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+
+chunk8_end:
+	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
+	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
+	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
+	WORD $0x3d80c012 // str q18, [x0, #768]
+	WORD $0x4e201d72 // and v18.16b, v11.16b, v0.16b
+	WORD $0x3d80bc12 // str q18, [x0, #752]
+	WORD $0x4e201d92 // and v18.16b, v12.16b, v0.16b
+	WORD $0x3d80b412 // str q18, [x0, #720]
+	WORD $0x4e201db2 // and v18.16b, v13.16b, v0.16b
+	WORD $0x3d80b812 // str q18, [x0, #736]
+	WORD $0x6e201cd2 // eor v18.16b, v6.16b, v0.16b
+	WORD $0x4ea63433 // cmgt v19.4s, v1.4s, v6.4s
+	WORD $0x6e661e53 // bsl v19.16b, v18.16b, v6.16b
+	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
+	WORD $0x3dc0b012 // ldr q18, [x0, #704]
+	WORD $0x4eae3653 // cmgt v19.4s, v18.4s, v14.4s
+	WORD $0x6e601cd3 // bsl v19.16b, v6.16b, v0.16b
+	WORD $0x4eb31e66 // orr v6.16b, v19.16b, v19.16b
+	WORD $0x6e201cee // eor v14.16b, v7.16b, v0.16b
+	WORD $0x4ea73432 // cmgt v18.4s, v1.4s, v7.4s
+	WORD $0x6e671dd2 // bsl v18.16b, v14.16b, v7.16b
+	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x4eaf35d2 // cmgt v18.4s, v14.4s, v15.4s
+	WORD $0x6e601cf2 // bsl v18.16b, v7.16b, v0.16b
+	WORD $0x4eb21e47 // orr v7.16b, v18.16b, v18.16b
+	WORD $0x6e201d0e // eor v14.16b, v8.16b, v0.16b
+	WORD $0x4ea8342f // cmgt v15.4s, v1.4s, v8.4s
+	WORD $0x6e681dcf // bsl v15.16b, v14.16b, v8.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x4eb035cf // cmgt v15.4s, v14.4s, v16.4s
+	WORD $0x6e601d0f // bsl v15.16b, v8.16b, v0.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x6e201d2e // eor v14.16b, v9.16b, v0.16b
+	WORD $0x4ea9342f // cmgt v15.4s, v1.4s, v9.4s
+	WORD $0x6e691dcf // bsl v15.16b, v14.16b, v9.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x4eb135cf // cmgt v15.4s, v14.4s, v17.4s
+	WORD $0x6e601d2f // bsl v15.16b, v9.16b, v0.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x6e201d4e // eor v14.16b, v10.16b, v0.16b
+	WORD $0x4eaa342f // cmgt v15.4s, v1.4s, v10.4s
+	WORD $0x6e6a1dcf // bsl v15.16b, v14.16b, v10.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x3dc0c00e // ldr q14, [x0, #768]
+	WORD $0x3dc0b00f // ldr q15, [x0, #704]
+	WORD $0x4eae35f0 // cmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e601d50 // bsl v16.16b, v10.16b, v0.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x4eaa64c6 // smax v6.4s, v6.4s, v10.4s
+	WORD $0x6e201d6a // eor v10.16b, v11.16b, v0.16b
+	WORD $0x4eab342e // cmgt v14.4s, v1.4s, v11.4s
+	WORD $0x6e6b1d4e // bsl v14.16b, v10.16b, v11.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x3dc0bc0b // ldr q11, [x0, #752]
+	WORD $0x3dc0b00e // ldr q14, [x0, #704]
+	WORD $0x4eab35cf // cmgt v15.4s, v14.4s, v11.4s
+	WORD $0x6e601d4f // bsl v15.16b, v10.16b, v0.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eaa64e7 // smax v7.4s, v7.4s, v10.4s
+	WORD $0x6e201d8a // eor v10.16b, v12.16b, v0.16b
+	WORD $0x4eac342b // cmgt v11.4s, v1.4s, v12.4s
+	WORD $0x6e6c1d4b // bsl v11.16b, v10.16b, v12.16b
+	WORD $0x4eab1d6a // orr v10.16b, v11.16b, v11.16b
+	WORD $0x3dc0b40b // ldr q11, [x0, #720]
+	WORD $0x3dc0b00c // ldr q12, [x0, #704]
+	WORD $0x4eab358e // cmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e601d4e // bsl v14.16b, v10.16b, v0.16b
+	WORD $0x4eae1dca // orr v10.16b, v14.16b, v14.16b
+	WORD $0x4eaa6508 // smax v8.4s, v8.4s, v10.4s
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	WORD $0x6e201da8 // eor v8.16b, v13.16b, v0.16b
+	WORD $0x4ead342a // cmgt v10.4s, v1.4s, v13.4s
+	WORD $0x6e6d1d0a // bsl v10.16b, v8.16b, v13.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc0b80a // ldr q10, [x0, #736]
+	WORD $0x3dc0b00b // ldr q11, [x0, #704]
+	WORD $0x4eaa356c // cmgt v12.4s, v11.4s, v10.4s
+	WORD $0x6e601d0c // bsl v12.16b, v8.16b, v0.16b
+	WORD $0x4eac1d88 // orr v8.16b, v12.16b, v12.16b
+	WORD $0x4ea86528 // smax v8.4s, v9.4s, v8.4s
+	WORD $0x4ea864e7 // smax v7.4s, v7.4s, v8.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
 	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b407 // str q7, [x0, #720]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x4ea764c6 // smax v6.4s, v6.4s, v7.4s
+	WORD $0x6e201cc7 // eor v7.16b, v6.16b, v0.16b
+	WORD $0x4ea63428 // cmgt v8.4s, v1.4s, v6.4s
+	WORD $0x6e661ce8 // bsl v8.16b, v7.16b, v6.16b
+	WORD $0x4ea81d06 // orr v6.16b, v8.16b, v8.16b
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80c807 // str q7, [x0, #800]
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d80cc07 // str q7, [x0, #816]
 	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf940d806 // ldr x6, [x0, #432]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT chunk9_end
 
 chunk9:
 	WORD $0xd2801001 // movz x1, #128
@@ -15848,212 +19590,244 @@ chunk9:
 	WORD $0x3dc018cd // ldr q13, [x6, #96]
 	WORD $0x3dc01cce // ldr q14, [x6, #112]
 	WORD $0x4ea6d4e7 // fsub v7.4s, v7.4s, v6.4s
-	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3d810007 // str q7, [x0, #1024]
 	WORD $0x4ea6d507 // fsub v7.4s, v8.4s, v6.4s
-	WORD $0x3d80d407 // str q7, [x0, #848]
+	WORD $0x3d80fc07 // str q7, [x0, #1008]
 	WORD $0x4ea6d527 // fsub v7.4s, v9.4s, v6.4s
-	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3d80f807 // str q7, [x0, #992]
 	WORD $0x4ea6d547 // fsub v7.4s, v10.4s, v6.4s
-	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3d80f407 // str q7, [x0, #976]
 	WORD $0x4ea6d567 // fsub v7.4s, v11.4s, v6.4s
-	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3d80f007 // str q7, [x0, #960]
 	WORD $0x4ea6d587 // fsub v7.4s, v12.4s, v6.4s
-	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3d80ec07 // str q7, [x0, #944]
 	WORD $0x4ea6d5a7 // fsub v7.4s, v13.4s, v6.4s
 	WORD $0x3d80e807 // str q7, [x0, #928]
 	WORD $0x4ea6d5c7 // fsub v7.4s, v14.4s, v6.4s
-	WORD $0x3d80ec07 // str q7, [x0, #944]
-	WORD $0x3dc0d007 // ldr q7, [x0, #832]
-	WORD $0x3dc0f008 // ldr q8, [x0, #960]
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0d408 // ldr q8, [x0, #848]
-	WORD $0x3dc0f009 // ldr q9, [x0, #960]
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0d809 // ldr q9, [x0, #864]
-	WORD $0x3dc0f00a // ldr q10, [x0, #960]
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x3dc0dc0a // ldr q10, [x0, #880]
-	WORD $0x3dc0f00b // ldr q11, [x0, #960]
-	WORD $0x4e2bc54a // fmaxnm v10.4s, v10.4s, v11.4s
-	WORD $0x3dc0e00b // ldr q11, [x0, #896]
+	WORD $0x3d80e407 // str q7, [x0, #912]
+	WORD $0x3dc10407 // ldr q7, [x0, #1040]
+	WORD $0x3dc10008 // ldr q8, [x0, #1024]
+	WORD $0x6ea8e4e9 // fcmgt v9.4s, v7.4s, v8.4s
+	WORD $0x6e681ce9 // bsl v9.16b, v7.16b, v8.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
+	WORD $0x3dc10408 // ldr q8, [x0, #1040]
+	WORD $0x3dc0fc09 // ldr q9, [x0, #1008]
+	WORD $0x6ea9e50a // fcmgt v10.4s, v8.4s, v9.4s
+	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
+	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
+	WORD $0x3dc10409 // ldr q9, [x0, #1040]
+	WORD $0x3dc0f80a // ldr q10, [x0, #992]
+	WORD $0x6eaae52b // fcmgt v11.4s, v9.4s, v10.4s
+	WORD $0x6e6a1d2b // bsl v11.16b, v9.16b, v10.16b
+	WORD $0x4eab1d69 // orr v9.16b, v11.16b, v11.16b
+	WORD $0x3dc1040a // ldr q10, [x0, #1040]
+	WORD $0x3dc0f40b // ldr q11, [x0, #976]
+	WORD $0x6eabe54c // fcmgt v12.4s, v10.4s, v11.4s
+	WORD $0x6e6b1d4c // bsl v12.16b, v10.16b, v11.16b
+	WORD $0x4eac1d8a // orr v10.16b, v12.16b, v12.16b
+	WORD $0x3dc1040b // ldr q11, [x0, #1040]
 	WORD $0x3dc0f00c // ldr q12, [x0, #960]
-	WORD $0x4e2cc56b // fmaxnm v11.4s, v11.4s, v12.4s
-	WORD $0x3dc0e40c // ldr q12, [x0, #912]
-	WORD $0x3dc0f00d // ldr q13, [x0, #960]
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x3dc0e80d // ldr q13, [x0, #928]
-	WORD $0x3dc0f00e // ldr q14, [x0, #960]
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x3dc0ec0e // ldr q14, [x0, #944]
-	WORD $0x3dc0f00f // ldr q15, [x0, #960]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x4eafc4e7 // fminnm v7.4s, v7.4s, v15.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x4eafc508 // fminnm v8.4s, v8.4s, v15.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x4eafc529 // fminnm v9.4s, v9.4s, v15.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x4eafc54a // fminnm v10.4s, v10.4s, v15.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x4eafc56b // fminnm v11.4s, v11.4s, v15.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x4eafc58c // fminnm v12.4s, v12.4s, v15.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x4eafc5ad // fminnm v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0f40f // ldr q15, [x0, #976]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
-	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
-	WORD $0x3dc0f810 // ldr q16, [x0, #992]
+	WORD $0x6eace56d // fcmgt v13.4s, v11.4s, v12.4s
+	WORD $0x6e6c1d6d // bsl v13.16b, v11.16b, v12.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x3dc1040c // ldr q12, [x0, #1040]
+	WORD $0x3dc0ec0d // ldr q13, [x0, #944]
+	WORD $0x6eade58e // fcmgt v14.4s, v12.4s, v13.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc1040d // ldr q13, [x0, #1040]
+	WORD $0x3dc0e80e // ldr q14, [x0, #928]
+	WORD $0x6eaee5af // fcmgt v15.4s, v13.4s, v14.4s
+	WORD $0x6e6e1daf // bsl v15.16b, v13.16b, v14.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x3dc1040e // ldr q14, [x0, #1040]
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe4f0 // fcmgt v16.4s, v7.4s, v15.4s
+	WORD $0x6e671df0 // bsl v16.16b, v15.16b, v7.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe510 // fcmgt v16.4s, v8.4s, v15.4s
+	WORD $0x6e681df0 // bsl v16.16b, v15.16b, v8.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e691df0 // bsl v16.16b, v15.16b, v9.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6a1df0 // bsl v16.16b, v15.16b, v10.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe570 // fcmgt v16.4s, v11.4s, v15.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe590 // fcmgt v16.4s, v12.4s, v15.4s
+	WORD $0x6e6c1df0 // bsl v16.16b, v15.16b, v12.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe5b0 // fcmgt v16.4s, v13.4s, v15.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc1080f // ldr q15, [x0, #1056]
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea21c4f // orr v15.16b, v2.16b, v2.16b
+	WORD $0x3dc10c10 // ldr q16, [x0, #1072]
 	WORD $0x4e30ccef // fmla v15.4s, v7.4s, v16.4s
-	WORD $0x4ea01c10 // orr v16.16b, v0.16b, v0.16b
-	WORD $0x3dc0f811 // ldr q17, [x0, #992]
+	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x3dc10c11 // ldr q17, [x0, #1072]
 	WORD $0x4e31cd10 // fmla v16.4s, v8.4s, v17.4s
-	WORD $0x4ea01c11 // orr v17.16b, v0.16b, v0.16b
-	WORD $0x3dc0f812 // ldr q18, [x0, #992]
+	WORD $0x4ea21c51 // orr v17.16b, v2.16b, v2.16b
+	WORD $0x3dc10c12 // ldr q18, [x0, #1072]
 	WORD $0x4e32cd31 // fmla v17.4s, v9.4s, v18.4s
-	WORD $0x4ea01c12 // orr v18.16b, v0.16b, v0.16b
-	WORD $0x3dc0f813 // ldr q19, [x0, #992]
+	WORD $0x4ea21c52 // orr v18.16b, v2.16b, v2.16b
+	WORD $0x3dc10c13 // ldr q19, [x0, #1072]
 	WORD $0x4e33cd52 // fmla v18.4s, v10.4s, v19.4s
-	WORD $0x4ea01c13 // orr v19.16b, v0.16b, v0.16b
-	WORD $0x3dc0f814 // ldr q20, [x0, #992]
+	WORD $0x4ea21c53 // orr v19.16b, v2.16b, v2.16b
+	WORD $0x3dc10c14 // ldr q20, [x0, #1072]
 	WORD $0x4e34cd73 // fmla v19.4s, v11.4s, v20.4s
-	WORD $0x4ea01c14 // orr v20.16b, v0.16b, v0.16b
-	WORD $0x3dc0f815 // ldr q21, [x0, #992]
+	WORD $0x4ea21c54 // orr v20.16b, v2.16b, v2.16b
+	WORD $0x3dc10c15 // ldr q21, [x0, #1072]
 	WORD $0x4e35cd94 // fmla v20.4s, v12.4s, v21.4s
-	WORD $0x4ea01c15 // orr v21.16b, v0.16b, v0.16b
-	WORD $0x3dc0f816 // ldr q22, [x0, #992]
+	WORD $0x4ea21c55 // orr v21.16b, v2.16b, v2.16b
+	WORD $0x3dc10c16 // ldr q22, [x0, #1072]
 	WORD $0x4e36cdb5 // fmla v21.4s, v13.4s, v22.4s
-	WORD $0x4ea01c16 // orr v22.16b, v0.16b, v0.16b
-	WORD $0x3dc0f817 // ldr q23, [x0, #992]
-	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
-	WORD $0x4ea0d5f7 // fsub v23.4s, v15.4s, v0.4s
-	WORD $0x4ea0d618 // fsub v24.4s, v16.4s, v0.4s
-	WORD $0x4ea0d639 // fsub v25.4s, v17.4s, v0.4s
-	WORD $0x4ea0d65a // fsub v26.4s, v18.4s, v0.4s
-	WORD $0x4ea0d67b // fsub v27.4s, v19.4s, v0.4s
-	WORD $0x4ea0d69c // fsub v28.4s, v20.4s, v0.4s
-	WORD $0x4ea0d6bd // fsub v29.4s, v21.4s, v0.4s
-	WORD $0x4ea0d6de // fsub v30.4s, v22.4s, v0.4s
-	WORD $0x3dc0fc1f // ldr q31, [x0, #1008]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc1001f // ldr q31, [x0, #1024]
-	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
-	WORD $0x3dc0fc17 // ldr q23, [x0, #1008]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10017 // ldr q23, [x0, #1024]
-	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
-	WORD $0x3dc10817 // ldr q23, [x0, #1056]
-	WORD $0x3dc10418 // ldr q24, [x0, #1040]
-	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
-	WORD $0x3dc10818 // ldr q24, [x0, #1056]
-	WORD $0x3dc10419 // ldr q25, [x0, #1040]
-	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
-	WORD $0x3dc10819 // ldr q25, [x0, #1056]
-	WORD $0x3dc1041a // ldr q26, [x0, #1040]
-	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
-	WORD $0x3dc1081a // ldr q26, [x0, #1056]
-	WORD $0x3dc1041b // ldr q27, [x0, #1040]
-	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
-	WORD $0x3dc1081b // ldr q27, [x0, #1056]
-	WORD $0x3dc1041c // ldr q28, [x0, #1040]
-	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
-	WORD $0x3dc1081c // ldr q28, [x0, #1056]
-	WORD $0x3dc1041d // ldr q29, [x0, #1040]
-	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
-	WORD $0x3dc1081d // ldr q29, [x0, #1056]
-	WORD $0x3dc1041e // ldr q30, [x0, #1040]
-	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
-	WORD $0x3dc1081e // ldr q30, [x0, #1056]
-	WORD $0x3dc1041f // ldr q31, [x0, #1040]
-	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
-	WORD $0x3dc10c1f // ldr q31, [x0, #1072]
-	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x4ea21c56 // orr v22.16b, v2.16b, v2.16b
 	WORD $0x3dc10c17 // ldr q23, [x0, #1072]
+	WORD $0x4e37cdd6 // fmla v22.4s, v14.4s, v23.4s
+	WORD $0x4ea2d5f7 // fsub v23.4s, v15.4s, v2.4s
+	WORD $0x4ea2d618 // fsub v24.4s, v16.4s, v2.4s
+	WORD $0x4ea2d639 // fsub v25.4s, v17.4s, v2.4s
+	WORD $0x4ea2d65a // fsub v26.4s, v18.4s, v2.4s
+	WORD $0x4ea2d67b // fsub v27.4s, v19.4s, v2.4s
+	WORD $0x4ea2d69c // fsub v28.4s, v20.4s, v2.4s
+	WORD $0x4ea2d6bd // fsub v29.4s, v21.4s, v2.4s
+	WORD $0x4ea2d6de // fsub v30.4s, v22.4s, v2.4s
+	WORD $0x3dc1101f // ldr q31, [x0, #1088]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc1141f // ldr q31, [x0, #1104]
+	WORD $0x4e3fcee7 // fmla v7.4s, v23.4s, v31.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf08 // fmla v8.4s, v24.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf29 // fmla v9.4s, v25.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf4a // fmla v10.4s, v26.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf6b // fmla v11.4s, v27.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cf8c // fmla v12.4s, v28.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cfad // fmla v13.4s, v29.4s, v23.4s
+	WORD $0x3dc11017 // ldr q23, [x0, #1088]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc11417 // ldr q23, [x0, #1104]
+	WORD $0x4e37cfce // fmla v14.4s, v30.4s, v23.4s
+	WORD $0x3dc11c17 // ldr q23, [x0, #1136]
+	WORD $0x3dc11818 // ldr q24, [x0, #1120]
+	WORD $0x4e27cf17 // fmla v23.4s, v24.4s, v7.4s
+	WORD $0x3dc11c18 // ldr q24, [x0, #1136]
+	WORD $0x3dc11819 // ldr q25, [x0, #1120]
+	WORD $0x4e28cf38 // fmla v24.4s, v25.4s, v8.4s
+	WORD $0x3dc11c19 // ldr q25, [x0, #1136]
+	WORD $0x3dc1181a // ldr q26, [x0, #1120]
+	WORD $0x4e29cf59 // fmla v25.4s, v26.4s, v9.4s
+	WORD $0x3dc11c1a // ldr q26, [x0, #1136]
+	WORD $0x3dc1181b // ldr q27, [x0, #1120]
+	WORD $0x4e2acf7a // fmla v26.4s, v27.4s, v10.4s
+	WORD $0x3dc11c1b // ldr q27, [x0, #1136]
+	WORD $0x3dc1181c // ldr q28, [x0, #1120]
+	WORD $0x4e2bcf9b // fmla v27.4s, v28.4s, v11.4s
+	WORD $0x3dc11c1c // ldr q28, [x0, #1136]
+	WORD $0x3dc1181d // ldr q29, [x0, #1120]
+	WORD $0x4e2ccfbc // fmla v28.4s, v29.4s, v12.4s
+	WORD $0x3dc11c1d // ldr q29, [x0, #1136]
+	WORD $0x3dc1181e // ldr q30, [x0, #1120]
+	WORD $0x4e2dcfdd // fmla v29.4s, v30.4s, v13.4s
+	WORD $0x3dc11c1e // ldr q30, [x0, #1136]
+	WORD $0x3dc1181f // ldr q31, [x0, #1120]
+	WORD $0x4e2ecffe // fmla v30.4s, v31.4s, v14.4s
+	WORD $0x3dc1201f // ldr q31, [x0, #1152]
+	WORD $0x4e27ceff // fmla v31.4s, v23.4s, v7.4s
+	WORD $0x3dc12017 // ldr q23, [x0, #1152]
 	WORD $0x4e28cf17 // fmla v23.4s, v24.4s, v8.4s
-	WORD $0x3dc10c18 // ldr q24, [x0, #1072]
+	WORD $0x3dc12018 // ldr q24, [x0, #1152]
 	WORD $0x4e29cf38 // fmla v24.4s, v25.4s, v9.4s
-	WORD $0x3dc10c19 // ldr q25, [x0, #1072]
+	WORD $0x3dc12019 // ldr q25, [x0, #1152]
 	WORD $0x4e2acf59 // fmla v25.4s, v26.4s, v10.4s
-	WORD $0x3dc10c1a // ldr q26, [x0, #1072]
+	WORD $0x3dc1201a // ldr q26, [x0, #1152]
 	WORD $0x4e2bcf7a // fmla v26.4s, v27.4s, v11.4s
-	WORD $0x3dc10c1b // ldr q27, [x0, #1072]
+	WORD $0x3dc1201b // ldr q27, [x0, #1152]
 	WORD $0x4e2ccf9b // fmla v27.4s, v28.4s, v12.4s
-	WORD $0x3dc10c1c // ldr q28, [x0, #1072]
+	WORD $0x3dc1201c // ldr q28, [x0, #1152]
 	WORD $0x4e2dcfbc // fmla v28.4s, v29.4s, v13.4s
-	WORD $0x3dc10c1d // ldr q29, [x0, #1072]
+	WORD $0x3dc1201d // ldr q29, [x0, #1152]
 	WORD $0x4e2ecfdd // fmla v29.4s, v30.4s, v14.4s
-	WORD $0x4ea11c3e // orr v30.16b, v1.16b, v1.16b
+	WORD $0x3dc1241e // ldr q30, [x0, #1168]
 	WORD $0x4e27cffe // fmla v30.4s, v31.4s, v7.4s
-	WORD $0x4ea11c3f // orr v31.16b, v1.16b, v1.16b
+	WORD $0x3dc1241f // ldr q31, [x0, #1168]
 	WORD $0x4e28ceff // fmla v31.4s, v23.4s, v8.4s
-	WORD $0x4ea11c37 // orr v23.16b, v1.16b, v1.16b
+	WORD $0x3dc12417 // ldr q23, [x0, #1168]
 	WORD $0x4e29cf17 // fmla v23.4s, v24.4s, v9.4s
-	WORD $0x4ea11c38 // orr v24.16b, v1.16b, v1.16b
+	WORD $0x3dc12418 // ldr q24, [x0, #1168]
 	WORD $0x4e2acf38 // fmla v24.4s, v25.4s, v10.4s
-	WORD $0x4ea11c39 // orr v25.16b, v1.16b, v1.16b
+	WORD $0x3dc12419 // ldr q25, [x0, #1168]
 	WORD $0x4e2bcf59 // fmla v25.4s, v26.4s, v11.4s
-	WORD $0x4ea11c3a // orr v26.16b, v1.16b, v1.16b
+	WORD $0x3dc1241a // ldr q26, [x0, #1168]
 	WORD $0x4e2ccf7a // fmla v26.4s, v27.4s, v12.4s
-	WORD $0x4ea11c3b // orr v27.16b, v1.16b, v1.16b
+	WORD $0x3dc1241b // ldr q27, [x0, #1168]
 	WORD $0x4e2dcf9b // fmla v27.4s, v28.4s, v13.4s
-	WORD $0x4ea11c3c // orr v28.16b, v1.16b, v1.16b
+	WORD $0x3dc1241c // ldr q28, [x0, #1168]
 	WORD $0x4e2ecfbc // fmla v28.4s, v29.4s, v14.4s
-	WORD $0x4ea21c5d // orr v29.16b, v2.16b, v2.16b
+	WORD $0x3dc1281d // ldr q29, [x0, #1184]
 	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
-	WORD $0x4ea21c5e // orr v30.16b, v2.16b, v2.16b
+	WORD $0x3dc1281e // ldr q30, [x0, #1184]
 	WORD $0x4e28cffe // fmla v30.4s, v31.4s, v8.4s
-	WORD $0x4ea21c5f // orr v31.16b, v2.16b, v2.16b
+	WORD $0x3dc1281f // ldr q31, [x0, #1184]
 	WORD $0x4e29ceff // fmla v31.4s, v23.4s, v9.4s
-	WORD $0x4ea21c57 // orr v23.16b, v2.16b, v2.16b
+	WORD $0x3dc12817 // ldr q23, [x0, #1184]
 	WORD $0x4e2acf17 // fmla v23.4s, v24.4s, v10.4s
-	WORD $0x4ea21c58 // orr v24.16b, v2.16b, v2.16b
+	WORD $0x3dc12818 // ldr q24, [x0, #1184]
 	WORD $0x4e2bcf38 // fmla v24.4s, v25.4s, v11.4s
-	WORD $0x4ea21c59 // orr v25.16b, v2.16b, v2.16b
+	WORD $0x3dc12819 // ldr q25, [x0, #1184]
 	WORD $0x4e2ccf59 // fmla v25.4s, v26.4s, v12.4s
-	WORD $0x4ea21c5a // orr v26.16b, v2.16b, v2.16b
+	WORD $0x3dc1281a // ldr q26, [x0, #1184]
 	WORD $0x4e2dcf7a // fmla v26.4s, v27.4s, v13.4s
-	WORD $0x4ea21c5b // orr v27.16b, v2.16b, v2.16b
+	WORD $0x3dc1281b // ldr q27, [x0, #1184]
 	WORD $0x4e2ecf9b // fmla v27.4s, v28.4s, v14.4s
-	WORD $0x4ea31c7c // orr v28.16b, v3.16b, v3.16b
+	WORD $0x3dc12c1c // ldr q28, [x0, #1200]
 	WORD $0x4e27cfbc // fmla v28.4s, v29.4s, v7.4s
-	WORD $0x4ea31c7d // orr v29.16b, v3.16b, v3.16b
+	WORD $0x3dc12c1d // ldr q29, [x0, #1200]
 	WORD $0x4e28cfdd // fmla v29.4s, v30.4s, v8.4s
-	WORD $0x4ea31c7e // orr v30.16b, v3.16b, v3.16b
+	WORD $0x3dc12c1e // ldr q30, [x0, #1200]
 	WORD $0x4e29cffe // fmla v30.4s, v31.4s, v9.4s
-	WORD $0x4ea31c7f // orr v31.16b, v3.16b, v3.16b
+	WORD $0x3dc12c1f // ldr q31, [x0, #1200]
 	WORD $0x4e2aceff // fmla v31.4s, v23.4s, v10.4s
-	WORD $0x4ea31c77 // orr v23.16b, v3.16b, v3.16b
+	WORD $0x3dc12c17 // ldr q23, [x0, #1200]
 	WORD $0x4e2bcf17 // fmla v23.4s, v24.4s, v11.4s
-	WORD $0x4ea31c78 // orr v24.16b, v3.16b, v3.16b
+	WORD $0x3dc12c18 // ldr q24, [x0, #1200]
 	WORD $0x4e2ccf38 // fmla v24.4s, v25.4s, v12.4s
-	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
+	WORD $0x3dc12c19 // ldr q25, [x0, #1200]
 	WORD $0x4e2dcf59 // fmla v25.4s, v26.4s, v13.4s
-	WORD $0x4ea31c7a // orr v26.16b, v3.16b, v3.16b
+	WORD $0x3dc12c1a // ldr q26, [x0, #1200]
 	WORD $0x4e2ecf7a // fmla v26.4s, v27.4s, v14.4s
 	WORD $0x3dc0881b // ldr q27, [x0, #544]
 	WORD $0x4e27cf9b // fmla v27.4s, v28.4s, v7.4s
@@ -16087,53 +19861,109 @@ chunk9:
 	WORD $0x4e2ecf47 // fmla v7.4s, v26.4s, v14.4s
 	WORD $0x3dc0880d // ldr q13, [x0, #544]
 	WORD $0x4e2ecced // fmla v13.4s, v7.4s, v14.4s
-	WORD $0x4f3755e7 // shl v7.4s, v15.4s, #23
-	WORD $0x4ea78787 // add v7.4s, v28.4s, v7.4s
-	WORD $0x4f37560e // shl v14.4s, v16.4s, #23
-	WORD $0x4eae876e // add v14.4s, v27.4s, v14.4s
-	WORD $0x4f37562f // shl v15.4s, v17.4s, #23
-	WORD $0x4eaf8508 // add v8.4s, v8.4s, v15.4s
-	WORD $0x4f37564f // shl v15.4s, v18.4s, #23
-	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
-	WORD $0x4f37566f // shl v15.4s, v19.4s, #23
-	WORD $0x4eaf854a // add v10.4s, v10.4s, v15.4s
-	WORD $0x4f37568f // shl v15.4s, v20.4s, #23
-	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
-	WORD $0x4f3756af // shl v15.4s, v21.4s, #23
-	WORD $0x4eaf858c // add v12.4s, v12.4s, v15.4s
-	WORD $0x4f3756cf // shl v15.4s, v22.4s, #23
-	WORD $0x4eaf85ad // add v13.4s, v13.4s, v15.4s
-	WORD $0x3dc0d00f // ldr q15, [x0, #832]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e671cb0 // bsl v16.16b, v5.16b, v7.16b
+	WORD $0x3dc13007 // ldr q7, [x0, #1216]
+	WORD $0x4ea785e7 // add v7.4s, v15.4s, v7.4s
+	WORD $0x3dc1300e // ldr q14, [x0, #1216]
+	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
+	WORD $0x3dc1300f // ldr q15, [x0, #1216]
+	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
+	WORD $0x3dc13010 // ldr q16, [x0, #1216]
+	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
+	WORD $0x3dc13011 // ldr q17, [x0, #1216]
+	WORD $0x4eb18671 // add v17.4s, v19.4s, v17.4s
+	WORD $0x3dc13012 // ldr q18, [x0, #1216]
+	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
+	WORD $0x3dc13013 // ldr q19, [x0, #1216]
+	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
+	WORD $0x3dc13014 // ldr q20, [x0, #1216]
+	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
+	WORD $0x4f3754e7 // shl v7.4s, v7.4s, #23
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x4f3755ef // shl v15.4s, v15.4s, #23
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e27df87 // fmul v7.4s, v28.4s, v7.4s
+	WORD $0x6e2edf6e // fmul v14.4s, v27.4s, v14.4s
+	WORD $0x6e2fdd08 // fmul v8.4s, v8.4s, v15.4s
+	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e671c30 // bsl v16.16b, v1.16b, v7.16b
 	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
-	WORD $0x3dc0d40f // ldr q15, [x0, #848]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6e1cb0 // bsl v16.16b, v5.16b, v14.16b
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6e1c30 // bsl v16.16b, v1.16b, v14.16b
 	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
-	WORD $0x3dc0d80f // ldr q15, [x0, #864]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e681cb0 // bsl v16.16b, v5.16b, v8.16b
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e681c30 // bsl v16.16b, v1.16b, v8.16b
 	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
-	WORD $0x3dc0dc0f // ldr q15, [x0, #880]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e691cb0 // bsl v16.16b, v5.16b, v9.16b
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e691c30 // bsl v16.16b, v1.16b, v9.16b
 	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
-	WORD $0x3dc0e00f // ldr q15, [x0, #896]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6a1cb0 // bsl v16.16b, v5.16b, v10.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6a1c30 // bsl v16.16b, v1.16b, v10.16b
 	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
-	WORD $0x3dc0e40f // ldr q15, [x0, #912]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6b1cb0 // bsl v16.16b, v5.16b, v11.16b
+	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6b1c30 // bsl v16.16b, v1.16b, v11.16b
 	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
 	WORD $0x3dc0e80f // ldr q15, [x0, #928]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6c1cb0 // bsl v16.16b, v5.16b, v12.16b
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6c1c30 // bsl v16.16b, v1.16b, v12.16b
 	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x6eafe470 // fcmgt v16.4s, v3.4s, v15.4s
+	WORD $0x6e6d1c30 // bsl v16.16b, v1.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc1000f // ldr q15, [x0, #1024]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651cf0 // bsl v16.16b, v7.16b, v5.16b
+	WORD $0x4eb01e07 // orr v7.16b, v16.16b, v16.16b
+	WORD $0x3dc0fc0f // ldr q15, [x0, #1008]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0f80f // ldr q15, [x0, #992]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d10 // bsl v16.16b, v8.16b, v5.16b
+	WORD $0x4eb01e08 // orr v8.16b, v16.16b, v16.16b
+	WORD $0x3dc0f40f // ldr q15, [x0, #976]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d30 // bsl v16.16b, v9.16b, v5.16b
+	WORD $0x4eb01e09 // orr v9.16b, v16.16b, v16.16b
+	WORD $0x3dc0f00f // ldr q15, [x0, #960]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d50 // bsl v16.16b, v10.16b, v5.16b
+	WORD $0x4eb01e0a // orr v10.16b, v16.16b, v16.16b
 	WORD $0x3dc0ec0f // ldr q15, [x0, #944]
-	WORD $0x6eafe490 // fcmgt v16.4s, v4.4s, v15.4s
-	WORD $0x6e6d1cb0 // bsl v16.16b, v5.16b, v13.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d70 // bsl v16.16b, v11.16b, v5.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0e80f // ldr q15, [x0, #928]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651d90 // bsl v16.16b, v12.16b, v5.16b
+	WORD $0x4eb01e0c // orr v12.16b, v16.16b, v16.16b
+	WORD $0x3dc0e40f // ldr q15, [x0, #912]
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4eaf3490 // cmgt v16.4s, v4.4s, v15.4s
+	WORD $0x6e651db0 // bsl v16.16b, v13.16b, v5.16b
 	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
 	WORD $0x3d8000c7 // str q7, [x6, #0]
 	WORD $0x3d8004ce // str q14, [x6, #16]
@@ -16143,46 +19973,48 @@ chunk9:
 	WORD $0x3d8014cb // str q11, [x6, #80]
 	WORD $0x3d8018cc // str q12, [x6, #96]
 	WORD $0x3d801ccd // str q13, [x6, #112]
-	WORD $0x3dc0b40f // ldr q15, [x0, #720]
+	WORD $0x3dc0c80f // ldr q15, [x0, #800]
 	WORD $0x4e27d5ef // fadd v15.4s, v15.4s, v7.4s
-	WORD $0x3d80b40f // str q15, [x0, #720]
-	WORD $0x3dc0b807 // ldr q7, [x0, #736]
-	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
-	WORD $0x3d80b807 // str q7, [x0, #736]
-	WORD $0x3dc0bc07 // ldr q7, [x0, #752]
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3d80bc07 // str q7, [x0, #752]
-	WORD $0x3dc0b007 // ldr q7, [x0, #704]
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3d80b007 // str q7, [x0, #704]
-	WORD $0x3dc0c407 // ldr q7, [x0, #784]
-	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
-	WORD $0x3d80c407 // str q7, [x0, #784]
-	WORD $0x3dc0c807 // ldr q7, [x0, #800]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3d80c807 // str q7, [x0, #800]
+	WORD $0x3d80c80f // str q15, [x0, #800]
 	WORD $0x3dc0cc07 // ldr q7, [x0, #816]
-	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
 	WORD $0x3d80cc07 // str q7, [x0, #816]
-	WORD $0x3dc0c007 // ldr q7, [x0, #768]
+	WORD $0x3dc0d007 // ldr q7, [x0, #832]
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x3d80d007 // str q7, [x0, #832]
+	WORD $0x3dc0c407 // ldr q7, [x0, #784]
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x3d80c407 // str q7, [x0, #784]
+	WORD $0x3dc0d807 // ldr q7, [x0, #864]
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	WORD $0x3d80d807 // str q7, [x0, #864]
+	WORD $0x3dc0dc07 // ldr q7, [x0, #880]
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x3d80dc07 // str q7, [x0, #880]
+	WORD $0x3dc0e007 // ldr q7, [x0, #896]
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	WORD $0x3d80e007 // str q7, [x0, #896]
+	WORD $0x3dc0d407 // ldr q7, [x0, #848]
 	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
-	WORD $0x3d80c007 // str q7, [x0, #768]
+	WORD $0x3d80d407 // str q7, [x0, #848]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf940d806 // ldr x6, [x0, #432]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT chunk9
-	WORD $0x3dc0b407 // ldr q7, [x0, #720]
-	WORD $0x3dc0c408 // ldr q8, [x0, #784]
+
+chunk9_end:
+	WORD $0x3dc0c807 // ldr q7, [x0, #800]
+	WORD $0x3dc0d808 // ldr q8, [x0, #864]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x3dc0b808 // ldr q8, [x0, #736]
-	WORD $0x3dc0c809 // ldr q9, [x0, #800]
+	WORD $0x3dc0cc08 // ldr q8, [x0, #816]
+	WORD $0x3dc0dc09 // ldr q9, [x0, #880]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x3dc0bc09 // ldr q9, [x0, #752]
-	WORD $0x3dc0cc0a // ldr q10, [x0, #816]
+	WORD $0x3dc0d009 // ldr q9, [x0, #832]
+	WORD $0x3dc0e00a // ldr q10, [x0, #896]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	WORD $0x3dc0b009 // ldr q9, [x0, #704]
-	WORD $0x3dc0c00a // ldr q10, [x0, #768]
+	WORD $0x3dc0c409 // ldr q9, [x0, #784]
+	WORD $0x3dc0d40a // ldr q10, [x0, #848]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
@@ -16199,4 +20031,6 @@ chunk9:
 	WORD $0xf9404804 // ldr x4, [x0, #144]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT softmax7
+
+softmax7_end:
 	RET

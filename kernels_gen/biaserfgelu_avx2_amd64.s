@@ -69,31 +69,37 @@ TEXT ·biaserfgelu_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
+	VMOVUPS      Y2, 576(DI)
 	MOVL         $0xb5bfbe8e, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x39500d01, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x39500d01, AX
+	MOVL         $0x3ab60b61, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	MOVL         $0x3ab60b61, AX
+	MOVL         $0x3c088889, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVL         $0x3c088889, AX
+	MOVL         $0x3d2aaaab, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
-	MOVL         $0x3d2aaaab, AX
+	MOVL         $0x3e2aaaab, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Y7
-	MOVL         $0x3e2aaaab, AX
+	MOVL         $0x3f000000, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Y8
-	MOVL         $0x3f000000, AX
+	MOVL         $0x0000007f, AX
 	VMOVD        AX, X9
 	VPBROADCASTD X9, Y9
 	MOVQ         72(DI), R8
 	IMUL3Q       $+4, R8, R8
 	MOVQ         64(DI), R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R10, R11
@@ -105,6 +111,8 @@ row1:
 	IMUL3Q $+4, R12, R12
 	LEAQ   (DX)(R12*1), R12
 	MOVQ   $+0, R13
+	CMPQ   R8, $+1
+	JLT    column2_end
 
 column2:
 	IMUL3Q      $+32, R13, R14
@@ -128,23 +136,26 @@ column2:
 	VMULPS      Y10, Y10, Y13
 	VMINPS      416(DI), Y13, Y13
 	VMULPS      448(DI), Y13, Y13
-	VMAXPS      480(DI), Y13, Y13
-	VMINPS      512(DI), Y13, Y13
+	VMOVUPS     480(DI), Y14
+	VMAXPS      Y13, Y14, Y13
+	VMOVUPS     512(DI), Y14
+	VMINPS      Y13, Y14, Y13
 	VMOVAPS     Y1, Y14
 	VFMADD231PS 544(DI), Y13, Y14
 	VSUBPS      Y1, Y14, Y15
+	VFMADD231PS 576(DI), Y15, Y13
 	VFMADD231PS Y2, Y15, Y13
-	VFMADD231PS Y3, Y15, Y13
-	VMOVAPS     Y5, Y15
-	VFMADD231PS Y13, Y4, Y15
+	VMOVAPS     Y4, Y15
+	VFMADD231PS Y13, Y3, Y15
+	VFMADD213PS Y5, Y13, Y15
 	VFMADD213PS Y6, Y13, Y15
 	VFMADD213PS Y7, Y13, Y15
 	VFMADD213PS Y8, Y13, Y15
-	VFMADD213PS Y9, Y13, Y15
 	VFMADD213PS Y0, Y13, Y15
 	VFMADD213PS Y0, Y13, Y15
-	VPSLLD      $0x17, Y14, Y13
-	VPADDD      Y13, Y15, Y13
+	VPADDD      Y9, Y14, Y13
+	VPSLLD      $0x17, Y13, Y13
+	VMULPS      Y13, Y15, Y13
 	VMULPS      Y12, Y13, Y12
 	VMULPS      Y12, Y11, Y11
 	VMAXPS      160(DI), Y10, Y10
@@ -153,8 +164,12 @@ column2:
 	ADDQ        $+1, R13
 	CMPQ        R13, R8
 	JLT         column2
-	ADDQ        $+1, R10
-	CMPQ        R10, R9
-	JLT         row1
+
+column2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -77,11 +77,16 @@ TEXT ·biaserfgelu_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
 	WORD $0x4e040c36 // dup v22.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c37 // dup v23.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -93,63 +98,79 @@ row1:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc001b7 // ldr q23, [x13, #0]
+	WORD $0x3dc001b8 // ldr q24, [x13, #0]
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc00198 // ldr q24, [x12, #0]
-	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
-	WORD $0x4e221ef8 // and v24.16b, v23.16b, v2.16b
-	WORD $0x4ea41c99 // orr v25.16b, v4.16b, v4.16b
-	WORD $0x4e23cf19 // fmla v25.4s, v24.4s, v3.4s
-	WORD $0x6e39fc99 // fdiv v25.4s, v4.4s, v25.4s
-	WORD $0x6e39dc3a // fmul v26.4s, v1.4s, v25.4s
-	WORD $0x4e25d75a // fadd v26.4s, v26.4s, v5.4s
-	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
-	WORD $0x4e26d75a // fadd v26.4s, v26.4s, v6.4s
-	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
-	WORD $0x4e27d75a // fadd v26.4s, v26.4s, v7.4s
-	WORD $0x6e39df5a // fmul v26.4s, v26.4s, v25.4s
-	WORD $0x4e28d75a // fadd v26.4s, v26.4s, v8.4s
-	WORD $0x6e39df59 // fmul v25.4s, v26.4s, v25.4s
-	WORD $0x6e37defa // fmul v26.4s, v23.4s, v23.4s
-	WORD $0x4ea9c75a // fminnm v26.4s, v26.4s, v9.4s
-	WORD $0x6e2adf5a // fmul v26.4s, v26.4s, v10.4s
-	WORD $0x4e2bc75a // fmaxnm v26.4s, v26.4s, v11.4s
-	WORD $0x4eacc75a // fminnm v26.4s, v26.4s, v12.4s
-	WORD $0x4eae1ddb // orr v27.16b, v14.16b, v14.16b
-	WORD $0x4e2dcf5b // fmla v27.4s, v26.4s, v13.4s
-	WORD $0x4eaed77c // fsub v28.4s, v27.4s, v14.4s
-	WORD $0x4e2fcf9a // fmla v26.4s, v28.4s, v15.4s
-	WORD $0x4e30cf9a // fmla v26.4s, v28.4s, v16.4s
-	WORD $0x4eb21e5c // orr v28.16b, v18.16b, v18.16b
-	WORD $0x4e3ace3c // fmla v28.4s, v17.4s, v26.4s
-	WORD $0x4eb31e7d // orr v29.16b, v19.16b, v19.16b
-	WORD $0x4e3acf9d // fmla v29.4s, v28.4s, v26.4s
-	WORD $0x4eb41e9c // orr v28.16b, v20.16b, v20.16b
-	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
-	WORD $0x4eb51ebd // orr v29.16b, v21.16b, v21.16b
-	WORD $0x4e3acf9d // fmla v29.4s, v28.4s, v26.4s
-	WORD $0x4eb61edc // orr v28.16b, v22.16b, v22.16b
-	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4e221f19 // and v25.16b, v24.16b, v2.16b
+	WORD $0x4ea41c9a // orr v26.16b, v4.16b, v4.16b
+	WORD $0x4e23cf3a // fmla v26.4s, v25.4s, v3.4s
+	WORD $0x6e3afc9a // fdiv v26.4s, v4.4s, v26.4s
+	WORD $0x6e3adc3b // fmul v27.4s, v1.4s, v26.4s
+	WORD $0x4e25d77b // fadd v27.4s, v27.4s, v5.4s
+	WORD $0x6e3adf7b // fmul v27.4s, v27.4s, v26.4s
+	WORD $0x4e26d77b // fadd v27.4s, v27.4s, v6.4s
+	WORD $0x6e3adf7b // fmul v27.4s, v27.4s, v26.4s
+	WORD $0x4e27d77b // fadd v27.4s, v27.4s, v7.4s
+	WORD $0x6e3adf7b // fmul v27.4s, v27.4s, v26.4s
+	WORD $0x4e28d77b // fadd v27.4s, v27.4s, v8.4s
+	WORD $0x6e3adf7a // fmul v26.4s, v27.4s, v26.4s
+	WORD $0x6e38df1b // fmul v27.4s, v24.4s, v24.4s
+	WORD $0x6ebbe53c // fcmgt v28.4s, v9.4s, v27.4s
+	WORD $0x6e691f7c // bsl v28.16b, v27.16b, v9.16b
+	WORD $0x4ebc1f9b // orr v27.16b, v28.16b, v28.16b
+	WORD $0x6e2adf7b // fmul v27.4s, v27.4s, v10.4s
+	WORD $0x6ebbe57c // fcmgt v28.4s, v11.4s, v27.4s
+	WORD $0x6e7b1d7c // bsl v28.16b, v11.16b, v27.16b
+	WORD $0x4ebc1f9b // orr v27.16b, v28.16b, v28.16b
+	WORD $0x6eace77c // fcmgt v28.4s, v27.4s, v12.4s
+	WORD $0x6e7b1d9c // bsl v28.16b, v12.16b, v27.16b
+	WORD $0x4ebc1f9b // orr v27.16b, v28.16b, v28.16b
+	WORD $0x4eae1ddc // orr v28.16b, v14.16b, v14.16b
+	WORD $0x4e2dcf7c // fmla v28.4s, v27.4s, v13.4s
+	WORD $0x4eaed79d // fsub v29.4s, v28.4s, v14.4s
+	WORD $0x4e2fcfbb // fmla v27.4s, v29.4s, v15.4s
+	WORD $0x4e30cfbb // fmla v27.4s, v29.4s, v16.4s
+	WORD $0x4eb21e5d // orr v29.16b, v18.16b, v18.16b
+	WORD $0x4e3bce3d // fmla v29.4s, v17.4s, v27.4s
+	WORD $0x4eb31e7e // orr v30.16b, v19.16b, v19.16b
+	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
+	WORD $0x4eb41e9d // orr v29.16b, v20.16b, v20.16b
+	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
+	WORD $0x4eb51ebe // orr v30.16b, v21.16b, v21.16b
+	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
+	WORD $0x4eb61edd // orr v29.16b, v22.16b, v22.16b
+	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
+	WORD $0x4ea41c9e // orr v30.16b, v4.16b, v4.16b
+	WORD $0x4e3bcfbe // fmla v30.4s, v29.4s, v27.4s
 	WORD $0x4ea41c9d // orr v29.16b, v4.16b, v4.16b
-	WORD $0x4e3acf9d // fmla v29.4s, v28.4s, v26.4s
-	WORD $0x4ea41c9c // orr v28.16b, v4.16b, v4.16b
-	WORD $0x4e3acfbc // fmla v28.4s, v29.4s, v26.4s
-	WORD $0x4f37577a // shl v26.4s, v27.4s, #23
-	WORD $0x4eba879a // add v26.4s, v28.4s, v26.4s
-	WORD $0x6e39df59 // fmul v25.4s, v26.4s, v25.4s
-	WORD $0x6e39df18 // fmul v24.4s, v24.4s, v25.4s
-	WORD $0x4e20c6f7 // fmaxnm v23.4s, v23.4s, v0.4s
-	WORD $0x4eb8d6f7 // fsub v23.4s, v23.4s, v24.4s
-	WORD $0x3d8001b7 // str q23, [x13, #0]
+	WORD $0x4e3bcfdd // fmla v29.4s, v30.4s, v27.4s
+	WORD $0x4eb7879b // add v27.4s, v28.4s, v23.4s
+	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
+	WORD $0x6e3bdfbb // fmul v27.4s, v29.4s, v27.4s
+	WORD $0x6e3adf7a // fmul v26.4s, v27.4s, v26.4s
+	WORD $0x6e3adf39 // fmul v25.4s, v25.4s, v26.4s
+	WORD $0x6ea0e71a // fcmgt v26.4s, v24.4s, v0.4s
+	WORD $0x6e601f1a // bsl v26.16b, v24.16b, v0.16b
+	WORD $0x4eba1f58 // orr v24.16b, v26.16b, v26.16b
+	WORD $0x4eb9d718 // fsub v24.4s, v24.4s, v25.4s
+	WORD $0x3d8001b8 // str q24, [x13, #0]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT column2
+
+column2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

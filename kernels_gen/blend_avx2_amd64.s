@@ -25,6 +25,9 @@ TEXT ·blend_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 288(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 320(DI)
+	MOVQ   288(DI), DX
+	CMPQ   DX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   320(DI), DX
@@ -44,6 +47,9 @@ row1:
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   R10, 416(DI)
 	MOVQ   $+0, R10
+	MOVQ   384(DI), R11
+	CMPQ   R11, $+1
+	JLT    column2_end
 
 column2:
 	IMUL3Q $+32, R10, R11
@@ -51,6 +57,8 @@ column2:
 	ADDQ   R11, R12
 	VPXOR  X0, X0, X0
 	MOVQ   $+0, R13
+	CMPQ   CX, $+1
+	JLT    rank3_end
 
 rank3:
 	IMUL3Q       $+4, R13, R14
@@ -70,19 +78,25 @@ rank3:
 	ADDQ         $+1, R13
 	CMPQ         R13, CX
 	JLT          rank3
-	MOVQ         416(DI), R12
-	LEAQ         (R12)(R11*1), R11
-	VMOVUPS      Y0, (R11)
-	ADDQ         $+1, R10
-	MOVQ         384(DI), R11
-	CMPQ         R10, R11
-	JLT          column2
-	MOVQ         320(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	MOVQ         288(DI), R8
-	CMPQ         DX, R8
-	JLT          row1
+
+rank3_end:
+	MOVQ    416(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	VMOVUPS Y0, (R11)
+	ADDQ    $+1, R10
+	MOVQ    384(DI), R11
+	CMPQ    R10, R11
+	JLT     column2
+
+column2_end:
+	MOVQ 320(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), R8
+	CMPQ DX, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

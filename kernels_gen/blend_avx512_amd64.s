@@ -25,6 +25,9 @@ TEXT ·blend_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 448(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 512(DI)
+	MOVQ   448(DI), DX
+	CMPQ   DX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   512(DI), DX
@@ -44,6 +47,9 @@ row1:
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   R10, 704(DI)
 	MOVQ   $+0, R10
+	MOVQ   640(DI), R11
+	CMPQ   R11, $+1
+	JLT    column2_end
 
 column2:
 	IMUL3Q $+64, R10, R11
@@ -51,6 +57,8 @@ column2:
 	ADDQ   R11, R12
 	VPXORD X0, X0, X0
 	MOVQ   $+0, R13
+	CMPQ   CX, $+1
+	JLT    rank3_end
 
 rank3:
 	IMUL3Q       $+4, R13, R14
@@ -69,19 +77,25 @@ rank3:
 	ADDQ         $+1, R13
 	CMPQ         R13, CX
 	JLT          rank3
-	MOVQ         704(DI), R12
-	LEAQ         (R12)(R11*1), R11
-	VMOVUPS      Z0, (R11)
-	ADDQ         $+1, R10
-	MOVQ         640(DI), R11
-	CMPQ         R10, R11
-	JLT          column2
-	MOVQ         512(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 512(DI)
-	MOVQ         512(DI), DX
-	MOVQ         448(DI), R8
-	CMPQ         DX, R8
-	JLT          row1
+
+rank3_end:
+	MOVQ    704(DI), R12
+	LEAQ    (R12)(R11*1), R11
+	VMOVUPS Z0, (R11)
+	ADDQ    $+1, R10
+	MOVQ    640(DI), R11
+	CMPQ    R10, R11
+	JLT     column2
+
+column2_end:
+	MOVQ 512(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), R8
+	CMPQ DX, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -26,6 +26,10 @@ TEXT ·blend_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006806 // str x6, [x0, #208]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9407006 // ldr x6, [x0, #224]
@@ -46,6 +50,9 @@ row1:
 	WORD $0xf940600a // ldr x10, [x0, #192]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
@@ -54,6 +61,9 @@ column2:
 	WORD $0x8b0b018c // add x12, x12, x11
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT rank3_end
 
 rank3:
 	WORD $0xd2800081 // movz x1, #4
@@ -77,11 +87,15 @@ rank3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0301bf // cmp x13, x3
 	BLT rank3
+
+rank3_end:
 	WORD $0x8b0b012b // add x11, x9, x11
 	WORD $0x3d800160 // str q0, [x11, #0]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT column2
+
+column2_end:
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9007006 // str x6, [x0, #224]
@@ -89,4 +103,6 @@ rank3:
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET

@@ -58,16 +58,30 @@ TEXT ·clampedglu_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c30 // dup v16.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c31 // dup v17.4s, w1
 	WORD $0xf9400004 // ldr x4, [x0, #0]
 	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b81c01 // movk x1, #49376, lsl #16
-	WORD $0x4e040c31 // dup v17.4s, w1
+	WORD $0x4e040c32 // dup v18.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c33 // dup v19.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c34 // dup v20.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c35 // dup v21.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -79,52 +93,80 @@ row1:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc001b2 // ldr q18, [x13, #0]
-	WORD $0x4ea0c652 // fminnm v18.4s, v18.4s, v0.4s
-	WORD $0x6e21de53 // fmul v19.4s, v18.4s, v1.4s
-	WORD $0x6e22de73 // fmul v19.4s, v19.4s, v2.4s
-	WORD $0x4ea3c673 // fminnm v19.4s, v19.4s, v3.4s
-	WORD $0x4e24c673 // fmaxnm v19.4s, v19.4s, v4.4s
-	WORD $0x4ea5c673 // fminnm v19.4s, v19.4s, v5.4s
-	WORD $0x4ea71cf4 // orr v20.16b, v7.16b, v7.16b
-	WORD $0x4e26ce74 // fmla v20.4s, v19.4s, v6.4s
-	WORD $0x4ea7d695 // fsub v21.4s, v20.4s, v7.4s
-	WORD $0x4e28ceb3 // fmla v19.4s, v21.4s, v8.4s
-	WORD $0x4e29ceb3 // fmla v19.4s, v21.4s, v9.4s
-	WORD $0x4eab1d75 // orr v21.16b, v11.16b, v11.16b
-	WORD $0x4e33cd55 // fmla v21.4s, v10.4s, v19.4s
-	WORD $0x4eac1d96 // orr v22.16b, v12.16b, v12.16b
-	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
-	WORD $0x4ead1db5 // orr v21.16b, v13.16b, v13.16b
-	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
-	WORD $0x4eae1dd6 // orr v22.16b, v14.16b, v14.16b
-	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
-	WORD $0x4eaf1df5 // orr v21.16b, v15.16b, v15.16b
-	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
-	WORD $0x4eb01e16 // orr v22.16b, v16.16b, v16.16b
-	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
-	WORD $0x4eb01e15 // orr v21.16b, v16.16b, v16.16b
-	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
-	WORD $0x4f375693 // shl v19.4s, v20.4s, #23
-	WORD $0x4eb386b3 // add v19.4s, v21.4s, v19.4s
-	WORD $0x4e30d673 // fadd v19.4s, v19.4s, v16.4s
-	WORD $0x6e33fe52 // fdiv v18.4s, v18.4s, v19.4s
+	WORD $0x3dc001b6 // ldr q22, [x13, #0]
+	WORD $0x6eb6e417 // fcmgt v23.4s, v0.4s, v22.4s
+	WORD $0x6e601ed7 // bsl v23.16b, v22.16b, v0.16b
+	WORD $0x4eb71ef8 // orr v24.16b, v23.16b, v23.16b
+	WORD $0x6e21df17 // fmul v23.4s, v24.4s, v1.4s
+	WORD $0x6e22def7 // fmul v23.4s, v23.4s, v2.4s
+	WORD $0x6eb7e479 // fcmgt v25.4s, v3.4s, v23.4s
+	WORD $0x6e631ef9 // bsl v25.16b, v23.16b, v3.16b
+	WORD $0x4eb91f37 // orr v23.16b, v25.16b, v25.16b
+	WORD $0x6eb7e499 // fcmgt v25.4s, v4.4s, v23.4s
+	WORD $0x6e771c99 // bsl v25.16b, v4.16b, v23.16b
+	WORD $0x4eb91f37 // orr v23.16b, v25.16b, v25.16b
+	WORD $0x6ea5e6f9 // fcmgt v25.4s, v23.4s, v5.4s
+	WORD $0x6e771cb9 // bsl v25.16b, v5.16b, v23.16b
+	WORD $0x4eb91f37 // orr v23.16b, v25.16b, v25.16b
+	WORD $0x4ea71cf9 // orr v25.16b, v7.16b, v7.16b
+	WORD $0x4e26cef9 // fmla v25.4s, v23.4s, v6.4s
+	WORD $0x4ea7d73a // fsub v26.4s, v25.4s, v7.4s
+	WORD $0x4e28cf57 // fmla v23.4s, v26.4s, v8.4s
+	WORD $0x4e29cf57 // fmla v23.4s, v26.4s, v9.4s
+	WORD $0x4eab1d7a // orr v26.16b, v11.16b, v11.16b
+	WORD $0x4e37cd5a // fmla v26.4s, v10.4s, v23.4s
+	WORD $0x4eac1d9b // orr v27.16b, v12.16b, v12.16b
+	WORD $0x4e37cf5b // fmla v27.4s, v26.4s, v23.4s
+	WORD $0x4ead1dba // orr v26.16b, v13.16b, v13.16b
+	WORD $0x4e37cf7a // fmla v26.4s, v27.4s, v23.4s
+	WORD $0x4eae1ddb // orr v27.16b, v14.16b, v14.16b
+	WORD $0x4e37cf5b // fmla v27.4s, v26.4s, v23.4s
+	WORD $0x4eaf1dfa // orr v26.16b, v15.16b, v15.16b
+	WORD $0x4e37cf7a // fmla v26.4s, v27.4s, v23.4s
+	WORD $0x4eb01e1b // orr v27.16b, v16.16b, v16.16b
+	WORD $0x4e37cf5b // fmla v27.4s, v26.4s, v23.4s
+	WORD $0x4eb01e1a // orr v26.16b, v16.16b, v16.16b
+	WORD $0x4e37cf7a // fmla v26.4s, v27.4s, v23.4s
+	WORD $0x4eb18737 // add v23.4s, v25.4s, v17.4s
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x6e37df57 // fmul v23.4s, v26.4s, v23.4s
+	WORD $0x4e30d6f7 // fadd v23.4s, v23.4s, v16.4s
+	WORD $0x6e37ff17 // fdiv v23.4s, v24.4s, v23.4s
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc00193 // ldr q19, [x12, #0]
-	WORD $0x4ea0c673 // fminnm v19.4s, v19.4s, v0.4s
-	WORD $0x4e31c673 // fmaxnm v19.4s, v19.4s, v17.4s
-	WORD $0x4e30d673 // fadd v19.4s, v19.4s, v16.4s
-	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
-	WORD $0x3d8001b2 // str q18, [x13, #0]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x6eb8e419 // fcmgt v25.4s, v0.4s, v24.4s
+	WORD $0x6e601f19 // bsl v25.16b, v24.16b, v0.16b
+	WORD $0x4eb91f3a // orr v26.16b, v25.16b, v25.16b
+	WORD $0x6eb2e759 // fcmgt v25.4s, v26.4s, v18.4s
+	WORD $0x6e721f59 // bsl v25.16b, v26.16b, v18.16b
+	WORD $0x4eb91f3a // orr v26.16b, v25.16b, v25.16b
+	WORD $0x4e30d759 // fadd v25.4s, v26.4s, v16.4s
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	WORD $0x4e331ed6 // and v22.16b, v22.16b, v19.16b
+	WORD $0x4eb63699 // cmgt v25.4s, v20.4s, v22.4s
+	WORD $0x6e751ef9 // bsl v25.16b, v23.16b, v21.16b
+	WORD $0x4eb91f36 // orr v22.16b, v25.16b, v25.16b
+	WORD $0x4e331f17 // and v23.16b, v24.16b, v19.16b
+	WORD $0x4eb73698 // cmgt v24.4s, v20.4s, v23.4s
+	WORD $0x6e751ed8 // bsl v24.16b, v22.16b, v21.16b
+	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
+	WORD $0x3d8001b6 // str q22, [x13, #0]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT column2
+
+column2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

@@ -6,45 +6,45 @@
 TEXT ·convolve_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         24(DI), BX
-	MOVQ         BX, 224(DI)
-	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         88(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         (DI), BX
+	MOVQ         BX, 192(DI)
+	MOVQ         88(DI), BX
+	MOVQ         BX, 288(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 416(DI)
 	VPXOR        X0, X0, X0
-	VMOVUPS      Y0, 448(DI)
-	MOVQ         256(DI), BX
+	VMOVUPS      Y0, 160(DI)
+	MOVQ         288(DI), BX
 	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 320(DI)
-	MOVQ         256(DI), BX
-	IMUL3Q       $+8, BX, BX
-	MOVQ         384(DI), CX
+	MOVQ         416(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 352(DI)
+	MOVQ         288(DI), BX
+	IMUL3Q       $+8, BX, BX
+	MOVQ         416(DI), CX
+	ADDQ         CX, BX
+	MOVQ         BX, 384(DI)
 	MOVQ         8(DI), BX
-	MOVQ         BX, 416(DI)
+	MOVQ         BX, 448(DI)
 	MOVQ         80(DI), BX
-	MOVQ         256(DI), CX
+	MOVQ         288(DI), CX
 	IMUL3Q       $+12, CX, CX
-	MOVQ         384(DI), DX
+	MOVQ         416(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 480(DI)
+	MOVQ         CX, 512(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 512(DI)
+	VMOVUPS      Y0, 480(DI)
 	MOVL         $0x42200000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 576(DI)
+	VMOVUPS      Y0, 544(DI)
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 640(DI)
+	VMOVUPS      Y0, 608(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -59,11 +59,11 @@ TEXT ·convolve_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 768(DI)
+	VMOVUPS      Y1, 736(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 864(DI)
+	VMOVUPS      Y1, 800(DI)
 	MOVL         $0x39500d01, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -75,91 +75,103 @@ TEXT ·convolve_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3c088889, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
+	VMOVUPS      Y1, 960(DI)
 	MOVL         $0x3d2aaaab, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x3e2aaaab, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x3e2aaaab, AX
+	MOVL         $0x3f000000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x3f000000, AX
+	MOVL         $0x3f800000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	MOVL         $0x3f800000, AX
+	MOVL         $0x0000007f, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
 	MOVQ         32(DI), CX
-	MOVQ         CX, 544(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         72(DI), CX
 	IMUL3Q       $+4, CX, CX
-	MOVQ         CX, 608(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 192(DI)
+	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
+	MOVQ         CX, 320(DI)
+	MOVQ         224(DI), CX
+	CMPQ         CX, $+1
+	JLT          run1_end
 
 run1:
-	MOVQ    288(DI), CX
+	MOVQ    320(DI), CX
 	IMUL3Q  $+12, CX, CX
-	MOVQ    160(DI), DX
+	MOVQ    192(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX 8(CX), DX
 	IMUL3Q  $+3, DX, DX
 	MOVQ    DX, SI
-	MOVQ    256(DI), R8
+	MOVQ    288(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    224(DI), R8
+	MOVQ    256(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	MOVQ    SI, 736(DI)
+	MOVQ    SI, 768(DI)
 	LEAQ    1(DX), SI
-	MOVQ    256(DI), R8
+	MOVQ    288(DI), R8
 	IMULQ   R8, SI
 	IMUL3Q  $+4, SI, SI
-	MOVQ    224(DI), R8
+	MOVQ    256(DI), R8
 	LEAQ    (R8)(SI*1), SI
-	MOVQ    SI, 800(DI)
+	MOVQ    SI, 832(DI)
 	ADDQ    $+2, DX
-	MOVQ    256(DI), SI
+	MOVQ    288(DI), SI
 	IMULQ   SI, DX
 	IMUL3Q  $+4, DX, DX
-	MOVQ    224(DI), SI
+	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 832(DI)
+	MOVQ    DX, 864(DI)
 	MOVLQSX (CX), DX
 	MOVLQSX 4(CX), CX
 	MOVQ    $+0, SI
+	MOVQ    640(DI), R8
+	CMPQ    R8, $+1
+	JLT     channel2_end
 
 channel2:
 	IMUL3Q  $+32, SI, R8
-	MOVQ    736(DI), R9
+	MOVQ    768(DI), R9
 	ADDQ    R8, R9
 	VMOVUPS (R9), Y6
-	MOVQ    800(DI), R10
+	MOVQ    832(DI), R10
 	ADDQ    R8, R10
 	VMOVUPS (R10), Y7
-	MOVQ    832(DI), R11
+	MOVQ    864(DI), R11
 	ADDQ    R8, R11
 	VMOVUPS (R11), Y8
-	MOVQ    384(DI), R12
-	ADDQ    R8, R12
-	VMOVUPS (R12), Y9
-	MOVQ    320(DI), R12
-	ADDQ    R8, R12
-	VMOVUPS (R12), Y10
-	MOVQ    352(DI), R12
-	ADDQ    R8, R12
-	VMOVUPS (R12), Y11
 	MOVQ    416(DI), R12
 	ADDQ    R8, R12
-	MOVQ    480(DI), R13
+	VMOVUPS (R12), Y9
+	MOVQ    352(DI), R12
+	ADDQ    R8, R12
+	VMOVUPS (R12), Y10
+	MOVQ    384(DI), R12
+	ADDQ    R8, R12
+	VMOVUPS (R12), Y11
+	MOVQ    448(DI), R12
+	ADDQ    R8, R12
+	MOVQ    512(DI), R13
 	ADDQ    R8, R13
 	VMOVUPS (R13), Y12
-	MOVQ    544(DI), R13
+	MOVQ    576(DI), R13
 	LEAQ    (R13)(R8*1), R8
 	MOVQ    $+0, R13
+	CMPQ    CX, $+1
+	JLT     time3_end
 
 time3:
-	VFMADD213PS 448(DI), Y9, Y6
+	VFMADD213PS 160(DI), Y9, Y6
 	VFMADD231PS Y10, Y7, Y6
 	VFMADD231PS Y11, Y8, Y6
 	LEAQ        (DX)(R13*1), R14
@@ -167,26 +179,29 @@ time3:
 	IMUL3Q      $+4, R14, R14
 	LEAQ        (R12)(R14*1), R15
 	VFMADD231PS (R15), Y12, Y6
-	VMULPS      512(DI), Y6, Y13
-	VMINPS      576(DI), Y13, Y13
-	VMAXPS      640(DI), Y13, Y13
-	VMINPS      672(DI), Y13, Y13
+	VMULPS      480(DI), Y6, Y13
+	VMINPS      544(DI), Y13, Y13
+	VMOVUPS     608(DI), Y14
+	VMAXPS      Y13, Y14, Y13
+	VMOVUPS     672(DI), Y14
+	VMINPS      Y13, Y14, Y13
 	VMOVAPS     Y0, Y14
 	VFMADD231PS 704(DI), Y13, Y14
 	VSUBPS      Y0, Y14, Y15
-	VFMADD231PS 768(DI), Y15, Y13
-	VFMADD231PS 864(DI), Y15, Y13
+	VFMADD231PS 736(DI), Y15, Y13
+	VFMADD231PS 800(DI), Y15, Y13
 	VMOVUPS     928(DI), Y15
 	VFMADD231PS 896(DI), Y13, Y15
+	VFMADD213PS 960(DI), Y13, Y15
 	VFMADD213PS Y1, Y13, Y15
 	VFMADD213PS Y2, Y13, Y15
 	VFMADD213PS Y3, Y13, Y15
 	VFMADD213PS Y4, Y13, Y15
-	VFMADD213PS Y5, Y13, Y15
-	VFMADD213PS Y5, Y13, Y15
-	VPSLLD      $0x17, Y14, Y13
-	VPADDD      Y13, Y15, Y13
-	VADDPS      Y5, Y13, Y13
+	VFMADD213PS Y4, Y13, Y15
+	VPADDD      Y5, Y14, Y13
+	VPSLLD      $0x17, Y13, Y13
+	VMULPS      Y13, Y15, Y13
+	VADDPS      Y4, Y13, Y13
 	VDIVPS      Y13, Y6, Y6
 	LEAQ        (R8)(R14*1), R14
 	VMOVUPS     Y6, (R14)
@@ -197,19 +212,25 @@ time3:
 	ADDQ        $+1, R13
 	CMPQ        R13, CX
 	JLT         time3
-	VMOVUPS     Y6, (R9)
-	VMOVUPS     Y7, (R10)
-	VMOVUPS     Y8, (R11)
-	ADDQ        $+1, SI
-	MOVQ        608(DI), R8
-	CMPQ        SI, R8
-	JLT         channel2
-	MOVQ        288(DI), CX
-	ADDQ        $+1, CX
-	MOVQ        CX, 288(DI)
-	MOVQ        288(DI), CX
-	MOVQ        192(DI), DX
-	CMPQ        CX, DX
-	JLT         run1
+
+time3_end:
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, (R10)
+	VMOVUPS Y8, (R11)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	CMPQ    SI, R8
+	JLT     channel2
+
+channel2_end:
+	MOVQ 320(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 320(DI)
+	MOVQ 320(DI), CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  run1
+
+run1_end:
 	VZEROUPPER
 	RET

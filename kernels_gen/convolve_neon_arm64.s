@@ -79,6 +79,8 @@ TEXT ·convolve_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c2e // dup v14.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c2f // dup v15.4s, w1
 	WORD $0xf9401003 // ldr x3, [x0, #32]
 	WORD $0xf9009803 // str x3, [x0, #304]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
@@ -89,6 +91,10 @@ TEXT ·convolve_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005003 // str x3, [x0, #160]
 	WORD $0xd2800003 // movz x3, #0
 	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9405003 // ldr x3, [x0, #160]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT run1_end
 
 run1:
 	WORD $0xf9406803 // ldr x3, [x0, #208]
@@ -123,90 +129,108 @@ run1:
 	WORD $0xb9800066 // ldrsw x6, [x3, #0]
 	WORD $0xb9800463 // ldrsw x3, [x3, #4]
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940a008 // ldr x8, [x0, #320]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT channel2_end
 
 channel2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0xf940a809 // ldr x9, [x0, #336]
 	WORD $0x8b080129 // add x9, x9, x8
-	WORD $0x3dc0012f // ldr q15, [x9, #0]
+	WORD $0x3dc00130 // ldr q16, [x9, #0]
 	WORD $0x8b0800aa // add x10, x5, x8
-	WORD $0x3dc00150 // ldr q16, [x10, #0]
+	WORD $0x3dc00151 // ldr q17, [x10, #0]
 	WORD $0x8b08008b // add x11, x4, x8
-	WORD $0x3dc00171 // ldr q17, [x11, #0]
+	WORD $0x3dc00172 // ldr q18, [x11, #0]
 	WORD $0xf940880c // ldr x12, [x0, #272]
 	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0x3dc00192 // ldr q18, [x12, #0]
+	WORD $0x3dc00193 // ldr q19, [x12, #0]
 	WORD $0xf940700c // ldr x12, [x0, #224]
 	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0x3dc00193 // ldr q19, [x12, #0]
+	WORD $0x3dc00194 // ldr q20, [x12, #0]
 	WORD $0xf940780c // ldr x12, [x0, #240]
 	WORD $0x8b08018c // add x12, x12, x8
-	WORD $0x3dc00194 // ldr q20, [x12, #0]
+	WORD $0x3dc00195 // ldr q21, [x12, #0]
 	WORD $0xf940800c // ldr x12, [x0, #256]
 	WORD $0x8b08018c // add x12, x12, x8
 	WORD $0xf940900d // ldr x13, [x0, #288]
 	WORD $0x8b0801ad // add x13, x13, x8
-	WORD $0x3dc001b5 // ldr q21, [x13, #0]
+	WORD $0x3dc001b6 // ldr q22, [x13, #0]
 	WORD $0xf940980d // ldr x13, [x0, #304]
 	WORD $0x8b0801a8 // add x8, x13, x8
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT time3_end
 
 time3:
-	WORD $0x6f00e416 // movi v22.2d, #0
-	WORD $0x4e32cdf6 // fmla v22.4s, v15.4s, v18.4s
-	WORD $0x4e33ce16 // fmla v22.4s, v16.4s, v19.4s
-	WORD $0x4e34ce36 // fmla v22.4s, v17.4s, v20.4s
+	WORD $0x6f00e417 // movi v23.2d, #0
+	WORD $0x4e33ce17 // fmla v23.4s, v16.4s, v19.4s
+	WORD $0x4e34ce37 // fmla v23.4s, v17.4s, v20.4s
+	WORD $0x4e35ce57 // fmla v23.4s, v18.4s, v21.4s
 	WORD $0x8b0d00ce // add x14, x6, x13
 	WORD $0x9b027dce // mul x14, x14, x2
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e018f // add x15, x12, x14
-	WORD $0x3dc001ef // ldr q15, [x15, #0]
-	WORD $0x4e35cdf6 // fmla v22.4s, v15.4s, v21.4s
-	WORD $0x6e20decf // fmul v15.4s, v22.4s, v0.4s
-	WORD $0x4ea1c5ef // fminnm v15.4s, v15.4s, v1.4s
-	WORD $0x4e22c5ef // fmaxnm v15.4s, v15.4s, v2.4s
-	WORD $0x4ea3c5ef // fminnm v15.4s, v15.4s, v3.4s
-	WORD $0x4ea51cb7 // orr v23.16b, v5.16b, v5.16b
-	WORD $0x4e24cdf7 // fmla v23.4s, v15.4s, v4.4s
-	WORD $0x4ea5d6f8 // fsub v24.4s, v23.4s, v5.4s
-	WORD $0x4e26cf0f // fmla v15.4s, v24.4s, v6.4s
-	WORD $0x4e27cf0f // fmla v15.4s, v24.4s, v7.4s
-	WORD $0x4ea91d38 // orr v24.16b, v9.16b, v9.16b
-	WORD $0x4e2fcd18 // fmla v24.4s, v8.4s, v15.4s
-	WORD $0x4eaa1d59 // orr v25.16b, v10.16b, v10.16b
-	WORD $0x4e2fcf19 // fmla v25.4s, v24.4s, v15.4s
-	WORD $0x4eab1d78 // orr v24.16b, v11.16b, v11.16b
-	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
-	WORD $0x4eac1d99 // orr v25.16b, v12.16b, v12.16b
-	WORD $0x4e2fcf19 // fmla v25.4s, v24.4s, v15.4s
-	WORD $0x4ead1db8 // orr v24.16b, v13.16b, v13.16b
-	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
+	WORD $0x3dc001f0 // ldr q16, [x15, #0]
+	WORD $0x4e36ce17 // fmla v23.4s, v16.4s, v22.4s
+	WORD $0x6e20def0 // fmul v16.4s, v23.4s, v0.4s
+	WORD $0x6eb0e438 // fcmgt v24.4s, v1.4s, v16.4s
+	WORD $0x6e611e18 // bsl v24.16b, v16.16b, v1.16b
+	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
+	WORD $0x6eb0e458 // fcmgt v24.4s, v2.4s, v16.4s
+	WORD $0x6e701c58 // bsl v24.16b, v2.16b, v16.16b
+	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
+	WORD $0x6ea3e618 // fcmgt v24.4s, v16.4s, v3.4s
+	WORD $0x6e701c78 // bsl v24.16b, v3.16b, v16.16b
+	WORD $0x4eb81f10 // orr v16.16b, v24.16b, v24.16b
+	WORD $0x4ea51cb8 // orr v24.16b, v5.16b, v5.16b
+	WORD $0x4e24ce18 // fmla v24.4s, v16.4s, v4.4s
+	WORD $0x4ea5d719 // fsub v25.4s, v24.4s, v5.4s
+	WORD $0x4e26cf30 // fmla v16.4s, v25.4s, v6.4s
+	WORD $0x4e27cf30 // fmla v16.4s, v25.4s, v7.4s
+	WORD $0x4ea91d39 // orr v25.16b, v9.16b, v9.16b
+	WORD $0x4e30cd19 // fmla v25.4s, v8.4s, v16.4s
+	WORD $0x4eaa1d5a // orr v26.16b, v10.16b, v10.16b
+	WORD $0x4e30cf3a // fmla v26.4s, v25.4s, v16.4s
+	WORD $0x4eab1d79 // orr v25.16b, v11.16b, v11.16b
+	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
+	WORD $0x4eac1d9a // orr v26.16b, v12.16b, v12.16b
+	WORD $0x4e30cf3a // fmla v26.4s, v25.4s, v16.4s
+	WORD $0x4ead1db9 // orr v25.16b, v13.16b, v13.16b
+	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
+	WORD $0x4eae1dda // orr v26.16b, v14.16b, v14.16b
+	WORD $0x4e30cf3a // fmla v26.4s, v25.4s, v16.4s
 	WORD $0x4eae1dd9 // orr v25.16b, v14.16b, v14.16b
-	WORD $0x4e2fcf19 // fmla v25.4s, v24.4s, v15.4s
-	WORD $0x4eae1dd8 // orr v24.16b, v14.16b, v14.16b
-	WORD $0x4e2fcf38 // fmla v24.4s, v25.4s, v15.4s
-	WORD $0x4f3756ef // shl v15.4s, v23.4s, #23
-	WORD $0x4eaf870f // add v15.4s, v24.4s, v15.4s
-	WORD $0x4e2ed5ef // fadd v15.4s, v15.4s, v14.4s
-	WORD $0x6e2ffecf // fdiv v15.4s, v22.4s, v15.4s
+	WORD $0x4e30cf59 // fmla v25.4s, v26.4s, v16.4s
+	WORD $0x4eaf8710 // add v16.4s, v24.4s, v15.4s
+	WORD $0x4f375610 // shl v16.4s, v16.4s, #23
+	WORD $0x6e30df30 // fmul v16.4s, v25.4s, v16.4s
+	WORD $0x4e2ed610 // fadd v16.4s, v16.4s, v14.4s
+	WORD $0x6e30fef0 // fdiv v16.4s, v23.4s, v16.4s
 	WORD $0x8b0e010e // add x14, x8, x14
-	WORD $0x3d8001cf // str q15, [x14, #0]
-	WORD $0x3dc001f6 // ldr q22, [x15, #0]
-	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3dc001f7 // ldr q23, [x15, #0]
 	WORD $0x4eb11e30 // orr v16.16b, v17.16b, v17.16b
-	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0301bf // cmp x13, x3
 	BLT time3
-	WORD $0x3d80012f // str q15, [x9, #0]
-	WORD $0x3d800150 // str q16, [x10, #0]
-	WORD $0x3d800171 // str q17, [x11, #0]
+
+time3_end:
+	WORD $0x3d800130 // str q16, [x9, #0]
+	WORD $0x3d800151 // str q17, [x10, #0]
+	WORD $0x3d800172 // str q18, [x11, #0]
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xf940a008 // ldr x8, [x0, #320]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT channel2
+
+channel2_end:
 	WORD $0xf9406803 // ldr x3, [x0, #208]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf9006803 // str x3, [x0, #208]
@@ -214,4 +238,6 @@ time3:
 	WORD $0xf9405004 // ldr x4, [x0, #160]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT run1
+
+run1_end:
 	RET

@@ -14,85 +14,100 @@ TEXT ·decay_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a84401 // movk x1, #16928, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d802402 // str q2, [x0, #144]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x3d802802 // str q2, [x0, #160]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c22 // dup v2.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85601 // movk x1, #17072, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2954761 // movz x1, #43579
 	WORD $0xf2a7f701 // movk x1, #16312, lsl #16
-	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a96801 // movk x1, #19264, lsl #16
-	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0x9291bfe1 // movn x1, #36351
 	WORD $0xf2b7e621 // movk x1, #48945, lsl #16
-	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x4e040c26 // dup v6.4s, w1
 	WORD $0x92882e21 // movn x1, #16753
 	WORD $0xf2b6b7e1 // movk x1, #46527, lsl #16
-	WORD $0x4e040c29 // dup v9.4s, w1
+	WORD $0x4e040c27 // dup v7.4s, w1
 	WORD $0xd281a021 // movz x1, #3329
 	WORD $0xf2a72a01 // movk x1, #14672, lsl #16
-	WORD $0x4e040c2a // dup v10.4s, w1
+	WORD $0x4e040c28 // dup v8.4s, w1
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
-	WORD $0x4e040c2b // dup v11.4s, w1
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
-	WORD $0x4e040c2c // dup v12.4s, w1
+	WORD $0x4e040c2a // dup v10.4s, w1
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c2d // dup v13.4s, w1
+	WORD $0x4e040c2b // dup v11.4s, w1
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c2e // dup v14.4s, w1
+	WORD $0x4e040c2c // dup v12.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c2f // dup v15.4s, w1
+	WORD $0x4e040c2d // dup v13.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c30 // dup v16.4s, w1
+	WORD $0x4e040c2e // dup v14.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c2f // dup v15.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a80001 // movk x1, #16384, lsl #16
-	WORD $0x4e040c31 // dup v17.4s, w1
+	WORD $0x4e040c30 // dup v16.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a57001 // movk x1, #11136, lsl #16
-	WORD $0x4e040c32 // dup v18.4s, w1
+	WORD $0x4e040c31 // dup v17.4s, w1
+	WORD $0x3d802c11 // str q17, [x0, #176]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a7c101 // movk x1, #15880, lsl #16
-	WORD $0x4e040c33 // dup v19.4s, w1
+	WORD $0x4e040c31 // dup v17.4s, w1
+	WORD $0x3d803011 // str q17, [x0, #192]
 	WORD $0xd2913b21 // movz x1, #35289
 	WORD $0xf2a7c3a1 // movk x1, #15901, lsl #16
-	WORD $0x4e040c34 // dup v20.4s, w1
+	WORD $0x4e040c31 // dup v17.4s, w1
 	WORD $0xd285d181 // movz x1, #11916
 	WORD $0xf2a7c741 // movk x1, #15930, lsl #16
-	WORD $0x4e040c35 // dup v21.4s, w1
+	WORD $0x4e040c32 // dup v18.4s, w1
 	WORD $0xd291c721 // movz x1, #36409
 	WORD $0xf2a7cc61 // movk x1, #15971, lsl #16
-	WORD $0x4e040c36 // dup v22.4s, w1
+	WORD $0x4e040c33 // dup v19.4s, w1
 	WORD $0xd28924a1 // movz x1, #18725
 	WORD $0xf2a7d241 // movk x1, #16018, lsl #16
-	WORD $0x4e040c37 // dup v23.4s, w1
+	WORD $0x4e040c34 // dup v20.4s, w1
 	WORD $0xd29999a1 // movz x1, #52429
 	WORD $0xf2a7d981 // movk x1, #16076, lsl #16
-	WORD $0x4e040c38 // dup v24.4s, w1
+	WORD $0x4e040c35 // dup v21.4s, w1
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7e541 // movk x1, #16170, lsl #16
-	WORD $0x4e040c39 // dup v25.4s, w1
+	WORD $0x4e040c36 // dup v22.4s, w1
 	WORD $0xf9400004 // ldr x4, [x0, #0]
 	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c3a // dup v26.4s, w1
+	WORD $0x4e040c37 // dup v23.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c38 // dup v24.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c39 // dup v25.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -104,56 +119,74 @@ row1:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc001bb // ldr q27, [x13, #0]
-	WORD $0x4e20c77c // fmaxnm v28.4s, v27.4s, v0.4s
-	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
-	WORD $0x4ea2c77b // fminnm v27.4s, v27.4s, v2.4s
-	WORD $0x6e23df7b // fmul v27.4s, v27.4s, v3.4s
-	WORD $0x4e24c77b // fmaxnm v27.4s, v27.4s, v4.4s
-	WORD $0x4ea5c77b // fminnm v27.4s, v27.4s, v5.4s
-	WORD $0x4ea71cfd // orr v29.16b, v7.16b, v7.16b
-	WORD $0x4e26cf7d // fmla v29.4s, v27.4s, v6.4s
-	WORD $0x4ea7d7be // fsub v30.4s, v29.4s, v7.4s
-	WORD $0x4e28cfdb // fmla v27.4s, v30.4s, v8.4s
-	WORD $0x4e29cfdb // fmla v27.4s, v30.4s, v9.4s
+	WORD $0x3dc001ba // ldr q26, [x13, #0]
+	WORD $0x6ea0e75b // fcmgt v27.4s, v26.4s, v0.4s
+	WORD $0x6e601f5b // bsl v27.16b, v26.16b, v0.16b
+	WORD $0x4ebb1f7c // orr v28.16b, v27.16b, v27.16b
+	WORD $0x4e211f5a // and v26.16b, v26.16b, v1.16b
+	WORD $0x3dc0241b // ldr q27, [x0, #144]
+	WORD $0x6ebae77d // fcmgt v29.4s, v27.4s, v26.4s
+	WORD $0x6e7b1f5d // bsl v29.16b, v26.16b, v27.16b
+	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
+	WORD $0x3dc0281d // ldr q29, [x0, #160]
+	WORD $0x6e3ddf7b // fmul v27.4s, v27.4s, v29.4s
+	WORD $0x6ebbe45d // fcmgt v29.4s, v2.4s, v27.4s
+	WORD $0x6e7b1c5d // bsl v29.16b, v2.16b, v27.16b
+	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
+	WORD $0x6ea3e77d // fcmgt v29.4s, v27.4s, v3.4s
+	WORD $0x6e7b1c7d // bsl v29.16b, v3.16b, v27.16b
+	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
+	WORD $0x4ea51cbd // orr v29.16b, v5.16b, v5.16b
+	WORD $0x4e24cf7d // fmla v29.4s, v27.4s, v4.4s
+	WORD $0x4ea5d7be // fsub v30.4s, v29.4s, v5.4s
+	WORD $0x4e26cfdb // fmla v27.4s, v30.4s, v6.4s
+	WORD $0x4e27cfdb // fmla v27.4s, v30.4s, v7.4s
+	WORD $0x4ea91d3e // orr v30.16b, v9.16b, v9.16b
+	WORD $0x4e3bcd1e // fmla v30.4s, v8.4s, v27.4s
+	WORD $0x4eaa1d5f // orr v31.16b, v10.16b, v10.16b
+	WORD $0x4e3bcfdf // fmla v31.4s, v30.4s, v27.4s
 	WORD $0x4eab1d7e // orr v30.16b, v11.16b, v11.16b
-	WORD $0x4e3bcd5e // fmla v30.4s, v10.4s, v27.4s
+	WORD $0x4e3bcffe // fmla v30.4s, v31.4s, v27.4s
 	WORD $0x4eac1d9f // orr v31.16b, v12.16b, v12.16b
 	WORD $0x4e3bcfdf // fmla v31.4s, v30.4s, v27.4s
 	WORD $0x4ead1dbe // orr v30.16b, v13.16b, v13.16b
 	WORD $0x4e3bcffe // fmla v30.4s, v31.4s, v27.4s
 	WORD $0x4eae1ddf // orr v31.16b, v14.16b, v14.16b
 	WORD $0x4e3bcfdf // fmla v31.4s, v30.4s, v27.4s
-	WORD $0x4eaf1dfe // orr v30.16b, v15.16b, v15.16b
+	WORD $0x4eae1dde // orr v30.16b, v14.16b, v14.16b
 	WORD $0x4e3bcffe // fmla v30.4s, v31.4s, v27.4s
-	WORD $0x4eb01e1f // orr v31.16b, v16.16b, v16.16b
-	WORD $0x4e3bcfdf // fmla v31.4s, v30.4s, v27.4s
-	WORD $0x4eb01e1e // orr v30.16b, v16.16b, v16.16b
-	WORD $0x4e3bcffe // fmla v30.4s, v31.4s, v27.4s
-	WORD $0x4f3757bb // shl v27.4s, v29.4s, #23
-	WORD $0x4ebb87db // add v27.4s, v30.4s, v27.4s
-	WORD $0x4e31d77d // fadd v29.4s, v27.4s, v17.4s
+	WORD $0x4eaf87bb // add v27.4s, v29.4s, v15.4s
+	WORD $0x4f37577b // shl v27.4s, v27.4s, #23
+	WORD $0x6e3bdfdb // fmul v27.4s, v30.4s, v27.4s
+	WORD $0x4e30d77d // fadd v29.4s, v27.4s, v16.4s
 	WORD $0x6e3dff7b // fdiv v27.4s, v27.4s, v29.4s
 	WORD $0x6e3bdf7d // fmul v29.4s, v27.4s, v27.4s
-	WORD $0x4e32c7bd // fmaxnm v29.4s, v29.4s, v18.4s
-	WORD $0x4eb41e9e // orr v30.16b, v20.16b, v20.16b
-	WORD $0x4e33cfbe // fmla v30.4s, v29.4s, v19.4s
-	WORD $0x4eb51ebf // orr v31.16b, v21.16b, v21.16b
-	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
-	WORD $0x4eb61ede // orr v30.16b, v22.16b, v22.16b
-	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
-	WORD $0x4eb71eff // orr v31.16b, v23.16b, v23.16b
-	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
-	WORD $0x4eb81f1e // orr v30.16b, v24.16b, v24.16b
-	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
-	WORD $0x4eb91f3f // orr v31.16b, v25.16b, v25.16b
-	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	WORD $0x3dc02c1e // ldr q30, [x0, #176]
+	WORD $0x6ebee7bf // fcmgt v31.4s, v29.4s, v30.4s
+	WORD $0x6e7e1fbf // bsl v31.16b, v29.16b, v30.16b
+	WORD $0x4ebf1ffd // orr v29.16b, v31.16b, v31.16b
 	WORD $0x4eb11e3e // orr v30.16b, v17.16b, v17.16b
+	WORD $0x3dc0301f // ldr q31, [x0, #192]
+	WORD $0x4e3fcfbe // fmla v30.4s, v29.4s, v31.4s
+	WORD $0x4eb21e5f // orr v31.16b, v18.16b, v18.16b
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	WORD $0x4eb31e7e // orr v30.16b, v19.16b, v19.16b
+	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
+	WORD $0x4eb41e9f // orr v31.16b, v20.16b, v20.16b
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	WORD $0x4eb51ebe // orr v30.16b, v21.16b, v21.16b
+	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
+	WORD $0x4eb61edf // orr v31.16b, v22.16b, v22.16b
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	WORD $0x4eb01e1e // orr v30.16b, v16.16b, v16.16b
 	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
 	WORD $0x6e3bdfdb // fmul v27.4s, v30.4s, v27.4s
 	WORD $0x4e3bd79b // fadd v27.4s, v28.4s, v27.4s
@@ -161,37 +194,53 @@ column2:
 	WORD $0x3dc0019c // ldr q28, [x12, #0]
 	WORD $0x6e3bdf9b // fmul v27.4s, v28.4s, v27.4s
 	WORD $0x4ea0d77b // fsub v27.4s, v27.4s, v0.4s
-	WORD $0x4e24c77c // fmaxnm v28.4s, v27.4s, v4.4s
-	WORD $0x4ea5c79c // fminnm v28.4s, v28.4s, v5.4s
-	WORD $0x4ea71cfd // orr v29.16b, v7.16b, v7.16b
-	WORD $0x4e26cf9d // fmla v29.4s, v28.4s, v6.4s
-	WORD $0x4ea7d7be // fsub v30.4s, v29.4s, v7.4s
-	WORD $0x4e28cfdc // fmla v28.4s, v30.4s, v8.4s
-	WORD $0x4e29cfdc // fmla v28.4s, v30.4s, v9.4s
+	WORD $0x6ebbe45c // fcmgt v28.4s, v2.4s, v27.4s
+	WORD $0x6e7b1c5c // bsl v28.16b, v2.16b, v27.16b
+	WORD $0x4ebc1f9d // orr v29.16b, v28.16b, v28.16b
+	WORD $0x6ea3e7bc // fcmgt v28.4s, v29.4s, v3.4s
+	WORD $0x6e7d1c7c // bsl v28.16b, v3.16b, v29.16b
+	WORD $0x4ebc1f9d // orr v29.16b, v28.16b, v28.16b
+	WORD $0x4ea51cbc // orr v28.16b, v5.16b, v5.16b
+	WORD $0x4e24cfbc // fmla v28.4s, v29.4s, v4.4s
+	WORD $0x4ea5d79e // fsub v30.4s, v28.4s, v5.4s
+	WORD $0x4e26cfdd // fmla v29.4s, v30.4s, v6.4s
+	WORD $0x4e27cfdd // fmla v29.4s, v30.4s, v7.4s
+	WORD $0x4ea91d3e // orr v30.16b, v9.16b, v9.16b
+	WORD $0x4e3dcd1e // fmla v30.4s, v8.4s, v29.4s
+	WORD $0x4eaa1d5f // orr v31.16b, v10.16b, v10.16b
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
 	WORD $0x4eab1d7e // orr v30.16b, v11.16b, v11.16b
-	WORD $0x4e3ccd5e // fmla v30.4s, v10.4s, v28.4s
+	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
 	WORD $0x4eac1d9f // orr v31.16b, v12.16b, v12.16b
-	WORD $0x4e3ccfdf // fmla v31.4s, v30.4s, v28.4s
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
 	WORD $0x4ead1dbe // orr v30.16b, v13.16b, v13.16b
-	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
+	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
 	WORD $0x4eae1ddf // orr v31.16b, v14.16b, v14.16b
-	WORD $0x4e3ccfdf // fmla v31.4s, v30.4s, v28.4s
-	WORD $0x4eaf1dfe // orr v30.16b, v15.16b, v15.16b
-	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
-	WORD $0x4eb01e1f // orr v31.16b, v16.16b, v16.16b
-	WORD $0x4e3ccfdf // fmla v31.4s, v30.4s, v28.4s
-	WORD $0x4eb01e1e // orr v30.16b, v16.16b, v16.16b
-	WORD $0x4e3ccffe // fmla v30.4s, v31.4s, v28.4s
-	WORD $0x4f3757bc // shl v28.4s, v29.4s, #23
-	WORD $0x4ebc87dc // add v28.4s, v30.4s, v28.4s
-	WORD $0x6ebbe75d // fcmgt v29.4s, v26.4s, v27.4s
+	WORD $0x4e3dcfdf // fmla v31.4s, v30.4s, v29.4s
+	WORD $0x4eae1dde // orr v30.16b, v14.16b, v14.16b
+	WORD $0x4e3dcffe // fmla v30.4s, v31.4s, v29.4s
+	WORD $0x4eaf879c // add v28.4s, v28.4s, v15.4s
+	WORD $0x4f37579c // shl v28.4s, v28.4s, #23
+	WORD $0x6e3cdfdc // fmul v28.4s, v30.4s, v28.4s
+	WORD $0x6ebbe6fd // fcmgt v29.4s, v23.4s, v27.4s
 	WORD $0x6e7c1c1d // bsl v29.16b, v0.16b, v28.16b
+	WORD $0x4ebd1fbc // orr v28.16b, v29.16b, v29.16b
+	WORD $0x4e211f7b // and v27.16b, v27.16b, v1.16b
+	WORD $0x4ebb371d // cmgt v29.4s, v24.4s, v27.4s
+	WORD $0x6e791f9d // bsl v29.16b, v28.16b, v25.16b
 	WORD $0x4ebd1fbb // orr v27.16b, v29.16b, v29.16b
-	WORD $0x3d8001bb // str q27, [x13, #0]
+	WORD $0x4eba371c // cmgt v28.4s, v24.4s, v26.4s
+	WORD $0x6e791f7c // bsl v28.16b, v27.16b, v25.16b
+	WORD $0x4ebc1f9a // orr v26.16b, v28.16b, v28.16b
+	WORD $0x3d8001ba // str q26, [x13, #0]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT column2
+
+column2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

@@ -12,103 +12,122 @@ TEXT ·delta_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         120(DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 288(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
+	MOVQ         BX, 736(DI)
+	MOVQ         736(DI), BX
 	IMUL3Q       $+32, BX, BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 768(DI)
 	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
+	MOVQ         BX, 352(DI)
 	MOVQ         96(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         640(DI), BX
+	MOVQ         BX, 928(DI)
+	MOVQ         736(DI), BX
 	IMUL3Q       $+8, BX, BX
-	MOVQ         288(DI), CX
+	MOVQ         384(DI), CX
 	IMUL3Q       $+4, CX, CX
 	MOVQ         32(DI), DX
 	LEAQ         (CX)(DX*1), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 480(DI)
 	MOVQ         112(DI), DX
-	MOVQ         DX, 864(DI)
+	MOVQ         DX, 960(DI)
 	MOVQ         24(DI), DX
-	MOVQ         DX, 416(DI)
+	MOVQ         DX, 512(DI)
 	MOVQ         104(DI), DX
-	MOVQ         DX, 896(DI)
+	MOVQ         DX, 992(DI)
 	MOVQ         40(DI), DX
 	ADDQ         DX, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         CX, 544(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 992(DI)
+	VMOVUPS      Y0, 256(DI)
 	MOVL         $0x42200000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1024(DI)
+	VMOVUPS      Y0, 288(DI)
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1056(DI)
+	VMOVUPS      Y0, 320(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1184(DI)
+	VMOVUPS      Y0, 1088(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 1216(DI)
+	VMOVUPS      Y0, 1120(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1568(DI)
 	MOVL         $0xbf317200, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 1248(DI)
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1152(DI)
 	MOVL         $0xb5bfbe8e, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 1280(DI)
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1184(DI)
 	MOVL         $0x39500d01, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 1312(DI)
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1312(DI)
 	MOVL         $0x3ab60b61, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 1344(DI)
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1344(DI)
 	MOVL         $0x3c088889, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 1376(DI)
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1376(DI)
 	MOVL         $0x3d2aaaab, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 1408(DI)
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1408(DI)
 	MOVL         $0x3e2aaaab, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 1440(DI)
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1440(DI)
 	MOVL         $0x3f000000, AX
-	VMOVD        AX, X1
-	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 1504(DI)
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1472(DI)
 	MOVL         $0x3f800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1632(DI)
+	MOVL         $0x0000007f, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1504(DI)
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 1536(DI)
+	MOVL         $0x7f800000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x7fc00000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
 	MOVQ         8(DI), CX
-	MOVQ         CX, 480(DI)
+	MOVQ         CX, 576(DI)
 	MOVQ         56(DI), CX
-	MOVQ         CX, 512(DI)
+	MOVQ         CX, 608(DI)
 	MOVQ         72(DI), CX
-	MOVQ         CX, 544(DI)
+	MOVQ         CX, 640(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 416(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 352(DI)
+	MOVQ         CX, 448(DI)
+	MOVQ         416(DI), CX
+	CMPQ         CX, $+1
+	JLT          run1_end
 
 run1:
-	MOVQ    352(DI), CX
+	MOVQ    448(DI), CX
 	IMUL3Q  $+12, CX, CX
 	MOVQ    192(DI), DX
 	LEAQ    (DX)(CX*1), CX
@@ -118,84 +137,95 @@ run1:
 	IMUL3Q  $+4, DX, DX
 	MOVQ    160(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 576(DI)
+	MOVQ    DX, 672(DI)
 	MOVLQSX (CX), DX
-	MOVQ    DX, 928(DI)
+	MOVQ    DX, 1024(DI)
 	MOVLQSX 4(CX), CX
-	MOVQ    CX, 960(DI)
+	MOVQ    CX, 1600(DI)
 	MOVQ    $+0, CX
-	MOVQ    CX, 608(DI)
+	MOVQ    CX, 704(DI)
+	MOVQ    640(DI), CX
+	CMPQ    CX, $+1
+	JLT     head2_end
 
 head2:
-	MOVQ   288(DI), CX
-	MOVQ   608(DI), DX
+	MOVQ   384(DI), CX
+	MOVQ   704(DI), DX
 	ADDQ   DX, CX
-	MOVQ   672(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	MOVQ   CX, DX
-	MOVQ   672(DI), SI
+	MOVQ   768(DI), SI
 	IMULQ  SI, DX
 	IMUL3Q $+4, DX, DX
+	MOVQ   672(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 800(DI)
+	MOVQ   704(DI), DX
+	MOVQ   768(DI), SI
+	IMULQ  SI, DX
+	IMUL3Q $+4, DX, DX
+	MOVQ   352(DI), SI
+	ADDQ   DX, SI
+	MOVQ   SI, 1056(DI)
+	MOVQ   704(DI), SI
+	IMUL3Q $+4, SI, SI
+	MOVQ   480(DI), R8
+	ADDQ   SI, R8
+	MOVQ   R8, 1216(DI)
+	IMUL3Q $+4, CX, CX
+	MOVQ   512(DI), R8
+	ADDQ   CX, R8
+	MOVQ   R8, 832(DI)
+	MOVQ   544(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	MOVQ   SI, 1248(DI)
 	MOVQ   576(DI), SI
 	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 704(DI)
+	MOVQ   DX, 1280(DI)
 	MOVQ   608(DI), DX
-	MOVQ   672(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+4, DX, DX
-	MOVQ   256(DI), SI
-	ADDQ   DX, SI
-	MOVQ   SI, 1088(DI)
-	MOVQ   608(DI), SI
-	IMUL3Q $+4, SI, SI
-	MOVQ   384(DI), R8
-	ADDQ   SI, R8
-	MOVQ   R8, 1120(DI)
-	IMUL3Q $+4, CX, CX
-	MOVQ   416(DI), R8
-	ADDQ   CX, R8
-	MOVQ   R8, 736(DI)
-	MOVQ   448(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 1152(DI)
-	MOVQ   480(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   DX, 1472(DI)
-	MOVQ   512(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 768(DI)
+	MOVQ   CX, 864(DI)
 	MOVQ   $+0, CX
-	MOVQ   CX, 800(DI)
+	MOVQ   CX, 896(DI)
+	MOVQ   736(DI), CX
+	CMPQ   CX, $+1
+	JLT    column3_end
 
 column3:
-	MOVQ   800(DI), CX
-	MOVQ   672(DI), DX
+	MOVQ   896(DI), CX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+128, CX, CX
-	MOVQ   704(DI), DX
-	LEAQ   (DX)(CX*1), CX
 	MOVQ   800(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   896(DI), DX
 	IMUL3Q $+128, DX, DX
-	MOVQ   736(DI), SI
+	MOVQ   832(DI), SI
 	ADDQ   DX, SI
-	MOVQ   768(DI), R8
+	MOVQ   864(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	MOVQ   1600(DI), R9
+	CMPQ   R9, $+1
+	JLT    time4_end
 
 time4:
-	MOVQ   928(DI), R9
+	MOVQ   1024(DI), R9
 	ADDQ   R8, R9
 	MOVQ   R9, R10
-	MOVQ   832(DI), R11
+	MOVQ   928(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+4, R10, R10
-	MOVQ   1088(DI), R11
+	MOVQ   1056(DI), R11
 	ADDQ   R10, R11
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    depth5_end
 
 depth5:
 	IMUL3Q       $+512, R12, R13
@@ -225,18 +255,20 @@ depth5:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          depth5
+
+depth5_end:
 	MOVQ         R9, R12
-	MOVQ         864(DI), R13
+	MOVQ         960(DI), R13
 	IMULQ        R13, R12
 	IMUL3Q       $+4, R12, R12
-	MOVQ         1120(DI), R13
+	MOVQ         1216(DI), R13
 	ADDQ         R12, R13
 	VPBROADCASTD (R13), Y6
 	VMULPS       Y6, Y2, Y2
 	VMULPS       Y6, Y3, Y3
 	VMULPS       Y6, Y4, Y4
 	VMULPS       Y6, Y5, Y5
-	MOVQ         896(DI), R14
+	MOVQ         992(DI), R14
 	IMULQ        R14, R9
 	IMUL3Q       $+4, R9, R9
 	LEAQ         (SI)(R9*1), R14
@@ -248,41 +280,56 @@ depth5:
 	VSUBPS       Y4, Y6, Y4
 	VMOVUPS      96(R14), Y6
 	VSUBPS       Y5, Y6, Y5
-	MOVQ         1152(DI), R14
+	MOVQ         1248(DI), R14
 	LEAQ         (R14)(R12*1), R12
 	VPBROADCASTD (R12), Y6
-	VMULPS       992(DI), Y6, Y6
-	VMINPS       1024(DI), Y6, Y6
-	VMAXPS       1056(DI), Y6, Y6
-	VMINPS       1184(DI), Y6, Y6
-	VMOVAPS      Y0, Y7
-	VFMADD231PS  1216(DI), Y6, Y7
-	VSUBPS       Y0, Y7, Y8
-	VFMADD231PS  1248(DI), Y8, Y6
-	VFMADD231PS  1280(DI), Y8, Y6
+	VMULPS       256(DI), Y6, Y6
+	VMINPS       288(DI), Y6, Y6
+	VMOVUPS      320(DI), Y7
+	VMAXPS       Y6, Y7, Y6
+	VMOVUPS      1088(DI), Y7
+	VMINPS       Y6, Y7, Y6
+	VMOVUPS      1568(DI), Y7
+	VFMADD231PS  1120(DI), Y6, Y7
+	VSUBPS       1568(DI), Y7, Y8
+	VFMADD231PS  1152(DI), Y8, Y6
+	VFMADD231PS  1184(DI), Y8, Y6
 	VMOVUPS      1344(DI), Y8
 	VFMADD231PS  1312(DI), Y6, Y8
 	VFMADD213PS  1376(DI), Y6, Y8
 	VFMADD213PS  1408(DI), Y6, Y8
 	VFMADD213PS  1440(DI), Y6, Y8
-	VFMADD213PS  1504(DI), Y6, Y8
-	VFMADD213PS  Y1, Y6, Y8
-	VFMADD213PS  Y1, Y6, Y8
-	VPSLLD       $0x17, Y7, Y6
-	VPADDD       Y6, Y8, Y6
-	VADDPS       Y1, Y6, Y6
+	VFMADD213PS  1472(DI), Y6, Y8
+	VFMADD213PS  1632(DI), Y6, Y8
+	VFMADD213PS  1632(DI), Y6, Y8
+	VPADDD       1504(DI), Y7, Y6
+	VPSLLD       $0x17, Y6, Y6
+	VMULPS       Y6, Y8, Y6
+	VADDPS       1632(DI), Y6, Y6
 	VDIVPS       Y6, Y2, Y2
 	VDIVPS       Y6, Y3, Y3
 	VDIVPS       Y6, Y4, Y4
 	VDIVPS       Y6, Y5, Y5
+	VPBROADCASTD (R12), Y6
+	VPAND        1536(DI), Y6, Y6
+	VPCMPGTD     Y6, Y0, Y7
+	VBLENDVPS    Y7, Y2, Y1, Y2
+	VPCMPGTD     Y6, Y0, Y7
+	VBLENDVPS    Y7, Y3, Y1, Y3
+	VPCMPGTD     Y6, Y0, Y7
+	VBLENDVPS    Y7, Y4, Y1, Y4
+	VPCMPGTD     Y6, Y0, Y7
+	VBLENDVPS    Y7, Y5, Y1, Y5
 	VPBROADCASTD (R13), Y6
-	MOVQ         1472(DI), R12
+	MOVQ         1280(DI), R12
 	LEAQ         (R12)(R10*1), R10
 	VPXOR        X7, X7, X7
 	VPXOR        X8, X8, X8
 	VPXOR        X9, X9, X9
 	VPXOR        X10, X10, X10
 	MOVQ         $+0, R12
+	CMPQ         BX, $+1
+	JLT          depth6_end
 
 depth6:
 	IMUL3Q       $+512, R12, R13
@@ -381,35 +428,45 @@ depth6:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          depth6
-	LEAQ         (DX)(R9*1), R9
-	VMOVUPS      Y7, (R9)
-	VMOVUPS      Y8, 32(R9)
-	VMOVUPS      Y9, 64(R9)
-	VMOVUPS      Y10, 96(R9)
-	ADDQ         $+1, R8
-	MOVQ         960(DI), R9
-	CMPQ         R8, R9
-	JLT          time4
-	MOVQ         800(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 800(DI)
-	MOVQ         800(DI), CX
-	MOVQ         640(DI), DX
-	CMPQ         CX, DX
-	JLT          column3
-	MOVQ         608(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 608(DI)
-	MOVQ         608(DI), CX
-	MOVQ         544(DI), DX
-	CMPQ         CX, DX
-	JLT          head2
-	MOVQ         352(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 352(DI)
-	MOVQ         352(DI), CX
-	MOVQ         320(DI), DX
-	CMPQ         CX, DX
-	JLT          run1
+
+depth6_end:
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Y7, (R9)
+	VMOVUPS Y8, 32(R9)
+	VMOVUPS Y9, 64(R9)
+	VMOVUPS Y10, 96(R9)
+	ADDQ    $+1, R8
+	MOVQ    1600(DI), R9
+	CMPQ    R8, R9
+	JLT     time4
+
+time4_end:
+	MOVQ 896(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 896(DI)
+	MOVQ 896(DI), CX
+	MOVQ 736(DI), DX
+	CMPQ CX, DX
+	JLT  column3
+
+column3_end:
+	MOVQ 704(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 704(DI)
+	MOVQ 704(DI), CX
+	MOVQ 640(DI), DX
+	CMPQ CX, DX
+	JLT  head2
+
+head2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 416(DI), DX
+	CMPQ CX, DX
+	JLT  run1
+
+run1_end:
 	VZEROUPPER
 	RET

@@ -79,21 +79,36 @@ TEXT ·delta_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2816c21 // movz x1, #2913
 	WORD $0xf2a756c1 // movk x1, #15030, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0x3d80b401 // str q1, [x0, #720]
+	WORD $0x3d80b001 // str q1, [x0, #704]
 	WORD $0xd2911121 // movz x1, #34953
 	WORD $0xf2a78101 // movk x1, #15368, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b401 // str q1, [x0, #720]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7a541 // movk x1, #15658, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80b801 // str q1, [x0, #736]
 	WORD $0xd2955561 // movz x1, #43691
 	WORD $0xf2a7c541 // movk x1, #15914, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80bc01 // str q1, [x0, #752]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7e001 // movk x1, #16128, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x3d80c401 // str q1, [x0, #784]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9009803 // str x3, [x0, #304]
@@ -105,6 +120,10 @@ TEXT ·delta_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006003 // str x3, [x0, #192]
 	WORD $0xd2800003 // movz x3, #0
 	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf9406003 // ldr x3, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT run1_end
 
 run1:
 	WORD $0xf9406803 // ldr x3, [x0, #208]
@@ -123,60 +142,68 @@ run1:
 	WORD $0xb9800064 // ldrsw x4, [x3, #0]
 	WORD $0xf9010804 // str x4, [x0, #528]
 	WORD $0xb9800463 // ldrsw x3, [x3, #4]
-	WORD $0xf9011003 // str x3, [x0, #544]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf900b803 // str x3, [x0, #368]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf900b804 // str x4, [x0, #368]
+	WORD $0xf940a804 // ldr x4, [x0, #336]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT head2_end
 
 head2:
-	WORD $0xf9407803 // ldr x3, [x0, #240]
-	WORD $0xf940b804 // ldr x4, [x0, #368]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf940e004 // ldr x4, [x0, #448]
-	WORD $0x9b047c63 // mul x3, x3, x4
-	WORD $0xf940e004 // ldr x4, [x0, #448]
-	WORD $0x9b047c64 // mul x4, x3, x4
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf900c804 // str x4, [x0, #400]
-	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0x8b050084 // add x4, x4, x5
 	WORD $0xf940e005 // ldr x5, [x0, #448]
 	WORD $0x9b057c84 // mul x4, x4, x5
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0x8b0400a5 // add x5, x5, x4
-	WORD $0xf9011805 // str x5, [x0, #560]
-	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0x9b057c85 // mul x5, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9408006 // ldr x6, [x0, #256]
-	WORD $0x8b0500c6 // add x6, x6, x5
-	WORD $0xf9016006 // str x6, [x0, #704]
-	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9408806 // ldr x6, [x0, #272]
-	WORD $0x8b0300c6 // add x6, x6, x3
-	WORD $0xf900d006 // str x6, [x0, #416]
-	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xf940b006 // ldr x6, [x0, #352]
 	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xf900c805 // str x5, [x0, #400]
+	WORD $0xf940b805 // ldr x5, [x0, #368]
+	WORD $0xf940e006 // ldr x6, [x0, #448]
+	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0xf9011006 // str x6, [x0, #544]
+	WORD $0xf940b806 // ldr x6, [x0, #368]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9408007 // ldr x7, [x0, #256]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0xf9011807 // str x7, [x0, #560]
+	WORD $0xd2800081 // movz x1, #4
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9408807 // ldr x7, [x0, #272]
+	WORD $0x8b0400e7 // add x7, x7, x4
+	WORD $0xf900d007 // str x7, [x0, #416]
+	WORD $0xf9409007 // ldr x7, [x0, #288]
+	WORD $0x8b0600e6 // add x6, x7, x6
+	WORD $0xf9018006 // str x6, [x0, #768]
 	WORD $0xf9409806 // ldr x6, [x0, #304]
-	WORD $0x8b0400c4 // add x4, x6, x4
+	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xf940a006 // ldr x6, [x0, #320]
-	WORD $0x8b0300c3 // add x3, x6, x3
-	WORD $0xf900d803 // str x3, [x0, #432]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf900e803 // str x3, [x0, #464]
+	WORD $0x8b0400c4 // add x4, x6, x4
+	WORD $0xf900d804 // str x4, [x0, #432]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xf940c004 // ldr x4, [x0, #384]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT column3_end
 
 column3:
-	WORD $0xf940e803 // ldr x3, [x0, #464]
+	WORD $0xf940e804 // ldr x4, [x0, #464]
 	WORD $0xf940e006 // ldr x6, [x0, #448]
-	WORD $0x9b067c63 // mul x3, x3, x6
+	WORD $0x9b067c84 // mul x4, x4, x6
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf940c806 // ldr x6, [x0, #400]
-	WORD $0x8b0300c3 // add x3, x6, x3
+	WORD $0x8b0400c4 // add x4, x6, x4
 	WORD $0xf940e806 // ldr x6, [x0, #464]
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc6 // mul x6, x6, x1
@@ -185,6 +212,9 @@ column3:
 	WORD $0xf940d808 // ldr x8, [x0, #432]
 	WORD $0x8b060106 // add x6, x8, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT time4_end
 
 time4:
 	WORD $0xf9410809 // ldr x9, [x0, #528]
@@ -193,7 +223,7 @@ time4:
 	WORD $0x9b0a7d2a // mul x10, x9, x10
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d4a // mul x10, x10, x1
-	WORD $0xf941180b // ldr x11, [x0, #560]
+	WORD $0xf941100b // ldr x11, [x0, #544]
 	WORD $0x8b0a016b // add x11, x11, x10
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
@@ -204,11 +234,14 @@ time4:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT depth5_end
 
 depth5:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d006d // add x13, x3, x13
+	WORD $0x8b0d008d // add x13, x4, x13
 	WORD $0x3dc001ae // ldr q14, [x13, #0]
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d8e // mul x14, x12, x1
@@ -286,11 +319,13 @@ depth5:
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT depth5
+
+depth5_end:
 	WORD $0xf940f80c // ldr x12, [x0, #496]
 	WORD $0x9b0c7d2c // mul x12, x9, x12
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
-	WORD $0xf941600d // ldr x13, [x0, #704]
+	WORD $0xf941180d // ldr x13, [x0, #560]
 	WORD $0x8b0c01ad // add x13, x13, x12
 	WORD $0x4d40c9ae // ld1r {v14.4s}, [x13]
 	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
@@ -322,16 +357,23 @@ depth5:
 	WORD $0x4eacd5cc // fsub v12.4s, v14.4s, v12.4s
 	WORD $0x3dc01dce // ldr q14, [x14, #112]
 	WORD $0x4eadd5cd // fsub v13.4s, v14.4s, v13.4s
-	WORD $0x8b0c00ac // add x12, x5, x12
+	WORD $0xf941800e // ldr x14, [x0, #768]
+	WORD $0x8b0c01cc // add x12, x14, x12
 	WORD $0x4d40c98e // ld1r {v14.4s}, [x12]
 	WORD $0x3dc0900f // ldr q15, [x0, #576]
 	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
 	WORD $0x3dc0940f // ldr q15, [x0, #592]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x6eaee5f0 // fcmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e6f1dd0 // bsl v16.16b, v14.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x3dc0980f // ldr q15, [x0, #608]
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
+	WORD $0x6eaee5f0 // fcmgt v16.4s, v15.4s, v14.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x3dc09c0f // ldr q15, [x0, #624]
-	WORD $0x4eafc5ce // fminnm v14.4s, v14.4s, v15.4s
+	WORD $0x6eafe5d0 // fcmgt v16.4s, v14.4s, v15.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0x4ea01c0f // orr v15.16b, v0.16b, v0.16b
 	WORD $0x3dc0a010 // ldr q16, [x0, #640]
 	WORD $0x4e30cdcf // fmla v15.4s, v14.4s, v16.4s
@@ -340,24 +382,25 @@ depth5:
 	WORD $0x4e31ce0e // fmla v14.4s, v16.4s, v17.4s
 	WORD $0x3dc0a811 // ldr q17, [x0, #672]
 	WORD $0x4e31ce0e // fmla v14.4s, v16.4s, v17.4s
-	WORD $0x3dc0b410 // ldr q16, [x0, #720]
+	WORD $0x3dc0b010 // ldr q16, [x0, #704]
 	WORD $0x3dc0ac11 // ldr q17, [x0, #688]
+	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
+	WORD $0x3dc0b411 // ldr q17, [x0, #720]
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	WORD $0x3dc0b810 // ldr q16, [x0, #736]
+	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
+	WORD $0x3dc0bc11 // ldr q17, [x0, #752]
+	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
+	WORD $0x3dc0c410 // ldr q16, [x0, #784]
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
 	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
 	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	WORD $0x4ea21c50 // orr v16.16b, v2.16b, v2.16b
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
 	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	WORD $0x4ea31c71 // orr v17.16b, v3.16b, v3.16b
-	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	WORD $0x4ea41c90 // orr v16.16b, v4.16b, v4.16b
-	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
-	WORD $0x4e2ece11 // fmla v17.4s, v16.4s, v14.4s
-	WORD $0x4ea51cb0 // orr v16.16b, v5.16b, v5.16b
-	WORD $0x4e2ece30 // fmla v16.4s, v17.4s, v14.4s
-	WORD $0x4f3755ee // shl v14.4s, v15.4s, #23
-	WORD $0x4eae860e // add v14.4s, v16.4s, v14.4s
-	WORD $0x4e25d5ce // fadd v14.4s, v14.4s, v5.4s
+	WORD $0x4ea285ee // add v14.4s, v15.4s, v2.4s
+	WORD $0x4f3755ce // shl v14.4s, v14.4s, #23
+	WORD $0x6e2ede0e // fmul v14.4s, v16.4s, v14.4s
+	WORD $0x4e21d5ce // fadd v14.4s, v14.4s, v1.4s
 	WORD $0x6e2efcc6 // fdiv v6.4s, v6.4s, v14.4s
 	WORD $0x6e2efce7 // fdiv v7.4s, v7.4s, v14.4s
 	WORD $0x6e2efd08 // fdiv v8.4s, v8.4s, v14.4s
@@ -366,8 +409,34 @@ depth5:
 	WORD $0x6e2efd6b // fdiv v11.4s, v11.4s, v14.4s
 	WORD $0x6e2efd8c // fdiv v12.4s, v12.4s, v14.4s
 	WORD $0x6e2efdad // fdiv v13.4s, v13.4s, v14.4s
+	WORD $0x4d40c98e // ld1r {v14.4s}, [x12]
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x4eae348f // cmgt v15.4s, v4.4s, v14.4s
+	WORD $0x6e651ccf // bsl v15.16b, v6.16b, v5.16b
+	WORD $0x4eaf1de6 // orr v6.16b, v15.16b, v15.16b
+	WORD $0x4eae348f // cmgt v15.4s, v4.4s, v14.4s
+	WORD $0x6e651cef // bsl v15.16b, v7.16b, v5.16b
+	WORD $0x4eaf1de7 // orr v7.16b, v15.16b, v15.16b
+	WORD $0x4eae348f // cmgt v15.4s, v4.4s, v14.4s
+	WORD $0x6e651d0f // bsl v15.16b, v8.16b, v5.16b
+	WORD $0x4eaf1de8 // orr v8.16b, v15.16b, v15.16b
+	WORD $0x4eae348f // cmgt v15.4s, v4.4s, v14.4s
+	WORD $0x6e651d2f // bsl v15.16b, v9.16b, v5.16b
+	WORD $0x4eaf1de9 // orr v9.16b, v15.16b, v15.16b
+	WORD $0x4eae348f // cmgt v15.4s, v4.4s, v14.4s
+	WORD $0x6e651d4f // bsl v15.16b, v10.16b, v5.16b
+	WORD $0x4eaf1dea // orr v10.16b, v15.16b, v15.16b
+	WORD $0x4eae348f // cmgt v15.4s, v4.4s, v14.4s
+	WORD $0x6e651d6f // bsl v15.16b, v11.16b, v5.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x4eae348f // cmgt v15.4s, v4.4s, v14.4s
+	WORD $0x6e651d8f // bsl v15.16b, v12.16b, v5.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x4eae348f // cmgt v15.4s, v4.4s, v14.4s
+	WORD $0x6e651daf // bsl v15.16b, v13.16b, v5.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
 	WORD $0x4d40c9ae // ld1r {v14.4s}, [x13]
-	WORD $0x8b0a008a // add x10, x4, x10
+	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x6f00e411 // movi v17.2d, #0
@@ -377,11 +446,14 @@ depth5:
 	WORD $0x6f00e415 // movi v21.2d, #0
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT depth6_end
 
 depth6:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d006d // add x13, x3, x13
+	WORD $0x8b0d008d // add x13, x4, x13
 	WORD $0x3dc001b7 // ldr q23, [x13, #0]
 	WORD $0x3dc005b8 // ldr q24, [x13, #16]
 	WORD $0x3dc009b9 // ldr q25, [x13, #32]
@@ -563,6 +635,8 @@ depth6:
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT depth6
+
+depth6_end:
 	WORD $0x8b0900c9 // add x9, x6, x9
 	WORD $0x3d80012f // str q15, [x9, #0]
 	WORD $0x3d800530 // str q16, [x9, #16]
@@ -573,23 +647,28 @@ depth6:
 	WORD $0x3d801935 // str q21, [x9, #96]
 	WORD $0x3d801d36 // str q22, [x9, #112]
 	WORD $0x91000508 // add x8, x8, #1
-	WORD $0xf9411009 // ldr x9, [x0, #544]
-	WORD $0xeb09011f // cmp x8, x9
+	WORD $0xeb03011f // cmp x8, x3
 	BLT time4
-	WORD $0xf940e803 // ldr x3, [x0, #464]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf900e803 // str x3, [x0, #464]
-	WORD $0xf940e803 // ldr x3, [x0, #464]
+
+time4_end:
+	WORD $0xf940e804 // ldr x4, [x0, #464]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xf940e804 // ldr x4, [x0, #464]
 	WORD $0xf940c006 // ldr x6, [x0, #384]
-	WORD $0xeb06007f // cmp x3, x6
+	WORD $0xeb06009f // cmp x4, x6
 	BLT column3
-	WORD $0xf940b803 // ldr x3, [x0, #368]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf900b803 // str x3, [x0, #368]
-	WORD $0xf940b803 // ldr x3, [x0, #368]
-	WORD $0xf940a804 // ldr x4, [x0, #336]
-	WORD $0xeb04007f // cmp x3, x4
+
+column3_end:
+	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf900b804 // str x4, [x0, #368]
+	WORD $0xf940b804 // ldr x4, [x0, #368]
+	WORD $0xf940a805 // ldr x5, [x0, #336]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT head2
+
+head2_end:
 	WORD $0xf9406803 // ldr x3, [x0, #208]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf9006803 // str x3, [x0, #208]
@@ -597,4 +676,6 @@ depth6:
 	WORD $0xf9406004 // ldr x4, [x0, #192]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT run1
+
+run1_end:
 	RET

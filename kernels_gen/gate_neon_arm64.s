@@ -54,11 +54,25 @@ TEXT ·gate_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c2e // dup v14.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c2f // dup v15.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c30 // dup v16.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c31 // dup v17.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c32 // dup v18.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -70,46 +84,65 @@ row1:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc001af // ldr q15, [x13, #0]
+	WORD $0x3dc001b3 // ldr q19, [x13, #0]
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc00190 // ldr q16, [x12, #0]
-	WORD $0x6e20de10 // fmul v16.4s, v16.4s, v0.4s
-	WORD $0x4ea1c610 // fminnm v16.4s, v16.4s, v1.4s
-	WORD $0x4e22c610 // fmaxnm v16.4s, v16.4s, v2.4s
-	WORD $0x4ea3c610 // fminnm v16.4s, v16.4s, v3.4s
-	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
-	WORD $0x4e24ce11 // fmla v17.4s, v16.4s, v4.4s
-	WORD $0x4ea5d632 // fsub v18.4s, v17.4s, v5.4s
-	WORD $0x4e26ce50 // fmla v16.4s, v18.4s, v6.4s
-	WORD $0x4e27ce50 // fmla v16.4s, v18.4s, v7.4s
-	WORD $0x4ea91d32 // orr v18.16b, v9.16b, v9.16b
-	WORD $0x4e30cd12 // fmla v18.4s, v8.4s, v16.4s
-	WORD $0x4eaa1d53 // orr v19.16b, v10.16b, v10.16b
-	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	WORD $0x4eab1d72 // orr v18.16b, v11.16b, v11.16b
-	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	WORD $0x4eac1d93 // orr v19.16b, v12.16b, v12.16b
-	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	WORD $0x4ead1db2 // orr v18.16b, v13.16b, v13.16b
-	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	WORD $0x4eae1dd3 // orr v19.16b, v14.16b, v14.16b
-	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	WORD $0x4eae1dd2 // orr v18.16b, v14.16b, v14.16b
-	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	WORD $0x4f375630 // shl v16.4s, v17.4s, #23
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e2ed610 // fadd v16.4s, v16.4s, v14.4s
-	WORD $0x6e30fdef // fdiv v15.4s, v15.4s, v16.4s
-	WORD $0x3d8001af // str q15, [x13, #0]
+	WORD $0x3dc00194 // ldr q20, [x12, #0]
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6eb4e435 // fcmgt v21.4s, v1.4s, v20.4s
+	WORD $0x6e611e95 // bsl v21.16b, v20.16b, v1.16b
+	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
+	WORD $0x6eb4e455 // fcmgt v21.4s, v2.4s, v20.4s
+	WORD $0x6e741c55 // bsl v21.16b, v2.16b, v20.16b
+	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
+	WORD $0x6ea3e695 // fcmgt v21.4s, v20.4s, v3.4s
+	WORD $0x6e741c75 // bsl v21.16b, v3.16b, v20.16b
+	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
+	WORD $0x4ea51cb5 // orr v21.16b, v5.16b, v5.16b
+	WORD $0x4e24ce95 // fmla v21.4s, v20.4s, v4.4s
+	WORD $0x4ea5d6b6 // fsub v22.4s, v21.4s, v5.4s
+	WORD $0x4e26ced4 // fmla v20.4s, v22.4s, v6.4s
+	WORD $0x4e27ced4 // fmla v20.4s, v22.4s, v7.4s
+	WORD $0x4ea91d36 // orr v22.16b, v9.16b, v9.16b
+	WORD $0x4e34cd16 // fmla v22.4s, v8.4s, v20.4s
+	WORD $0x4eaa1d57 // orr v23.16b, v10.16b, v10.16b
+	WORD $0x4e34ced7 // fmla v23.4s, v22.4s, v20.4s
+	WORD $0x4eab1d76 // orr v22.16b, v11.16b, v11.16b
+	WORD $0x4e34cef6 // fmla v22.4s, v23.4s, v20.4s
+	WORD $0x4eac1d97 // orr v23.16b, v12.16b, v12.16b
+	WORD $0x4e34ced7 // fmla v23.4s, v22.4s, v20.4s
+	WORD $0x4ead1db6 // orr v22.16b, v13.16b, v13.16b
+	WORD $0x4e34cef6 // fmla v22.4s, v23.4s, v20.4s
+	WORD $0x4eae1dd7 // orr v23.16b, v14.16b, v14.16b
+	WORD $0x4e34ced7 // fmla v23.4s, v22.4s, v20.4s
+	WORD $0x4eae1dd6 // orr v22.16b, v14.16b, v14.16b
+	WORD $0x4e34cef6 // fmla v22.4s, v23.4s, v20.4s
+	WORD $0x4eaf86b4 // add v20.4s, v21.4s, v15.4s
+	WORD $0x4f375694 // shl v20.4s, v20.4s, #23
+	WORD $0x6e34ded4 // fmul v20.4s, v22.4s, v20.4s
+	WORD $0x4e2ed694 // fadd v20.4s, v20.4s, v14.4s
+	WORD $0x6e34fe73 // fdiv v19.4s, v19.4s, v20.4s
+	WORD $0x3dc00194 // ldr q20, [x12, #0]
+	WORD $0x4e301e94 // and v20.16b, v20.16b, v16.16b
+	WORD $0x4eb43635 // cmgt v21.4s, v17.4s, v20.4s
+	WORD $0x6e721e75 // bsl v21.16b, v19.16b, v18.16b
+	WORD $0x4eb51eb3 // orr v19.16b, v21.16b, v21.16b
+	WORD $0x3d8001b3 // str q19, [x13, #0]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT column2
+
+column2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

@@ -52,63 +52,96 @@ TEXT ·gaterows_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c2e // dup v14.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c2f // dup v15.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c30 // dup v16.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c31 // dup v17.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c32 // dup v18.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037d09 // mul x9, x8, x3
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090049 // add x9, x2, x9
-	WORD $0x4d40c92f // ld1r {v15.4s}, [x9]
-	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
-	WORD $0x4ea1c5ef // fminnm v15.4s, v15.4s, v1.4s
-	WORD $0x4e22c5ef // fmaxnm v15.4s, v15.4s, v2.4s
-	WORD $0x4ea3c5ef // fminnm v15.4s, v15.4s, v3.4s
-	WORD $0x4ea51cb0 // orr v16.16b, v5.16b, v5.16b
-	WORD $0x4e24cdf0 // fmla v16.4s, v15.4s, v4.4s
-	WORD $0x4ea5d611 // fsub v17.4s, v16.4s, v5.4s
-	WORD $0x4e26ce2f // fmla v15.4s, v17.4s, v6.4s
-	WORD $0x4e27ce2f // fmla v15.4s, v17.4s, v7.4s
-	WORD $0x4ea91d31 // orr v17.16b, v9.16b, v9.16b
-	WORD $0x4e2fcd11 // fmla v17.4s, v8.4s, v15.4s
-	WORD $0x4eaa1d52 // orr v18.16b, v10.16b, v10.16b
-	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
-	WORD $0x4eab1d71 // orr v17.16b, v11.16b, v11.16b
-	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
-	WORD $0x4eac1d92 // orr v18.16b, v12.16b, v12.16b
-	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
-	WORD $0x4ead1db1 // orr v17.16b, v13.16b, v13.16b
-	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
-	WORD $0x4eae1dd2 // orr v18.16b, v14.16b, v14.16b
-	WORD $0x4e2fce32 // fmla v18.4s, v17.4s, v15.4s
-	WORD $0x4eae1dd1 // orr v17.16b, v14.16b, v14.16b
-	WORD $0x4e2fce51 // fmla v17.4s, v18.4s, v15.4s
-	WORD $0x4f37560f // shl v15.4s, v16.4s, #23
-	WORD $0x4eaf862f // add v15.4s, v17.4s, v15.4s
-	WORD $0x4e2ed5ef // fadd v15.4s, v15.4s, v14.4s
+	WORD $0x4d40c933 // ld1r {v19.4s}, [x9]
+	WORD $0x6e20de73 // fmul v19.4s, v19.4s, v0.4s
+	WORD $0x6eb3e434 // fcmgt v20.4s, v1.4s, v19.4s
+	WORD $0x6e611e74 // bsl v20.16b, v19.16b, v1.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x6eb3e454 // fcmgt v20.4s, v2.4s, v19.4s
+	WORD $0x6e731c54 // bsl v20.16b, v2.16b, v19.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x6ea3e674 // fcmgt v20.4s, v19.4s, v3.4s
+	WORD $0x6e731c74 // bsl v20.16b, v3.16b, v19.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x4ea51cb4 // orr v20.16b, v5.16b, v5.16b
+	WORD $0x4e24ce74 // fmla v20.4s, v19.4s, v4.4s
+	WORD $0x4ea5d695 // fsub v21.4s, v20.4s, v5.4s
+	WORD $0x4e26ceb3 // fmla v19.4s, v21.4s, v6.4s
+	WORD $0x4e27ceb3 // fmla v19.4s, v21.4s, v7.4s
+	WORD $0x4ea91d35 // orr v21.16b, v9.16b, v9.16b
+	WORD $0x4e33cd15 // fmla v21.4s, v8.4s, v19.4s
+	WORD $0x4eaa1d56 // orr v22.16b, v10.16b, v10.16b
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	WORD $0x4eab1d75 // orr v21.16b, v11.16b, v11.16b
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	WORD $0x4eac1d96 // orr v22.16b, v12.16b, v12.16b
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	WORD $0x4ead1db5 // orr v21.16b, v13.16b, v13.16b
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	WORD $0x4eae1dd6 // orr v22.16b, v14.16b, v14.16b
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	WORD $0x4eae1dd5 // orr v21.16b, v14.16b, v14.16b
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	WORD $0x4eaf8693 // add v19.4s, v20.4s, v15.4s
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x6e33deb3 // fmul v19.4s, v21.4s, v19.4s
+	WORD $0x4e2ed673 // fadd v19.4s, v19.4s, v14.4s
+	WORD $0x4d40c934 // ld1r {v20.4s}, [x9]
+	WORD $0x4e301e94 // and v20.16b, v20.16b, v16.16b
 	WORD $0x9b057d09 // mul x9, x8, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3dc00170 // ldr q16, [x11, #0]
-	WORD $0x6e2ffe10 // fdiv v16.4s, v16.4s, v15.4s
-	WORD $0x3d800170 // str q16, [x11, #0]
+	WORD $0x3dc00175 // ldr q21, [x11, #0]
+	WORD $0x6e33feb5 // fdiv v21.4s, v21.4s, v19.4s
+	WORD $0x4eb43636 // cmgt v22.4s, v17.4s, v20.4s
+	WORD $0x6e721eb6 // bsl v22.16b, v21.16b, v18.16b
+	WORD $0x4eb61ed5 // orr v21.16b, v22.16b, v22.16b
+	WORD $0x3d800175 // str q21, [x11, #0]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb06015f // cmp x10, x6
 	BLT column2
+
+column2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

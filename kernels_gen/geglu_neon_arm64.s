@@ -58,6 +58,8 @@ TEXT ·geglu_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c30 // dup v16.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c31 // dup v17.4s, w1
 	WORD $0xf9400004 // ldr x4, [x0, #0]
 	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0xf9402406 // ldr x6, [x0, #72]
@@ -65,6 +67,9 @@ TEXT ·geglu_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -76,51 +81,65 @@ row1:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc001b1 // ldr q17, [x13, #0]
-	WORD $0x6e31de32 // fmul v18.4s, v17.4s, v17.4s
-	WORD $0x4ea11c33 // orr v19.16b, v1.16b, v1.16b
-	WORD $0x4e20ce53 // fmla v19.4s, v18.4s, v0.4s
-	WORD $0x6e31de72 // fmul v18.4s, v19.4s, v17.4s
-	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
-	WORD $0x4ea3c652 // fminnm v18.4s, v18.4s, v3.4s
-	WORD $0x4e24c652 // fmaxnm v18.4s, v18.4s, v4.4s
-	WORD $0x4ea5c652 // fminnm v18.4s, v18.4s, v5.4s
-	WORD $0x4ea71cf3 // orr v19.16b, v7.16b, v7.16b
-	WORD $0x4e26ce53 // fmla v19.4s, v18.4s, v6.4s
-	WORD $0x4ea7d674 // fsub v20.4s, v19.4s, v7.4s
-	WORD $0x4e28ce92 // fmla v18.4s, v20.4s, v8.4s
-	WORD $0x4e29ce92 // fmla v18.4s, v20.4s, v9.4s
-	WORD $0x4eab1d74 // orr v20.16b, v11.16b, v11.16b
-	WORD $0x4e32cd54 // fmla v20.4s, v10.4s, v18.4s
-	WORD $0x4eac1d95 // orr v21.16b, v12.16b, v12.16b
-	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
-	WORD $0x4ead1db4 // orr v20.16b, v13.16b, v13.16b
-	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
-	WORD $0x4eae1dd5 // orr v21.16b, v14.16b, v14.16b
-	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
-	WORD $0x4eaf1df4 // orr v20.16b, v15.16b, v15.16b
-	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
+	WORD $0x3dc001b2 // ldr q18, [x13, #0]
+	WORD $0x6e32de53 // fmul v19.4s, v18.4s, v18.4s
+	WORD $0x4ea11c34 // orr v20.16b, v1.16b, v1.16b
+	WORD $0x4e20ce74 // fmla v20.4s, v19.4s, v0.4s
+	WORD $0x6e32de93 // fmul v19.4s, v20.4s, v18.4s
+	WORD $0x6e22de73 // fmul v19.4s, v19.4s, v2.4s
+	WORD $0x6eb3e474 // fcmgt v20.4s, v3.4s, v19.4s
+	WORD $0x6e631e74 // bsl v20.16b, v19.16b, v3.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x6eb3e494 // fcmgt v20.4s, v4.4s, v19.4s
+	WORD $0x6e731c94 // bsl v20.16b, v4.16b, v19.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x6ea5e674 // fcmgt v20.4s, v19.4s, v5.4s
+	WORD $0x6e731cb4 // bsl v20.16b, v5.16b, v19.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x4ea71cf4 // orr v20.16b, v7.16b, v7.16b
+	WORD $0x4e26ce74 // fmla v20.4s, v19.4s, v6.4s
+	WORD $0x4ea7d695 // fsub v21.4s, v20.4s, v7.4s
+	WORD $0x4e28ceb3 // fmla v19.4s, v21.4s, v8.4s
+	WORD $0x4e29ceb3 // fmla v19.4s, v21.4s, v9.4s
+	WORD $0x4eab1d75 // orr v21.16b, v11.16b, v11.16b
+	WORD $0x4e33cd55 // fmla v21.4s, v10.4s, v19.4s
+	WORD $0x4eac1d96 // orr v22.16b, v12.16b, v12.16b
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	WORD $0x4ead1db5 // orr v21.16b, v13.16b, v13.16b
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	WORD $0x4eae1dd6 // orr v22.16b, v14.16b, v14.16b
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
+	WORD $0x4eaf1df5 // orr v21.16b, v15.16b, v15.16b
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	WORD $0x4eb01e16 // orr v22.16b, v16.16b, v16.16b
+	WORD $0x4e33ceb6 // fmla v22.4s, v21.4s, v19.4s
 	WORD $0x4eb01e15 // orr v21.16b, v16.16b, v16.16b
-	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
-	WORD $0x4eb01e14 // orr v20.16b, v16.16b, v16.16b
-	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
-	WORD $0x4f375672 // shl v18.4s, v19.4s, #23
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e30d652 // fadd v18.4s, v18.4s, v16.4s
-	WORD $0x6e32fe31 // fdiv v17.4s, v17.4s, v18.4s
+	WORD $0x4e33ced5 // fmla v21.4s, v22.4s, v19.4s
+	WORD $0x4eb18693 // add v19.4s, v20.4s, v17.4s
+	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
+	WORD $0x6e33deb3 // fmul v19.4s, v21.4s, v19.4s
+	WORD $0x4e30d673 // fadd v19.4s, v19.4s, v16.4s
+	WORD $0x6e33fe52 // fdiv v18.4s, v18.4s, v19.4s
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc00192 // ldr q18, [x12, #0]
-	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-	WORD $0x3d8001b1 // str q17, [x13, #0]
+	WORD $0x3dc00193 // ldr q19, [x12, #0]
+	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3d8001b2 // str q18, [x13, #0]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT column2
+
+column2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

@@ -18,12 +18,23 @@ TEXT ·layernorm_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x7f800000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVL         $0x7fc00000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
 	MOVQ         8(DI), CX
 	MOVQ         16(DI), DX
 	MOVQ         88(DI), SI
 	IMUL3Q       $+4, BX, R8
 	MOVQ         64(DI), R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R10, R11
@@ -32,90 +43,107 @@ row1:
 	IMUL3Q $+4, R11, R11
 	MOVQ   160(DI), R12
 	LEAQ   (R12)(R11*1), R11
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
+	VPXOR  X7, X7, X7
+	VPXOR  X8, X8, X8
+	VPXOR  X9, X9, X9
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    chunk2_end
 
 chunk2:
-	IMUL3Q     $+128, R12, R13
-	LEAQ       (R11)(R13*1), R13
-	VADDPS     (R13), Y3, Y3
-	VADDPS     32(R13), Y4, Y4
-	VADDPS     64(R13), Y5, Y5
-	VADDPS     96(R13), Y6, Y6
-	ADDQ       $+1, R12
-	CMPQ       R12, BX
-	JLT        chunk2
-	VADDPS     Y5, Y3, Y3
-	VADDPS     Y6, Y4, Y4
-	VADDPS     Y4, Y3, Y3
-	VPERM2I128 $0x01, Y3, Y3, Y4
-	VADDPS     Y4, Y3, Y3
-	VPSHUFD    $0x4e, Y3, Y4
-	VADDPS     Y4, Y3, Y3
-	VPSHUFD    $0xb1, Y3, Y4
-	VADDPS     Y4, Y3, Y3
-	VDIVPS     Y0, Y3, Y3
-	VPXOR      X4, X4, X4
-	VPXOR      X5, X5, X5
-	VPXOR      X6, X6, X6
+	IMUL3Q $+128, R12, R13
+	LEAQ   (R11)(R13*1), R13
+	VADDPS (R13), Y6, Y6
+	VADDPS 32(R13), Y7, Y7
+	VADDPS 64(R13), Y8, Y8
+	VADDPS 96(R13), Y9, Y9
+	ADDQ   $+1, R12
+	CMPQ   R12, BX
+	JLT    chunk2
+
+chunk2_end:
+	VADDPS     Y8, Y6, Y6
+	VADDPS     Y9, Y7, Y7
+	VADDPS     Y7, Y6, Y6
+	VPERM2I128 $0x01, Y6, Y6, Y7
+	VADDPS     Y7, Y6, Y6
+	VPSHUFD    $0x4e, Y6, Y7
+	VADDPS     Y7, Y6, Y6
+	VPSHUFD    $0xb1, Y6, Y7
+	VADDPS     Y7, Y6, Y6
+	VDIVPS     Y0, Y6, Y6
 	VPXOR      X7, X7, X7
+	VPXOR      X8, X8, X8
+	VPXOR      X9, X9, X9
+	VPXOR      X10, X10, X10
 	MOVQ       $+0, R12
+	CMPQ       BX, $+1
+	JLT        chunk3_end
 
 chunk3:
 	IMUL3Q      $+128, R12, R13
 	LEAQ        (R11)(R13*1), R13
-	VMOVUPS     (R13), Y8
-	VSUBPS      Y3, Y8, Y8
-	VFMADD231PS Y8, Y8, Y4
-	VMOVUPS     32(R13), Y8
-	VSUBPS      Y3, Y8, Y8
-	VFMADD231PS Y8, Y8, Y5
-	VMOVUPS     64(R13), Y8
-	VSUBPS      Y3, Y8, Y8
-	VFMADD231PS Y8, Y8, Y6
-	VMOVUPS     96(R13), Y8
-	VSUBPS      Y3, Y8, Y8
-	VFMADD231PS Y8, Y8, Y7
+	VMOVUPS     (R13), Y11
+	VSUBPS      Y6, Y11, Y11
+	VFMADD231PS Y11, Y11, Y7
+	VMOVUPS     32(R13), Y11
+	VSUBPS      Y6, Y11, Y11
+	VFMADD231PS Y11, Y11, Y8
+	VMOVUPS     64(R13), Y11
+	VSUBPS      Y6, Y11, Y11
+	VFMADD231PS Y11, Y11, Y9
+	VMOVUPS     96(R13), Y11
+	VSUBPS      Y6, Y11, Y11
+	VFMADD231PS Y11, Y11, Y10
 	ADDQ        $+1, R12
 	CMPQ        R12, BX
 	JLT         chunk3
-	VADDPS      Y6, Y4, Y4
-	VADDPS      Y7, Y5, Y5
-	VADDPS      Y5, Y4, Y4
-	VPERM2I128  $0x01, Y4, Y4, Y5
-	VADDPS      Y5, Y4, Y4
-	VPSHUFD     $0x4e, Y4, Y5
-	VADDPS      Y5, Y4, Y4
-	VPSHUFD     $0xb1, Y4, Y5
-	VADDPS      Y5, Y4, Y4
-	VDIVPS      Y0, Y4, Y4
-	VADDPS      Y1, Y4, Y4
-	VSQRTPS     Y4, Y4
-	VDIVPS      Y4, Y2, Y4
-	MOVQ        R10, R12
-	IMULQ       SI, R12
-	IMUL3Q      $+4, R12, R12
-	LEAQ        (DX)(R12*1), R12
-	MOVQ        $+0, R13
+
+chunk3_end:
+	VADDPS     Y9, Y7, Y7
+	VADDPS     Y10, Y8, Y8
+	VADDPS     Y8, Y7, Y7
+	VPERM2I128 $0x01, Y7, Y7, Y8
+	VADDPS     Y8, Y7, Y7
+	VPSHUFD    $0x4e, Y7, Y8
+	VADDPS     Y8, Y7, Y7
+	VPSHUFD    $0xb1, Y7, Y8
+	VADDPS     Y8, Y7, Y7
+	VDIVPS     Y0, Y7, Y8
+	VADDPS     Y1, Y8, Y8
+	VSQRTPS    Y8, Y8
+	VDIVPS     Y8, Y2, Y8
+	VPAND      Y3, Y7, Y7
+	VPCMPGTD   Y7, Y4, Y9
+	VBLENDVPS  Y9, Y8, Y5, Y7
+	MOVQ       R10, R12
+	IMULQ      SI, R12
+	IMUL3Q     $+4, R12, R12
+	LEAQ       (DX)(R12*1), R12
+	MOVQ       $+0, R13
+	CMPQ       R8, $+1
+	JLT        column4_end
 
 column4:
 	IMUL3Q  $+32, R13, R14
 	LEAQ    (R11)(R14*1), R15
-	VMOVUPS (R15), Y5
-	VSUBPS  Y3, Y5, Y5
-	VMULPS  Y4, Y5, Y5
+	VMOVUPS (R15), Y8
+	VSUBPS  Y6, Y8, Y8
+	VMULPS  Y7, Y8, Y8
 	LEAQ    (CX)(R14*1), R15
-	VMULPS  (R15), Y5, Y5
+	VMULPS  (R15), Y8, Y8
 	LEAQ    (R12)(R14*1), R14
-	VMOVUPS Y5, (R14)
+	VMOVUPS Y8, (R14)
 	ADDQ    $+1, R13
 	CMPQ    R13, R8
 	JLT     column4
-	ADDQ    $+1, R10
-	CMPQ    R10, R9
-	JLT     row1
+
+column4_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -16,12 +16,20 @@ TEXT ·layernorm_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD 96(DI), Z1
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z2
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z3
+	MOVL         $0x7f800000, AX
+	VPBROADCASTD AX, Z4
+	MOVL         $0x7fc00000, AX
+	VPBROADCASTD AX, Z5
 	MOVQ         8(DI), CX
 	MOVQ         16(DI), DX
 	MOVQ         88(DI), SI
 	IMUL3Q       $+2, BX, R8
 	MOVQ         64(DI), R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R10, R11
@@ -30,78 +38,95 @@ row1:
 	IMUL3Q $+4, R11, R11
 	MOVQ   192(DI), R12
 	LEAQ   (R12)(R11*1), R11
-	VPXORD X3, X3, X3
-	VPXORD X4, X4, X4
+	VPXORD X6, X6, X6
+	VPXORD X7, X7, X7
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    chunk2_end
 
 chunk2:
-	IMUL3Q     $+128, R12, R13
-	LEAQ       (R11)(R13*1), R13
-	VADDPS     (R13), Z3, Z3
-	VADDPS     64(R13), Z4, Z4
-	ADDQ       $+1, R12
-	CMPQ       R12, BX
-	JLT        chunk2
-	VADDPS     Z4, Z3, Z3
-	VSHUFI32X4 $0x4e, Z3, Z3, Z4
-	VADDPS     Z4, Z3, Z3
-	VSHUFI32X4 $0xb1, Z3, Z3, Z4
-	VADDPS     Z4, Z3, Z3
-	VPSHUFD    $0x4e, Z3, Z4
-	VADDPS     Z4, Z3, Z3
-	VPSHUFD    $0xb1, Z3, Z4
-	VADDPS     Z4, Z3, Z3
-	VDIVPS     Z0, Z3, Z3
-	VPXORD     X4, X4, X4
-	VPXORD     X5, X5, X5
+	IMUL3Q $+128, R12, R13
+	LEAQ   (R11)(R13*1), R13
+	VADDPS (R13), Z6, Z6
+	VADDPS 64(R13), Z7, Z7
+	ADDQ   $+1, R12
+	CMPQ   R12, BX
+	JLT    chunk2
+
+chunk2_end:
+	VADDPS     Z7, Z6, Z6
+	VSHUFI32X4 $0x4e, Z6, Z6, Z7
+	VADDPS     Z7, Z6, Z6
+	VSHUFI32X4 $0xb1, Z6, Z6, Z7
+	VADDPS     Z7, Z6, Z6
+	VPSHUFD    $0x4e, Z6, Z7
+	VADDPS     Z7, Z6, Z6
+	VPSHUFD    $0xb1, Z6, Z7
+	VADDPS     Z7, Z6, Z6
+	VDIVPS     Z0, Z6, Z6
+	VPXORD     X7, X7, X7
+	VPXORD     X8, X8, X8
 	MOVQ       $+0, R12
+	CMPQ       BX, $+1
+	JLT        chunk3_end
 
 chunk3:
 	IMUL3Q      $+128, R12, R13
 	LEAQ        (R11)(R13*1), R13
-	VMOVUPS     (R13), Z6
-	VSUBPS      Z3, Z6, Z6
-	VFMADD231PS Z6, Z6, Z4
-	VMOVUPS     64(R13), Z6
-	VSUBPS      Z3, Z6, Z6
-	VFMADD231PS Z6, Z6, Z5
+	VMOVUPS     (R13), Z9
+	VSUBPS      Z6, Z9, Z9
+	VFMADD231PS Z9, Z9, Z7
+	VMOVUPS     64(R13), Z9
+	VSUBPS      Z6, Z9, Z9
+	VFMADD231PS Z9, Z9, Z8
 	ADDQ        $+1, R12
 	CMPQ        R12, BX
 	JLT         chunk3
-	VADDPS      Z5, Z4, Z4
-	VSHUFI32X4  $0x4e, Z4, Z4, Z5
-	VADDPS      Z5, Z4, Z4
-	VSHUFI32X4  $0xb1, Z4, Z4, Z5
-	VADDPS      Z5, Z4, Z4
-	VPSHUFD     $0x4e, Z4, Z5
-	VADDPS      Z5, Z4, Z4
-	VPSHUFD     $0xb1, Z4, Z5
-	VADDPS      Z5, Z4, Z4
-	VDIVPS      Z0, Z4, Z4
-	VADDPS      Z1, Z4, Z4
-	VSQRTPS     Z4, Z4
-	VDIVPS      Z4, Z2, Z4
-	MOVQ        R10, R12
-	IMULQ       SI, R12
-	IMUL3Q      $+4, R12, R12
-	LEAQ        (DX)(R12*1), R12
-	MOVQ        $+0, R13
+
+chunk3_end:
+	VADDPS     Z8, Z7, Z7
+	VSHUFI32X4 $0x4e, Z7, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VSHUFI32X4 $0xb1, Z7, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VPSHUFD    $0x4e, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VPSHUFD    $0xb1, Z7, Z8
+	VADDPS     Z8, Z7, Z7
+	VDIVPS     Z0, Z7, Z8
+	VADDPS     Z1, Z8, Z8
+	VSQRTPS    Z8, Z8
+	VDIVPS     Z8, Z2, Z8
+	VPANDD     Z3, Z7, Z7
+	VPCMPGTD   Z7, Z4, K1
+	VBLENDMPS  Z8, Z5, K1, Z7
+	MOVQ       R10, R12
+	IMULQ      SI, R12
+	IMUL3Q     $+4, R12, R12
+	LEAQ       (DX)(R12*1), R12
+	MOVQ       $+0, R13
+	CMPQ       R8, $+1
+	JLT        column4_end
 
 column4:
 	IMUL3Q  $+64, R13, R14
 	LEAQ    (R11)(R14*1), R15
-	VMOVUPS (R15), Z5
-	VSUBPS  Z3, Z5, Z5
-	VMULPS  Z4, Z5, Z5
+	VMOVUPS (R15), Z8
+	VSUBPS  Z6, Z8, Z8
+	VMULPS  Z7, Z8, Z8
 	LEAQ    (CX)(R14*1), R15
-	VMULPS  (R15), Z5, Z5
+	VMULPS  (R15), Z8, Z8
 	LEAQ    (R12)(R14*1), R14
-	VMOVUPS Z5, (R14)
+	VMOVUPS Z8, (R14)
 	ADDQ    $+1, R13
 	CMPQ    R13, R8
 	JLT     column4
-	ADDQ    $+1, R10
-	CMPQ    R10, R9
-	JLT     row1
+
+column4_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

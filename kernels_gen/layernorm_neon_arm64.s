@@ -17,6 +17,15 @@ TEXT ·layernorm_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400405 // ldr x5, [x0, #8]
 	WORD $0xf9400806 // ldr x6, [x0, #16]
 	WORD $0xf9402c07 // ldr x7, [x0, #88]
@@ -24,135 +33,159 @@ TEXT ·layernorm_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b017c48 // mul x8, x2, x1
 	WORD $0xf9402009 // ldr x9, [x0, #64]
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b047d4b // mul x11, x10, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
 	WORD $0x8b0b006b // add x11, x3, x11
-	WORD $0x6f00e403 // movi v3.2d, #0
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
-	WORD $0x6f00e406 // movi v6.2d, #0
-	WORD $0x6f00e407 // movi v7.2d, #0
-	WORD $0x6f00e408 // movi v8.2d, #0
-	WORD $0x6f00e409 // movi v9.2d, #0
-	WORD $0x6f00e40a // movi v10.2d, #0
-	WORD $0xd280000c // movz x12, #0
-
-chunk2:
-	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d8d // mul x13, x12, x1
-	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001ab // ldr q11, [x13, #0]
-	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
-	WORD $0x3dc005ab // ldr q11, [x13, #16]
-	WORD $0x4e2bd484 // fadd v4.4s, v4.4s, v11.4s
-	WORD $0x3dc009ab // ldr q11, [x13, #32]
-	WORD $0x4e2bd4a5 // fadd v5.4s, v5.4s, v11.4s
-	WORD $0x3dc00dab // ldr q11, [x13, #48]
-	WORD $0x4e2bd4c6 // fadd v6.4s, v6.4s, v11.4s
-	WORD $0x3dc011ab // ldr q11, [x13, #64]
-	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
-	WORD $0x3dc015ab // ldr q11, [x13, #80]
-	WORD $0x4e2bd508 // fadd v8.4s, v8.4s, v11.4s
-	WORD $0x3dc019ab // ldr q11, [x13, #96]
-	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
-	WORD $0x3dc01dab // ldr q11, [x13, #112]
-	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
-	WORD $0x9100058c // add x12, x12, #1
-	WORD $0xeb02019f // cmp x12, x2
-	BLT chunk2
-	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	WORD $0x4e2ad4c5 // fadd v5.4s, v6.4s, v10.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x6e034064 // ext v4.16b, v3.16b, v3.16b, #8
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x4ea00864 // rev64 v4.4s, v3.4s
-	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
-	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
-	WORD $0x6f00e404 // movi v4.2d, #0
-	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT chunk2_end
+
+chunk2:
+	WORD $0xd2801001 // movz x1, #128
+	WORD $0x9b017d8d // mul x13, x12, x1
+	WORD $0x8b0d016d // add x13, x11, x13
+	WORD $0x3dc001ae // ldr q14, [x13, #0]
+	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
+	WORD $0x3dc005ae // ldr q14, [x13, #16]
+	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	WORD $0x3dc009ae // ldr q14, [x13, #32]
+	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
+	WORD $0x3dc00dae // ldr q14, [x13, #48]
+	WORD $0x4e2ed529 // fadd v9.4s, v9.4s, v14.4s
+	WORD $0x3dc011ae // ldr q14, [x13, #64]
+	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
+	WORD $0x3dc015ae // ldr q14, [x13, #80]
+	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	WORD $0x3dc019ae // ldr q14, [x13, #96]
+	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
+	WORD $0x3dc01dae // ldr q14, [x13, #112]
+	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	WORD $0x9100058c // add x12, x12, #1
+	WORD $0xeb02019f // cmp x12, x2
+	BLT chunk2
+
+chunk2_end:
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	WORD $0x4e2dd528 // fadd v8.4s, v9.4s, v13.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	WORD $0x6e20fcc6 // fdiv v6.4s, v6.4s, v0.4s
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT chunk3_end
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d8d // mul x13, x12, x1
 	WORD $0x8b0d016d // add x13, x11, x13
-	WORD $0x3dc001ac // ldr q12, [x13, #0]
-	WORD $0x4ea3d58c // fsub v12.4s, v12.4s, v3.4s
-	WORD $0x4e2ccd84 // fmla v4.4s, v12.4s, v12.4s
-	WORD $0x3dc005ac // ldr q12, [x13, #16]
-	WORD $0x4ea3d58c // fsub v12.4s, v12.4s, v3.4s
-	WORD $0x4e2ccd85 // fmla v5.4s, v12.4s, v12.4s
-	WORD $0x3dc009ac // ldr q12, [x13, #32]
-	WORD $0x4ea3d58c // fsub v12.4s, v12.4s, v3.4s
-	WORD $0x4e2ccd86 // fmla v6.4s, v12.4s, v12.4s
-	WORD $0x3dc00dac // ldr q12, [x13, #48]
-	WORD $0x4ea3d58c // fsub v12.4s, v12.4s, v3.4s
-	WORD $0x4e2ccd87 // fmla v7.4s, v12.4s, v12.4s
-	WORD $0x3dc011ac // ldr q12, [x13, #64]
-	WORD $0x4ea3d58c // fsub v12.4s, v12.4s, v3.4s
-	WORD $0x4e2ccd88 // fmla v8.4s, v12.4s, v12.4s
-	WORD $0x3dc015ac // ldr q12, [x13, #80]
-	WORD $0x4ea3d58c // fsub v12.4s, v12.4s, v3.4s
-	WORD $0x4e2ccd89 // fmla v9.4s, v12.4s, v12.4s
-	WORD $0x3dc019ac // ldr q12, [x13, #96]
-	WORD $0x4ea3d58c // fsub v12.4s, v12.4s, v3.4s
-	WORD $0x4e2ccd8a // fmla v10.4s, v12.4s, v12.4s
-	WORD $0x3dc01dac // ldr q12, [x13, #112]
-	WORD $0x4ea3d58c // fsub v12.4s, v12.4s, v3.4s
-	WORD $0x4e2ccd8b // fmla v11.4s, v12.4s, v12.4s
+	WORD $0x3dc001af // ldr q15, [x13, #0]
+	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fcde7 // fmla v7.4s, v15.4s, v15.4s
+	WORD $0x3dc005af // ldr q15, [x13, #16]
+	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fcde8 // fmla v8.4s, v15.4s, v15.4s
+	WORD $0x3dc009af // ldr q15, [x13, #32]
+	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fcde9 // fmla v9.4s, v15.4s, v15.4s
+	WORD $0x3dc00daf // ldr q15, [x13, #48]
+	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fcdea // fmla v10.4s, v15.4s, v15.4s
+	WORD $0x3dc011af // ldr q15, [x13, #64]
+	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fcdeb // fmla v11.4s, v15.4s, v15.4s
+	WORD $0x3dc015af // ldr q15, [x13, #80]
+	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fcdec // fmla v12.4s, v15.4s, v15.4s
+	WORD $0x3dc019af // ldr q15, [x13, #96]
+	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fcded // fmla v13.4s, v15.4s, v15.4s
+	WORD $0x3dc01daf // ldr q15, [x13, #112]
+	WORD $0x4ea6d5ef // fsub v15.4s, v15.4s, v6.4s
+	WORD $0x4e2fcdee // fmla v14.4s, v15.4s, v15.4s
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT chunk3
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
-	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
-	WORD $0x4e2bd4e6 // fadd v6.4s, v7.4s, v11.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x6e044085 // ext v5.16b, v4.16b, v4.16b, #8
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea00885 // rev64 v5.4s, v4.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
-	WORD $0x4e21d484 // fadd v4.4s, v4.4s, v1.4s
-	WORD $0x6ea1f884 // fsqrt v4.4s, v4.4s
-	WORD $0x6e24fc44 // fdiv v4.4s, v2.4s, v4.4s
+
+chunk3_end:
+	WORD $0x4e2bd4e7 // fadd v7.4s, v7.4s, v11.4s
+	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	WORD $0x4e2dd529 // fadd v9.4s, v9.4s, v13.4s
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	WORD $0x4e2ed549 // fadd v9.4s, v10.4s, v14.4s
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e0740e8 // ext v8.16b, v7.16b, v7.16b, #8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x4ea008e8 // rev64 v8.4s, v7.4s
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	WORD $0x6e20fce8 // fdiv v8.4s, v7.4s, v0.4s
+	WORD $0x4e21d508 // fadd v8.4s, v8.4s, v1.4s
+	WORD $0x6ea1f908 // fsqrt v8.4s, v8.4s
+	WORD $0x6e28fc48 // fdiv v8.4s, v2.4s, v8.4s
+	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
+	WORD $0x4ea73489 // cmgt v9.4s, v4.4s, v7.4s
+	WORD $0x6e651d09 // bsl v9.16b, v8.16b, v5.16b
+	WORD $0x4ea91d27 // orr v7.16b, v9.16b, v9.16b
 	WORD $0x9b077d4c // mul x12, x10, x7
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c00cc // add x12, x6, x12
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT column4_end
 
 column4:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e016f // add x15, x11, x14
-	WORD $0x3dc001e5 // ldr q5, [x15, #0]
-	WORD $0x4ea3d4a5 // fsub v5.4s, v5.4s, v3.4s
-	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	WORD $0x3dc001e8 // ldr q8, [x15, #0]
+	WORD $0x4ea6d508 // fsub v8.4s, v8.4s, v6.4s
+	WORD $0x6e27dd08 // fmul v8.4s, v8.4s, v7.4s
 	WORD $0x8b0e00af // add x15, x5, x14
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
+	WORD $0x3dc001e9 // ldr q9, [x15, #0]
+	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3d8001c5 // str q5, [x14, #0]
+	WORD $0x3d8001c8 // str q8, [x14, #0]
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0801bf // cmp x13, x8
 	BLT column4
+
+column4_end:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb09015f // cmp x10, x9
 	BLT row1
+
+row1_end:
 	RET

@@ -29,6 +29,9 @@ TEXT ·matmul_f16_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   CX, 160(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 288(DI)
+	MOVQ   256(DI), CX
+	CMPQ   CX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   288(DI), CX
@@ -55,6 +58,8 @@ row1:
 	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 448(DI)
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   448(DI), SI
@@ -66,6 +71,9 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R8
+	MOVQ   480(DI), R9
+	CMPQ   R9, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, R8, R9
@@ -130,31 +138,37 @@ column4:
 	MOVQ         480(DI), R9
 	CMPQ         R8, R9
 	JLT          block3
-	MOVQ         448(DI), SI
-	MOVQ         352(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         384(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Y0, (R8)
-	VMOVUPS      Y1, 32(R8)
-	MOVQ         416(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Y2, (SI)
-	VMOVUPS      Y3, 32(SI)
-	MOVQ         448(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), SI
-	CMPQ         SI, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), SI
+	MOVQ    352(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    384(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	MOVQ    416(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	MOVQ    448(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 448(DI)
+	MOVQ    448(DI), SI
+	CMPQ    SI, BX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -185,6 +199,9 @@ TEXT ·matmul_f16_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   CX, 160(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 288(DI)
+	MOVQ   256(DI), CX
+	CMPQ   CX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   288(DI), CX
@@ -211,6 +228,8 @@ row1:
 	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 448(DI)
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   448(DI), SI
@@ -222,6 +241,9 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R8
+	MOVQ   480(DI), R9
+	CMPQ   R9, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, R8, R9
@@ -286,31 +308,37 @@ column4:
 	MOVQ         480(DI), R9
 	CMPQ         R8, R9
 	JLT          block3
-	MOVQ         448(DI), SI
-	MOVQ         352(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         384(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Y0, (R8)
-	VMOVUPS      Y1, 32(R8)
-	MOVQ         416(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Y2, (SI)
-	VMOVUPS      Y3, 32(SI)
-	MOVQ         448(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), SI
-	CMPQ         SI, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), SI
+	MOVQ    352(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    384(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	MOVQ    416(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	MOVQ    448(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 448(DI)
+	MOVQ    448(DI), SI
+	CMPQ    SI, BX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -335,6 +363,9 @@ TEXT ·matmul_f16_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 224(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 256(DI)
+	MOVQ 224(DI), DX
+	CMPQ DX, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -347,6 +378,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+128, R8, R9
@@ -355,6 +388,8 @@ token2:
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, R10, R11
@@ -398,23 +433,29 @@ column4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         R8, R9
-	MOVQ         320(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R8, R9
+	MOVQ    320(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -424,11 +465,11 @@ TEXT ·matmul_f16_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (DI), BX
 	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
-	MOVQ BX, 416(DI)
+	MOVQ BX, 512(DI)
 	MOVQ 8(DI), BX
 	MOVQ BX, 288(DI)
 	MOVQ 72(DI), BX
-	MOVQ BX, 480(DI)
+	MOVQ BX, 448(DI)
 	MOVQ 16(DI), BX
 	MOVQ BX, 160(DI)
 	MOVQ 88(DI), BX
@@ -441,33 +482,36 @@ TEXT ·matmul_f16_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ BX, 192(DI)
 	MOVQ $+0, BX
 	MOVQ BX, 256(DI)
+	MOVQ 192(DI), BX
+	CMPQ BX, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   416(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1024, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 448(DI)
+	MOVQ   CX, 416(DI)
 	LEAQ   1(BX), CX
-	MOVQ   416(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1024, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 512(DI)
+	MOVQ   CX, 480(DI)
 	LEAQ   2(BX), CX
-	MOVQ   416(DI), DX
+	MOVQ   512(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+1024, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 544(DI)
 	ADDQ   $+3, BX
-	MOVQ   416(DI), CX
+	MOVQ   512(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1024, BX, BX
 	MOVQ   224(DI), CX
@@ -480,6 +524,9 @@ row1:
 	MOVQ   BX, 352(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 384(DI)
+	MOVQ   448(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   384(DI), BX
@@ -496,18 +543,21 @@ token2:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, BX
+	MOVQ   512(DI), CX
+	CMPQ   CX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, BX, CX
-	MOVQ   448(DI), DX
+	MOVQ   416(DI), DX
 	ADDQ   CX, DX
 	MOVQ   BX, SI
-	MOVQ   480(DI), R8
+	MOVQ   448(DI), R8
 	IMULQ  R8, SI
 	IMUL3Q $+128, SI, SI
 	MOVQ   608(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   512(DI), R8
+	MOVQ   480(DI), R8
 	ADDQ   CX, R8
 	MOVQ   544(DI), R9
 	ADDQ   CX, R9
@@ -595,37 +645,43 @@ column4:
 	CMPQ         R10, $+8
 	JLT          column4
 	ADDQ         $+1, BX
-	MOVQ         416(DI), CX
+	MOVQ         512(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
-	MOVQ         384(DI), BX
-	MOVQ         320(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         352(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Y0, (BX)
-	VMOVUPS      Y1, 32(BX)
-	VMOVUPS      Y2, 64(BX)
-	VMOVUPS      Y3, 96(BX)
-	VMOVUPS      Y4, 128(BX)
-	VMOVUPS      Y5, 160(BX)
-	VMOVUPS      Y6, 192(BX)
-	VMOVUPS      Y7, 224(BX)
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	MOVQ         480(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         256(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	MOVQ         192(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), BX
+	MOVQ    320(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    352(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS Y3, 96(BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y7, 224(BX)
+	MOVQ    384(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 384(DI)
+	MOVQ    384(DI), BX
+	MOVQ    448(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 256(DI)
+	MOVQ 256(DI), BX
+	MOVQ 192(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -655,6 +711,9 @@ TEXT ·matmul_f16_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 224(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 256(DI)
+	MOVQ 224(DI), DX
+	CMPQ DX, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -667,6 +726,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+256, R8, R9
@@ -677,6 +739,8 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, R10, R11
@@ -732,32 +796,38 @@ column4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+2, R8, R9
-	MOVQ         R9, R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      Y1, 32(R10)
-	ADDQ         $+1, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R8, R9
+	MOVQ    R9, R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 32(R10)
+	ADDQ    $+1, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -791,6 +861,9 @@ TEXT ·matmul_f16_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  DX, 224(DI)
 	MOVQ  $+0, DX
 	MOVQ  DX, 256(DI)
+	MOVQ  224(DI), DX
+	CMPQ  DX, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -803,6 +876,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+384, R8, R9
@@ -815,6 +891,8 @@ token2:
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, R10, R11
@@ -882,39 +960,45 @@ column4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+3, R8, R9
-	MOVQ         R9, R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      Y3, 32(R10)
-	ADDQ         $+2, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y4, (R9)
-	VMOVUPS      Y5, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R8, R9
+	MOVQ    R9, R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	ADDQ    $+2, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -944,6 +1028,9 @@ TEXT ·matmul_f16_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 224(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 256(DI)
+	MOVQ 224(DI), DX
+	CMPQ DX, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -956,6 +1043,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+512, R8, R9
@@ -970,6 +1060,8 @@ token2:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, R10, R11
@@ -1049,46 +1141,52 @@ column4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      Y5, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      Y7, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y5, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1118,6 +1216,9 @@ TEXT ·matmul_f16_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 224(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 256(DI)
+	MOVQ 224(DI), DX
+	CMPQ DX, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1130,6 +1231,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+512, R8, R9
@@ -1144,6 +1248,8 @@ token2:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, R10, R11
@@ -1221,46 +1327,52 @@ column4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      Y5, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      Y7, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y5, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1294,6 +1406,9 @@ TEXT ·matmul_f16_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  DX, 224(DI)
 	MOVQ  $+0, DX
 	MOVQ  DX, 256(DI)
+	MOVQ  224(DI), DX
+	CMPQ  DX, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1306,6 +1421,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+640, R8, R9
@@ -1322,6 +1440,8 @@ token2:
 	VPXOR  X8, X8, X8
 	VPXOR  X9, X9, X9
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1024, R10, R11
@@ -1411,52 +1531,58 @@ column4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+5, R8, R9
-	MOVQ         R9, R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y4, (R10)
-	VMOVUPS      Y5, 32(R10)
-	LEAQ         3(R9), R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y6, (R10)
-	VMOVUPS      Y7, 32(R10)
-	ADDQ         $+4, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y8, (R9)
-	VMOVUPS      Y9, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R8, R9
+	MOVQ    R9, R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y0, (R10)
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y4, (R10)
+	VMOVUPS Y5, 32(R10)
+	LEAQ    3(R9), R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y6, (R10)
+	VMOVUPS Y7, 32(R10)
+	ADDQ    $+4, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y8, (R9)
+	VMOVUPS Y9, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -29,6 +29,9 @@ TEXT ·matmul_f32_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   CX, 192(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   448(DI), CX
@@ -55,6 +58,8 @@ row1:
 	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 768(DI)
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), SI
@@ -64,6 +69,9 @@ token2:
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R8
+	MOVQ   832(DI), R9
+	CMPQ   R9, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2048, R8, R9
@@ -108,29 +116,35 @@ column4:
 	MOVQ         832(DI), R9
 	CMPQ         R8, R9
 	JLT          block3
-	MOVQ         768(DI), SI
-	MOVQ         576(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         640(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z0, (R8)
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z1, (SI)
-	MOVQ         768(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 768(DI)
-	MOVQ         768(DI), SI
-	CMPQ         SI, BX
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), SI
+	MOVQ    576(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    640(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z0, (R8)
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z1, (SI)
+	MOVQ    768(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 768(DI)
+	MOVQ    768(DI), SI
+	CMPQ    SI, BX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -155,6 +169,9 @@ TEXT ·matmul_f32_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 320(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 384(DI)
+	MOVQ 320(DI), DX
+	CMPQ DX, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -167,6 +184,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+128, R8, R9
@@ -174,6 +193,8 @@ token2:
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2048, R10, R11
@@ -207,22 +228,28 @@ column4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         R8, R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, CX
-	JLT          token2
-	MOVQ         384(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	MOVQ         320(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R8, R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -247,6 +274,9 @@ TEXT ·matmul_f32_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 320(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 384(DI)
+	MOVQ 320(DI), DX
+	CMPQ DX, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -259,6 +289,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+128, R8, R9
@@ -266,6 +298,8 @@ token2:
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X0, X0, X0
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2048, R10, R11
@@ -295,22 +329,28 @@ column4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         R8, R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	ADDQ         $+1, R8
-	CMPQ         R8, CX
-	JLT          token2
-	MOVQ         384(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	MOVQ         320(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R8, R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -358,6 +398,9 @@ TEXT ·matmul_f32_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   BX, 448(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 832(DI)
+	MOVQ   576(DI), BX
+	CMPQ   BX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   832(DI), BX
@@ -410,6 +453,9 @@ row1:
 	MOVQ   BX, 1088(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
+	MOVQ   1280(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   1152(DI), BX
@@ -422,6 +468,9 @@ token2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, BX
+	MOVQ   1216(DI), CX
+	CMPQ   CX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2048, BX, CX
@@ -492,36 +541,42 @@ column4:
 	MOVQ         1216(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
-	MOVQ         1152(DI), BX
-	MOVQ         768(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         896(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z0, (CX)
-	MOVQ         960(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z1, (CX)
-	MOVQ         1024(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z2, (CX)
-	MOVQ         1088(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z3, (BX)
-	MOVQ         1152(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1152(DI)
-	MOVQ         1152(DI), BX
-	MOVQ         1280(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    1152(DI), BX
+	MOVQ    768(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    896(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z0, (CX)
+	MOVQ    960(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z1, (CX)
+	MOVQ    1024(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z2, (CX)
+	MOVQ    1088(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z3, (BX)
+	MOVQ    1152(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 1152(DI)
+	MOVQ    1152(DI), BX
+	MOVQ    1280(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 832(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 832(DI)
+	MOVQ 832(DI), BX
+	MOVQ 576(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -531,16 +586,16 @@ TEXT ·matmul_f32_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), BX
 	MOVQ   BX, 320(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 896(DI)
-	MOVQ   64(DI), BX
-	ADDQ   $+31, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   384(DI), BX
-	SHRQ   $0x05, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 512(DI)
-	MOVQ   72(DI), BX
+	MOVQ   64(DI), CX
+	ADDQ   $+31, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   384(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   72(DI), CX
+	MOVQ   CX, 896(DI)
 	MOVQ   16(DI), CX
 	MOVQ   CX, 256(DI)
 	MOVQ   88(DI), CX
@@ -550,26 +605,28 @@ TEXT ·matmul_f32_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   256(DI), DX
 	ADDQ   DX, CX
 	MOVQ   CX, 192(DI)
-	LEAQ   1(BX), CX
+	MOVQ   896(DI), CX
+	ADDQ   $+1, CX
 	MOVQ   CX, 576(DI)
 	MOVQ   576(DI), CX
 	SHRQ   $0x01, CX
 	MOVQ   CX, 576(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   448(DI), CX
-	MOVQ   896(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2048, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
 	MOVQ   448(DI), SI
 	ADDQ   SI, DX
-	MOVQ   896(DI), SI
-	IMULQ  SI, DX
+	IMULQ  BX, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   320(DI), SI
 	LEAQ   (SI)(DX*1), DX
@@ -583,6 +640,9 @@ row1:
 	MOVQ   SI, 768(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), SI
@@ -594,13 +654,16 @@ token2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2048, R8, R9
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	IMULQ  BX, R11
+	MOVQ   896(DI), R12
+	IMULQ  R12, R11
 	IMUL3Q $+128, R11, R11
 	LEAQ   (SI)(R11*1), R11
 	MOVQ   $+0, R12
@@ -655,45 +718,50 @@ column4:
 	CMPQ         R12, $+8
 	JLT          column4
 	ADDQ         $+1, R8
-	MOVQ         896(DI), R9
-	CMPQ         R8, R9
+	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         832(DI), SI
-	IMUL3Q       $+2, SI, SI
-	MOVQ         SI, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z0, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z1, (R8)
-	ADDQ         $+1, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z2, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z3, (SI)
-	MOVQ         832(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 832(DI)
-	MOVQ         832(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), SI
+	IMUL3Q  $+2, SI, SI
+	MOVQ    SI, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z0, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z2, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z3, (SI)
+	MOVQ    832(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 832(DI)
+	MOVQ    832(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -703,16 +771,16 @@ TEXT ·matmul_f32_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), BX
 	MOVQ   BX, 320(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 896(DI)
-	MOVQ   64(DI), BX
-	ADDQ   $+31, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   384(DI), BX
-	SHRQ   $0x05, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 512(DI)
-	MOVQ   72(DI), BX
+	MOVQ   64(DI), CX
+	ADDQ   $+31, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   384(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   72(DI), CX
+	MOVQ   CX, 896(DI)
 	MOVQ   16(DI), CX
 	MOVQ   CX, 256(DI)
 	MOVQ   88(DI), CX
@@ -722,26 +790,28 @@ TEXT ·matmul_f32_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   256(DI), DX
 	ADDQ   DX, CX
 	MOVQ   CX, 192(DI)
-	LEAQ   3(BX), CX
+	MOVQ   896(DI), CX
+	ADDQ   $+3, CX
 	MOVQ   CX, 576(DI)
 	MOVQ   576(DI), CX
 	SHRQ   $0x02, CX
 	MOVQ   CX, 576(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   448(DI), CX
-	MOVQ   896(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2048, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   384(DI), DX
 	MOVQ   448(DI), SI
 	ADDQ   SI, DX
-	MOVQ   896(DI), SI
-	IMULQ  SI, DX
+	IMULQ  BX, DX
 	IMUL3Q $+2048, DX, DX
 	MOVQ   320(DI), SI
 	LEAQ   (SI)(DX*1), DX
@@ -755,6 +825,9 @@ row1:
 	MOVQ   SI, 768(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), SI
@@ -770,13 +843,16 @@ token2:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2048, R8, R9
 	LEAQ   (CX)(R9*1), R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	IMULQ  BX, R11
+	MOVQ   896(DI), R12
+	IMULQ  R12, R11
 	IMUL3Q $+128, R11, R11
 	LEAQ   (SI)(R11*1), R11
 	MOVQ   $+0, R12
@@ -855,65 +931,70 @@ column4:
 	CMPQ         R12, $+8
 	JLT          column4
 	ADDQ         $+1, R8
-	MOVQ         896(DI), R9
-	CMPQ         R8, R9
+	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         832(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         SI, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z0, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z1, (R8)
-	LEAQ         1(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z2, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z3, (R8)
-	LEAQ         2(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z4, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	ADDQ         $+3, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z6, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z7, (SI)
-	MOVQ         832(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 832(DI)
-	MOVQ         832(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z0, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z2, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z4, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	ADDQ    $+3, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z6, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z7, (SI)
+	MOVQ    832(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 832(DI)
+	MOVQ    832(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -954,6 +1035,9 @@ TEXT ·matmul_f32_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   CX, 576(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   448(DI), CX
@@ -978,6 +1062,9 @@ row1:
 	MOVQ   SI, 832(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -997,6 +1084,8 @@ token2:
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2048, R8, R9
@@ -1109,82 +1198,88 @@ column4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	IMUL3Q       $+6, SI, SI
-	MOVQ         SI, R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z0, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z1, (R8)
-	LEAQ         1(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z2, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z3, (R8)
-	LEAQ         2(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z4, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	LEAQ         3(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z6, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z7, (R8)
-	LEAQ         4(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z8, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z9, (R8)
-	ADDQ         $+5, SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         768(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z10, (R8)
-	MOVQ         832(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z11, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+6, SI, SI
+	MOVQ    SI, R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z0, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z2, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z4, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	LEAQ    3(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z6, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z7, (R8)
+	LEAQ    4(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z8, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z9, (R8)
+	ADDQ    $+5, SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z10, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z11, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1194,51 +1289,52 @@ TEXT ·matmul_f32_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), BX
 	MOVQ   BX, 320(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 832(DI)
-	MOVQ   64(DI), BX
-	ADDQ   $+31, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   384(DI), BX
-	SHRQ   $0x05, BX
-	MOVQ   BX, 384(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 512(DI)
-	MOVQ   72(DI), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   16(DI), BX
-	MOVQ   BX, 256(DI)
-	MOVQ   88(DI), BX
-	MOVQ   BX, 768(DI)
-	MOVQ   384(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   CX, BX
-	MOVQ   BX, 192(DI)
-	MOVQ   704(DI), BX
-	ADDQ   $+7, BX
-	MOVQ   BX, 576(DI)
-	MOVQ   576(DI), BX
-	SHRQ   $0x03, BX
-	MOVQ   BX, 576(DI)
-	MOVQ   $+0, BX
-	MOVQ   BX, 448(DI)
+	MOVQ   64(DI), CX
+	ADDQ   $+31, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   384(DI), CX
+	SHRQ   $0x05, CX
+	MOVQ   CX, 384(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 512(DI)
+	MOVQ   72(DI), CX
+	MOVQ   CX, 704(DI)
+	MOVQ   16(DI), CX
+	MOVQ   CX, 256(DI)
+	MOVQ   88(DI), CX
+	MOVQ   CX, 768(DI)
+	MOVQ   384(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   DX, CX
+	MOVQ   CX, 192(DI)
+	MOVQ   704(DI), CX
+	ADDQ   $+7, CX
+	MOVQ   CX, 576(DI)
+	MOVQ   576(DI), CX
+	SHRQ   $0x03, CX
+	MOVQ   CX, 576(DI)
+	MOVQ   $+0, CX
+	MOVQ   CX, 448(DI)
+	MOVQ   384(DI), CX
+	CMPQ   CX, $+1
+	JLT    row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2048, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 896(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2048, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	IMULQ  BX, CX
+	IMUL3Q $+2048, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 832(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2048, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 896(DI)
 	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   256(DI), DX
@@ -1247,6 +1343,9 @@ row1:
 	LEAQ   (SI)(CX*1), CX
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -1270,12 +1369,15 @@ token2:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2048, R8, R9
-	MOVQ   896(DI), R10
+	MOVQ   832(DI), R10
 	ADDQ   R9, R10
-	LEAQ   (BX)(R9*1), R9
+	MOVQ   896(DI), R11
+	LEAQ   (R11)(R9*1), R9
 	MOVQ   R8, R11
 	MOVQ   704(DI), R12
 	IMULQ  R12, R11
@@ -1405,88 +1507,93 @@ column4:
 	CMPQ         R12, $+8
 	JLT          column4
 	ADDQ         $+1, R8
-	MOVQ         832(DI), R9
-	CMPQ         R8, R9
+	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	IMUL3Q       $+8, SI, SI
-	MOVQ         SI, R8
-	MOVQ         768(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      Z0, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      Z1, (R8)
-	LEAQ         1(SI), R8
-	MOVQ         768(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      Z2, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      Z3, (R8)
-	LEAQ         2(SI), R8
-	MOVQ         768(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      Z4, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	LEAQ         3(SI), R8
-	MOVQ         768(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      Z6, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      Z7, (R8)
-	LEAQ         4(SI), R8
-	MOVQ         768(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      Z8, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      Z9, (R8)
-	LEAQ         5(SI), R8
-	MOVQ         768(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      Z10, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      Z11, (R8)
-	LEAQ         6(SI), R8
-	MOVQ         768(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      Z12, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      Z13, (R8)
-	ADDQ         $+7, SI
-	MOVQ         768(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (DX)(SI*1), R8
-	VMOVUPS      Z14, (R8)
-	LEAQ         (CX)(SI*1), SI
-	VMOVUPS      Z15, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+8, SI, SI
+	MOVQ    SI, R8
+	MOVQ    768(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS Z0, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS Z1, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    768(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS Z2, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    768(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS Z4, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	LEAQ    3(SI), R8
+	MOVQ    768(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS Z6, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS Z7, (R8)
+	LEAQ    4(SI), R8
+	MOVQ    768(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS Z8, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS Z9, (R8)
+	LEAQ    5(SI), R8
+	MOVQ    768(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS Z10, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS Z11, (R8)
+	LEAQ    6(SI), R8
+	MOVQ    768(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS Z12, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS Z13, (R8)
+	ADDQ    $+7, SI
+	MOVQ    768(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS Z14, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS Z15, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

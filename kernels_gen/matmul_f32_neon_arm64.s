@@ -20,6 +20,10 @@ TEXT ·matmul_f32_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005806 // str x6, [x0, #176]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
@@ -34,6 +38,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2801001 // movz x1, #128
@@ -44,6 +51,9 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2810001 // movz x1, #2048
@@ -112,6 +122,8 @@ column4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b057d09 // mul x9, x8, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
@@ -123,6 +135,8 @@ column4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb04011f // cmp x8, x4
 	BLT token2
+
+token2_end:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006006 // str x6, [x0, #192]
@@ -130,6 +144,8 @@ column4:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_f32_neon_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
@@ -158,6 +174,10 @@ TEXT ·matmul_f32_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9004804 // str x4, [x0, #144]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
@@ -184,6 +204,9 @@ row1:
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9008806 // str x6, [x0, #272]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2801001 // movz x1, #128
@@ -199,6 +222,9 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2810001 // movz x1, #2048
@@ -305,6 +331,8 @@ column4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
+
+block3_end:
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
@@ -324,6 +352,8 @@ column4:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9006804 // str x4, [x0, #208]
@@ -331,6 +361,8 @@ column4:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_f32_neon_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
@@ -355,6 +387,10 @@ TEXT ·matmul_f32_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005806 // str x6, [x0, #176]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
@@ -369,6 +405,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2802001 // movz x1, #256
@@ -384,6 +423,9 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2810001 // movz x1, #2048
@@ -476,6 +518,8 @@ column4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
@@ -498,6 +542,8 @@ column4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
+
+token2_end:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006006 // str x6, [x0, #192]
@@ -505,6 +551,8 @@ column4:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_f32_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -529,6 +577,10 @@ TEXT ·matmul_f32_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005806 // str x6, [x0, #176]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
@@ -543,6 +595,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2804001 // movz x1, #512
@@ -566,6 +621,9 @@ token2:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2810001 // movz x1, #2048
@@ -706,6 +764,8 @@ column4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
@@ -746,6 +806,8 @@ column4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
+
+token2_end:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006006 // str x6, [x0, #192]
@@ -753,4 +815,6 @@ column4:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET

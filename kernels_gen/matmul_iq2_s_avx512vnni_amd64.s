@@ -8,7 +8,7 @@ TEXT ·matmul_iq2_s_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -41,24 +41,27 @@ TEXT ·matmul_iq2_s_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   960(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 832(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   960(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -69,6 +72,9 @@ row1:
 	MOVQ   BX, 704(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 768(DI)
+	MOVQ   1024(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), BX
@@ -78,12 +84,15 @@ token2:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, CX
+	MOVQ   960(DI), DX
+	CMPQ   DX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   896(DI), SI
+	MOVQ   832(DI), SI
 	ADDQ   DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   896(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   1024(DI), R9
@@ -287,33 +296,39 @@ group4:
 	VMULPS       Z3, Z6, Z6
 	VFMADD231PS  Z6, Z7, Z5
 	ADDQ         $+1, CX
-	MOVQ         832(DI), DX
+	MOVQ         960(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         768(DI), BX
-	MOVQ         576(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         640(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z4, (CX)
-	MOVQ         704(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z5, (BX)
-	MOVQ         768(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 768(DI)
-	MOVQ         768(DI), BX
-	MOVQ         1024(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), BX
+	MOVQ    576(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    640(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    704(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z5, (BX)
+	MOVQ    768(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 768(DI)
+	MOVQ    768(DI), BX
+	MOVQ    1024(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -349,6 +364,9 @@ TEXT ·matmul_iq2_s_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -363,6 +381,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -371,6 +391,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X4, X4, X4
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, R8, R9
@@ -467,26 +489,32 @@ group4:
 	ADDQ          $+1, R8
 	CMPQ          R8, BX
 	JLT           block3
-	MOVQ          640(DI), SI
-	MOVQ          512(DI), R8
-	IMULQ         R8, SI
-	IMUL3Q        $+4, SI, SI
-	MOVQ          576(DI), R8
-	LEAQ          (R8)(SI*1), SI
-	VMOVUPS       Z4, (SI)
-	MOVQ          640(DI), SI
-	ADDQ          $+1, SI
-	MOVQ          SI, 640(DI)
-	MOVQ          640(DI), SI
-	CMPQ          SI, CX
-	JLT           token2
-	MOVQ          384(DI), DX
-	ADDQ          $+1, DX
-	MOVQ          DX, 384(DI)
-	MOVQ          384(DI), DX
-	MOVQ          320(DI), SI
-	CMPQ          DX, SI
-	JLT           row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z4, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -496,7 +524,7 @@ TEXT ·matmul_iq2_s_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1088(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -535,24 +563,27 @@ TEXT ·matmul_iq2_s_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 576(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   1088(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 960(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1088(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1024(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -563,6 +594,9 @@ row1:
 	MOVQ   BX, 768(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 832(DI)
+	MOVQ   576(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), BX
@@ -578,12 +612,15 @@ token2:
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	MOVQ   $+0, CX
+	MOVQ   1088(DI), DX
+	CMPQ   DX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   1024(DI), SI
+	MOVQ   960(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1088(DI), R8
+	MOVQ   1024(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   896(DI), R9
@@ -916,64 +953,70 @@ group4:
 	VFMADD231PS  Z12, Z17, Z9
 	VFMADD231PS  Z12, Z19, Z11
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1088(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         832(DI), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         BX, CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z4, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z5, (CX)
-	LEAQ         1(BX), CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z6, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z7, (CX)
-	LEAQ         2(BX), CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z8, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z9, (CX)
-	ADDQ         $+3, BX
-	MOVQ         640(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         704(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z10, (CX)
-	MOVQ         768(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z11, (BX)
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    BX, CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z4, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z5, (CX)
+	LEAQ    1(BX), CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z6, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z7, (CX)
+	LEAQ    2(BX), CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z8, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z9, (CX)
+	ADDQ    $+3, BX
+	MOVQ    640(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    704(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z10, (CX)
+	MOVQ    768(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z11, (BX)
+	MOVQ    832(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 832(DI)
+	MOVQ    832(DI), BX
+	MOVQ    576(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -8,7 +8,7 @@ TEXT ·matmul_iq2_s_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 608(DI)
+	MOVQ         BX, 672(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -45,24 +45,27 @@ TEXT ·matmul_iq2_s_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 160(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 288(DI)
+	MOVQ         256(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), BX
-	MOVQ   608(DI), CX
+	MOVQ   672(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 608(DI)
+	MOVQ   256(DI), BX
+	MOVQ   288(DI), CX
+	ADDQ   CX, BX
+	MOVQ   672(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 640(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   608(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 672(DI)
 	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   192(DI), CX
@@ -73,6 +76,9 @@ row1:
 	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   832(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), BX
@@ -88,12 +94,15 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 512(DI)
 	MOVQ    $+0, CX
+	MOVQ    672(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1824, CX, DX
-	MOVQ    640(DI), SI
+	MOVQ    608(DI), SI
 	ADDQ    DX, SI
-	MOVQ    672(DI), R8
+	MOVQ    640(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
 	MOVQ    832(DI), R9
@@ -472,39 +481,45 @@ group4:
 	VFMADD213PS  512(DI), Y4, Y3
 	VMOVUPS      Y3, 512(DI)
 	ADDQ         $+1, CX
-	MOVQ         608(DI), DX
+	MOVQ         672(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         448(DI), BX
-	MOVQ         352(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, 32(CX)
-	MOVQ         416(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (BX)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(BX)
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         832(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         288(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         288(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), BX
+	MOVQ    352(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(CX)
+	MOVQ    416(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (BX)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(BX)
+	MOVQ    448(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    832(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 288(DI)
+	MOVQ 288(DI), BX
+	MOVQ 256(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -549,6 +564,9 @@ TEXT ·matmul_iq2_s_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -563,6 +581,9 @@ row1:
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 672(DI)
+	MOVQ   448(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    672(DI), SI
@@ -586,6 +607,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 352(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1824, R8, R9
@@ -944,61 +967,67 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         672(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         SI, R8
-	MOVQ         608(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      704(DI), Y3
-	VMOVUPS      Y3, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         608(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, 32(R8)
-	LEAQ         2(SI), R8
-	MOVQ         608(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, 32(R8)
-	ADDQ         $+3, SI
-	MOVQ         608(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         640(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      320(DI), Y3
-	VMOVUPS      Y3, (SI)
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, 32(SI)
-	MOVQ         672(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 672(DI)
-	MOVQ         672(DI), SI
-	MOVQ         448(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    672(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    608(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, (R8)
+	VMOVUPS 704(DI), Y3
+	VMOVUPS Y3, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    608(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, (R8)
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    608(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, (R8)
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, 32(R8)
+	ADDQ    $+3, SI
+	MOVQ    608(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    640(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, (SI)
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, 32(SI)
+	MOVQ    672(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 672(DI)
+	MOVQ    672(DI), SI
+	MOVQ    448(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

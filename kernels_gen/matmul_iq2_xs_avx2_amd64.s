@@ -8,7 +8,7 @@ TEXT ·matmul_iq2_xs_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 704(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -48,24 +48,27 @@ TEXT ·matmul_iq2_xs_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 160(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 288(DI)
+	MOVQ         256(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), BX
-	MOVQ   640(DI), CX
+	MOVQ   704(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   256(DI), BX
+	MOVQ   288(DI), CX
+	ADDQ   CX, BX
+	MOVQ   704(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 672(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   640(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 704(DI)
 	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   192(DI), CX
@@ -76,6 +79,9 @@ row1:
 	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   864(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), BX
@@ -91,12 +97,15 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 512(DI)
 	MOVQ    $+0, CX
+	MOVQ    704(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1824, CX, DX
-	MOVQ    672(DI), SI
+	MOVQ    640(DI), SI
 	ADDQ    DX, SI
-	MOVQ    704(DI), R8
+	MOVQ    672(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
 	MOVQ    864(DI), R9
@@ -536,39 +545,45 @@ group4:
 	VFMADD213PS  512(DI), Y5, Y4
 	VMOVUPS      Y4, 512(DI)
 	ADDQ         $+1, CX
-	MOVQ         640(DI), DX
+	MOVQ         704(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         448(DI), BX
-	MOVQ         352(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      544(DI), Y4
-	VMOVUPS      Y4, (CX)
-	VMOVUPS      576(DI), Y4
-	VMOVUPS      Y4, 32(CX)
-	MOVQ         416(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      480(DI), Y4
-	VMOVUPS      Y4, (BX)
-	VMOVUPS      512(DI), Y4
-	VMOVUPS      Y4, 32(BX)
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         864(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         288(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         288(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), BX
+	MOVQ    352(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 544(DI), Y4
+	VMOVUPS Y4, (CX)
+	VMOVUPS 576(DI), Y4
+	VMOVUPS Y4, 32(CX)
+	MOVQ    416(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 480(DI), Y4
+	VMOVUPS Y4, (BX)
+	VMOVUPS 512(DI), Y4
+	VMOVUPS Y4, 32(BX)
+	MOVQ    448(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    864(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 288(DI)
+	MOVQ 288(DI), BX
+	MOVQ 256(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -619,6 +634,9 @@ TEXT ·matmul_iq2_xs_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -633,6 +651,9 @@ row1:
 	MOVQ   SI, 672(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 864(DI)
+	MOVQ   480(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    864(DI), SI
@@ -656,6 +677,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 352(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1824, R8, R9
@@ -1171,61 +1194,67 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         864(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         SI, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         672(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         672(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         2(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         672(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	ADDQ         $+3, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         672(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, (SI)
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, 32(SI)
-	MOVQ         864(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 864(DI)
-	MOVQ         864(DI), SI
-	MOVQ         480(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    864(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    672(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    672(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    672(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+3, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    672(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, 32(SI)
+	MOVQ    864(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 864(DI)
+	MOVQ    864(DI), SI
+	MOVQ    480(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -38,6 +38,10 @@ TEXT ·matmul_iq2_xs_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005804 // str x4, [x0, #176]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006004 // str x4, [x0, #192]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406004 // ldr x4, [x0, #192]
@@ -52,6 +56,9 @@ row1:
 	WORD $0xf9405006 // ldr x6, [x0, #160]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2802881 // movz x1, #324
@@ -63,6 +70,9 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280e401 // movz x1, #1824
@@ -478,6 +488,8 @@ group4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
+
+block3_end:
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
@@ -490,6 +502,8 @@ group4:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406004 // ldr x4, [x0, #192]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9006004 // str x4, [x0, #192]
@@ -497,6 +511,8 @@ group4:
 	WORD $0xf9405805 // ldr x5, [x0, #176]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_iq2_xs_sdot_16x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -540,6 +556,10 @@ TEXT ·matmul_iq2_xs_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007804 // str x4, [x0, #240]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf9407804 // ldr x4, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9408004 // ldr x4, [x0, #256]
@@ -554,6 +574,10 @@ row1:
 	WORD $0xf9405006 // ldr x6, [x0, #160]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940d007 // ldr x7, [x0, #416]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd280a201 // movz x1, #1296
@@ -593,6 +617,9 @@ token2:
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d803803 // str q3, [x0, #224]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280e401 // movz x1, #1824
@@ -1392,6 +1419,8 @@ group4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf940d808 // ldr x8, [x0, #432]
@@ -1453,6 +1482,8 @@ group4:
 	WORD $0xf940d007 // ldr x7, [x0, #416]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
+
+token2_end:
 	WORD $0xf9408004 // ldr x4, [x0, #256]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9008004 // str x4, [x0, #256]
@@ -1460,4 +1491,6 @@ group4:
 	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET

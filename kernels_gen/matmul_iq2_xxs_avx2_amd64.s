@@ -8,13 +8,12 @@ TEXT ·matmul_iq2_xxs_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 256(DI)
 	MOVL         $0x03030303, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -26,9 +25,9 @@ TEXT ·matmul_iq2_xxs_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0000000000000000, AX
 	VPINSRQ      $0x01, AX, X2, X2
 	VINSERTI128  $0x01, X2, Y2, Y2
-	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         72(DI), CX
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
@@ -36,34 +35,36 @@ TEXT ·matmul_iq2_xxs_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
 	VMOVUPS      Y4, 608(DI)
-	MOVQ         16(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         256(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         192(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 160(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 192(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         256(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         192(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 160(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), CX
-	MOVQ   640(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1696, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 672(DI)
-	MOVQ   256(DI), CX
 	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   640(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1696, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	IMULQ  BX, DX
+	IMUL3Q $+1696, DX, DX
+	MOVQ   224(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 640(DI)
+	MOVQ   256(DI), DX
+	MOVQ   288(DI), SI
+	ADDQ   SI, DX
+	IMULQ  BX, DX
+	IMUL3Q $+1696, DX, DX
+	MOVQ   224(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 672(DI)
 	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
 	MOVQ   192(DI), SI
@@ -74,6 +75,8 @@ row1:
 	MOVQ   DX, 416(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 448(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), DX
@@ -89,14 +92,17 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 512(DI)
 	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1696, SI, R8
-	MOVQ    672(DI), R9
+	MOVQ    640(DI), R9
 	ADDQ    R8, R9
-	LEAQ    (CX)(R8*1), R8
+	MOVQ    672(DI), R10
+	LEAQ    (R10)(R8*1), R8
 	MOVQ    SI, R10
-	IMULQ   BX, R10
+	IMULQ   CX, R10
 	IMUL3Q  $+292, R10, R10
 	LEAQ    (DX)(R10*1), R10
 	VPXOR   X4, X4, X4
@@ -512,38 +518,43 @@ group4:
 	VFMADD213PS  512(DI), Y5, Y4
 	VMOVUPS      Y4, 512(DI)
 	ADDQ         $+1, SI
-	MOVQ         640(DI), R8
-	CMPQ         SI, R8
+	CMPQ         SI, BX
 	JLT          block3
-	MOVQ         448(DI), DX
-	MOVQ         352(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         384(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      544(DI), Y4
-	VMOVUPS      Y4, (SI)
-	VMOVUPS      576(DI), Y4
-	VMOVUPS      Y4, 32(SI)
-	MOVQ         416(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      480(DI), Y4
-	VMOVUPS      Y4, (DX)
-	VMOVUPS      512(DI), Y4
-	VMOVUPS      Y4, 32(DX)
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	CMPQ         DX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), DX
+	MOVQ    352(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    384(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 544(DI), Y4
+	VMOVUPS Y4, (SI)
+	VMOVUPS 576(DI), Y4
+	VMOVUPS Y4, 32(SI)
+	MOVQ    416(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 480(DI), Y4
+	VMOVUPS Y4, (DX)
+	VMOVUPS 512(DI), Y4
+	VMOVUPS Y4, 32(DX)
+	MOVQ    448(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 448(DI)
+	MOVQ    448(DI), DX
+	CMPQ    DX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -594,6 +605,9 @@ TEXT ·matmul_iq2_xxs_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -607,6 +621,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 832(DI)
 	MOVQ   $+0, SI
+	MOVQ   480(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, SI, R8
@@ -629,6 +646,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 352(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1696, R9, R10
@@ -1115,57 +1134,63 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+4, SI, R8
-	MOVQ         R8, R9
-	MOVQ         640(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         832(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         640(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         832(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         640(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         832(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+3, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         480(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, SI, R8
+	MOVQ    R8, R9
+	MOVQ    640(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    832(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    640(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    832(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    640(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    832(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+3, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    480(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

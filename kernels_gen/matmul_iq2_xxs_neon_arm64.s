@@ -37,6 +37,10 @@ TEXT ·matmul_iq2_xxs_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005805 // str x5, [x0, #176]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
@@ -51,6 +55,9 @@ row1:
 	WORD $0xf9405007 // ldr x7, [x0, #160]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2802481 // movz x1, #292
@@ -62,6 +69,9 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280d401 // movz x1, #1696
@@ -569,6 +579,8 @@ group4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b047ce8 // mul x8, x7, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -580,6 +592,8 @@ group4:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0300ff // cmp x7, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006005 // str x5, [x0, #192]
@@ -587,6 +601,8 @@ group4:
 	WORD $0xf9405806 // ldr x6, [x0, #176]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_iq2_xxs_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -629,6 +645,10 @@ TEXT ·matmul_iq2_xxs_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007805 // str x5, [x0, #240]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9008005 // str x5, [x0, #256]
+	WORD $0xf9407805 // ldr x5, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9408005 // ldr x5, [x0, #256]
@@ -643,6 +663,10 @@ row1:
 	WORD $0xf9405007 // ldr x7, [x0, #160]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9412008 // ldr x8, [x0, #576]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2809201 // movz x1, #1168
@@ -682,6 +706,9 @@ token2:
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x3d803803 // str q3, [x0, #224]
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280d401 // movz x1, #1696
@@ -1959,6 +1986,8 @@ group4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x9b047d09 // mul x9, x8, x4
@@ -2016,6 +2045,8 @@ group4:
 	WORD $0xf9412008 // ldr x8, [x0, #576]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
+
+token2_end:
 	WORD $0xf9408005 // ldr x5, [x0, #256]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9008005 // str x5, [x0, #256]
@@ -2023,4 +2054,6 @@ group4:
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
+
+row1_end:
 	RET

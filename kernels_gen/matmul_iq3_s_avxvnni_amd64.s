@@ -8,13 +8,12 @@ TEXT ·matmul_iq3_s_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 480(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -23,37 +22,39 @@ TEXT ·matmul_iq3_s_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x011f031d051b0719, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         72(DI), BX
-	MOVQ         16(DI), CX
-	MOVQ         CX, 192(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 352(DI)
-	MOVQ         256(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         192(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 160(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 288(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         72(DI), CX
+	MOVQ         16(DI), DX
+	MOVQ         DX, 192(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 352(DI)
+	MOVQ         256(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         192(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 160(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   288(DI), CX
-	MOVQ   480(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2208, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 512(DI)
-	MOVQ   256(DI), CX
 	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   480(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2208, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	IMULQ  BX, DX
+	IMUL3Q $+2208, DX, DX
+	MOVQ   224(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 480(DI)
+	MOVQ   256(DI), DX
+	MOVQ   288(DI), SI
+	ADDQ   SI, DX
+	IMULQ  BX, DX
+	IMUL3Q $+2208, DX, DX
+	MOVQ   224(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 512(DI)
 	MOVQ   288(DI), DX
 	IMUL3Q $+64, DX, DX
 	MOVQ   192(DI), SI
@@ -64,6 +65,8 @@ row1:
 	MOVQ   DX, 416(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 448(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), DX
@@ -78,14 +81,17 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 576(DI)
 	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	MOVQ   512(DI), R9
+	MOVQ   480(DI), R9
 	ADDQ   R8, R9
-	LEAQ   (CX)(R8*1), R8
+	MOVQ   512(DI), R10
+	LEAQ   (R10)(R8*1), R8
 	MOVQ   SI, R10
-	IMULQ  BX, R10
+	IMULQ  CX, R10
 	IMUL3Q $+292, R10, R10
 	LEAQ   (DX)(R10*1), R10
 	VPXOR  X3, X3, X3
@@ -293,37 +299,42 @@ group4:
 	PREFETCHT0   1024(R9)
 	PREFETCHT0   1024(R8)
 	ADDQ         $+1, SI
-	MOVQ         480(DI), R8
-	CMPQ         SI, R8
+	CMPQ         SI, BX
 	JLT          block3
-	MOVQ         448(DI), DX
-	MOVQ         352(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         384(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      608(DI), Y3
-	VMOVUPS      Y3, (SI)
-	VMOVUPS      Y2, 32(SI)
-	MOVQ         416(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (DX)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(DX)
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	CMPQ         DX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), DX
+	MOVQ    352(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    384(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, (SI)
+	VMOVUPS Y2, 32(SI)
+	MOVQ    416(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (DX)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(DX)
+	MOVQ    448(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 448(DI)
+	MOVQ    448(DI), DX
+	CMPQ    DX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -361,6 +372,9 @@ TEXT ·matmul_iq3_s_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -374,6 +388,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 544(DI)
 	MOVQ   $+0, SI
+	MOVQ   384(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, SI, R8
@@ -396,6 +413,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R9, R10
@@ -647,57 +666,63 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+4, SI, R8
-	MOVQ         R8, R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         544(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         544(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         544(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+3, R8
-	MOVQ         480(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         544(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         384(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, SI, R8
+	MOVQ    R8, R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+3, R8
+	MOVQ    480(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    544(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    384(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -38,6 +38,9 @@ TEXT ·matmul_iq3_xxs_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 192(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), CX
@@ -65,6 +68,8 @@ row1:
 	MOVQ   DX, 704(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 768(DI)
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), DX
@@ -74,6 +79,9 @@ token2:
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	MOVQ   $+0, SI
+	MOVQ   832(DI), R8
+	CMPQ   R8, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
@@ -209,29 +217,35 @@ group4:
 	MOVQ         832(DI), R8
 	CMPQ         SI, R8
 	JLT          block3
-	MOVQ         768(DI), DX
-	MOVQ         576(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         640(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z3, (SI)
-	MOVQ         704(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z4, (DX)
-	MOVQ         768(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 768(DI)
-	MOVQ         768(DI), DX
-	CMPQ         DX, BX
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), DX
+	MOVQ    576(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    640(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z3, (SI)
+	MOVQ    704(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z4, (DX)
+	MOVQ    768(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 768(DI)
+	MOVQ    768(DI), DX
+	CMPQ    DX, BX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -265,6 +279,9 @@ TEXT ·matmul_iq3_xxs_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -278,6 +295,8 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
@@ -285,6 +304,8 @@ token2:
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, R9, R10
@@ -352,23 +373,29 @@ group4:
 	ADDQ          $+1, R9
 	CMPQ          R9, BX
 	JLT           block3
-	MOVQ          SI, R8
-	MOVQ          512(DI), R9
-	IMULQ         R9, R8
-	IMUL3Q        $+4, R8, R8
-	MOVQ          576(DI), R9
-	LEAQ          (R9)(R8*1), R8
-	VMOVUPS       Z3, (R8)
-	ADDQ          $+1, SI
-	CMPQ          SI, CX
-	JLT           token2
-	MOVQ          384(DI), DX
-	ADDQ          $+1, DX
-	MOVQ          DX, 384(DI)
-	MOVQ          384(DI), DX
-	MOVQ          320(DI), SI
-	CMPQ          DX, SI
-	JLT           row1
+
+block3_end:
+	MOVQ    SI, R8
+	MOVQ    512(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	ADDQ    $+1, SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -378,13 +405,12 @@ TEXT ·matmul_iq3_xxs_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x245c2c54344c3c44, AX
@@ -392,42 +418,44 @@ TEXT ·matmul_iq3_xxs_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x027e0c74146c1c64, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
 	MOVL         $0x3e800000, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
-	ADDQ         $+3, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x02, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	MOVQ   448(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+2208, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	MOVQ   448(DI), DX
 	ADDQ   DX, CX
-	MOVQ   960(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
@@ -441,6 +469,9 @@ row1:
 	MOVQ   DX, 768(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 832(DI)
+	MOVQ   576(DI), DX
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), DX
@@ -456,10 +487,13 @@ token2:
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	MOVQ   $+0, SI
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	LEAQ   (BX)(R8*1), R9
+	MOVQ   960(DI), R9
+	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
 	MOVQ   896(DI), R11
@@ -699,64 +733,69 @@ group4:
 	VFMADD231PS  Z11, Z16, Z8
 	VFMADD231PS  Z11, Z18, Z10
 	ADDQ         $+1, SI
-	MOVQ         960(DI), R8
-	CMPQ         SI, R8
+	CMPQ         SI, BX
 	JLT          block3
-	MOVQ         832(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         DX, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z3, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z4, (SI)
-	LEAQ         1(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z5, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z6, (SI)
-	LEAQ         2(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z7, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z8, (SI)
-	ADDQ         $+3, DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z9, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z10, (DX)
-	MOVQ         832(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 832(DI)
-	MOVQ         832(DI), DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    DX, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z3, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z4, (SI)
+	LEAQ    1(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z5, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z6, (SI)
+	LEAQ    2(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z7, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z8, (SI)
+	ADDQ    $+3, DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z9, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z10, (DX)
+	MOVQ    832(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 832(DI)
+	MOVQ    832(DI), DX
+	MOVQ    576(DI), SI
+	CMPQ    DX, SI
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -36,6 +36,9 @@ TEXT ·matmul_iq4_nl_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 160(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -57,6 +60,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R10, R11
@@ -67,6 +72,8 @@ token2:
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+288, R12, R13
@@ -246,26 +253,32 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      Y3, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      Y4, (R11)
-	VMOVUPS      Y5, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS Y4, (R11)
+	VMOVUPS Y5, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -298,6 +311,9 @@ TEXT ·matmul_iq4_nl_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -310,6 +326,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -328,6 +346,8 @@ token2:
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+288, R13, R14
@@ -531,45 +551,51 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y4, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y4, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

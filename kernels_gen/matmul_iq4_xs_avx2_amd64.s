@@ -42,6 +42,9 @@ TEXT ·matmul_iq4_xs_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -56,6 +59,8 @@ row1:
 	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 448(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), SI
@@ -67,6 +72,8 @@ token2:
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 384(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, R8, R9
@@ -411,29 +418,35 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         448(DI), SI
-	MOVQ         320(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         416(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      352(DI), Y5
-	VMOVUPS      Y5, (SI)
-	VMOVUPS      384(DI), Y5
-	VMOVUPS      Y5, 32(SI)
-	MOVQ         448(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), SI
+	MOVQ    320(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    416(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 352(DI), Y5
+	VMOVUPS Y5, (SI)
+	VMOVUPS 384(DI), Y5
+	VMOVUPS Y5, 32(SI)
+	MOVQ    448(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 448(DI)
+	MOVQ    448(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -477,6 +490,9 @@ TEXT ·matmul_iq4_xs_avx2_16x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -491,6 +507,8 @@ row1:
 	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 448(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), SI
@@ -502,6 +520,8 @@ token2:
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 384(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, R8, R9
@@ -846,29 +866,35 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         448(DI), SI
-	MOVQ         320(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         416(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      352(DI), Y5
-	VMOVUPS      Y5, (SI)
-	VMOVUPS      384(DI), Y5
-	VMOVUPS      Y5, 32(SI)
-	MOVQ         448(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), SI
+	MOVQ    320(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    416(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 352(DI), Y5
+	VMOVUPS Y5, (SI)
+	VMOVUPS 384(DI), Y5
+	VMOVUPS Y5, 32(SI)
+	MOVQ    448(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 448(DI)
+	MOVQ    448(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -878,7 +904,7 @@ TEXT ·matmul_iq4_xs_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 640(DI)
+	MOVQ         BX, 1792(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -896,7 +922,7 @@ TEXT ·matmul_iq4_xs_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1792(DI)
+	MOVQ         BX, 1760(DI)
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X2
 	MOVQ         $0x0f0d0c0b0a090808, AX
@@ -921,24 +947,27 @@ TEXT ·matmul_iq4_xs_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 160(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 288(DI)
+	MOVQ         256(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), BX
-	MOVQ   640(DI), CX
+	MOVQ   1792(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 640(DI)
+	MOVQ   256(DI), BX
+	MOVQ   288(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1792(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1728(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   640(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1760(DI)
 	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   192(DI), CX
@@ -949,6 +978,9 @@ row1:
 	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   1760(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), BX
@@ -964,15 +996,18 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 512(DI)
 	MOVQ    $+0, CX
+	MOVQ    1792(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, CX, DX
-	MOVQ    1728(DI), SI
+	MOVQ    640(DI), SI
 	ADDQ    DX, SI
-	MOVQ    1760(DI), R8
+	MOVQ    1728(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
-	MOVQ    1792(DI), R9
+	MOVQ    1760(DI), R9
 	IMULQ   R9, R8
 	IMUL3Q  $+292, R8, R8
 	LEAQ    (BX)(R8*1), R8
@@ -1682,39 +1717,45 @@ group4:
 	PREFETCHT0   1024(SI)
 	PREFETCHT0   1024(DX)
 	ADDQ         $+1, CX
-	MOVQ         640(DI), DX
+	MOVQ         1792(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         448(DI), BX
-	MOVQ         352(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, 32(CX)
-	MOVQ         416(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (BX)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(BX)
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         1792(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         288(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         288(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), BX
+	MOVQ    352(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(CX)
+	MOVQ    416(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (BX)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(BX)
+	MOVQ    448(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    1760(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 288(DI)
+	MOVQ 288(DI), BX
+	MOVQ 256(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1766,6 +1807,9 @@ TEXT ·matmul_iq4_xs_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1778,6 +1822,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, R8, R9
@@ -1792,6 +1839,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 416(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R10, R11
@@ -2091,36 +2140,42 @@ group4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+2, R8, R9
-	MOVQ         R9, R10
-	MOVQ         384(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+1, R9
-	MOVQ         384(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R8, R9
+	MOVQ    R9, R10
+	MOVQ    384(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+1, R9
+	MOVQ    384(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2175,6 +2230,9 @@ TEXT ·matmul_iq4_xs_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2187,6 +2245,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   352(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, R8, R9
@@ -2205,6 +2266,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R10, R11
@@ -2631,45 +2694,51 @@ group4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+3, R8, R9
-	MOVQ         R9, R10
-	MOVQ         512(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         512(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	ADDQ         $+2, R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      288(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         352(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R8, R9
+	MOVQ    R9, R10
+	MOVQ    512(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    512(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	ADDQ    $+2, R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 288(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    352(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2720,6 +2789,9 @@ TEXT ·matmul_iq4_xs_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2732,6 +2804,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   480(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -2754,6 +2829,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R10, R11
@@ -3286,53 +3363,59 @@ group4:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         640(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         640(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         640(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         640(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      288(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      320(DI), Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         480(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    640(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    640(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    640(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    640(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 288(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    480(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

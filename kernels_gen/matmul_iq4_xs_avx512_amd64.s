@@ -8,7 +8,7 @@ TEXT ·matmul_iq4_xs_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -46,24 +46,27 @@ TEXT ·matmul_iq4_xs_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   960(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 832(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   960(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -74,6 +77,9 @@ row1:
 	MOVQ   BX, 704(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 768(DI)
+	MOVQ   1024(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), BX
@@ -83,12 +89,15 @@ token2:
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, CX
+	MOVQ   960(DI), DX
+	CMPQ   DX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, CX, DX
-	MOVQ   896(DI), SI
+	MOVQ   832(DI), SI
 	ADDQ   DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   896(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   1024(DI), R9
@@ -439,33 +448,39 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         832(DI), DX
+	MOVQ         960(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         768(DI), BX
-	MOVQ         576(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         640(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z5, (CX)
-	MOVQ         704(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z6, (BX)
-	MOVQ         768(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 768(DI)
-	MOVQ         768(DI), BX
-	MOVQ         1024(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), BX
+	MOVQ    576(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    640(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z5, (CX)
+	MOVQ    704(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z6, (BX)
+	MOVQ    768(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 768(DI)
+	MOVQ    768(DI), BX
+	MOVQ    1024(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -506,6 +521,9 @@ TEXT ·matmul_iq4_xs_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -520,6 +538,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -528,6 +548,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X5, X5, X5
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, R8, R9
@@ -723,26 +745,32 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	MOVQ         512(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         576(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z5, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         384(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	MOVQ         320(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z5, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -783,6 +811,9 @@ TEXT ·matmul_iq4_xs_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -797,6 +828,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -805,6 +838,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X5, X5, X5
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, R8, R9
@@ -990,26 +1025,32 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	MOVQ         512(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         576(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z5, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         384(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	MOVQ         320(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z5, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1019,7 +1060,7 @@ TEXT ·matmul_iq4_xs_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1344(DI)
+	MOVQ         BX, 1536(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
 	MOVQ         BX, 576(DI)
@@ -1042,7 +1083,7 @@ TEXT ·matmul_iq4_xs_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 704(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1472(DI)
 	MOVQ         $0x0706050403020100, AX
 	VMOVQ        AX, X2
 	MOVQ         $0x0f0d0c0b0a090808, AX
@@ -1073,10 +1114,13 @@ TEXT ·matmul_iq4_xs_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 448(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 832(DI)
+	MOVQ         576(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   832(DI), BX
-	MOVQ   1344(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   640(DI), CX
@@ -1085,7 +1129,7 @@ row1:
 	MOVQ   576(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1344(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   640(DI), CX
@@ -1094,21 +1138,21 @@ row1:
 	MOVQ   192(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1344(DI), CX
+	MOVQ   1536(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   640(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1344(DI)
+	MOVQ   256(DI), BX
+	MOVQ   832(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1344(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
 	MOVQ   832(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   512(DI), CX
@@ -1125,6 +1169,9 @@ row1:
 	MOVQ   BX, 1088(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
+	MOVQ   1472(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   1152(DI), BX
@@ -1138,6 +1185,9 @@ token2:
 	VPXORD X8, X8, X8
 	MOVQ   $+0, BX
 	MOVQ   BX, 1664(DI)
+	MOVQ   1536(DI), BX
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	MOVQ   1664(DI), BX
@@ -1148,14 +1198,14 @@ block3:
 	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1920(DI)
-	MOVQ   1408(DI), CX
+	MOVQ   1344(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1984(DI)
-	MOVQ   1472(DI), CX
+	MOVQ   1408(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1792(DI)
 	MOVQ   1664(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   1472(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+292, BX, BX
 	MOVQ   1600(DI), CX
@@ -1841,39 +1891,45 @@ group4:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1664(DI)
 	MOVQ         1664(DI), BX
-	MOVQ         1344(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         1152(DI), BX
-	MOVQ         768(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         896(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z5, (CX)
-	MOVQ         960(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z6, (CX)
-	MOVQ         1024(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z7, (CX)
-	MOVQ         1088(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z8, (BX)
-	MOVQ         1152(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1152(DI)
-	MOVQ         1152(DI), BX
 	MOVQ         1536(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    1152(DI), BX
+	MOVQ    768(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    896(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z5, (CX)
+	MOVQ    960(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z6, (CX)
+	MOVQ    1024(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z7, (CX)
+	MOVQ    1088(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z8, (BX)
+	MOVQ    1152(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 1152(DI)
+	MOVQ    1152(DI), BX
+	MOVQ    1472(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 832(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 832(DI)
+	MOVQ 832(DI), BX
+	MOVQ 576(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1926,6 +1982,9 @@ TEXT ·matmul_iq4_xs_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 576(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), CX
@@ -1950,6 +2009,9 @@ row1:
 	MOVQ   SI, 768(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), SI
@@ -1961,6 +2023,8 @@ token2:
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, R8, R9
@@ -2250,42 +2314,48 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         832(DI), SI
-	IMUL3Q       $+2, SI, SI
-	MOVQ         SI, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z5, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z6, (R8)
-	ADDQ         $+1, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z7, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z8, (SI)
-	MOVQ         832(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 832(DI)
-	MOVQ         832(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), SI
+	IMUL3Q  $+2, SI, SI
+	MOVQ    SI, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z5, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z6, (R8)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z7, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z8, (SI)
+	MOVQ    832(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 832(DI)
+	MOVQ    832(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2338,6 +2408,9 @@ TEXT ·matmul_iq4_xs_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 576(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), CX
@@ -2362,6 +2435,9 @@ row1:
 	MOVQ   SI, 768(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    832(DI), SI
@@ -2385,6 +2461,8 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 960(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R8, R9
@@ -2910,70 +2988,76 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         832(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         SI, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1408(DI), Z5
-	VMOVUPS      Z5, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1344(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         1(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1280(DI), Z5
-	VMOVUPS      Z5, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1216(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         2(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1152(DI), Z5
-	VMOVUPS      Z5, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1088(DI), Z5
-	VMOVUPS      Z5, (R8)
-	ADDQ         $+3, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      1024(DI), Z5
-	VMOVUPS      Z5, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      960(DI), Z5
-	VMOVUPS      Z5, (SI)
-	MOVQ         832(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 832(DI)
-	MOVQ         832(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1408(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1344(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1280(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1216(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1152(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1088(DI), Z5
+	VMOVUPS Z5, (R8)
+	ADDQ    $+3, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1024(DI), Z5
+	VMOVUPS Z5, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 960(DI), Z5
+	VMOVUPS Z5, (SI)
+	MOVQ    832(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 832(DI)
+	MOVQ    832(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3030,6 +3114,9 @@ TEXT ·matmul_iq4_xs_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 576(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), CX
@@ -3054,6 +3141,9 @@ row1:
 	MOVQ   SI, 832(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), SI
@@ -3085,6 +3175,8 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 896(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R8, R9
@@ -3825,94 +3917,100 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	IMUL3Q       $+6, SI, SI
-	MOVQ         SI, R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1664(DI), Z5
-	VMOVUPS      Z5, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1600(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         1(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1536(DI), Z5
-	VMOVUPS      Z5, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1472(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         2(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1408(DI), Z5
-	VMOVUPS      Z5, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1344(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         3(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1280(DI), Z5
-	VMOVUPS      Z5, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1216(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         4(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1152(DI), Z5
-	VMOVUPS      Z5, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1088(DI), Z5
-	VMOVUPS      Z5, (R8)
-	ADDQ         $+5, SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         768(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      1024(DI), Z5
-	VMOVUPS      Z5, (R8)
-	MOVQ         832(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      896(DI), Z5
-	VMOVUPS      Z5, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+6, SI, SI
+	MOVQ    SI, R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1664(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1600(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1536(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1472(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1408(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1344(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    3(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1280(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1216(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    4(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1152(DI), Z5
+	VMOVUPS Z5, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1088(DI), Z5
+	VMOVUPS Z5, (R8)
+	ADDQ    $+5, SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1024(DI), Z5
+	VMOVUPS Z5, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 896(DI), Z5
+	VMOVUPS Z5, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3922,13 +4020,12 @@ TEXT ·matmul_iq4_xs_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1152(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x060a0d0f0f0d0801, AX
@@ -3936,10 +4033,10 @@ TEXT ·matmul_iq4_xs_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x0109050506090d01, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 1024(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 1024(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         $0x0706050403020100, AX
@@ -3949,40 +4046,42 @@ TEXT ·matmul_iq4_xs_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	VSHUFI32X4   $0x00, Z3, Z3, Z3
 	MOVL         $0x00100010, AX
 	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 1088(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         1024(DI), BX
-	ADDQ         $+7, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x03, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 1088(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         1024(DI), CX
+	ADDQ         $+7, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   1152(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1152(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	IMULQ  BX, CX
+	IMUL3Q $+2208, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1152(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2208, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1472(DI)
 	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   256(DI), DX
@@ -3991,6 +4090,9 @@ row1:
 	LEAQ   (SI)(CX*1), CX
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), SI
@@ -4030,12 +4132,15 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 704(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R8, R9
-	MOVQ    1472(DI), R10
+	MOVQ    1152(DI), R10
 	ADDQ    R9, R10
-	LEAQ    (BX)(R9*1), R9
+	MOVQ    1472(DI), R11
+	LEAQ    (R11)(R9*1), R9
 	MOVQ    R8, R11
 	MOVQ    1024(DI), R12
 	IMULQ   R12, R11
@@ -4981,104 +5086,109 @@ group4:
 	PREFETCHT0   2048(R10)
 	PREFETCHT0   2048(R9)
 	ADDQ         $+1, R8
-	MOVQ         1152(DI), R9
-	CMPQ         R8, R9
+	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	IMUL3Q       $+8, SI, SI
-	MOVQ         SI, R8
-	MOVQ         1088(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1920(DI), Z5
-	VMOVUPS      Z5, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1856(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         1(SI), R8
-	MOVQ         1088(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1792(DI), Z5
-	VMOVUPS      Z5, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1728(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         2(SI), R8
-	MOVQ         1088(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1664(DI), Z5
-	VMOVUPS      Z5, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1600(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         3(SI), R8
-	MOVQ         1088(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1536(DI), Z5
-	VMOVUPS      Z5, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1408(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         4(SI), R8
-	MOVQ         1088(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1344(DI), Z5
-	VMOVUPS      Z5, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1280(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         5(SI), R8
-	MOVQ         1088(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1216(DI), Z5
-	VMOVUPS      Z5, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      960(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         6(SI), R8
-	MOVQ         1088(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      896(DI), Z5
-	VMOVUPS      Z5, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      832(DI), Z5
-	VMOVUPS      Z5, (R8)
-	ADDQ         $+7, SI
-	MOVQ         1088(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (DX)(SI*1), R8
-	VMOVUPS      768(DI), Z5
-	VMOVUPS      Z5, (R8)
-	LEAQ         (CX)(SI*1), SI
-	VMOVUPS      704(DI), Z5
-	VMOVUPS      Z5, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+8, SI, SI
+	MOVQ    SI, R8
+	MOVQ    1088(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1920(DI), Z5
+	VMOVUPS Z5, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1856(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    1088(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1792(DI), Z5
+	VMOVUPS Z5, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1728(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    1088(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1664(DI), Z5
+	VMOVUPS Z5, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1600(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    3(SI), R8
+	MOVQ    1088(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1536(DI), Z5
+	VMOVUPS Z5, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1408(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    4(SI), R8
+	MOVQ    1088(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1344(DI), Z5
+	VMOVUPS Z5, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1280(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    5(SI), R8
+	MOVQ    1088(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1216(DI), Z5
+	VMOVUPS Z5, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 960(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    6(SI), R8
+	MOVQ    1088(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 896(DI), Z5
+	VMOVUPS Z5, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 832(DI), Z5
+	VMOVUPS Z5, (R8)
+	ADDQ    $+7, SI
+	MOVQ    1088(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS 768(DI), Z5
+	VMOVUPS Z5, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS 704(DI), Z5
+	VMOVUPS Z5, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -8,7 +8,7 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -37,24 +37,27 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   960(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 832(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   960(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -65,6 +68,9 @@ row1:
 	MOVQ   BX, 704(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 768(DI)
+	MOVQ   1024(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), BX
@@ -74,12 +80,15 @@ token2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, CX
+	MOVQ   960(DI), DX
+	CMPQ   DX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, CX, DX
-	MOVQ   896(DI), SI
+	MOVQ   832(DI), SI
 	ADDQ   DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   896(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   1024(DI), R9
@@ -296,33 +305,39 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         832(DI), DX
+	MOVQ         960(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         768(DI), BX
-	MOVQ         576(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         640(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z2, (CX)
-	MOVQ         704(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z3, (BX)
-	MOVQ         768(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 768(DI)
-	MOVQ         768(DI), BX
-	MOVQ         1024(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), BX
+	MOVQ    576(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    640(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z2, (CX)
+	MOVQ    704(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z3, (BX)
+	MOVQ    768(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 768(DI)
+	MOVQ    768(DI), BX
+	MOVQ    1024(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -354,6 +369,9 @@ TEXT ·matmul_iq4_xs_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -368,6 +386,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -376,6 +396,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, R8, R9
@@ -489,26 +511,32 @@ group4:
 	ADDQ          $+1, R8
 	CMPQ          R8, BX
 	JLT           block3
-	MOVQ          640(DI), SI
-	MOVQ          512(DI), R8
-	IMULQ         R8, SI
-	IMUL3Q        $+4, SI, SI
-	MOVQ          576(DI), R8
-	LEAQ          (R8)(SI*1), SI
-	VMOVUPS       Z2, (SI)
-	MOVQ          640(DI), SI
-	ADDQ          $+1, SI
-	MOVQ          SI, 640(DI)
-	MOVQ          640(DI), SI
-	CMPQ          SI, CX
-	JLT           token2
-	MOVQ          384(DI), DX
-	ADDQ          $+1, DX
-	MOVQ          DX, 384(DI)
-	MOVQ          384(DI), DX
-	MOVQ          320(DI), SI
-	CMPQ          DX, SI
-	JLT           row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z2, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -540,6 +568,9 @@ TEXT ·matmul_iq4_xs_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -554,6 +585,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -562,6 +595,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, R8, R9
@@ -665,26 +700,32 @@ group4:
 	ADDQ          $+1, R8
 	CMPQ          R8, BX
 	JLT           block3
-	MOVQ          640(DI), SI
-	MOVQ          512(DI), R8
-	IMULQ         R8, SI
-	IMUL3Q        $+4, SI, SI
-	MOVQ          576(DI), R8
-	LEAQ          (R8)(SI*1), SI
-	VMOVUPS       Z2, (SI)
-	MOVQ          640(DI), SI
-	ADDQ          $+1, SI
-	MOVQ          SI, 640(DI)
-	MOVQ          640(DI), SI
-	CMPQ          SI, CX
-	JLT           token2
-	MOVQ          384(DI), DX
-	ADDQ          $+1, DX
-	MOVQ          DX, 384(DI)
-	MOVQ          384(DI), DX
-	MOVQ          320(DI), SI
-	CMPQ          DX, SI
-	JLT           row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z2, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -694,7 +735,7 @@ TEXT ·matmul_iq4_xs_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1216(DI)
+	MOVQ         BX, 1536(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
 	MOVQ         BX, 576(DI)
@@ -717,7 +758,7 @@ TEXT ·matmul_iq4_xs_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 704(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1472(DI)
 	MOVQ         16(DI), BX
 	MOVQ         BX, 512(DI)
 	MOVQ         88(DI), BX
@@ -739,42 +780,45 @@ TEXT ·matmul_iq4_xs_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 448(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 832(DI)
+	MOVQ         576(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   832(DI), BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   640(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   576(DI), BX
+	MOVQ   832(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   576(DI), BX
+	MOVQ   192(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
-	MOVQ   192(DI), BX
+	MOVQ   256(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
 	MOVQ   832(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   512(DI), CX
@@ -791,6 +835,9 @@ row1:
 	MOVQ   BX, 1088(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
+	MOVQ   1472(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   1152(DI), BX
@@ -804,24 +851,27 @@ token2:
 	VPXORD X5, X5, X5
 	MOVQ   $+0, BX
 	MOVQ   BX, 1664(DI)
+	MOVQ   1536(DI), BX
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	MOVQ   1664(DI), BX
 	IMUL3Q $+2208, BX, BX
-	MOVQ   1280(DI), CX
+	MOVQ   1216(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1856(DI)
-	MOVQ   1344(DI), CX
+	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1920(DI)
-	MOVQ   1408(DI), CX
+	MOVQ   1344(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1984(DI)
-	MOVQ   1472(DI), CX
+	MOVQ   1408(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1792(DI)
 	MOVQ   1664(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   1472(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+292, BX, BX
 	MOVQ   1600(DI), CX
@@ -1239,39 +1289,45 @@ group4:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1664(DI)
 	MOVQ         1664(DI), BX
-	MOVQ         1216(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         1152(DI), BX
-	MOVQ         768(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         896(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z2, (CX)
-	MOVQ         960(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z3, (CX)
-	MOVQ         1024(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z4, (CX)
-	MOVQ         1088(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z5, (BX)
-	MOVQ         1152(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1152(DI)
-	MOVQ         1152(DI), BX
 	MOVQ         1536(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    1152(DI), BX
+	MOVQ    768(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    896(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z2, (CX)
+	MOVQ    960(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z3, (CX)
+	MOVQ    1024(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    1088(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z5, (BX)
+	MOVQ    1152(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 1152(DI)
+	MOVQ    1152(DI), BX
+	MOVQ    1472(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 832(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 832(DI)
+	MOVQ 832(DI), BX
+	MOVQ 576(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1281,13 +1337,12 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 896(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -1295,40 +1350,42 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0xf1d9c5b5a6998d81, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         960(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x01, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+1, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x01, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   896(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	MOVQ   448(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+2208, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	MOVQ   448(DI), DX
 	ADDQ   DX, CX
-	MOVQ   896(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
@@ -1342,6 +1399,9 @@ row1:
 	MOVQ   DX, 768(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 832(DI)
+	MOVQ   576(DI), DX
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), DX
@@ -1353,13 +1413,16 @@ token2:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, SI
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	LEAQ   (BX)(R8*1), R9
+	MOVQ   960(DI), R9
+	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
-	MOVQ   960(DI), R11
+	MOVQ   896(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+292, R10, R10
 	LEAQ   (DX)(R10*1), R10
@@ -1520,45 +1583,50 @@ group4:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2048(R8)
 	ADDQ         $+1, SI
-	MOVQ         896(DI), R8
-	CMPQ         SI, R8
+	CMPQ         SI, BX
 	JLT          block3
-	MOVQ         832(DI), DX
-	IMUL3Q       $+2, DX, DX
-	MOVQ         DX, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z2, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z3, (SI)
-	ADDQ         $+1, DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z4, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z5, (DX)
-	MOVQ         832(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 832(DI)
-	MOVQ         832(DI), DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), DX
+	IMUL3Q  $+2, DX, DX
+	MOVQ    DX, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z2, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z3, (SI)
+	ADDQ    $+1, DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z4, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z5, (DX)
+	MOVQ    832(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 832(DI)
+	MOVQ    832(DI), DX
+	MOVQ    576(DI), SI
+	CMPQ    DX, SI
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1568,13 +1636,12 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -1582,40 +1649,42 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0xf1d9c5b5a6998d81, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
-	ADDQ         $+3, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x02, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	MOVQ   448(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+2208, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	MOVQ   448(DI), DX
 	ADDQ   DX, CX
-	MOVQ   960(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
@@ -1629,6 +1698,9 @@ row1:
 	MOVQ   DX, 768(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 832(DI)
+	MOVQ   576(DI), DX
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), DX
@@ -1644,10 +1716,13 @@ token2:
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	MOVQ   $+0, SI
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	LEAQ   (BX)(R8*1), R9
+	MOVQ   960(DI), R9
+	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
 	MOVQ   896(DI), R11
@@ -1885,65 +1960,70 @@ group4:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2048(R8)
 	ADDQ         $+1, SI
-	MOVQ         960(DI), R8
-	CMPQ         SI, R8
+	CMPQ         SI, BX
 	JLT          block3
-	MOVQ         832(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         DX, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z2, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z3, (SI)
-	LEAQ         1(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z4, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z5, (SI)
-	LEAQ         2(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z6, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z7, (SI)
-	ADDQ         $+3, DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z8, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z9, (DX)
-	MOVQ         832(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 832(DI)
-	MOVQ         832(DI), DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    DX, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z2, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z3, (SI)
+	LEAQ    1(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z4, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z5, (SI)
+	LEAQ    2(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z6, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z7, (SI)
+	ADDQ    $+3, DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z8, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z9, (DX)
+	MOVQ    832(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 832(DI)
+	MOVQ    832(DI), DX
+	MOVQ    576(DI), SI
+	CMPQ    DX, SI
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1953,13 +2033,12 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -1967,44 +2046,46 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0xf1d9c5b5a6998d81, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
-	ADDQ         $+5, BX
-	MOVQ         $+2863311531, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+5, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 576(DI)
+	MOVQ         576(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 576(DI)
 	MOVQ         576(DI), CX
-	IMULQ        BX, CX
+	SHRQ         $0x22, CX
 	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x22, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	MOVQ   448(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+2208, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	MOVQ   448(DI), DX
 	ADDQ   DX, CX
-	MOVQ   960(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2208, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
@@ -2018,6 +2099,9 @@ row1:
 	MOVQ   DX, 832(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 640(DI)
+	MOVQ   576(DI), DX
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), DX
@@ -2046,10 +2130,13 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1024(DI)
 	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, SI, R8
-	LEAQ   (BX)(R8*1), R9
+	MOVQ   960(DI), R9
+	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
 	MOVQ   896(DI), R11
@@ -2370,94 +2457,99 @@ group4:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2048(R8)
 	ADDQ         $+1, SI
-	MOVQ         960(DI), R8
-	CMPQ         SI, R8
+	CMPQ         SI, BX
 	JLT          block3
-	MOVQ         640(DI), DX
-	IMUL3Q       $+6, DX, DX
-	MOVQ         DX, SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         768(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z2, (R8)
-	MOVQ         832(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z3, (SI)
-	LEAQ         1(DX), SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         768(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z4, (R8)
-	MOVQ         832(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      1536(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         2(DX), SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         768(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      1472(DI), Z2
-	VMOVUPS      Z2, (R8)
-	MOVQ         832(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      1408(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         3(DX), SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         768(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      1344(DI), Z2
-	VMOVUPS      Z2, (R8)
-	MOVQ         832(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      1280(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         4(DX), SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         768(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, (R8)
-	MOVQ         832(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (SI)
-	ADDQ         $+5, DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1024(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         640(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), DX
+	IMUL3Q  $+6, DX, DX
+	MOVQ    DX, SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z2, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z3, (SI)
+	LEAQ    1(DX), SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z4, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1536(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    2(DX), SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1472(DI), Z2
+	VMOVUPS Z2, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    3(DX), SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    4(DX), SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (SI)
+	ADDQ    $+5, DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    640(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 640(DI)
+	MOVQ    640(DI), DX
+	MOVQ    576(DI), SI
+	CMPQ    DX, SI
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2467,13 +2559,12 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVQ         $0x766a5d4f3f2d1801, AX
@@ -2481,53 +2572,58 @@ TEXT ·matmul_iq4_xs_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0xf1d9c5b5a6998d81, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VSHUFI32X4   $0x00, Z1, Z1, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 896(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         832(DI), BX
-	ADDQ         $+7, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x03, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 832(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         832(DI), CX
+	ADDQ         $+7, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1152(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1280(DI)
-	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2208, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2208, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1152(DI)
+	MOVQ   448(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 1280(DI)
 	MOVQ   192(DI), DX
-	LEAQ   (DX)(BX*1), BX
+	LEAQ   (DX)(CX*1), CX
 	MOVQ   $+0, DX
 	MOVQ   DX, 640(DI)
+	MOVQ   576(DI), DX
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), DX
@@ -2567,12 +2663,14 @@ token2:
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 704(DI)
 	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, SI, R8
-	MOVQ    1152(DI), R9
+	MOVQ    960(DI), R9
 	ADDQ    R8, R9
-	MOVQ    1280(DI), R10
+	MOVQ    1152(DI), R10
 	LEAQ    (R10)(R8*1), R8
 	MOVQ    SI, R10
 	MOVQ    832(DI), R11
@@ -2984,104 +3082,117 @@ group4:
 	PREFETCHT0   2048(R9)
 	PREFETCHT0   2048(R8)
 	ADDQ         $+1, SI
-	MOVQ         960(DI), R8
-	CMPQ         SI, R8
+	CMPQ         SI, BX
 	JLT          block3
-	MOVQ         640(DI), DX
-	IMUL3Q       $+8, DX, DX
-	MOVQ         DX, SI
-	MOVQ         896(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (CX)(SI*1), R8
-	VMOVUPS      1984(DI), Z2
-	VMOVUPS      Z2, (R8)
-	LEAQ         (BX)(SI*1), SI
-	VMOVUPS      1920(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         1(DX), SI
-	MOVQ         896(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (CX)(SI*1), R8
-	VMOVUPS      1856(DI), Z2
-	VMOVUPS      Z2, (R8)
-	LEAQ         (BX)(SI*1), SI
-	VMOVUPS      1792(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         2(DX), SI
-	MOVQ         896(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (CX)(SI*1), R8
-	VMOVUPS      1728(DI), Z2
-	VMOVUPS      Z2, (R8)
-	LEAQ         (BX)(SI*1), SI
-	VMOVUPS      1664(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         3(DX), SI
-	MOVQ         896(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (CX)(SI*1), R8
-	VMOVUPS      1600(DI), Z2
-	VMOVUPS      Z2, (R8)
-	LEAQ         (BX)(SI*1), SI
-	VMOVUPS      1536(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         4(DX), SI
-	MOVQ         896(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (CX)(SI*1), R8
-	VMOVUPS      1472(DI), Z2
-	VMOVUPS      Z2, (R8)
-	LEAQ         (BX)(SI*1), SI
-	VMOVUPS      1408(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         5(DX), SI
-	MOVQ         896(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (CX)(SI*1), R8
-	VMOVUPS      1344(DI), Z2
-	VMOVUPS      Z2, (R8)
-	LEAQ         (BX)(SI*1), SI
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         6(DX), SI
-	MOVQ         896(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (CX)(SI*1), R8
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, (R8)
-	LEAQ         (BX)(SI*1), SI
-	VMOVUPS      1024(DI), Z2
-	VMOVUPS      Z2, (SI)
-	ADDQ         $+7, DX
-	MOVQ         896(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	LEAQ         (CX)(DX*1), SI
-	VMOVUPS      768(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      704(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         640(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 640(DI)
-	MOVQ         640(DI), DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), DX
+	IMUL3Q  $+8, DX, DX
+	MOVQ    DX, SI
+	MOVQ    896(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    1280(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1984(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS 1920(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    1(DX), SI
+	MOVQ    896(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    1280(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1856(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS 1792(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    2(DX), SI
+	MOVQ    896(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    1280(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1728(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS 1664(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    3(DX), SI
+	MOVQ    896(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    1280(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1600(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS 1536(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    4(DX), SI
+	MOVQ    896(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    1280(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1472(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    5(DX), SI
+	MOVQ    896(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    1280(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    6(DX), SI
+	MOVQ    896(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    1280(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (SI)
+	ADDQ    $+7, DX
+	MOVQ    896(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1280(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 768(DI), Z2
+	VMOVUPS Z2, (SI)
+	LEAQ    (CX)(DX*1), DX
+	VMOVUPS 704(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    640(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 640(DI)
+	MOVQ    640(DI), DX
+	MOVQ    576(DI), SI
+	CMPQ    DX, SI
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

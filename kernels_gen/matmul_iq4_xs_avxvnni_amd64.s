@@ -8,7 +8,7 @@ TEXT ·matmul_iq4_xs_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 480(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -38,24 +38,27 @@ TEXT ·matmul_iq4_xs_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 160(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 288(DI)
+	MOVQ         256(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), BX
-	MOVQ   480(DI), CX
+	MOVQ   640(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 480(DI)
+	MOVQ   256(DI), BX
+	MOVQ   288(DI), CX
+	ADDQ   CX, BX
+	MOVQ   640(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 512(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   480(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 640(DI)
 	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   192(DI), CX
@@ -66,6 +69,9 @@ row1:
 	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   672(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), BX
@@ -80,12 +86,15 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 576(DI)
 	MOVQ    $+0, CX
+	MOVQ    640(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, CX, DX
-	MOVQ   512(DI), SI
+	MOVQ   480(DI), SI
 	ADDQ   DX, SI
-	MOVQ   640(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   672(DI), R9
@@ -461,38 +470,44 @@ group4:
 	PREFETCHT0   1024(SI)
 	PREFETCHT0   1024(DX)
 	ADDQ         $+1, CX
-	MOVQ         480(DI), DX
+	MOVQ         640(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         448(DI), BX
-	MOVQ         352(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      608(DI), Y3
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      Y2, 32(CX)
-	MOVQ         416(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (BX)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(BX)
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         672(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         288(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         288(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), BX
+	MOVQ    352(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS Y2, 32(CX)
+	MOVQ    416(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	MOVQ    448(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    672(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 288(DI)
+	MOVQ 288(DI), BX
+	MOVQ 256(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -502,7 +517,7 @@ TEXT ·matmul_iq4_xs_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 480(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -532,24 +547,27 @@ TEXT ·matmul_iq4_xs_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 160(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 288(DI)
+	MOVQ         256(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), BX
-	MOVQ   480(DI), CX
+	MOVQ   640(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2208, BX, BX
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 480(DI)
+	MOVQ   256(DI), BX
+	MOVQ   288(DI), CX
+	ADDQ   CX, BX
+	MOVQ   640(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 512(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   480(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2208, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 640(DI)
 	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   192(DI), CX
@@ -560,6 +578,9 @@ row1:
 	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   672(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), BX
@@ -574,12 +595,15 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 576(DI)
 	MOVQ    $+0, CX
+	MOVQ    640(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, CX, DX
-	MOVQ   512(DI), SI
+	MOVQ   480(DI), SI
 	ADDQ   DX, SI
-	MOVQ   640(DI), R8
+	MOVQ   512(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   672(DI), R9
@@ -955,38 +979,44 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         480(DI), DX
+	MOVQ         640(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         448(DI), BX
-	MOVQ         352(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      608(DI), Y3
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      Y2, 32(CX)
-	MOVQ         416(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (BX)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(BX)
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         672(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         288(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         288(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), BX
+	MOVQ    352(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS Y2, 32(CX)
+	MOVQ    416(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	MOVQ    448(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    672(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 288(DI)
+	MOVQ 288(DI), BX
+	MOVQ 256(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1019,6 +1049,9 @@ TEXT ·matmul_iq4_xs_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1033,6 +1066,8 @@ row1:
 	MOVQ   SI, 352(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 384(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   384(DI), SI
@@ -1042,6 +1077,8 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2208, R8, R9
@@ -1250,27 +1287,33 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         384(DI), SI
-	MOVQ         320(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         352(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Y2, (SI)
-	VMOVUPS      Y3, 32(SI)
-	MOVQ         384(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), SI
+	MOVQ    320(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    352(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	MOVQ    384(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 384(DI)
+	MOVQ    384(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1280,7 +1323,7 @@ TEXT ·matmul_iq4_xs_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 768(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1292,7 +1335,7 @@ TEXT ·matmul_iq4_xs_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 768(DI)
+	MOVQ         BX, 672(DI)
 	MOVQ         16(DI), BX
 	MOVQ         BX, 160(DI)
 	MOVQ         88(DI), BX
@@ -1305,33 +1348,36 @@ TEXT ·matmul_iq4_xs_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         192(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   672(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 416(DI)
 	LEAQ   1(BX), CX
-	MOVQ   672(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 512(DI)
 	LEAQ   2(BX), CX
-	MOVQ   672(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2208, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 544(DI)
 	ADDQ   $+3, BX
-	MOVQ   672(DI), CX
+	MOVQ   768(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2208, BX, BX
 	MOVQ   224(DI), CX
@@ -1344,6 +1390,9 @@ row1:
 	MOVQ   BX, 352(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 384(DI)
+	MOVQ   672(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), BX
@@ -1369,6 +1418,9 @@ token2:
 	VMOVUPS Y2, 832(DI)
 	MOVQ    $+0, BX
 	MOVQ    BX, 992(DI)
+	MOVQ    768(DI), BX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	MOVQ    992(DI), BX
@@ -1386,7 +1438,7 @@ block3:
 	LEAQ    (CX)(BX*1), BX
 	MOVQ    BX, 1312(DI)
 	MOVQ    992(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    672(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+292, BX, BX
 	MOVQ    928(DI), CX
@@ -2252,45 +2304,51 @@ group4:
 	ADDQ         $+1, BX
 	MOVQ         BX, 992(DI)
 	MOVQ         992(DI), BX
-	MOVQ         672(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         384(DI), BX
-	MOVQ         320(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         352(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (BX)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(BX)
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, 64(BX)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 96(BX)
-	VMOVUPS      704(DI), Y2
-	VMOVUPS      Y2, 128(BX)
-	VMOVUPS      736(DI), Y2
-	VMOVUPS      Y2, 160(BX)
-	VMOVUPS      800(DI), Y2
-	VMOVUPS      Y2, 192(BX)
-	VMOVUPS      832(DI), Y2
-	VMOVUPS      Y2, 224(BX)
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
 	MOVQ         768(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         256(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	MOVQ         192(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    384(DI), BX
+	MOVQ    320(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    352(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 96(BX)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 128(BX)
+	VMOVUPS 736(DI), Y2
+	VMOVUPS Y2, 160(BX)
+	VMOVUPS 800(DI), Y2
+	VMOVUPS Y2, 192(BX)
+	VMOVUPS 832(DI), Y2
+	VMOVUPS Y2, 224(BX)
+	MOVQ    384(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 384(DI)
+	MOVQ    384(DI), BX
+	MOVQ    672(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 256(DI)
+	MOVQ 256(DI), BX
+	MOVQ 192(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2328,6 +2386,9 @@ TEXT ·matmul_iq4_xs_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2341,6 +2402,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
+	MOVQ   320(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, SI, R8
@@ -2354,6 +2418,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2208, R9, R10
@@ -2516,37 +2582,43 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+2, SI, R8
-	MOVQ         R8, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         384(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         352(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         320(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, SI, R8
+	MOVQ    R8, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    384(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    352(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    320(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2588,6 +2660,9 @@ TEXT ·matmul_iq4_xs_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2601,6 +2676,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 416(DI)
 	MOVQ   $+0, SI
+	MOVQ   320(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, SI, R8
@@ -2619,6 +2697,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 448(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R9, R10
@@ -2823,48 +2903,54 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+3, SI, R8
-	MOVQ         R8, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         416(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         416(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+2, R8
-	MOVQ         352(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         416(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         320(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, SI, R8
+	MOVQ    R8, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    416(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    416(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+2, R8
+	MOVQ    352(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    416(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    320(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2902,6 +2988,9 @@ TEXT ·matmul_iq4_xs_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2915,6 +3004,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 544(DI)
 	MOVQ   $+0, SI
+	MOVQ   384(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, SI, R8
@@ -2937,6 +3029,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R9, R10
@@ -3188,58 +3282,64 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+4, SI, R8
-	MOVQ         R8, R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         544(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         544(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         544(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+3, R8
-	MOVQ         480(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         544(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         384(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, SI, R8
+	MOVQ    R8, R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+3, R8
+	MOVQ    480(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    544(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    384(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3277,6 +3377,9 @@ TEXT ·matmul_iq4_xs_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3290,6 +3393,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 544(DI)
 	MOVQ   $+0, SI
+	MOVQ   384(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, SI, R8
@@ -3312,6 +3418,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R9, R10
@@ -3557,58 +3665,64 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+4, SI, R8
-	MOVQ         R8, R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         544(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         544(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         544(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+3, R8
-	MOVQ         480(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         544(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         384(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, SI, R8
+	MOVQ    R8, R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    544(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+3, R8
+	MOVQ    480(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    544(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    384(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3650,6 +3764,9 @@ TEXT ·matmul_iq4_xs_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3663,6 +3780,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 672(DI)
 	MOVQ   $+0, SI
+	MOVQ   512(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, SI, R8
@@ -3689,6 +3809,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2208, R9, R10
@@ -3981,67 +4103,73 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+5, SI, R8
-	MOVQ         R8, R9
-	MOVQ         608(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         672(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      704(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         608(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         672(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         608(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         672(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         3(R8), R9
-	MOVQ         608(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         672(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+4, R8
-	MOVQ         608(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         672(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         512(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, SI, R8
+	MOVQ    R8, R9
+	MOVQ    608(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    672(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    608(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    672(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    608(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    672(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    3(R8), R9
+	MOVQ    608(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    672(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+4, R8
+	MOVQ    608(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    672(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    512(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

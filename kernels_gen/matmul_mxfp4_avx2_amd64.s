@@ -47,6 +47,9 @@ TEXT ·matmul_mxfp4_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 160(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -68,6 +71,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+40, R10, R11
@@ -82,6 +87,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R12, R13
@@ -322,30 +329,36 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, (R11)
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, (R11)
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -394,6 +407,9 @@ TEXT ·matmul_mxfp4_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 160(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -415,6 +431,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+40, R10, R11
@@ -429,6 +447,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R12, R13
@@ -669,30 +689,36 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, (R11)
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, (R11)
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -731,6 +757,9 @@ TEXT ·matmul_mxfp4_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, R8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -742,6 +771,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R11, R12
@@ -749,6 +780,8 @@ token2:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -877,19 +910,25 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	MOVQ         R11, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Y5, (R12)
-	VMOVUPS      Y6, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, DX
-	JLT          token2
-	ADDQ         $+1, R8
-	MOVQ         224(DI), R9
-	CMPQ         R8, R9
-	JLT          row1
+
+block3_end:
+	MOVQ    R11, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y5, (R12)
+	VMOVUPS Y6, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, DX
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 224(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -935,6 +974,9 @@ TEXT ·matmul_mxfp4_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 192(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         192(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -967,6 +1009,8 @@ row1:
 	MOVQ   R9, 352(DI)
 	MOVQ   $+0, R9
 	MOVQ   R9, 416(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    416(DI), R9
@@ -990,6 +1034,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 672(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R10, R11
@@ -1509,41 +1555,47 @@ block3:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         416(DI), R9
-	MOVQ         320(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         352(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, 64(R9)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 96(R9)
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, 128(R9)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 160(R9)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 192(R9)
-	VMOVUPS      672(DI), Y1
-	VMOVUPS      Y1, 224(R9)
-	MOVQ         416(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 416(DI)
-	MOVQ         416(DI), R9
-	CMPQ         R9, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         192(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    416(DI), R9
+	MOVQ    320(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    352(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, 64(R9)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 96(R9)
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, 128(R9)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 160(R9)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 192(R9)
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 224(R9)
+	MOVQ    416(DI), R9
+	ADDQ    $+1, R9
+	MOVQ    R9, 416(DI)
+	MOVQ    416(DI), R9
+	CMPQ    R9, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 192(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1587,6 +1639,9 @@ TEXT ·matmul_mxfp4_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -1599,6 +1654,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+80, R11, R12
@@ -1611,6 +1668,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 384(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -1794,32 +1853,38 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+2, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y4
-	VMOVUPS      Y4, (R13)
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+1, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y4
+	VMOVUPS Y4, (R13)
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+1, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1865,6 +1930,9 @@ TEXT ·matmul_mxfp4_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 256(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -1877,6 +1945,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+120, R11, R12
@@ -1894,6 +1964,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -2135,41 +2207,47 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+3, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+2, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+2, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2213,6 +2291,9 @@ TEXT ·matmul_mxfp4_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -2225,6 +2306,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -2246,6 +2329,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -2545,49 +2630,55 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2631,6 +2722,9 @@ TEXT ·matmul_mxfp4_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -2643,6 +2737,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -2664,6 +2760,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 384(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -2958,49 +3056,55 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3047,6 +3151,9 @@ TEXT ·matmul_mxfp4_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 288(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), R8
@@ -3059,6 +3166,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+200, R11, R12
@@ -3084,6 +3193,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -3443,56 +3554,62 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+5, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         3(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+4, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         288(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 288(DI)
-	MOVQ         288(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+4, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 288(DI)
+	MOVQ 288(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -42,6 +42,9 @@ TEXT ·matmul_mxfp4_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 160(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -63,6 +66,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+40, R10, R11
@@ -77,6 +82,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 416(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R12, R13
@@ -280,30 +287,36 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      448(DI), Y4
-	VMOVUPS      Y4, (R12)
-	VMOVUPS      480(DI), Y4
-	VMOVUPS      Y4, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      384(DI), Y4
-	VMOVUPS      Y4, (R11)
-	VMOVUPS      416(DI), Y4
-	VMOVUPS      Y4, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS 448(DI), Y4
+	VMOVUPS Y4, (R12)
+	VMOVUPS 480(DI), Y4
+	VMOVUPS Y4, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 384(DI), Y4
+	VMOVUPS Y4, (R11)
+	VMOVUPS 416(DI), Y4
+	VMOVUPS Y4, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -347,6 +360,9 @@ TEXT ·matmul_mxfp4_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 160(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -368,6 +384,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+40, R10, R11
@@ -382,6 +400,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 416(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R12, R13
@@ -585,30 +605,36 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      448(DI), Y4
-	VMOVUPS      Y4, (R12)
-	VMOVUPS      480(DI), Y4
-	VMOVUPS      Y4, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      384(DI), Y4
-	VMOVUPS      Y4, (R11)
-	VMOVUPS      416(DI), Y4
-	VMOVUPS      Y4, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS 448(DI), Y4
+	VMOVUPS Y4, (R12)
+	VMOVUPS 480(DI), Y4
+	VMOVUPS Y4, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 384(DI), Y4
+	VMOVUPS Y4, (R11)
+	VMOVUPS 416(DI), Y4
+	VMOVUPS Y4, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -644,6 +670,9 @@ TEXT ·matmul_mxfp4_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, R8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -655,6 +684,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R11, R12
@@ -662,6 +693,8 @@ token2:
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -771,19 +804,25 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	MOVQ         R11, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Y4, (R12)
-	VMOVUPS      Y5, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, DX
-	JLT          token2
-	ADDQ         $+1, R8
-	MOVQ         224(DI), R9
-	CMPQ         R8, R9
-	JLT          row1
+
+block3_end:
+	MOVQ    R11, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, DX
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 224(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -793,7 +832,6 @@ TEXT ·matmul_mxfp4_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 544(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -802,9 +840,9 @@ TEXT ·matmul_mxfp4_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         $0x04080a0c0d0e0f10, AX
 	VPINSRQ      $0x01, AX, X1, X1
 	VINSERTI128  $0x01, X1, Y1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 288(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         72(DI), CX
 	MOVL         $0xff800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -813,46 +851,46 @@ TEXT ·matmul_mxfp4_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
 	VMOVUPS      Y2, 736(DI)
-	MOVQ         16(DI), CX
-	MOVQ         CX, 160(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 320(DI)
-	MOVQ         64(DI), CX
-	ADDQ         $+63, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         192(DI), CX
-	SHRQ         $0x06, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 256(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 160(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 320(DI)
+	MOVQ         64(DI), DX
+	ADDQ         $+63, DX
+	MOVQ         DX, 192(DI)
+	MOVQ         192(DI), DX
+	SHRQ         $0x06, DX
+	MOVQ         DX, 192(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 256(DI)
+	MOVQ         192(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   256(DI), CX
-	IMUL3Q $+4, CX, CX
-	MOVQ   CX, DX
-	MOVQ   544(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+272, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	LEAQ   1(CX), SI
-	MOVQ   544(DI), R8
-	IMULQ  R8, SI
+	MOVQ   256(DI), DX
+	IMUL3Q $+4, DX, DX
+	MOVQ   DX, SI
+	IMULQ  BX, SI
 	IMUL3Q $+272, SI, SI
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	LEAQ   2(CX), R8
-	MOVQ   544(DI), R9
-	IMULQ  R9, R8
+	MOVQ   SI, 544(DI)
+	LEAQ   1(DX), SI
+	IMULQ  BX, SI
+	IMUL3Q $+272, SI, SI
+	MOVQ   224(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	LEAQ   2(DX), R8
+	IMULQ  BX, R8
 	IMUL3Q $+272, R8, R8
 	MOVQ   224(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	ADDQ   $+3, CX
-	MOVQ   544(DI), R9
-	IMULQ  R9, CX
-	IMUL3Q $+272, CX, CX
+	ADDQ   $+3, DX
+	IMULQ  BX, DX
+	IMUL3Q $+272, DX, DX
 	MOVQ   224(DI), R9
-	LEAQ   (R9)(CX*1), CX
+	LEAQ   (R9)(DX*1), DX
 	MOVQ   256(DI), R9
 	IMUL3Q $+256, R9, R9
 	MOVQ   160(DI), R10
@@ -860,6 +898,8 @@ row1:
 	MOVQ   R9, 352(DI)
 	MOVQ   $+0, R9
 	MOVQ   R9, 384(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), R9
@@ -883,10 +923,13 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 672(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R10, R11
-	LEAQ         (DX)(R11*1), R12
+	MOVQ         544(DI), R12
+	ADDQ         R11, R12
 	VPAND        16(R12), Y0, Y2
 	VPAND        48(R12), Y0, Y3
 	LEAQ         (SI)(R11*1), R13
@@ -895,7 +938,7 @@ block3:
 	LEAQ         (R8)(R11*1), R14
 	VPAND        16(R14), Y0, Y6
 	VPAND        48(R14), Y0, Y7
-	LEAQ         (CX)(R11*1), R11
+	LEAQ         (DX)(R11*1), R11
 	VPAND        16(R11), Y0, Y8
 	VPAND        48(R11), Y0, Y9
 	VPSHUFB      Y2, Y1, Y2
@@ -907,7 +950,7 @@ block3:
 	VPSHUFB      Y8, Y1, Y8
 	VPSHUFB      Y9, Y1, Y9
 	MOVQ         R10, R15
-	IMULQ        BX, R15
+	IMULQ        CX, R15
 	IMUL3Q       $+40, R15, R15
 	LEAQ         (R9)(R15*1), R15
 	VPBROADCASTD (R15), Y10
@@ -1344,44 +1387,49 @@ block3:
 	VFMADD231PS  992(DI), Y9, Y2
 	VMOVUPS      Y2, 672(DI)
 	ADDQ         $+1, R10
-	MOVQ         544(DI), R11
-	CMPQ         R10, R11
+	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         384(DI), R9
-	MOVQ         320(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         352(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 64(R9)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 96(R9)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 128(R9)
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, 160(R9)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 192(R9)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 224(R9)
-	MOVQ         384(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 384(DI)
-	MOVQ         384(DI), R9
-	CMPQ         R9, BX
-	JLT          token2
-	MOVQ         256(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
-	MOVQ         192(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), R9
+	MOVQ    320(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    352(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 96(R9)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 128(R9)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 160(R9)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 192(R9)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 224(R9)
+	MOVQ    384(DI), R9
+	ADDQ    $+1, R9
+	MOVQ    R9, 384(DI)
+	MOVQ    384(DI), R9
+	CMPQ    R9, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 192(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1421,6 +1469,9 @@ TEXT ·matmul_mxfp4_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -1433,6 +1484,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R11, R12
@@ -1442,6 +1495,8 @@ token2:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -1584,29 +1639,35 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+2, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      Y4, 32(R13)
-	ADDQ         $+1, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Y5, (R12)
-	VMOVUPS      Y6, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y3, (R13)
+	VMOVUPS Y4, 32(R13)
+	ADDQ    $+1, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y5, (R12)
+	VMOVUPS Y6, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1649,6 +1710,9 @@ TEXT ·matmul_mxfp4_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 256(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -1661,6 +1725,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+120, R11, R12
@@ -1674,6 +1740,8 @@ token2:
 	VPXOR   X6, X6, X6
 	VMOVUPS Y6, 384(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -1851,37 +1919,43 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+3, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y4, (R13)
-	VMOVUPS      Y5, 32(R13)
-	ADDQ         $+2, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y4, (R13)
+	VMOVUPS Y5, 32(R13)
+	ADDQ    $+2, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1922,6 +1996,9 @@ TEXT ·matmul_mxfp4_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -1934,6 +2011,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -1953,6 +2032,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 384(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -2167,47 +2248,53 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2248,6 +2335,9 @@ TEXT ·matmul_mxfp4_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -2260,6 +2350,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -2279,6 +2371,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 384(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -2488,47 +2582,53 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2571,6 +2671,9 @@ TEXT ·matmul_mxfp4_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 256(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -2583,6 +2686,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+200, R11, R12
@@ -2608,6 +2713,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+272, R13, R14
@@ -2854,56 +2961,62 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+5, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         3(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+4, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+4, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

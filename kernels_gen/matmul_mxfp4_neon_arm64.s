@@ -36,6 +36,9 @@ TEXT ·matmul_mxfp4_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
@@ -47,6 +50,9 @@ row1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
@@ -57,6 +63,9 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
@@ -385,6 +394,8 @@ block3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b067d6c // mul x12, x11, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
@@ -396,9 +407,13 @@ block3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb04017f // cmp x11, x4
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_mxfp4_neon_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
@@ -444,6 +459,10 @@ TEXT ·matmul_mxfp4_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9004806 // str x6, [x0, #144]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -468,6 +487,9 @@ row1:
 	WORD $0xf940480a // ldr x10, [x0, #144]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
@@ -488,6 +510,9 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x3d804406 // str q6, [x0, #272]
 	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
@@ -1126,6 +1151,8 @@ block3:
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b057d4b // mul x11, x10, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
@@ -1148,6 +1175,8 @@ block3:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT token2
+
+token2_end:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006806 // str x6, [x0, #208]
@@ -1155,6 +1184,8 @@ block3:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_mxfp4_neon_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
@@ -1195,6 +1226,9 @@ TEXT ·matmul_mxfp4_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
@@ -1207,6 +1241,9 @@ row1:
 	WORD $0xf940500b // ldr x11, [x0, #160]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2800a01 // movz x1, #80
@@ -1224,6 +1261,9 @@ token2:
 	WORD $0x3d803408 // str q8, [x0, #208]
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
@@ -1726,6 +1766,8 @@ block3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b057d8d // mul x13, x12, x5
@@ -1751,9 +1793,13 @@ block3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_mxfp4_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -1796,6 +1842,9 @@ TEXT ·matmul_mxfp4_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
@@ -1808,6 +1857,9 @@ row1:
 	WORD $0xf940500b // ldr x11, [x0, #160]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2801401 // movz x1, #160
@@ -1846,6 +1898,9 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d803802 // str q2, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
@@ -2736,6 +2791,8 @@ block3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b057d8d // mul x13, x12, x5
@@ -2792,7 +2849,11 @@ block3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

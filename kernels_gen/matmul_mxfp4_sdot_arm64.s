@@ -36,6 +36,9 @@ TEXT ·matmul_mxfp4_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
@@ -47,6 +50,9 @@ row1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
@@ -57,6 +63,9 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
@@ -287,6 +296,8 @@ block3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b067d6c // mul x12, x11, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
@@ -298,9 +309,13 @@ block3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb04017f // cmp x11, x4
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_mxfp4_sdot_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
@@ -346,6 +361,10 @@ TEXT ·matmul_mxfp4_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9004806 // str x6, [x0, #144]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -370,6 +389,9 @@ row1:
 	WORD $0xf940480a // ldr x10, [x0, #144]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
@@ -388,6 +410,9 @@ token2:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d804408 // str q8, [x0, #272]
 	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
@@ -828,6 +853,8 @@ block3:
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b057d4b // mul x11, x10, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
@@ -848,6 +875,8 @@ block3:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT token2
+
+token2_end:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006806 // str x6, [x0, #208]
@@ -855,6 +884,8 @@ block3:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_mxfp4_sdot_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
@@ -895,6 +926,9 @@ TEXT ·matmul_mxfp4_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
@@ -907,6 +941,9 @@ row1:
 	WORD $0xf940500b // ldr x11, [x0, #160]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2800a01 // movz x1, #80
@@ -921,6 +958,9 @@ token2:
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
@@ -1221,6 +1261,8 @@ block3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b057d8d // mul x13, x12, x5
@@ -1243,9 +1285,13 @@ block3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_mxfp4_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -1286,6 +1332,9 @@ TEXT ·matmul_mxfp4_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
@@ -1298,6 +1347,9 @@ row1:
 	WORD $0xf940500b // ldr x11, [x0, #160]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2801401 // movz x1, #160
@@ -1332,6 +1384,9 @@ token2:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x3d803808 // str q8, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802201 // movz x1, #272
@@ -1796,6 +1851,8 @@ block3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b057d8d // mul x13, x12, x5
@@ -1848,7 +1905,11 @@ block3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

@@ -8,46 +8,47 @@ TEXT ·matmul_q2_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 576(DI)
-	MOVQ         384(DI), CX
-	IMUL3Q       $+64, CX, CX
-	MOVQ         256(DI), DX
-	ADDQ         DX, CX
-	MOVQ         CX, 192(DI)
-	MOVQ         $+0, CX
-	MOVQ         CX, 448(DI)
+	MOVQ         16(DI), DX
+	MOVQ         DX, 256(DI)
+	MOVQ         88(DI), DX
+	MOVQ         DX, 576(DI)
+	MOVQ         384(DI), DX
+	IMUL3Q       $+64, DX, DX
+	MOVQ         256(DI), SI
+	ADDQ         SI, DX
+	MOVQ         DX, 192(DI)
+	MOVQ         $+0, DX
+	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), CX
-	MOVQ   832(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+1344, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	MOVQ   448(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+1344, DX, DX
+	MOVQ   320(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 832(DI)
 	MOVQ   384(DI), DX
 	MOVQ   448(DI), SI
 	ADDQ   SI, DX
-	MOVQ   832(DI), SI
-	IMULQ  SI, DX
+	IMULQ  BX, DX
 	IMUL3Q $+1344, DX, DX
 	MOVQ   320(DI), SI
 	LEAQ   (SI)(DX*1), DX
@@ -61,6 +62,8 @@ row1:
 	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 768(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), SI
@@ -70,13 +73,16 @@ token2:
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1344, R8, R9
-	LEAQ   (CX)(R9*1), R10
+	MOVQ   832(DI), R10
+	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   R8, R11
-	IMULQ  BX, R11
+	IMULQ  CX, R11
 	IMUL3Q $+324, R11, R11
 	LEAQ   (SI)(R11*1), R11
 	VPXORD X5, X5, X5
@@ -205,32 +211,37 @@ min5:
 	VMULPS       Z2, Z5, Z5
 	VFMADD231PS  Z5, Z6, Z4
 	ADDQ         $+1, R8
-	MOVQ         832(DI), R9
-	CMPQ         R8, R9
+	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         768(DI), SI
-	MOVQ         576(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         640(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z3, (R8)
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z4, (SI)
-	MOVQ         768(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 768(DI)
-	MOVQ         768(DI), SI
-	CMPQ         SI, BX
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), SI
+	MOVQ    576(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    640(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z3, (R8)
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z4, (SI)
+	MOVQ    768(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 768(DI)
+	MOVQ    768(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -261,6 +272,9 @@ TEXT ·matmul_q2_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -273,6 +287,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+324, R8, R9
@@ -280,6 +296,8 @@ token2:
 	LEAQ   (R10)(R9*1), R9
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1344, R10, R11
@@ -354,22 +372,28 @@ min5:
 	ADDQ             $+1, R10
 	CMPQ             R10, BX
 	JLT              block3
-	MOVQ             R8, R9
-	MOVQ             512(DI), R10
-	IMULQ            R10, R9
-	IMUL3Q           $+4, R9, R9
-	LEAQ             (SI)(R9*1), R9
-	VMOVUPS          Z3, (R9)
-	ADDQ             $+1, R8
-	CMPQ             R8, CX
-	JLT              token2
-	MOVQ             384(DI), DX
-	ADDQ             $+1, DX
-	MOVQ             DX, 384(DI)
-	MOVQ             384(DI), DX
-	MOVQ             320(DI), SI
-	CMPQ             DX, SI
-	JLT              row1
+
+block3_end:
+	MOVQ    R8, R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z3, (R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -379,53 +403,54 @@ TEXT ·matmul_q2_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x03030303, AX
 	VPBROADCASTD AX, Z0
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
 	MOVL         $0x0000000f, AX
 	VPBROADCASTD AX, Z1
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
-	ADDQ         $+3, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x02, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1344, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	MOVQ   448(DI), CX
+	IMULQ  BX, CX
+	IMUL3Q $+1344, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
 	MOVQ   384(DI), CX
 	MOVQ   448(DI), DX
 	ADDQ   DX, CX
-	MOVQ   960(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+1344, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
@@ -439,6 +464,9 @@ row1:
 	MOVQ   DX, 768(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 832(DI)
+	MOVQ   576(DI), DX
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), DX
@@ -454,10 +482,13 @@ token2:
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	MOVQ   $+0, SI
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1344, SI, R8
-	LEAQ   (BX)(R8*1), R9
+	MOVQ   960(DI), R9
+	ADDQ   R8, R9
 	LEAQ   (CX)(R8*1), R8
 	MOVQ   SI, R10
 	MOVQ   896(DI), R11
@@ -717,64 +748,69 @@ min5:
 	VFMADD231PS  Z11, Z16, Z8
 	VFMADD231PS  Z11, Z18, Z10
 	ADDQ         $+1, SI
-	MOVQ         960(DI), R8
-	CMPQ         SI, R8
+	CMPQ         SI, BX
 	JLT          block3
-	MOVQ         832(DI), DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         DX, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z3, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z4, (SI)
-	LEAQ         1(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z5, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z6, (SI)
-	LEAQ         2(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z7, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z8, (SI)
-	ADDQ         $+3, DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z9, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z10, (DX)
-	MOVQ         832(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 832(DI)
-	MOVQ         832(DI), DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    DX, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z3, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z4, (SI)
+	LEAQ    1(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z5, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z6, (SI)
+	LEAQ    2(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z7, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z8, (SI)
+	ADDQ    $+3, DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z9, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z10, (DX)
+	MOVQ    832(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 832(DI)
+	MOVQ    832(DI), DX
+	MOVQ    576(DI), SI
+	CMPQ    DX, SI
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

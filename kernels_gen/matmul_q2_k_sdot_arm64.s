@@ -29,6 +29,10 @@ TEXT ·matmul_q2_k_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005805 // str x5, [x0, #176]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
@@ -43,6 +47,9 @@ row1:
 	WORD $0xf9405007 // ldr x7, [x0, #160]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2802881 // movz x1, #324
@@ -54,6 +61,9 @@ token2:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280a801 // movz x1, #1344
@@ -338,6 +348,8 @@ min5:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b047ce8 // mul x8, x7, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -349,6 +361,8 @@ min5:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0300ff // cmp x7, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006005 // str x5, [x0, #192]
@@ -356,6 +370,8 @@ min5:
 	WORD $0xf9405806 // ldr x6, [x0, #176]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q2_k_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -391,6 +407,10 @@ TEXT ·matmul_q2_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9407805 // ldr x5, [x0, #240]
@@ -405,6 +425,10 @@ row1:
 	WORD $0xf9405007 // ldr x7, [x0, #160]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd280a201 // movz x1, #1296
@@ -444,6 +468,9 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280a801 // movz x1, #1344
@@ -1074,6 +1101,8 @@ min5:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x9b047d09 // mul x9, x8, x4
@@ -1131,6 +1160,8 @@ min5:
 	WORD $0xf940a808 // ldr x8, [x0, #336]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
+
+token2_end:
 	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9007805 // str x5, [x0, #240]
@@ -1138,4 +1169,6 @@ min5:
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
+
+row1_end:
 	RET

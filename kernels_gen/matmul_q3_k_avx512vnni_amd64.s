@@ -8,7 +8,7 @@ TEXT ·matmul_q3_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -34,24 +34,27 @@ TEXT ·matmul_q3_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   960(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 832(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   960(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -62,6 +65,9 @@ row1:
 	MOVQ   BX, 704(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 768(DI)
+	MOVQ   1024(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), BX
@@ -71,12 +77,15 @@ token2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, CX
+	MOVQ   960(DI), DX
+	CMPQ   DX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   896(DI), SI
+	MOVQ   832(DI), SI
 	ADDQ   DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   896(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   1024(DI), R9
@@ -262,33 +271,39 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         832(DI), DX
+	MOVQ         960(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         768(DI), BX
-	MOVQ         576(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         640(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z2, (CX)
-	MOVQ         704(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z3, (BX)
-	MOVQ         768(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 768(DI)
-	MOVQ         768(DI), BX
-	MOVQ         1024(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), BX
+	MOVQ    576(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    640(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z2, (CX)
+	MOVQ    704(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z3, (BX)
+	MOVQ    768(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 768(DI)
+	MOVQ    768(DI), BX
+	MOVQ    1024(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -317,6 +332,9 @@ TEXT ·matmul_q3_k_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -331,6 +349,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -339,6 +359,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, R8, R9
@@ -431,26 +453,32 @@ group4:
 	ADDQ          $+1, R8
 	CMPQ          R8, BX
 	JLT           block3
-	MOVQ          640(DI), SI
-	MOVQ          512(DI), R8
-	IMULQ         R8, SI
-	IMUL3Q        $+4, SI, SI
-	MOVQ          576(DI), R8
-	LEAQ          (R8)(SI*1), SI
-	VMOVUPS       Z2, (SI)
-	MOVQ          640(DI), SI
-	ADDQ          $+1, SI
-	MOVQ          SI, 640(DI)
-	MOVQ          640(DI), SI
-	CMPQ          SI, CX
-	JLT           token2
-	MOVQ          384(DI), DX
-	ADDQ          $+1, DX
-	MOVQ          DX, 384(DI)
-	MOVQ          384(DI), DX
-	MOVQ          320(DI), SI
-	CMPQ          DX, SI
-	JLT           row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z2, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -479,6 +507,9 @@ TEXT ·matmul_q3_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -493,6 +524,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -501,6 +534,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, R8, R9
@@ -587,26 +622,32 @@ group4:
 	ADDQ          $+1, R8
 	CMPQ          R8, BX
 	JLT           block3
-	MOVQ          640(DI), SI
-	MOVQ          512(DI), R8
-	IMULQ         R8, SI
-	IMUL3Q        $+4, SI, SI
-	MOVQ          576(DI), R8
-	LEAQ          (R8)(SI*1), SI
-	VMOVUPS       Z2, (SI)
-	MOVQ          640(DI), SI
-	ADDQ          $+1, SI
-	MOVQ          SI, 640(DI)
-	MOVQ          640(DI), SI
-	CMPQ          SI, CX
-	JLT           token2
-	MOVQ          384(DI), DX
-	ADDQ          $+1, DX
-	MOVQ          DX, 384(DI)
-	MOVQ          384(DI), DX
-	MOVQ          320(DI), SI
-	CMPQ          DX, SI
-	JLT           row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z2, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -616,7 +657,7 @@ TEXT ·matmul_q3_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1216(DI)
+	MOVQ         BX, 1536(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
 	MOVQ         BX, 576(DI)
@@ -636,7 +677,7 @@ TEXT ·matmul_q3_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 704(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1472(DI)
 	MOVQ         16(DI), BX
 	MOVQ         BX, 512(DI)
 	MOVQ         88(DI), BX
@@ -658,42 +699,45 @@ TEXT ·matmul_q3_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 448(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 832(DI)
+	MOVQ         576(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   832(DI), BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   640(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   576(DI), BX
+	MOVQ   832(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   576(DI), BX
+	MOVQ   192(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
-	MOVQ   192(DI), BX
+	MOVQ   256(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
 	MOVQ   832(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   512(DI), CX
@@ -710,6 +754,9 @@ row1:
 	MOVQ   BX, 1088(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
+	MOVQ   1472(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   1152(DI), BX
@@ -723,24 +770,27 @@ token2:
 	VPXORD X5, X5, X5
 	MOVQ   $+0, BX
 	MOVQ   BX, 1664(DI)
+	MOVQ   1536(DI), BX
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	MOVQ   1664(DI), BX
 	IMUL3Q $+1824, BX, BX
-	MOVQ   1280(DI), CX
+	MOVQ   1216(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1792(DI)
-	MOVQ   1344(DI), CX
+	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1856(DI)
-	MOVQ   1408(DI), CX
+	MOVQ   1344(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1920(DI)
-	MOVQ   1472(DI), CX
+	MOVQ   1408(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1728(DI)
 	MOVQ   1664(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   1472(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+324, BX, BX
 	MOVQ   1600(DI), CX
@@ -1105,39 +1155,45 @@ group4:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1664(DI)
 	MOVQ         1664(DI), BX
-	MOVQ         1216(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         1152(DI), BX
-	MOVQ         768(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         896(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z2, (CX)
-	MOVQ         960(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z3, (CX)
-	MOVQ         1024(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z4, (CX)
-	MOVQ         1088(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z5, (BX)
-	MOVQ         1152(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1152(DI)
-	MOVQ         1152(DI), BX
 	MOVQ         1536(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    1152(DI), BX
+	MOVQ    768(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    896(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z2, (CX)
+	MOVQ    960(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z3, (CX)
+	MOVQ    1024(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    1088(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z5, (BX)
+	MOVQ    1152(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 1152(DI)
+	MOVQ    1152(DI), BX
+	MOVQ    1472(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 832(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 832(DI)
+	MOVQ 832(DI), BX
+	MOVQ 576(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1147,7 +1203,7 @@ TEXT ·matmul_q3_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1088(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -1179,24 +1235,27 @@ TEXT ·matmul_q3_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 576(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   1088(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 960(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1088(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1024(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -1207,6 +1266,9 @@ row1:
 	MOVQ   BX, 768(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 832(DI)
+	MOVQ   576(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), BX
@@ -1218,12 +1280,15 @@ token2:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, CX
+	MOVQ   1088(DI), DX
+	CMPQ   DX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   1024(DI), SI
+	MOVQ   960(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1088(DI), R8
+	MOVQ   1024(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   896(DI), R9
@@ -1452,45 +1517,51 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1088(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         832(DI), BX
-	IMUL3Q       $+2, BX, BX
-	MOVQ         BX, CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z2, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z3, (CX)
-	ADDQ         $+1, BX
-	MOVQ         640(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         704(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z4, (CX)
-	MOVQ         768(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z5, (BX)
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), BX
+	IMUL3Q  $+2, BX, BX
+	MOVQ    BX, CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z2, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    $+1, BX
+	MOVQ    640(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    704(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    768(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z5, (BX)
+	MOVQ    832(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 832(DI)
+	MOVQ    832(DI), BX
+	MOVQ    576(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1500,7 +1571,7 @@ TEXT ·matmul_q3_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1088(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -1532,24 +1603,27 @@ TEXT ·matmul_q3_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 576(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   1088(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 960(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1088(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1024(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1088(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -1560,6 +1634,9 @@ row1:
 	MOVQ   BX, 768(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 832(DI)
+	MOVQ   576(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), BX
@@ -1575,12 +1652,15 @@ token2:
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	MOVQ   $+0, CX
+	MOVQ   1088(DI), DX
+	CMPQ   DX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   1024(DI), SI
+	MOVQ   960(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1088(DI), R8
+	MOVQ   1024(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   896(DI), R9
@@ -1895,65 +1975,71 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1088(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         832(DI), BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         BX, CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z2, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z3, (CX)
-	LEAQ         1(BX), CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z4, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z5, (CX)
-	LEAQ         2(BX), CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z6, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z7, (CX)
-	ADDQ         $+3, BX
-	MOVQ         640(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         704(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z8, (CX)
-	MOVQ         768(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z9, (BX)
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    BX, CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z2, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z3, (CX)
+	LEAQ    1(BX), CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z4, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z5, (CX)
+	LEAQ    2(BX), CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z6, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z7, (CX)
+	ADDQ    $+3, BX
+	MOVQ    640(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    704(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z8, (CX)
+	MOVQ    768(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z9, (BX)
+	MOVQ    832(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 832(DI)
+	MOVQ    832(DI), BX
+	MOVQ    576(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1963,7 +2049,7 @@ TEXT ·matmul_q3_k_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 1728(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -1999,24 +2085,27 @@ TEXT ·matmul_q3_k_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 576(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   1728(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 960(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1728(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1024(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1728(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -2027,6 +2116,9 @@ row1:
 	MOVQ   BX, 832(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 640(DI)
+	MOVQ   576(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), BX
@@ -2056,12 +2148,15 @@ token2:
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1088(DI)
 	MOVQ    $+0, CX
+	MOVQ    1728(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+1824, CX, DX
-	MOVQ   1024(DI), SI
+	MOVQ   960(DI), SI
 	ADDQ   DX, SI
-	MOVQ   1728(DI), R8
+	MOVQ   1024(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   896(DI), R9
@@ -2472,95 +2567,101 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         1728(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         640(DI), BX
-	IMUL3Q       $+6, BX, BX
-	MOVQ         BX, CX
-	MOVQ         704(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         768(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z2, (DX)
-	MOVQ         832(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z3, (CX)
-	LEAQ         1(BX), CX
-	MOVQ         704(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         768(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1664(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         832(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1600(DI), Z2
-	VMOVUPS      Z2, (CX)
-	LEAQ         2(BX), CX
-	MOVQ         704(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         768(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1536(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         832(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1472(DI), Z2
-	VMOVUPS      Z2, (CX)
-	LEAQ         3(BX), CX
-	MOVQ         704(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         768(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1408(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         832(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1344(DI), Z2
-	VMOVUPS      Z2, (CX)
-	LEAQ         4(BX), CX
-	MOVQ         704(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         768(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1280(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         832(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, (CX)
-	ADDQ         $+5, BX
-	MOVQ         704(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         768(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (CX)
-	MOVQ         832(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, (BX)
-	MOVQ         640(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), BX
+	IMUL3Q  $+6, BX, BX
+	MOVQ    BX, CX
+	MOVQ    704(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z2, (DX)
+	MOVQ    832(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z3, (CX)
+	LEAQ    1(BX), CX
+	MOVQ    704(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1664(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    832(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1600(DI), Z2
+	VMOVUPS Z2, (CX)
+	LEAQ    2(BX), CX
+	MOVQ    704(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1536(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    832(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1472(DI), Z2
+	VMOVUPS Z2, (CX)
+	LEAQ    3(BX), CX
+	MOVQ    704(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    832(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, (CX)
+	LEAQ    4(BX), CX
+	MOVQ    704(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    832(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, (CX)
+	ADDQ    $+5, BX
+	MOVQ    704(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    768(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (CX)
+	MOVQ    832(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, (BX)
+	MOVQ    640(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 640(DI)
+	MOVQ    640(DI), BX
+	MOVQ    576(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2570,7 +2671,7 @@ TEXT ·matmul_q3_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 2496(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -2602,34 +2703,40 @@ TEXT ·matmul_q3_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 576(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
+	MOVQ   2496(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+1824, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 960(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   2496(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+1824, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+1824, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1344(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
 	ADDQ   BX, CX
-	MOVQ   CX, 1408(DI)
+	MOVQ   CX, 1344(DI)
 	MOVQ   192(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 2496(DI)
+	MOVQ   BX, 1408(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 640(DI)
+	MOVQ   576(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), BX
@@ -2669,12 +2776,15 @@ token2:
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 704(DI)
 	MOVQ    $+0, CX
+	MOVQ    2496(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+1824, CX, DX
-	MOVQ    1280(DI), SI
+	MOVQ    960(DI), SI
 	ADDQ    DX, SI
-	MOVQ    1344(DI), R8
+	MOVQ    1280(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
 	MOVQ    832(DI), R9
@@ -3195,120 +3305,126 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         960(DI), DX
+	MOVQ         2496(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         640(DI), BX
-	IMUL3Q       $+8, BX, BX
-	MOVQ         BX, CX
-	MOVQ         896(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         1408(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      2048(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         2496(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1984(DI), Z2
-	VMOVUPS      Z2, (CX)
-	LEAQ         1(BX), CX
-	MOVQ         896(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         1408(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1920(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         2496(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1856(DI), Z2
-	VMOVUPS      Z2, (CX)
-	LEAQ         2(BX), CX
-	MOVQ         896(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         1408(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1792(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         2496(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1728(DI), Z2
-	VMOVUPS      Z2, (CX)
-	LEAQ         3(BX), CX
-	MOVQ         896(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         1408(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1664(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         2496(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1600(DI), Z2
-	VMOVUPS      Z2, (CX)
-	LEAQ         4(BX), CX
-	MOVQ         896(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         1408(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1536(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         2496(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1472(DI), Z2
-	VMOVUPS      Z2, (CX)
-	LEAQ         5(BX), CX
-	MOVQ         896(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         1408(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         2496(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (CX)
-	LEAQ         6(BX), CX
-	MOVQ         896(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         1408(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         2496(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1024(DI), Z2
-	VMOVUPS      Z2, (CX)
-	ADDQ         $+7, BX
-	MOVQ         896(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         1408(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      768(DI), Z2
-	VMOVUPS      Z2, (CX)
-	MOVQ         2496(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      704(DI), Z2
-	VMOVUPS      Z2, (BX)
-	MOVQ         640(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 640(DI)
-	MOVQ         640(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), BX
+	IMUL3Q  $+8, BX, BX
+	MOVQ    BX, CX
+	MOVQ    896(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1344(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 2048(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1408(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1984(DI), Z2
+	VMOVUPS Z2, (CX)
+	LEAQ    1(BX), CX
+	MOVQ    896(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1344(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1920(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1408(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1856(DI), Z2
+	VMOVUPS Z2, (CX)
+	LEAQ    2(BX), CX
+	MOVQ    896(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1344(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1792(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1408(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1728(DI), Z2
+	VMOVUPS Z2, (CX)
+	LEAQ    3(BX), CX
+	MOVQ    896(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1344(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1664(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1408(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1600(DI), Z2
+	VMOVUPS Z2, (CX)
+	LEAQ    4(BX), CX
+	MOVQ    896(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1344(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1536(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1408(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1472(DI), Z2
+	VMOVUPS Z2, (CX)
+	LEAQ    5(BX), CX
+	MOVQ    896(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1344(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1408(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (CX)
+	LEAQ    6(BX), CX
+	MOVQ    896(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1344(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1408(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (CX)
+	ADDQ    $+7, BX
+	MOVQ    896(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    1344(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 768(DI), Z2
+	VMOVUPS Z2, (CX)
+	MOVQ    1408(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 704(DI), Z2
+	VMOVUPS Z2, (BX)
+	MOVQ    640(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 640(DI)
+	MOVQ    640(DI), BX
+	MOVQ    576(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

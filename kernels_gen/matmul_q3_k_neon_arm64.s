@@ -28,6 +28,10 @@ TEXT ·matmul_q3_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005804 // str x4, [x0, #176]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006004 // str x4, [x0, #192]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406004 // ldr x4, [x0, #192]
@@ -42,6 +46,9 @@ row1:
 	WORD $0xf9405006 // ldr x6, [x0, #160]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2802881 // movz x1, #324
@@ -53,6 +60,9 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280e401 // movz x1, #1824
@@ -524,6 +534,8 @@ group4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
+
+block3_end:
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0x9b077cc7 // mul x7, x6, x7
 	WORD $0xd2800081 // movz x1, #4
@@ -536,6 +548,8 @@ group4:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0300df // cmp x6, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406004 // ldr x4, [x0, #192]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9006004 // str x4, [x0, #192]
@@ -543,6 +557,8 @@ group4:
 	WORD $0xf9405805 // ldr x5, [x0, #176]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q3_k_neon_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
@@ -551,52 +567,54 @@ TEXT ·matmul_q3_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9005802 // str x2, [x0, #176]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf900e802 // str x2, [x0, #464]
-	WORD $0xf9402002 // ldr x2, [x0, #64]
-	WORD $0x91007c42 // add x2, x2, #31
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9006003 // str x3, [x0, #192]
 	WORD $0xd2806061 // movz x1, #771
 	WORD $0xf2a06061 // movk x1, #771, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd2808081 // movz x1, #1028
 	WORD $0xf2a08081 // movk x1, #1028, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9005003 // str x3, [x0, #160]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9007803 // str x3, [x0, #240]
-	WORD $0xf9406003 // ldr x3, [x0, #192]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9004804 // str x4, [x0, #144]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xf940e804 // ldr x4, [x0, #464]
-	WORD $0x9b047c63 // mul x3, x3, x4
-	WORD $0xd280e401 // movz x1, #1824
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405804 // ldr x4, [x0, #176]
-	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf900f003 // str x3, [x0, #480]
-	WORD $0xf9406003 // ldr x3, [x0, #192]
 	WORD $0xf9406804 // ldr x4, [x0, #208]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf940e804 // ldr x4, [x0, #464]
-	WORD $0x9b047c63 // mul x3, x3, x4
+	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd280e401 // movz x1, #1824
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405804 // ldr x4, [x0, #176]
-	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0x9b027c84 // mul x4, x4, x2
+	WORD $0xd280e401 // movz x1, #1824
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf900f004 // str x4, [x0, #480]
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017c84 // mul x4, x4, x1
@@ -608,6 +626,9 @@ row1:
 	WORD $0xf9009804 // str x4, [x0, #304]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf900a004 // str x4, [x0, #320]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xf940a004 // ldr x4, [x0, #320]
@@ -632,14 +653,18 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805802 // str q2, [x0, #352]
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280e401 // movz x1, #1824
 	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0xf940e807 // ldr x7, [x0, #464]
 	WORD $0x8b0600e7 // add x7, x7, x6
-	WORD $0x8b060066 // add x6, x3, x6
-	WORD $0x9b027ca8 // mul x8, x5, x2
+	WORD $0xf940f008 // ldr x8, [x0, #480]
+	WORD $0x8b060106 // add x6, x8, x6
+	WORD $0x9b037ca8 // mul x8, x5, x3
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017d08 // mul x8, x8, x1
 	WORD $0x8b080088 // add x8, x4, x8
@@ -1554,9 +1579,10 @@ group4:
 	WORD $0xf98200e0 // prfm pldl1keep, [x7, #1024]
 	WORD $0xf98200c0 // prfm pldl1keep, [x6, #1024]
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf940e806 // ldr x6, [x0, #464]
-	WORD $0xeb0600bf // cmp x5, x6
+	WORD $0xeb0200bf // cmp x5, x2
 	BLT block3
+
+block3_end:
 	WORD $0xf940a004 // ldr x4, [x0, #320]
 	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x9b057c84 // mul x4, x4, x5
@@ -1586,15 +1612,19 @@ group4:
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf900a004 // str x4, [x0, #320]
 	WORD $0xf940a004 // ldr x4, [x0, #320]
-	WORD $0xeb02009f // cmp x4, x2
+	WORD $0xeb03009f // cmp x4, x3
 	BLT token2
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0xeb04007f // cmp x3, x4
+
+token2_end:
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q3_k_neon_16x2p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
@@ -1627,6 +1657,10 @@ TEXT ·matmul_q3_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005804 // str x4, [x0, #176]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006004 // str x4, [x0, #192]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406004 // ldr x4, [x0, #192]
@@ -1641,6 +1675,10 @@ row1:
 	WORD $0xf9405006 // ldr x6, [x0, #160]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9407007 // ldr x7, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2805101 // movz x1, #648
@@ -1658,6 +1696,9 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280e401 // movz x1, #1824
@@ -2319,6 +2360,8 @@ group4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9408808 // ldr x8, [x0, #272]
@@ -2346,6 +2389,8 @@ group4:
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
+
+token2_end:
 	WORD $0xf9406004 // ldr x4, [x0, #192]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9006004 // str x4, [x0, #192]
@@ -2353,6 +2398,8 @@ group4:
 	WORD $0xf9405805 // ldr x5, [x0, #176]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q3_k_neon_16x4p2: column: unroll(4); group: unroll(2); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -2385,6 +2432,10 @@ TEXT ·matmul_q3_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006804 // str x4, [x0, #208]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9407004 // ldr x4, [x0, #224]
@@ -2399,6 +2450,10 @@ row1:
 	WORD $0xf9405006 // ldr x6, [x0, #160]
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940c007 // ldr x7, [x0, #384]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd280a201 // movz x1, #1296
@@ -2438,6 +2493,9 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804002 // str q2, [x0, #256]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd280e401 // movz x1, #1824
@@ -3559,6 +3617,8 @@ group4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9414808 // ldr x8, [x0, #656]
@@ -3620,6 +3680,8 @@ group4:
 	WORD $0xf940c007 // ldr x7, [x0, #384]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token2
+
+token2_end:
 	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9007004 // str x4, [x0, #224]
@@ -3627,4 +3689,6 @@ group4:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET

@@ -20,6 +20,9 @@ TEXT ·matmul_q4_0_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
@@ -31,6 +34,9 @@ row1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
@@ -41,6 +47,9 @@ token2:
 	WORD $0x6f00e403 // movi v3.2d, #0
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802401 // movz x1, #288
@@ -305,6 +314,8 @@ block3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b067d6c // mul x12, x11, x6
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d8c // mul x12, x12, x1
@@ -316,9 +327,13 @@ block3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb04017f // cmp x11, x4
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q4_0_neon_32x1p1: column: unroll(4); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
@@ -348,6 +363,10 @@ TEXT ·matmul_q4_0_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9004806 // str x6, [x0, #144]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -372,6 +391,9 @@ row1:
 	WORD $0xf940480a // ldr x10, [x0, #144]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2800501 // movz x1, #40
@@ -386,6 +408,9 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802401 // movz x1, #288
@@ -892,6 +917,8 @@ block3:
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb02019f // cmp x12, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b057d4b // mul x11, x10, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6b // mul x11, x11, x1
@@ -908,6 +935,8 @@ block3:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT token2
+
+token2_end:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006806 // str x6, [x0, #208]
@@ -915,6 +944,8 @@ block3:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q4_0_neon_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
@@ -939,6 +970,9 @@ TEXT ·matmul_q4_0_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
@@ -951,6 +985,9 @@ row1:
 	WORD $0xf940500b // ldr x11, [x0, #160]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2800a01 // movz x1, #80
@@ -965,6 +1002,9 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802401 // movz x1, #288
@@ -1397,6 +1437,8 @@ block3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b057d8d // mul x13, x12, x5
@@ -1419,9 +1461,13 @@ block3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q4_0_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -1446,6 +1492,9 @@ TEXT ·matmul_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027d09 // mul x9, x8, x2
@@ -1458,6 +1507,9 @@ row1:
 	WORD $0xf940500b // ldr x11, [x0, #160]
 	WORD $0x8b0a016a // add x10, x11, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2801401 // movz x1, #160
@@ -1488,6 +1540,9 @@ token2:
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0x3d803809 // str q9, [x0, #224]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2802401 // movz x1, #288
@@ -2264,6 +2319,8 @@ block3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0201bf // cmp x13, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b057d8d // mul x13, x12, x5
@@ -2312,7 +2369,11 @@ block3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

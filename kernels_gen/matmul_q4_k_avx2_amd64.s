@@ -8,19 +8,19 @@ TEXT ·matmul_q4_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 672(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -39,24 +39,25 @@ TEXT ·matmul_q4_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 160(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 288(DI)
+	MOVQ         256(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), CX
-	MOVQ   576(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2368, CX, CX
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   256(DI), CX
+	MOVQ   288(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 640(DI)
-	MOVQ   256(DI), CX
-	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   576(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2368, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 672(DI)
 	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   192(DI), DX
@@ -67,6 +68,9 @@ row1:
 	MOVQ   CX, 416(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   672(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), CX
@@ -81,15 +85,18 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2368, DX, SI
-	MOVQ   640(DI), R8
+	MOVQ   576(DI), R8
 	ADDQ   SI, R8
-	MOVQ   672(DI), R9
+	MOVQ   640(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
-	IMULQ  BX, R9
+	MOVQ   672(DI), R10
+	IMULQ  R10, R9
 	IMUL3Q $+292, R9, R9
 	LEAQ   (CX)(R9*1), R9
 	VPXOR  X3, X3, X3
@@ -535,37 +542,43 @@ min5:
 	VFMADD213PS  544(DI), Y3, Y6
 	VMOVUPS      Y6, 544(DI)
 	ADDQ         $+1, DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         448(DI), CX
-	MOVQ         352(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      608(DI), Y3
-	VMOVUPS      Y3, (DX)
-	VMOVUPS      Y2, 32(DX)
-	MOVQ         416(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (CX)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(CX)
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), CX
+	MOVQ    352(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, (DX)
+	VMOVUPS Y2, 32(DX)
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    448(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 448(DI)
+	MOVQ    448(DI), CX
+	MOVQ    672(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -575,19 +588,19 @@ TEXT ·matmul_q4_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 672(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -606,24 +619,25 @@ TEXT ·matmul_q4_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 160(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 288(DI)
+	MOVQ         256(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), CX
-	MOVQ   576(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2368, CX, CX
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   256(DI), CX
+	MOVQ   288(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 640(DI)
-	MOVQ   256(DI), CX
-	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   576(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2368, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 672(DI)
 	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   192(DI), DX
@@ -634,6 +648,9 @@ row1:
 	MOVQ   CX, 416(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   672(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), CX
@@ -648,15 +665,18 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2368, DX, SI
-	MOVQ   640(DI), R8
+	MOVQ   576(DI), R8
 	ADDQ   SI, R8
-	MOVQ   672(DI), R9
+	MOVQ   640(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
-	IMULQ  BX, R9
+	MOVQ   672(DI), R10
+	IMULQ  R10, R9
 	IMUL3Q $+292, R9, R9
 	LEAQ   (CX)(R9*1), R9
 	VPXOR  X3, X3, X3
@@ -1102,37 +1122,43 @@ min5:
 	VFMADD213PS  544(DI), Y3, Y6
 	VMOVUPS      Y6, 544(DI)
 	ADDQ         $+1, DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         448(DI), CX
-	MOVQ         352(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      608(DI), Y3
-	VMOVUPS      Y3, (DX)
-	VMOVUPS      Y2, 32(DX)
-	MOVQ         416(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (CX)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(CX)
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), CX
+	MOVQ    352(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, (DX)
+	VMOVUPS Y2, 32(DX)
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    448(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 448(DI)
+	MOVQ    448(DI), CX
+	MOVQ    672(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1166,6 +1192,9 @@ TEXT ·matmul_q4_k_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1179,6 +1208,8 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 352(DI)
 	MOVQ   $+0, SI
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
@@ -1187,6 +1218,8 @@ token2:
 	VPXOR  X3, X3, X3
 	VPXOR  X4, X4, X4
 	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2368, R9, R10
@@ -1436,24 +1469,30 @@ min5:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	MOVQ         SI, R8
-	MOVQ         320(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         352(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	ADDQ         $+1, SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    SI, R8
+	MOVQ    320(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    352(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	ADDQ    $+1, SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1463,14 +1502,14 @@ TEXT ·matmul_q4_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 800(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 800(DI)
+	MOVQ         BX, 704(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -1491,33 +1530,36 @@ TEXT ·matmul_q4_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         192(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   704(DI), DX
+	MOVQ   800(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 416(DI)
 	LEAQ   1(BX), CX
-	MOVQ   704(DI), DX
+	MOVQ   800(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 544(DI)
 	LEAQ   2(BX), CX
-	MOVQ   704(DI), DX
+	MOVQ   800(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 576(DI)
 	ADDQ   $+3, BX
-	MOVQ   704(DI), CX
+	MOVQ   800(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
 	MOVQ   224(DI), CX
@@ -1530,6 +1572,9 @@ row1:
 	MOVQ   BX, 352(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 384(DI)
+	MOVQ   704(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), BX
@@ -1555,6 +1600,9 @@ token2:
 	VMOVUPS Y1, 832(DI)
 	MOVQ    $+0, BX
 	MOVQ    BX, 1664(DI)
+	MOVQ    800(DI), BX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	MOVQ    1664(DI), BX
@@ -1571,7 +1619,7 @@ block3:
 	LEAQ    (DX)(BX*1), BX
 	MOVQ    BX, 1728(DI)
 	MOVQ    1664(DI), BX
-	MOVQ    800(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, BX
 	IMUL3Q  $+292, BX, BX
 	MOVQ    960(DI), DX
@@ -2461,45 +2509,51 @@ min5:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1664(DI)
 	MOVQ         1664(DI), BX
-	MOVQ         704(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         384(DI), BX
-	MOVQ         320(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         352(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, 32(BX)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 64(BX)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 96(BX)
-	VMOVUPS      672(DI), Y1
-	VMOVUPS      Y1, 128(BX)
-	VMOVUPS      736(DI), Y1
-	VMOVUPS      Y1, 160(BX)
-	VMOVUPS      768(DI), Y1
-	VMOVUPS      Y1, 192(BX)
-	VMOVUPS      832(DI), Y1
-	VMOVUPS      Y1, 224(BX)
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
 	MOVQ         800(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         256(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	MOVQ         192(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    384(DI), BX
+	MOVQ    320(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    352(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, (BX)
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 64(BX)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 96(BX)
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 128(BX)
+	VMOVUPS 736(DI), Y1
+	VMOVUPS Y1, 160(BX)
+	VMOVUPS 768(DI), Y1
+	VMOVUPS Y1, 192(BX)
+	VMOVUPS 832(DI), Y1
+	VMOVUPS Y1, 224(BX)
+	MOVQ    384(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 384(DI)
+	MOVQ    384(DI), BX
+	MOVQ    704(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 256(DI)
+	MOVQ 256(DI), BX
+	MOVQ 192(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2539,6 +2593,9 @@ TEXT ·matmul_q4_k_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2551,6 +2608,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, R8, R9
@@ -2563,6 +2623,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 448(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2368, R10, R11
@@ -2799,34 +2861,40 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+2, R8, R9
-	MOVQ         R9, R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      Y3, 32(R10)
-	ADDQ         $+1, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R8, R9
+	MOVQ    R9, R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	ADDQ    $+1, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2870,6 +2938,9 @@ TEXT ·matmul_q4_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2882,6 +2953,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, R8, R9
@@ -2900,6 +2974,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 416(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R10, R11
@@ -3215,45 +3291,51 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+3, R8, R9
-	MOVQ         R9, R10
-	MOVQ         448(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         448(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+2, R9
-	MOVQ         448(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R8, R9
+	MOVQ    R9, R10
+	MOVQ    448(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    448(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+2, R9
+	MOVQ    448(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3293,6 +3375,9 @@ TEXT ·matmul_q4_k_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3305,6 +3390,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   416(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -3327,6 +3415,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R10, R11
@@ -3721,54 +3811,60 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         512(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         512(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         512(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         416(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    512(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    512(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    512(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    416(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3808,6 +3904,9 @@ TEXT ·matmul_q4_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3820,6 +3919,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   416(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -3842,6 +3944,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R10, R11
@@ -4229,54 +4333,60 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         512(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         512(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         512(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         416(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    512(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    512(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    512(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    416(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4320,6 +4430,9 @@ TEXT ·matmul_q4_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -4332,6 +4445,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   544(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, R8, R9
@@ -4358,6 +4474,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R10, R11
@@ -4824,62 +4942,68 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+5, R8, R9
-	MOVQ         R9, R10
-	MOVQ         640(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      704(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         640(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         640(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         3(R9), R10
-	MOVQ         640(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+4, R9
-	MOVQ         640(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         544(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R8, R9
+	MOVQ    R9, R10
+	MOVQ    640(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    640(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    640(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    3(R9), R10
+	MOVQ    640(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+4, R9
+	MOVQ    640(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    544(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

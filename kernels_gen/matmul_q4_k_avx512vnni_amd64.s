@@ -8,7 +8,7 @@ TEXT ·matmul_q4_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -33,24 +33,27 @@ TEXT ·matmul_q4_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 192(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), CX
-	MOVQ   832(DI), DX
+	MOVQ   960(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+2368, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 832(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	MOVQ   960(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 896(DI)
-	MOVQ   384(DI), CX
-	MOVQ   448(DI), DX
-	ADDQ   DX, CX
-	MOVQ   832(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2368, CX, CX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 960(DI)
 	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   256(DI), DX
@@ -61,6 +64,8 @@ row1:
 	MOVQ   CX, 704(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 768(DI)
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), CX
@@ -70,12 +75,15 @@ token2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, DX
+	MOVQ   960(DI), SI
+	CMPQ   SI, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2368, DX, SI
-	MOVQ   896(DI), R8
+	MOVQ   832(DI), R8
 	ADDQ   SI, R8
-	MOVQ   960(DI), R9
+	MOVQ   896(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	IMULQ  BX, R9
@@ -306,32 +314,38 @@ min5:
 	VMULPS       Z1, Z4, Z4
 	VFMADD231PS  Z4, Z5, Z3
 	ADDQ         $+1, DX
-	MOVQ         832(DI), SI
+	MOVQ         960(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
-	MOVQ         768(DI), CX
-	MOVQ         576(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         640(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z2, (DX)
-	MOVQ         704(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z3, (CX)
-	MOVQ         768(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 768(DI)
-	MOVQ         768(DI), CX
-	CMPQ         CX, BX
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), CX
+	MOVQ    576(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    640(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z2, (DX)
+	MOVQ    704(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z3, (CX)
+	MOVQ    768(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 768(DI)
+	MOVQ    768(DI), CX
+	CMPQ    CX, BX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -360,6 +374,9 @@ TEXT ·matmul_q4_k_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -373,6 +390,8 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
@@ -380,6 +399,8 @@ token2:
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2368, R9, R10
@@ -502,23 +523,29 @@ min5:
 	ADDQ             $+1, R9
 	CMPQ             R9, BX
 	JLT              block3
-	MOVQ             SI, R8
-	MOVQ             512(DI), R9
-	IMULQ            R9, R8
-	IMUL3Q           $+4, R8, R8
-	MOVQ             576(DI), R9
-	LEAQ             (R9)(R8*1), R8
-	VMOVUPS          Z2, (R8)
-	ADDQ             $+1, SI
-	CMPQ             SI, CX
-	JLT              token2
-	MOVQ             384(DI), DX
-	ADDQ             $+1, DX
-	MOVQ             DX, 384(DI)
-	MOVQ             384(DI), DX
-	MOVQ             320(DI), SI
-	CMPQ             DX, SI
-	JLT              row1
+
+block3_end:
+	MOVQ    SI, R8
+	MOVQ    512(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z2, (R8)
+	ADDQ    $+1, SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -547,6 +574,9 @@ TEXT ·matmul_q4_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -560,6 +590,8 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
@@ -567,6 +599,8 @@ token2:
 	LEAQ   (R9)(R8*1), R8
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2368, R9, R10
@@ -678,23 +712,29 @@ min5:
 	ADDQ             $+1, R9
 	CMPQ             R9, BX
 	JLT              block3
-	MOVQ             SI, R8
-	MOVQ             512(DI), R9
-	IMULQ            R9, R8
-	IMUL3Q           $+4, R8, R8
-	MOVQ             576(DI), R9
-	LEAQ             (R9)(R8*1), R8
-	VMOVUPS          Z2, (R8)
-	ADDQ             $+1, SI
-	CMPQ             SI, CX
-	JLT              token2
-	MOVQ             384(DI), DX
-	ADDQ             $+1, DX
-	MOVQ             DX, 384(DI)
-	MOVQ             384(DI), DX
-	MOVQ             320(DI), SI
-	CMPQ             DX, SI
-	JLT              row1
+
+block3_end:
+	MOVQ    SI, R8
+	MOVQ    512(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z2, (R8)
+	ADDQ    $+1, SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -704,7 +744,7 @@ TEXT ·matmul_q4_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1216(DI)
+	MOVQ         BX, 1536(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
 	MOVQ         BX, 576(DI)
@@ -722,7 +762,7 @@ TEXT ·matmul_q4_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 704(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1472(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
 	MOVQ         16(DI), BX
@@ -746,42 +786,45 @@ TEXT ·matmul_q4_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 448(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 832(DI)
+	MOVQ         576(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   832(DI), BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+2368, BX, BX
+	MOVQ   640(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   576(DI), BX
+	MOVQ   832(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   576(DI), BX
+	MOVQ   192(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
-	MOVQ   192(DI), BX
+	MOVQ   256(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2368, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
 	MOVQ   832(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   512(DI), CX
@@ -798,6 +841,9 @@ row1:
 	MOVQ   BX, 1088(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
+	MOVQ   1472(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   1152(DI), BX
@@ -811,23 +857,26 @@ token2:
 	VPXORD X5, X5, X5
 	MOVQ   $+0, BX
 	MOVQ   BX, 1664(DI)
+	MOVQ   1536(DI), BX
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	MOVQ   1664(DI), BX
 	IMUL3Q $+2368, BX, BX
-	MOVQ   1280(DI), CX
+	MOVQ   1216(DI), CX
 	ADDQ   BX, CX
-	MOVQ   1344(DI), DX
+	MOVQ   1280(DI), DX
 	ADDQ   BX, DX
 	MOVQ   DX, 1920(DI)
-	MOVQ   1408(DI), DX
+	MOVQ   1344(DI), DX
 	ADDQ   BX, DX
 	MOVQ   DX, 1856(DI)
-	MOVQ   1472(DI), DX
+	MOVQ   1408(DI), DX
 	LEAQ   (DX)(BX*1), BX
 	MOVQ   BX, 1792(DI)
 	MOVQ   1664(DI), BX
-	MOVQ   1536(DI), DX
+	MOVQ   1472(DI), DX
 	IMULQ  DX, BX
 	IMUL3Q $+292, BX, BX
 	MOVQ   1600(DI), DX
@@ -1266,39 +1315,45 @@ min5:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1664(DI)
 	MOVQ         1664(DI), BX
-	MOVQ         1216(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         1152(DI), BX
-	MOVQ         768(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         896(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z2, (CX)
-	MOVQ         960(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z3, (CX)
-	MOVQ         1024(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z4, (CX)
-	MOVQ         1088(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z5, (BX)
-	MOVQ         1152(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1152(DI)
-	MOVQ         1152(DI), BX
 	MOVQ         1536(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    1152(DI), BX
+	MOVQ    768(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    896(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z2, (CX)
+	MOVQ    960(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z3, (CX)
+	MOVQ    1024(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    1088(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z5, (BX)
+	MOVQ    1152(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 1152(DI)
+	MOVQ    1152(DI), BX
+	MOVQ    1472(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 832(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 832(DI)
+	MOVQ 832(DI), BX
+	MOVQ 576(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1339,6 +1394,9 @@ TEXT ·matmul_q4_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 576(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), CX
@@ -1363,6 +1421,9 @@ row1:
 	MOVQ   SI, 768(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), SI
@@ -1374,6 +1435,8 @@ token2:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2368, R8, R9
@@ -1590,42 +1653,48 @@ min5:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         832(DI), SI
-	IMUL3Q       $+2, SI, SI
-	MOVQ         SI, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z2, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z3, (R8)
-	ADDQ         $+1, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z4, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z5, (SI)
-	MOVQ         832(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 832(DI)
-	MOVQ         832(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), SI
+	IMUL3Q  $+2, SI, SI
+	MOVQ    SI, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z2, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z4, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z5, (SI)
+	MOVQ    832(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 832(DI)
+	MOVQ    832(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1666,6 +1735,9 @@ TEXT ·matmul_q4_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 576(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), CX
@@ -1690,6 +1762,9 @@ row1:
 	MOVQ   SI, 768(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 832(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), SI
@@ -1705,6 +1780,8 @@ token2:
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2368, R8, R9
@@ -2027,62 +2104,68 @@ min5:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         832(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         SI, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z2, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z3, (R8)
-	LEAQ         1(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z4, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	LEAQ         2(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z6, (R9)
-	MOVQ         768(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z7, (R8)
-	ADDQ         $+3, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      Z8, (R8)
-	MOVQ         768(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z9, (SI)
-	MOVQ         832(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 832(DI)
-	MOVQ         832(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z2, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z3, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z4, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z6, (R9)
+	MOVQ    768(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z7, (R8)
+	ADDQ    $+3, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS Z8, (R8)
+	MOVQ    768(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z9, (SI)
+	MOVQ    832(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 832(DI)
+	MOVQ    832(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2128,6 +2211,9 @@ TEXT ·matmul_q4_k_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 576(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), CX
@@ -2152,6 +2238,9 @@ row1:
 	MOVQ   SI, 832(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), SI
@@ -2179,6 +2268,8 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 1024(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2368, R8, R9
@@ -2623,90 +2714,96 @@ min5:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	IMUL3Q       $+6, SI, SI
-	MOVQ         SI, R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z1, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z2, (R8)
-	LEAQ         1(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      Z3, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z4, (R8)
-	LEAQ         2(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1472(DI), Z1
-	VMOVUPS      Z1, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1408(DI), Z1
-	VMOVUPS      Z1, (R8)
-	LEAQ         3(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1344(DI), Z1
-	VMOVUPS      Z1, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1280(DI), Z1
-	VMOVUPS      Z1, (R8)
-	LEAQ         4(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         768(DI), R9
-	ADDQ         R8, R9
-	VMOVUPS      1216(DI), Z1
-	VMOVUPS      Z1, (R9)
-	MOVQ         832(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1152(DI), Z1
-	VMOVUPS      Z1, (R8)
-	ADDQ         $+5, SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         768(DI), R8
-	ADDQ         SI, R8
-	VMOVUPS      1088(DI), Z1
-	VMOVUPS      Z1, (R8)
-	MOVQ         832(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      1024(DI), Z1
-	VMOVUPS      Z1, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	MOVQ         384(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+6, SI, SI
+	MOVQ    SI, R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z1, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z2, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS Z3, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z4, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1472(DI), Z1
+	VMOVUPS Z1, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1408(DI), Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    3(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1344(DI), Z1
+	VMOVUPS Z1, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1280(DI), Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    4(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    768(DI), R9
+	ADDQ    R8, R9
+	VMOVUPS 1216(DI), Z1
+	VMOVUPS Z1, (R9)
+	MOVQ    832(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1152(DI), Z1
+	VMOVUPS Z1, (R8)
+	ADDQ    $+5, SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    768(DI), R8
+	ADDQ    SI, R8
+	VMOVUPS 1088(DI), Z1
+	VMOVUPS Z1, (R8)
+	MOVQ    832(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1024(DI), Z1
+	VMOVUPS Z1, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2716,56 +2813,57 @@ TEXT ·matmul_q4_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 832(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 832(DI)
 	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z1
 	VMOVUPS      Z1, 704(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 896(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         832(DI), BX
-	ADDQ         $+7, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x03, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         832(DI), CX
+	ADDQ         $+7, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2368, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1152(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+2368, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	IMULQ  BX, CX
+	IMUL3Q $+2368, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2368, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1152(DI)
 	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   256(DI), DX
@@ -2774,6 +2872,9 @@ row1:
 	LEAQ   (SI)(CX*1), CX
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	MOVQ   576(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), SI
@@ -2813,12 +2914,15 @@ token2:
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 768(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R8, R9
-	MOVQ    1152(DI), R10
+	MOVQ    960(DI), R10
 	ADDQ    R9, R10
-	LEAQ    (BX)(R9*1), R9
+	MOVQ    1152(DI), R11
+	LEAQ    (R11)(R9*1), R9
 	MOVQ    R8, R11
 	MOVQ    832(DI), R12
 	IMULQ   R12, R11
@@ -3386,104 +3490,109 @@ min5:
 	VFMADD213PS  768(DI), Z1, Z16
 	VMOVUPS      Z16, 768(DI)
 	ADDQ         $+1, R8
-	MOVQ         960(DI), R9
-	CMPQ         R8, R9
+	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	IMUL3Q       $+8, SI, SI
-	MOVQ         SI, R8
-	MOVQ         896(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1984(DI), Z1
-	VMOVUPS      Z1, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1920(DI), Z1
-	VMOVUPS      Z1, (R8)
-	LEAQ         1(SI), R8
-	MOVQ         896(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1856(DI), Z1
-	VMOVUPS      Z1, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1792(DI), Z1
-	VMOVUPS      Z1, (R8)
-	LEAQ         2(SI), R8
-	MOVQ         896(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1728(DI), Z1
-	VMOVUPS      Z1, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1664(DI), Z1
-	VMOVUPS      Z1, (R8)
-	LEAQ         3(SI), R8
-	MOVQ         896(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1600(DI), Z1
-	VMOVUPS      Z1, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1536(DI), Z1
-	VMOVUPS      Z1, (R8)
-	LEAQ         4(SI), R8
-	MOVQ         896(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1472(DI), Z1
-	VMOVUPS      Z1, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1408(DI), Z1
-	VMOVUPS      Z1, (R8)
-	LEAQ         5(SI), R8
-	MOVQ         896(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1344(DI), Z1
-	VMOVUPS      Z1, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1280(DI), Z1
-	VMOVUPS      Z1, (R8)
-	LEAQ         6(SI), R8
-	MOVQ         896(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R9
-	VMOVUPS      1216(DI), Z1
-	VMOVUPS      Z1, (R9)
-	LEAQ         (CX)(R8*1), R8
-	VMOVUPS      1088(DI), Z1
-	VMOVUPS      Z1, (R8)
-	ADDQ         $+7, SI
-	MOVQ         896(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (DX)(SI*1), R8
-	VMOVUPS      1024(DI), Z1
-	VMOVUPS      Z1, (R8)
-	LEAQ         (CX)(SI*1), SI
-	VMOVUPS      768(DI), Z1
-	VMOVUPS      Z1, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	IMUL3Q  $+8, SI, SI
+	MOVQ    SI, R8
+	MOVQ    896(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1984(DI), Z1
+	VMOVUPS Z1, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1920(DI), Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    1(SI), R8
+	MOVQ    896(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1856(DI), Z1
+	VMOVUPS Z1, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1792(DI), Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    2(SI), R8
+	MOVQ    896(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1728(DI), Z1
+	VMOVUPS Z1, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1664(DI), Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    3(SI), R8
+	MOVQ    896(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1600(DI), Z1
+	VMOVUPS Z1, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1536(DI), Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    4(SI), R8
+	MOVQ    896(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1472(DI), Z1
+	VMOVUPS Z1, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1408(DI), Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    5(SI), R8
+	MOVQ    896(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1344(DI), Z1
+	VMOVUPS Z1, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1280(DI), Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    6(SI), R8
+	MOVQ    896(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R9
+	VMOVUPS 1216(DI), Z1
+	VMOVUPS Z1, (R9)
+	LEAQ    (CX)(R8*1), R8
+	VMOVUPS 1088(DI), Z1
+	VMOVUPS Z1, (R8)
+	ADDQ    $+7, SI
+	MOVQ    896(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	LEAQ    (DX)(SI*1), R8
+	VMOVUPS 1024(DI), Z1
+	VMOVUPS Z1, (R8)
+	LEAQ    (CX)(SI*1), SI
+	VMOVUPS 768(DI), Z1
+	VMOVUPS Z1, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -8,7 +8,7 @@ TEXT ·matmul_q4_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 544(DI)
+	MOVQ         BX, 672(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -36,24 +36,27 @@ TEXT ·matmul_q4_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 160(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 288(DI)
+	MOVQ         256(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), CX
-	MOVQ   544(DI), DX
+	MOVQ   672(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+2368, CX, CX
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 544(DI)
+	MOVQ   256(DI), CX
+	MOVQ   288(DI), DX
+	ADDQ   DX, CX
+	MOVQ   672(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 640(DI)
-	MOVQ   256(DI), CX
-	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   544(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2368, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 672(DI)
 	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   192(DI), DX
@@ -64,6 +67,8 @@ row1:
 	MOVQ   CX, 416(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), CX
@@ -78,12 +83,15 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	MOVQ    $+0, DX
+	MOVQ    672(DI), SI
+	CMPQ    SI, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2368, DX, SI
-	MOVQ   640(DI), R8
+	MOVQ   544(DI), R8
 	ADDQ   SI, R8
-	MOVQ   672(DI), R9
+	MOVQ   640(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	IMULQ  BX, R9
@@ -476,37 +484,43 @@ min5:
 	VFMADD213PS  576(DI), Y2, Y5
 	VMOVUPS      Y5, 576(DI)
 	ADDQ         $+1, DX
-	MOVQ         544(DI), SI
+	MOVQ         672(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
-	MOVQ         448(DI), CX
-	MOVQ         352(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (DX)
-	VMOVUPS      Y1, 32(DX)
-	MOVQ         416(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, (CX)
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, 32(CX)
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), CX
+	MOVQ    352(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y1, 32(DX)
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 32(CX)
+	MOVQ    448(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 448(DI)
+	MOVQ    448(DI), CX
+	CMPQ    CX, BX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -516,7 +530,7 @@ TEXT ·matmul_q4_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 544(DI)
+	MOVQ         BX, 672(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -544,24 +558,27 @@ TEXT ·matmul_q4_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 160(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 288(DI)
+	MOVQ         256(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), CX
-	MOVQ   544(DI), DX
+	MOVQ   672(DI), DX
+	IMULQ  DX, CX
+	IMUL3Q $+2368, CX, CX
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 544(DI)
+	MOVQ   256(DI), CX
+	MOVQ   288(DI), DX
+	ADDQ   DX, CX
+	MOVQ   672(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 640(DI)
-	MOVQ   256(DI), CX
-	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   544(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2368, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 672(DI)
 	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   192(DI), DX
@@ -572,6 +589,8 @@ row1:
 	MOVQ   CX, 416(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), CX
@@ -586,12 +605,15 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 576(DI)
 	MOVQ    $+0, DX
+	MOVQ    672(DI), SI
+	CMPQ    SI, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2368, DX, SI
-	MOVQ   640(DI), R8
+	MOVQ   544(DI), R8
 	ADDQ   SI, R8
-	MOVQ   672(DI), R9
+	MOVQ   640(DI), R9
 	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	IMULQ  BX, R9
@@ -984,37 +1006,43 @@ min5:
 	VFMADD213PS  576(DI), Y2, Y5
 	VMOVUPS      Y5, 576(DI)
 	ADDQ         $+1, DX
-	MOVQ         544(DI), SI
+	MOVQ         672(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
-	MOVQ         448(DI), CX
-	MOVQ         352(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (DX)
-	VMOVUPS      Y1, 32(DX)
-	MOVQ         416(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, (CX)
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, 32(CX)
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), CX
+	MOVQ    352(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y1, 32(DX)
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, (CX)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 32(CX)
+	MOVQ    448(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 448(DI)
+	MOVQ    448(DI), CX
+	CMPQ    CX, BX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1045,6 +1073,9 @@ TEXT ·matmul_q4_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1058,6 +1089,8 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 352(DI)
 	MOVQ   $+0, SI
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
@@ -1066,6 +1099,8 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2368, R9, R10
@@ -1287,24 +1322,30 @@ min5:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	MOVQ         SI, R8
-	MOVQ         320(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         352(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      Y3, 32(R8)
-	ADDQ         $+1, SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    SI, R8
+	MOVQ    320(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    352(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y2, (R8)
+	VMOVUPS Y3, 32(R8)
+	ADDQ    $+1, SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1314,14 +1355,14 @@ TEXT ·matmul_q4_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 672(DI)
+	MOVQ         BX, 768(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVQ         8(DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 768(DI)
+	MOVQ         BX, 672(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -1338,33 +1379,36 @@ TEXT ·matmul_q4_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         192(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   672(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 416(DI)
 	LEAQ   1(BX), CX
-	MOVQ   672(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 512(DI)
 	LEAQ   2(BX), CX
-	MOVQ   672(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2368, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 544(DI)
 	ADDQ   $+3, BX
-	MOVQ   672(DI), CX
+	MOVQ   768(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2368, BX, BX
 	MOVQ   224(DI), CX
@@ -1377,6 +1421,9 @@ row1:
 	MOVQ   BX, 352(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 384(DI)
+	MOVQ   672(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), BX
@@ -1402,6 +1449,9 @@ token2:
 	VMOVUPS Y1, 832(DI)
 	MOVQ    $+0, BX
 	MOVQ    BX, 1248(DI)
+	MOVQ    768(DI), BX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	MOVQ    1248(DI), BX
@@ -1418,7 +1468,7 @@ block3:
 	LEAQ    (DX)(BX*1), BX
 	MOVQ    BX, 1312(DI)
 	MOVQ    1248(DI), BX
-	MOVQ    768(DI), DX
+	MOVQ    672(DI), DX
 	IMULQ   DX, BX
 	IMUL3Q  $+292, BX, BX
 	MOVQ    928(DI), DX
@@ -2276,45 +2326,51 @@ min5:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1248(DI)
 	MOVQ         1248(DI), BX
-	MOVQ         672(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         384(DI), BX
-	MOVQ         320(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         352(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, (BX)
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, 32(BX)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 64(BX)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 96(BX)
-	VMOVUPS      704(DI), Y1
-	VMOVUPS      Y1, 128(BX)
-	VMOVUPS      736(DI), Y1
-	VMOVUPS      Y1, 160(BX)
-	VMOVUPS      800(DI), Y1
-	VMOVUPS      Y1, 192(BX)
-	VMOVUPS      832(DI), Y1
-	VMOVUPS      Y1, 224(BX)
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
 	MOVQ         768(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         256(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	MOVQ         192(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    384(DI), BX
+	MOVQ    320(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    352(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, (BX)
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, 32(BX)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 64(BX)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 96(BX)
+	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, 128(BX)
+	VMOVUPS 736(DI), Y1
+	VMOVUPS Y1, 160(BX)
+	VMOVUPS 800(DI), Y1
+	VMOVUPS Y1, 192(BX)
+	VMOVUPS 832(DI), Y1
+	VMOVUPS Y1, 224(BX)
+	MOVQ    384(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 384(DI)
+	MOVQ    384(DI), BX
+	MOVQ    672(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 256(DI)
+	MOVQ 256(DI), BX
+	MOVQ 192(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2351,6 +2407,9 @@ TEXT ·matmul_q4_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2363,6 +2422,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, R8, R9
@@ -2375,6 +2437,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2368, R10, R11
@@ -2583,34 +2647,40 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+2, R8, R9
-	MOVQ         R9, R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+1, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R8, R9
+	MOVQ    R9, R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y1, (R10)
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+1, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2651,6 +2721,9 @@ TEXT ·matmul_q4_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2663,6 +2736,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, R8, R9
@@ -2681,6 +2757,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 448(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R10, R11
@@ -2954,45 +3032,51 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+3, R8, R9
-	MOVQ         R9, R10
-	MOVQ         416(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         416(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	ADDQ         $+2, R9
-	MOVQ         416(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R8, R9
+	MOVQ    R9, R10
+	MOVQ    416(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    416(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	ADDQ    $+2, R9
+	MOVQ    416(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3029,6 +3113,9 @@ TEXT ·matmul_q4_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3041,6 +3128,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   384(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -3063,6 +3153,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 416(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R10, R11
@@ -3397,54 +3489,60 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         480(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         480(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         480(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         384(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    480(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    480(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    480(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    384(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3481,6 +3579,9 @@ TEXT ·matmul_q4_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3493,6 +3594,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   384(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -3515,6 +3619,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 416(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R10, R11
@@ -3842,54 +3948,60 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         480(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         480(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         480(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         384(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    480(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    480(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    480(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    384(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3930,6 +4042,9 @@ TEXT ·matmul_q4_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3942,6 +4057,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   512(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, R8, R9
@@ -3968,6 +4086,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2368, R10, R11
@@ -4360,62 +4480,68 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+5, R8, R9
-	MOVQ         R9, R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      672(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      704(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         3(R9), R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	ADDQ         $+4, R9
-	MOVQ         608(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         512(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R8, R9
+	MOVQ    R9, R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    3(R9), R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	ADDQ    $+4, R9
+	MOVQ    608(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    512(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -27,6 +27,10 @@ TEXT ·matmul_q4_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005805 // str x5, [x0, #176]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
@@ -41,6 +45,9 @@ row1:
 	WORD $0xf9405007 // ldr x7, [x0, #160]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2802481 // movz x1, #292
@@ -52,6 +59,9 @@ token2:
 	WORD $0x6f00e404 // movi v4.2d, #0
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2812801 // movz x1, #2368
@@ -721,6 +731,8 @@ min5:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b047ce8 // mul x8, x7, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -732,6 +744,8 @@ min5:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0300ff // cmp x7, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006005 // str x5, [x0, #192]
@@ -739,6 +753,8 @@ min5:
 	WORD $0xf9405806 // ldr x6, [x0, #176]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q4_k_neon_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
@@ -747,47 +763,49 @@ TEXT ·matmul_q4_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9005802 // str x2, [x0, #176]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
-	WORD $0xf900b802 // str x2, [x0, #368]
-	WORD $0xf9402002 // ldr x2, [x0, #64]
-	WORD $0x91007c42 // add x2, x2, #31
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0x91007c63 // add x3, x3, #31
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12442 // lsr x2, x2, x1
-	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0xf9006003 // str x3, [x0, #192]
 	WORD $0xd281e1e1 // movz x1, #3855
 	WORD $0xf2a1e1e1 // movk x1, #3855, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0xf9400402 // ldr x2, [x0, #8]
-	WORD $0xf9007002 // str x2, [x0, #224]
-	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9402403 // ldr x3, [x0, #72]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9005003 // str x3, [x0, #160]
-	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9007803 // str x3, [x0, #240]
-	WORD $0xf9406003 // ldr x3, [x0, #192]
+	WORD $0xf9400804 // ldr x4, [x0, #16]
+	WORD $0xf9005004 // str x4, [x0, #160]
+	WORD $0xf9402c04 // ldr x4, [x0, #88]
+	WORD $0xf9007804 // str x4, [x0, #240]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
 	WORD $0xd2800801 // movz x1, #64
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405004 // ldr x4, [x0, #160]
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf9004803 // str x3, [x0, #144]
-	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0x8b050084 // add x4, x4, x5
+	WORD $0xf9004804 // str x4, [x0, #144]
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xf940b804 // ldr x4, [x0, #368]
-	WORD $0x9b047c63 // mul x3, x3, x4
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2812801 // movz x1, #2368
-	WORD $0x9b017c63 // mul x3, x3, x1
-	WORD $0xf9405804 // ldr x4, [x0, #176]
-	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xf900b804 // str x4, [x0, #368]
 	WORD $0xf9406004 // ldr x4, [x0, #192]
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x8b050084 // add x4, x4, x5
-	WORD $0xf940b805 // ldr x5, [x0, #368]
-	WORD $0x9b057c84 // mul x4, x4, x5
+	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9405805 // ldr x5, [x0, #176]
@@ -803,6 +821,9 @@ row1:
 	WORD $0xf9008805 // str x5, [x0, #272]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf900b005 // str x5, [x0, #352]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xf940b005 // ldr x5, [x0, #352]
@@ -823,13 +844,17 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x3d805406 // str q6, [x0, #336]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2812801 // movz x1, #2368
 	WORD $0x9b017cc7 // mul x7, x6, x1
-	WORD $0x8b070068 // add x8, x3, x7
+	WORD $0xf940b808 // ldr x8, [x0, #368]
+	WORD $0x8b070108 // add x8, x8, x7
 	WORD $0x8b070087 // add x7, x4, x7
-	WORD $0x9b027cc9 // mul x9, x6, x2
+	WORD $0x9b037cc9 // mul x9, x6, x3
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b0900a9 // add x9, x5, x9
@@ -2113,9 +2138,10 @@ min5:
 	WORD $0x4e26cda7 // fmla v7.4s, v13.4s, v6.4s
 	WORD $0x3d805407 // str q7, [x0, #336]
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf940b807 // ldr x7, [x0, #368]
-	WORD $0xeb0700df // cmp x6, x7
+	WORD $0xeb0200df // cmp x6, x2
 	BLT block3
+
+block3_end:
 	WORD $0xf940b005 // ldr x5, [x0, #352]
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x9b067ca5 // mul x5, x5, x6
@@ -2141,15 +2167,19 @@ min5:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf900b005 // str x5, [x0, #352]
 	WORD $0xf940b005 // ldr x5, [x0, #352]
-	WORD $0xeb0200bf // cmp x5, x2
+	WORD $0xeb0300bf // cmp x5, x3
 	BLT token2
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9006803 // str x3, [x0, #208]
-	WORD $0xf9406803 // ldr x3, [x0, #208]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
-	WORD $0xeb04007f // cmp x3, x4
+
+token2_end:
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q4_k_neon_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
@@ -2181,6 +2211,10 @@ TEXT ·matmul_q4_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005806 // str x6, [x0, #176]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
@@ -2195,6 +2229,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2804901 // movz x1, #584
@@ -2210,6 +2247,9 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2812801 // movz x1, #2368
@@ -2837,6 +2877,8 @@ min5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
@@ -2859,6 +2901,8 @@ min5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
+
+token2_end:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006006 // str x6, [x0, #192]
@@ -2866,6 +2910,8 @@ min5:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q4_k_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -2897,6 +2943,10 @@ TEXT ·matmul_q4_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006806 // str x6, [x0, #208]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9407006 // ldr x6, [x0, #224]
@@ -2911,6 +2961,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2809201 // movz x1, #1168
@@ -2950,6 +3003,9 @@ token2:
 	WORD $0x6f00e401 // movi v1.2d, #0
 	WORD $0x3d804401 // str q1, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2812801 // movz x1, #2368
@@ -4069,6 +4125,8 @@ min5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
@@ -4125,6 +4183,8 @@ min5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
+
+token2_end:
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9007006 // str x6, [x0, #224]
@@ -4132,4 +4192,6 @@ min5:
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET

@@ -34,6 +34,9 @@ TEXT ·matmul_q5_0_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 160(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -55,6 +58,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+40, R10, R11
@@ -67,6 +72,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 416(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+352, R12, R13
@@ -338,28 +345,34 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      Y3, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R11)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R11)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -395,6 +408,9 @@ TEXT ·matmul_q5_0_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 160(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -416,6 +432,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+40, R10, R11
@@ -428,6 +446,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 416(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+352, R12, R13
@@ -699,28 +719,34 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      Y3, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R11)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R11)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -748,6 +774,9 @@ TEXT ·matmul_q5_0_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, R8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -759,6 +788,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R11, R12
@@ -766,6 +797,8 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+352, R13, R14
@@ -910,19 +943,25 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	MOVQ         R11, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, DX
-	JLT          token2
-	ADDQ         $+1, R8
-	MOVQ         224(DI), R9
-	CMPQ         R8, R9
-	JLT          row1
+
+block3_end:
+	MOVQ    R11, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, DX
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 224(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -953,6 +992,9 @@ TEXT ·matmul_q5_0_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 192(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         192(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -985,6 +1027,8 @@ row1:
 	MOVQ   R9, 352(DI)
 	MOVQ   $+0, R9
 	MOVQ   R9, 384(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), R9
@@ -1008,6 +1052,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 640(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+352, R10, R11
@@ -1676,41 +1722,47 @@ block3:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         384(DI), R9
-	MOVQ         320(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         352(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 64(R9)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 96(R9)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 128(R9)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 160(R9)
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, 192(R9)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 224(R9)
-	MOVQ         384(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 384(DI)
-	MOVQ         384(DI), R9
-	CMPQ         R9, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         192(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), R9
+	MOVQ    320(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    352(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 96(R9)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 128(R9)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 160(R9)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 192(R9)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 224(R9)
+	MOVQ    384(DI), R9
+	ADDQ    $+1, R9
+	MOVQ    R9, 384(DI)
+	MOVQ    384(DI), R9
+	CMPQ    R9, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 192(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1741,6 +1793,9 @@ TEXT ·matmul_q5_0_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -1753,6 +1808,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R11, R12
@@ -1762,6 +1819,8 @@ token2:
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+352, R13, R14
@@ -1939,29 +1998,35 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+2, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+1, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Y4, (R12)
-	VMOVUPS      Y5, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+1, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1994,6 +2059,9 @@ TEXT ·matmul_q5_0_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 256(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -2006,6 +2074,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+120, R11, R12
@@ -2019,6 +2089,8 @@ token2:
 	VPXOR   X6, X6, X6
 	VMOVUPS Y6, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+352, R13, R14
@@ -2231,37 +2303,43 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+3, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y4, (R13)
-	VMOVUPS      Y5, 32(R13)
-	ADDQ         $+2, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y4, (R13)
+	VMOVUPS Y5, 32(R13)
+	ADDQ    $+2, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2292,6 +2370,9 @@ TEXT ·matmul_q5_0_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -2304,6 +2385,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -2323,6 +2406,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+352, R13, R14
@@ -2572,47 +2657,53 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2643,6 +2734,9 @@ TEXT ·matmul_q5_0_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -2655,6 +2749,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -2674,6 +2770,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+352, R13, R14
@@ -2917,47 +3015,53 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2990,6 +3094,9 @@ TEXT ·matmul_q5_0_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 256(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -3002,6 +3109,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+200, R11, R12
@@ -3027,6 +3136,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+352, R13, R14
@@ -3307,56 +3418,62 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+5, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         3(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+4, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+4, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -34,6 +34,9 @@ TEXT ·matmul_q5_1_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 192(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), DX
@@ -55,6 +58,8 @@ row1:
 	MOVQ   192(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R10, R11
@@ -63,6 +68,8 @@ token2:
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+384, R12, R13
@@ -235,24 +242,30 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         576(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Z3, (R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      Z4, (R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    576(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Z3, (R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS Z4, (R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -280,6 +293,9 @@ TEXT ·matmul_q5_1_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, R8
 	MOVQ         R8, 320(DI)
 	MOVQ         $+0, R8
+	MOVQ         320(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -291,12 +307,16 @@ row1:
 	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R11, R12
 	LEAQ   (CX)(R12*1), R12
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q           $+384, R13, R14
@@ -379,18 +399,24 @@ block3:
 	ADDQ             $+1, R13
 	CMPQ             R13, BX
 	JLT              block3
-	MOVQ             R11, R12
-	IMULQ            SI, R12
-	IMUL3Q           $+4, R12, R12
-	LEAQ             (R10)(R12*1), R12
-	VMOVUPS          Z3, (R12)
-	ADDQ             $+1, R11
-	CMPQ             R11, DX
-	JLT              token2
-	ADDQ             $+1, R8
-	MOVQ             320(DI), R9
-	CMPQ             R8, R9
-	JLT              row1
+
+block3_end:
+	MOVQ    R11, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Z3, (R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, DX
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 320(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -431,6 +457,9 @@ TEXT ·matmul_q5_1_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 576(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), DX
@@ -452,6 +481,9 @@ row1:
 	MOVQ   192(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	MOVQ   576(DI), R11
+	CMPQ   R11, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
@@ -466,6 +498,8 @@ token2:
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+384, R12, R13
@@ -794,49 +828,55 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	IMUL3Q       $+4, R10, R11
-	MOVQ         R11, R12
-	MOVQ         640(DI), R13
-	IMULQ        R13, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R13
-	VMOVUPS      Z3, (R13)
-	LEAQ         (R8)(R12*1), R12
-	VMOVUPS      Z4, (R12)
-	LEAQ         1(R11), R12
-	MOVQ         640(DI), R13
-	IMULQ        R13, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R13
-	VMOVUPS      Z5, (R13)
-	LEAQ         (R8)(R12*1), R12
-	VMOVUPS      Z6, (R12)
-	LEAQ         2(R11), R12
-	MOVQ         640(DI), R13
-	IMULQ        R13, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R13
-	VMOVUPS      Z7, (R13)
-	LEAQ         (R8)(R12*1), R12
-	VMOVUPS      Z8, (R12)
-	ADDQ         $+3, R11
-	MOVQ         640(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Z9, (R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      Z10, (R11)
-	ADDQ         $+1, R10
-	MOVQ         576(DI), R11
-	CMPQ         R10, R11
-	JLT          token2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    R11, R12
+	MOVQ    640(DI), R13
+	IMULQ   R13, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R13
+	VMOVUPS Z3, (R13)
+	LEAQ    (R8)(R12*1), R12
+	VMOVUPS Z4, (R12)
+	LEAQ    1(R11), R12
+	MOVQ    640(DI), R13
+	IMULQ   R13, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R13
+	VMOVUPS Z5, (R13)
+	LEAQ    (R8)(R12*1), R12
+	VMOVUPS Z6, (R12)
+	LEAQ    2(R11), R12
+	MOVQ    640(DI), R13
+	IMULQ   R13, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R13
+	VMOVUPS Z7, (R13)
+	LEAQ    (R8)(R12*1), R12
+	VMOVUPS Z8, (R12)
+	ADDQ    $+3, R11
+	MOVQ    640(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Z9, (R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS Z10, (R11)
+	ADDQ    $+1, R10
+	MOVQ    576(DI), R11
+	CMPQ    R10, R11
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -8,22 +8,22 @@ TEXT ·matmul_q5_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 608(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0x10101010, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 928(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -42,24 +42,25 @@ TEXT ·matmul_q5_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 160(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 288(DI)
+	MOVQ         256(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), CX
-	MOVQ   608(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2880, CX, CX
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 608(DI)
+	MOVQ   256(DI), CX
+	MOVQ   288(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 896(DI)
-	MOVQ   256(DI), CX
-	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   608(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 928(DI)
 	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   192(DI), DX
@@ -70,6 +71,9 @@ row1:
 	MOVQ   CX, 416(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   928(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), CX
@@ -85,15 +89,18 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, DX, SI
-	MOVQ    896(DI), R8
+	MOVQ    608(DI), R8
 	ADDQ    SI, R8
-	MOVQ    928(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	IMULQ   BX, R9
+	MOVQ    928(DI), R10
+	IMULQ   R10, R9
 	IMUL3Q  $+292, R9, R9
 	LEAQ    (CX)(R9*1), R9
 	VPXOR   X3, X3, X3
@@ -811,38 +818,44 @@ min5:
 	VFMADD213PS  544(DI), Y3, Y6
 	VMOVUPS      Y6, 544(DI)
 	ADDQ         $+1, DX
-	MOVQ         608(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         448(DI), CX
-	MOVQ         352(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, (DX)
-	VMOVUPS      640(DI), Y3
-	VMOVUPS      Y3, 32(DX)
-	MOVQ         416(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, 32(CX)
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), CX
+	MOVQ    352(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, (DX)
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, 32(DX)
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, 32(CX)
+	MOVQ    448(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 448(DI)
+	MOVQ    448(DI), CX
+	MOVQ    928(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -852,22 +865,22 @@ TEXT ·matmul_q5_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 608(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0x10101010, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 928(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -886,24 +899,25 @@ TEXT ·matmul_q5_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 160(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 288(DI)
+	MOVQ         256(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), CX
-	MOVQ   608(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2880, CX, CX
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 608(DI)
+	MOVQ   256(DI), CX
+	MOVQ   288(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 896(DI)
-	MOVQ   256(DI), CX
-	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   608(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 928(DI)
 	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   192(DI), DX
@@ -914,6 +928,9 @@ row1:
 	MOVQ   CX, 416(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   928(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), CX
@@ -929,15 +946,18 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 544(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, DX, SI
-	MOVQ    896(DI), R8
+	MOVQ    608(DI), R8
 	ADDQ    SI, R8
-	MOVQ    928(DI), R9
+	MOVQ    896(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	IMULQ   BX, R9
+	MOVQ    928(DI), R10
+	IMULQ   R10, R9
 	IMUL3Q  $+292, R9, R9
 	LEAQ    (CX)(R9*1), R9
 	VPXOR   X3, X3, X3
@@ -1655,38 +1675,44 @@ min5:
 	VFMADD213PS  544(DI), Y3, Y6
 	VMOVUPS      Y6, 544(DI)
 	ADDQ         $+1, DX
-	MOVQ         608(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         448(DI), CX
-	MOVQ         352(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, (DX)
-	VMOVUPS      640(DI), Y3
-	VMOVUPS      Y3, 32(DX)
-	MOVQ         416(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, 32(CX)
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), CX
+	MOVQ    352(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, (DX)
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, 32(DX)
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, 32(CX)
+	MOVQ    448(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 448(DI)
+	MOVQ    448(DI), CX
+	MOVQ    928(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1723,6 +1749,9 @@ TEXT ·matmul_q5_k_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1736,6 +1765,8 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 352(DI)
 	MOVQ   $+0, SI
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
@@ -1744,6 +1775,8 @@ token2:
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2880, R9, R10
@@ -2119,24 +2152,30 @@ min5:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	MOVQ         SI, R8
-	MOVQ         320(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         352(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y4, (R8)
-	VMOVUPS      Y5, 32(R8)
-	ADDQ         $+1, SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    SI, R8
+	MOVQ    320(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    352(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, 32(R8)
+	ADDQ    $+1, SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2146,7 +2185,7 @@ TEXT ·matmul_q5_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 736(DI)
+	MOVQ         BX, 1248(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -2156,7 +2195,7 @@ TEXT ·matmul_q5_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 832(DI)
+	MOVQ         BX, 736(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -2177,33 +2216,36 @@ TEXT ·matmul_q5_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         192(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   736(DI), DX
+	MOVQ   1248(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 416(DI)
 	LEAQ   1(BX), CX
-	MOVQ   736(DI), DX
+	MOVQ   1248(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 576(DI)
 	LEAQ   2(BX), CX
-	MOVQ   736(DI), DX
+	MOVQ   1248(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 608(DI)
 	ADDQ   $+3, BX
-	MOVQ   736(DI), CX
+	MOVQ   1248(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
 	MOVQ   224(DI), CX
@@ -2216,13 +2258,16 @@ row1:
 	MOVQ   BX, 352(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 384(DI)
+	MOVQ   736(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), BX
 	IMUL3Q  $+292, BX, BX
 	MOVQ    288(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1248(DI)
+	MOVQ    BX, 832(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 448(DI)
 	VPXOR   X2, X2, X2
@@ -2241,6 +2286,9 @@ token2:
 	VMOVUPS Y2, 800(DI)
 	MOVQ    $+0, BX
 	MOVQ    BX, 3456(DI)
+	MOVQ    1248(DI), BX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	MOVQ    3456(DI), BX
@@ -2257,10 +2305,10 @@ block3:
 	LEAQ    (DX)(BX*1), BX
 	MOVQ    BX, 3520(DI)
 	MOVQ    3456(DI), BX
-	MOVQ    832(DI), DX
+	MOVQ    736(DI), DX
 	IMULQ   DX, BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    1248(DI), DX
+	MOVQ    832(DI), DX
 	LEAQ    (DX)(BX*1), BX
 	MOVQ    BX, 3488(DI)
 	VPXOR   X2, X2, X2
@@ -3755,45 +3803,51 @@ min5:
 	ADDQ         $+1, BX
 	MOVQ         BX, 3456(DI)
 	MOVQ         3456(DI), BX
-	MOVQ         736(DI), CX
+	MOVQ         1248(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
-	MOVQ         384(DI), BX
-	MOVQ         320(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         352(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (BX)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(BX)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 64(BX)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 96(BX)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 128(BX)
-	VMOVUPS      704(DI), Y2
-	VMOVUPS      Y2, 160(BX)
-	VMOVUPS      768(DI), Y2
-	VMOVUPS      Y2, 192(BX)
-	VMOVUPS      800(DI), Y2
-	VMOVUPS      Y2, 224(BX)
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	MOVQ         832(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         256(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	MOVQ         192(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), BX
+	MOVQ    320(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    352(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 96(BX)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 128(BX)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 160(BX)
+	VMOVUPS 768(DI), Y2
+	VMOVUPS Y2, 192(BX)
+	VMOVUPS 800(DI), Y2
+	VMOVUPS Y2, 224(BX)
+	MOVQ    384(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 384(DI)
+	MOVQ    384(DI), BX
+	MOVQ    736(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 256(DI)
+	MOVQ 256(DI), BX
+	MOVQ 192(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3836,6 +3890,9 @@ TEXT ·matmul_q5_k_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3848,6 +3905,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, R8, R9
@@ -3862,6 +3922,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R10, R11
@@ -4173,36 +4235,42 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+2, R8, R9
-	MOVQ         R9, R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	ADDQ         $+1, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R8, R9
+	MOVQ    R9, R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	ADDQ    $+1, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4249,6 +4317,9 @@ TEXT ·matmul_q5_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -4261,6 +4332,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, R8, R9
@@ -4279,6 +4353,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R10, R11
@@ -4672,45 +4748,51 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+3, R8, R9
-	MOVQ         R9, R10
-	MOVQ         480(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         480(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	ADDQ         $+2, R9
-	MOVQ         480(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R8, R9
+	MOVQ    R9, R10
+	MOVQ    480(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    480(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	ADDQ    $+2, R9
+	MOVQ    480(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4753,6 +4835,9 @@ TEXT ·matmul_q5_k_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -4765,6 +4850,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   448(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -4787,6 +4875,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R10, R11
@@ -5261,54 +5351,60 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      640(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         608(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         448(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    608(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    448(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -5351,6 +5447,9 @@ TEXT ·matmul_q5_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -5363,6 +5462,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   448(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -5385,6 +5487,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R10, R11
@@ -5851,54 +5955,60 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      640(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         608(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, (R10)
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         608(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         448(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    608(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, (R10)
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    608(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    448(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -5946,6 +6056,9 @@ TEXT ·matmul_q5_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -5958,6 +6071,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   576(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, R8, R9
@@ -5984,6 +6100,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R10, R11
@@ -6538,62 +6656,68 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+5, R8, R9
-	MOVQ         R9, R10
-	MOVQ         736(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         736(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         736(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         3(R9), R10
-	MOVQ         736(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+4, R9
-	MOVQ         736(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         576(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R8, R9
+	MOVQ    R9, R10
+	MOVQ    736(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    736(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    736(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    3(R9), R10
+	MOVQ    736(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+4, R9
+	MOVQ    736(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    576(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

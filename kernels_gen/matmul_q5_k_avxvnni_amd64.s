@@ -8,22 +8,22 @@ TEXT ·matmul_q5_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0x10101010, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 768(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -39,24 +39,25 @@ TEXT ·matmul_q5_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 160(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 288(DI)
+	MOVQ         256(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), CX
-	MOVQ   576(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2880, CX, CX
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   256(DI), CX
+	MOVQ   288(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 736(DI)
-	MOVQ   256(DI), CX
-	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   576(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 768(DI)
 	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   192(DI), DX
@@ -67,6 +68,9 @@ row1:
 	MOVQ   CX, 416(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   768(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), CX
@@ -82,15 +86,18 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, DX, SI
-	MOVQ    736(DI), R8
+	MOVQ    576(DI), R8
 	ADDQ    SI, R8
-	MOVQ    768(DI), R9
+	MOVQ    736(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	IMULQ   BX, R9
+	MOVQ    768(DI), R10
+	IMULQ   R10, R9
 	IMUL3Q  $+292, R9, R9
 	LEAQ    (CX)(R9*1), R9
 	VPXOR   X2, X2, X2
@@ -732,38 +739,44 @@ min5:
 	VFMADD213PS  544(DI), Y2, Y5
 	VMOVUPS      Y5, 544(DI)
 	ADDQ         $+1, DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         448(DI), CX
-	MOVQ         352(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (DX)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(DX)
-	MOVQ         416(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (CX)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(CX)
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), CX
+	MOVQ    352(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (DX)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(DX)
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    448(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 448(DI)
+	MOVQ    448(DI), CX
+	MOVQ    768(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -773,22 +786,22 @@ TEXT ·matmul_q5_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 576(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 256(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 256(DI)
+	MOVQ         256(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 256(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0x10101010, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 320(DI)
-	MOVQ         72(DI), BX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 768(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -804,24 +817,25 @@ TEXT ·matmul_q5_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         CX, 160(DI)
 	MOVQ         $+0, CX
 	MOVQ         CX, 288(DI)
+	MOVQ         256(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), CX
-	MOVQ   576(DI), DX
-	IMULQ  DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+2880, CX, CX
+	MOVQ   224(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 576(DI)
+	MOVQ   256(DI), CX
+	MOVQ   288(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 736(DI)
-	MOVQ   256(DI), CX
-	MOVQ   288(DI), DX
-	ADDQ   DX, CX
-	MOVQ   576(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+2880, CX, CX
-	MOVQ   224(DI), DX
-	LEAQ   (DX)(CX*1), CX
-	MOVQ   CX, 768(DI)
 	MOVQ   288(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   192(DI), DX
@@ -832,6 +846,9 @@ row1:
 	MOVQ   CX, 416(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 448(DI)
+	MOVQ   768(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), CX
@@ -847,15 +864,18 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 544(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, DX, SI
-	MOVQ    736(DI), R8
+	MOVQ    576(DI), R8
 	ADDQ    SI, R8
-	MOVQ    768(DI), R9
+	MOVQ    736(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
-	IMULQ   BX, R9
+	MOVQ    768(DI), R10
+	IMULQ   R10, R9
 	IMUL3Q  $+292, R9, R9
 	LEAQ    (CX)(R9*1), R9
 	VPXOR   X2, X2, X2
@@ -1497,38 +1517,44 @@ min5:
 	VFMADD213PS  544(DI), Y2, Y5
 	VMOVUPS      Y5, 544(DI)
 	ADDQ         $+1, DX
-	MOVQ         576(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         448(DI), CX
-	MOVQ         352(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         384(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (DX)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(DX)
-	MOVQ         416(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (CX)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(CX)
-	MOVQ         448(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 448(DI)
-	MOVQ         448(DI), CX
-	CMPQ         CX, BX
-	JLT          token2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), CX
+	MOVQ    352(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (DX)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(DX)
+	MOVQ    416(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    448(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 448(DI)
+	MOVQ    448(DI), CX
+	MOVQ    768(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1562,6 +1588,9 @@ TEXT ·matmul_q5_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1575,6 +1604,8 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 352(DI)
 	MOVQ   $+0, SI
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+292, SI, R8
@@ -1583,6 +1614,8 @@ token2:
 	VPXOR  X3, X3, X3
 	VPXOR  X4, X4, X4
 	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+2880, R9, R10
@@ -1926,24 +1959,30 @@ min5:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	MOVQ         SI, R8
-	MOVQ         320(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         352(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	ADDQ         $+1, SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    SI, R8
+	MOVQ    320(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    352(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	ADDQ    $+1, SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1953,7 +1992,7 @@ TEXT ·matmul_q5_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 1216(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1963,7 +2002,7 @@ TEXT ·matmul_q5_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 800(DI)
+	MOVQ         BX, 704(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -1980,33 +2019,36 @@ TEXT ·matmul_q5_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         192(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   704(DI), DX
+	MOVQ   1216(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 416(DI)
 	LEAQ   1(BX), CX
-	MOVQ   704(DI), DX
+	MOVQ   1216(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 544(DI)
 	LEAQ   2(BX), CX
-	MOVQ   704(DI), DX
+	MOVQ   1216(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+2880, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 576(DI)
 	ADDQ   $+3, BX
-	MOVQ   704(DI), CX
+	MOVQ   1216(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+2880, BX, BX
 	MOVQ   224(DI), CX
@@ -2019,13 +2061,16 @@ row1:
 	MOVQ   BX, 352(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 384(DI)
+	MOVQ   704(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), BX
 	IMUL3Q  $+292, BX, BX
 	MOVQ    288(DI), CX
 	LEAQ    (CX)(BX*1), BX
-	MOVQ    BX, 1216(DI)
+	MOVQ    BX, 800(DI)
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 448(DI)
 	VPXOR   X2, X2, X2
@@ -2044,6 +2089,9 @@ token2:
 	VMOVUPS Y2, 832(DI)
 	MOVQ    $+0, BX
 	MOVQ    BX, 1888(DI)
+	MOVQ    1216(DI), BX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	MOVQ    1888(DI), BX
@@ -2060,10 +2108,10 @@ block3:
 	LEAQ    (DX)(BX*1), BX
 	MOVQ    BX, 1952(DI)
 	MOVQ    1888(DI), BX
-	MOVQ    800(DI), DX
+	MOVQ    704(DI), DX
 	IMULQ   DX, BX
 	IMUL3Q  $+292, BX, BX
-	MOVQ    1216(DI), DX
+	MOVQ    800(DI), DX
 	LEAQ    (DX)(BX*1), BX
 	MOVQ    BX, 1920(DI)
 	VPXOR   X2, X2, X2
@@ -3618,45 +3666,51 @@ min5:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1888(DI)
 	MOVQ         1888(DI), BX
-	MOVQ         704(DI), CX
+	MOVQ         1216(DI), CX
 	CMPQ         BX, CX
 	JLT          block3
-	MOVQ         384(DI), BX
-	MOVQ         320(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         352(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (BX)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(BX)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 64(BX)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 96(BX)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 128(BX)
-	VMOVUPS      736(DI), Y2
-	VMOVUPS      Y2, 160(BX)
-	VMOVUPS      768(DI), Y2
-	VMOVUPS      Y2, 192(BX)
-	VMOVUPS      832(DI), Y2
-	VMOVUPS      Y2, 224(BX)
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	MOVQ         800(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         256(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	MOVQ         192(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), BX
+	MOVQ    320(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    352(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 96(BX)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 128(BX)
+	VMOVUPS 736(DI), Y2
+	VMOVUPS Y2, 160(BX)
+	VMOVUPS 768(DI), Y2
+	VMOVUPS Y2, 192(BX)
+	VMOVUPS 832(DI), Y2
+	VMOVUPS Y2, 224(BX)
+	MOVQ    384(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 384(DI)
+	MOVQ    384(DI), BX
+	MOVQ    704(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 256(DI)
+	MOVQ 256(DI), BX
+	MOVQ 192(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3696,6 +3750,9 @@ TEXT ·matmul_q5_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3708,6 +3765,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+584, R8, R9
@@ -3720,6 +3780,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 448(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+2880, R10, R11
@@ -3989,34 +4051,40 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+2, R8, R9
-	MOVQ         R9, R10
-	MOVQ         352(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      Y3, 32(R10)
-	ADDQ         $+1, R9
-	MOVQ         352(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R8, R9
+	MOVQ    R9, R10
+	MOVQ    352(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS Y2, (R10)
+	VMOVUPS Y3, 32(R10)
+	ADDQ    $+1, R9
+	MOVQ    352(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4060,6 +4128,9 @@ TEXT ·matmul_q5_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -4072,6 +4143,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   320(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+876, R8, R9
@@ -4090,6 +4164,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 416(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R10, R11
@@ -4424,45 +4500,51 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+3, R8, R9
-	MOVQ         R9, R10
-	MOVQ         448(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         448(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+2, R9
-	MOVQ         448(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R8, R9
+	MOVQ    R9, R10
+	MOVQ    448(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    448(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+2, R9
+	MOVQ    448(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    320(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4502,6 +4584,9 @@ TEXT ·matmul_q5_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -4514,6 +4599,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   416(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -4536,6 +4624,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R10, R11
@@ -4935,54 +5025,60 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         576(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         576(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         576(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         576(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         416(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    576(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    576(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    576(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    576(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    416(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -5022,6 +5118,9 @@ TEXT ·matmul_q5_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -5034,6 +5133,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   416(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -5056,6 +5158,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R10, R11
@@ -5447,54 +5551,60 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         576(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         576(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         576(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         576(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         416(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    576(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    576(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    576(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    576(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    416(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -5538,6 +5648,9 @@ TEXT ·matmul_q5_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -5550,6 +5663,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   544(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, R8, R9
@@ -5576,6 +5692,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 352(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+2880, R10, R11
@@ -6032,62 +6150,68 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+5, R8, R9
-	MOVQ         R9, R10
-	MOVQ         704(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         704(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         704(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	LEAQ         3(R9), R10
-	MOVQ         704(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R10)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R10)
-	ADDQ         $+4, R9
-	MOVQ         704(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         544(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R8, R9
+	MOVQ    R9, R10
+	MOVQ    704(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    704(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    704(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	LEAQ    3(R9), R10
+	MOVQ    704(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R10)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R10)
+	ADDQ    $+4, R9
+	MOVQ    704(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    544(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

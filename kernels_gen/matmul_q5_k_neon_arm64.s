@@ -30,6 +30,10 @@ TEXT ·matmul_q5_k_neon_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005805 // str x5, [x0, #176]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
@@ -44,6 +48,9 @@ row1:
 	WORD $0xf9405007 // ldr x7, [x0, #160]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2802481 // movz x1, #292
@@ -55,6 +62,9 @@ token2:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
@@ -990,6 +1000,8 @@ min5:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b047ce8 // mul x8, x7, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -1001,6 +1013,8 @@ min5:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0300ff // cmp x7, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006005 // str x5, [x0, #192]
@@ -1008,6 +1022,8 @@ min5:
 	WORD $0xf9405806 // ldr x6, [x0, #176]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q5_k_neon_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
@@ -1046,6 +1062,10 @@ TEXT ·matmul_q5_k_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9004804 // str x4, [x0, #144]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
@@ -1074,6 +1094,9 @@ row1:
 	WORD $0xf900a005 // str x5, [x0, #320]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9012805 // str x5, [x0, #592]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xf9412805 // ldr x5, [x0, #592]
@@ -1098,6 +1121,9 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
@@ -2987,6 +3013,8 @@ min5:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0200df // cmp x6, x2
 	BLT block3
+
+block3_end:
 	WORD $0xf9412805 // ldr x5, [x0, #592]
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x9b067ca5 // mul x5, x5, x6
@@ -3018,6 +3046,8 @@ min5:
 	WORD $0xf9412805 // ldr x5, [x0, #592]
 	WORD $0xeb0300bf // cmp x5, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9006804 // str x4, [x0, #208]
@@ -3025,6 +3055,8 @@ min5:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q5_k_neon_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
@@ -3059,6 +3091,10 @@ TEXT ·matmul_q5_k_neon_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005806 // str x6, [x0, #176]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
@@ -3073,6 +3109,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2804901 // movz x1, #584
@@ -3096,6 +3135,9 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804802 // str q2, [x0, #288]
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
@@ -3896,6 +3938,8 @@ min5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
@@ -3926,6 +3970,8 @@ min5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
+
+token2_end:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006006 // str x6, [x0, #192]
@@ -3933,6 +3979,8 @@ min5:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q5_k_neon_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -3967,6 +4015,10 @@ TEXT ·matmul_q5_k_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007006 // str x6, [x0, #224]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9407806 // ldr x6, [x0, #240]
@@ -3981,6 +4033,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2809201 // movz x1, #1168
@@ -4020,6 +4075,9 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
@@ -5332,6 +5390,8 @@ min5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
@@ -5388,6 +5448,8 @@ min5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
+
+token2_end:
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9007806 // str x6, [x0, #240]
@@ -5395,4 +5457,6 @@ min5:
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET

@@ -30,6 +30,10 @@ TEXT ·matmul_q5_k_sdot_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005805 // str x5, [x0, #176]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
@@ -44,6 +48,9 @@ row1:
 	WORD $0xf9405007 // ldr x7, [x0, #160]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2802481 // movz x1, #292
@@ -55,6 +62,9 @@ token2:
 	WORD $0x6f00e405 // movi v5.2d, #0
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
@@ -798,6 +808,8 @@ min5:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
+
+block3_end:
 	WORD $0x9b047ce8 // mul x8, x7, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d08 // mul x8, x8, x1
@@ -809,6 +821,8 @@ min5:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0300ff // cmp x7, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006005 // str x5, [x0, #192]
@@ -816,6 +830,8 @@ min5:
 	WORD $0xf9405806 // ldr x6, [x0, #176]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q5_k_sdot_32x1p1: column: unroll(4); group: unroll(2); min: unroll(4); row: streams(2) tile(4) lanes(4); prefetch w +1024
@@ -854,6 +870,10 @@ TEXT ·matmul_q5_k_sdot_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9004804 // str x4, [x0, #144]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
@@ -882,6 +902,9 @@ row1:
 	WORD $0xf900a005 // str x5, [x0, #320]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf900e805 // str x5, [x0, #464]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token2_end
 
 token2:
 	WORD $0xf940e805 // ldr x5, [x0, #464]
@@ -906,6 +929,9 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d805402 // str q2, [x0, #336]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
@@ -2367,6 +2393,8 @@ min5:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0200df // cmp x6, x2
 	BLT block3
+
+block3_end:
 	WORD $0xf940e805 // ldr x5, [x0, #464]
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x9b067ca5 // mul x5, x5, x6
@@ -2398,6 +2426,8 @@ min5:
 	WORD $0xf940e805 // ldr x5, [x0, #464]
 	WORD $0xeb0300bf // cmp x5, x3
 	BLT token2
+
+token2_end:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9006804 // str x4, [x0, #208]
@@ -2405,6 +2435,8 @@ min5:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q5_k_sdot_16x2p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(2); prefetch w +2048
@@ -2439,6 +2471,10 @@ TEXT ·matmul_q5_k_sdot_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005806 // str x6, [x0, #176]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
@@ -2453,6 +2489,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2804901 // movz x1, #584
@@ -2470,6 +2509,9 @@ token2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
@@ -3046,6 +3088,8 @@ min5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
@@ -3070,6 +3114,8 @@ min5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
+
+token2_end:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006006 // str x6, [x0, #192]
@@ -3077,6 +3123,8 @@ min5:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // matmul_q5_k_sdot_16x4p2: column: unroll(4); min: unroll(4); row: tile(4) lanes(4); token: tile(4); prefetch w +2048
@@ -3111,6 +3159,10 @@ TEXT ·matmul_q5_k_sdot_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9007006 // str x6, [x0, #224]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9007806 // str x6, [x0, #240]
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9407806 // ldr x6, [x0, #240]
@@ -3125,6 +3177,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2809201 // movz x1, #1168
@@ -3164,6 +3219,9 @@ token2:
 	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0x3d804402 // str q2, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2816801 // movz x1, #2880
@@ -4048,6 +4106,8 @@ min5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
@@ -4104,6 +4164,8 @@ min5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
+
+token2_end:
 	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9007806 // str x6, [x0, #240]
@@ -4111,4 +4173,6 @@ min5:
 	WORD $0xf9407007 // ldr x7, [x0, #224]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET

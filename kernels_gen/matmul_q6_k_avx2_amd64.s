@@ -8,7 +8,7 @@ TEXT ·matmul_q6_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 768(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -39,24 +39,27 @@ TEXT ·matmul_q6_k_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 160(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 288(DI)
+	MOVQ         256(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), BX
-	MOVQ   576(DI), CX
+	MOVQ   768(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   256(DI), BX
+	MOVQ   288(DI), CX
+	ADDQ   CX, BX
+	MOVQ   768(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 608(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   576(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 768(DI)
 	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   192(DI), CX
@@ -67,6 +70,9 @@ row1:
 	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   928(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), BX
@@ -82,12 +88,15 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 512(DI)
 	MOVQ    $+0, CX
+	MOVQ    768(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, CX, DX
-	MOVQ    608(DI), SI
+	MOVQ    576(DI), SI
 	ADDQ    DX, SI
-	MOVQ    768(DI), R8
+	MOVQ    608(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
 	MOVQ    928(DI), R9
@@ -463,39 +472,45 @@ group4:
 	PREFETCHT0   1024(SI)
 	PREFETCHT0   1024(DX)
 	ADDQ         $+1, CX
-	MOVQ         576(DI), DX
+	MOVQ         768(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         448(DI), BX
-	MOVQ         352(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      640(DI), Y3
-	VMOVUPS      Y3, 32(CX)
-	MOVQ         416(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (BX)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(BX)
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         928(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         288(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         288(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), BX
+	MOVQ    352(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, 32(CX)
+	MOVQ    416(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (BX)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(BX)
+	MOVQ    448(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    928(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 288(DI)
+	MOVQ 288(DI), BX
+	MOVQ 256(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -505,7 +520,7 @@ TEXT ·matmul_q6_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 768(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -536,24 +551,27 @@ TEXT ·matmul_q6_k_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 160(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 288(DI)
+	MOVQ         256(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), BX
-	MOVQ   576(DI), CX
+	MOVQ   768(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 576(DI)
+	MOVQ   256(DI), BX
+	MOVQ   288(DI), CX
+	ADDQ   CX, BX
+	MOVQ   768(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 608(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   576(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 768(DI)
 	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   192(DI), CX
@@ -564,6 +582,9 @@ row1:
 	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   928(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), BX
@@ -579,12 +600,15 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 512(DI)
 	MOVQ    $+0, CX
+	MOVQ    768(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, CX, DX
-	MOVQ    608(DI), SI
+	MOVQ    576(DI), SI
 	ADDQ    DX, SI
-	MOVQ    768(DI), R8
+	MOVQ    608(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
 	MOVQ    928(DI), R9
@@ -960,39 +984,45 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         576(DI), DX
+	MOVQ         768(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         448(DI), BX
-	MOVQ         352(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, (CX)
-	VMOVUPS      640(DI), Y3
-	VMOVUPS      Y3, 32(CX)
-	MOVQ         416(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (BX)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(BX)
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         928(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         288(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         288(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), BX
+	MOVQ    352(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, (CX)
+	VMOVUPS 640(DI), Y3
+	VMOVUPS Y3, 32(CX)
+	MOVQ    416(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (BX)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(BX)
+	MOVQ    448(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    928(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 288(DI)
+	MOVQ 288(DI), BX
+	MOVQ 256(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1026,6 +1056,9 @@ TEXT ·matmul_q6_k_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1040,6 +1073,8 @@ row1:
 	MOVQ   SI, 352(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 384(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   384(DI), SI
@@ -1049,6 +1084,8 @@ token2:
 	VPXOR  X3, X3, X3
 	VPXOR  X4, X4, X4
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, R8, R9
@@ -1244,27 +1281,33 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         384(DI), SI
-	MOVQ         320(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         352(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Y3, (SI)
-	VMOVUPS      Y4, 32(SI)
-	MOVQ         384(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), SI
+	MOVQ    320(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    352(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y3, (SI)
+	VMOVUPS Y4, 32(SI)
+	MOVQ    384(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 384(DI)
+	MOVQ    384(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1274,7 +1317,7 @@ TEXT ·matmul_q6_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 704(DI)
+	MOVQ         BX, 800(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1284,7 +1327,7 @@ TEXT ·matmul_q6_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 800(DI)
+	MOVQ         BX, 704(DI)
 	MOVL         $0x00010001, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
@@ -1301,33 +1344,36 @@ TEXT ·matmul_q6_k_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         192(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   704(DI), DX
+	MOVQ   800(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+3360, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 416(DI)
 	LEAQ   1(BX), CX
-	MOVQ   704(DI), DX
+	MOVQ   800(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+3360, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 544(DI)
 	LEAQ   2(BX), CX
-	MOVQ   704(DI), DX
+	MOVQ   800(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+3360, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 576(DI)
 	ADDQ   $+3, BX
-	MOVQ   704(DI), CX
+	MOVQ   800(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   224(DI), CX
@@ -1340,6 +1386,9 @@ row1:
 	MOVQ   BX, 352(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 384(DI)
+	MOVQ   704(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), BX
@@ -1365,6 +1414,9 @@ token2:
 	VMOVUPS Y2, 832(DI)
 	MOVQ    $+0, BX
 	MOVQ    BX, 1248(DI)
+	MOVQ    800(DI), BX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	MOVQ    1248(DI), BX
@@ -1382,7 +1434,7 @@ block3:
 	LEAQ    (CX)(BX*1), BX
 	MOVQ    BX, 2208(DI)
 	MOVQ    1248(DI), BX
-	MOVQ    800(DI), CX
+	MOVQ    704(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+324, BX, BX
 	MOVQ    1216(DI), CX
@@ -2141,45 +2193,51 @@ group4:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1248(DI)
 	MOVQ         1248(DI), BX
-	MOVQ         704(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         384(DI), BX
-	MOVQ         320(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         352(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (BX)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(BX)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 64(BX)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 96(BX)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 128(BX)
-	VMOVUPS      736(DI), Y2
-	VMOVUPS      Y2, 160(BX)
-	VMOVUPS      768(DI), Y2
-	VMOVUPS      Y2, 192(BX)
-	VMOVUPS      832(DI), Y2
-	VMOVUPS      Y2, 224(BX)
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
 	MOVQ         800(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         256(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	MOVQ         192(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    384(DI), BX
+	MOVQ    320(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    352(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 96(BX)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 128(BX)
+	VMOVUPS 736(DI), Y2
+	VMOVUPS Y2, 160(BX)
+	VMOVUPS 768(DI), Y2
+	VMOVUPS Y2, 192(BX)
+	VMOVUPS 832(DI), Y2
+	VMOVUPS Y2, 224(BX)
+	MOVQ    384(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 384(DI)
+	MOVQ    384(DI), BX
+	MOVQ    704(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 256(DI)
+	MOVQ 256(DI), BX
+	MOVQ 192(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2218,6 +2276,9 @@ TEXT ·matmul_q6_k_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2232,6 +2293,9 @@ row1:
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 512(DI)
+	MOVQ   320(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    512(DI), SI
@@ -2247,6 +2311,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 448(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, R8, R9
@@ -2408,42 +2474,48 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         512(DI), SI
-	IMUL3Q       $+2, SI, SI
-	MOVQ         SI, R8
-	MOVQ         352(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         352(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         384(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (SI)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(SI)
-	MOVQ         512(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 512(DI)
-	MOVQ         512(DI), SI
-	MOVQ         320(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    512(DI), SI
+	IMUL3Q  $+2, SI, SI
+	MOVQ    SI, R8
+	MOVQ    352(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R8)
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    352(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (SI)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(SI)
+	MOVQ    512(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 512(DI)
+	MOVQ    512(DI), SI
+	MOVQ    320(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2488,6 +2560,9 @@ TEXT ·matmul_q6_k_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2502,6 +2577,9 @@ row1:
 	MOVQ   SI, 480(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 704(DI)
+	MOVQ   320(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    704(DI), SI
@@ -2521,6 +2599,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 384(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, R8, R9
@@ -2733,52 +2813,58 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         704(DI), SI
-	IMUL3Q       $+3, SI, SI
-	MOVQ         SI, R8
-	MOVQ         448(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         480(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         448(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         480(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	ADDQ         $+2, SI
-	MOVQ         448(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         480(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (SI)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(SI)
-	MOVQ         704(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 704(DI)
-	MOVQ         704(DI), SI
-	MOVQ         320(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    704(DI), SI
+	IMUL3Q  $+3, SI, SI
+	MOVQ    SI, R8
+	MOVQ    448(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    480(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    448(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    480(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+2, SI
+	MOVQ    448(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    480(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(SI)
+	MOVQ    704(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 704(DI)
+	MOVQ    704(DI), SI
+	MOVQ    320(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2819,6 +2905,9 @@ TEXT ·matmul_q6_k_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2833,6 +2922,9 @@ row1:
 	MOVQ   SI, 608(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 896(DI)
+	MOVQ   416(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    896(DI), SI
@@ -2856,6 +2948,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, R8, R9
@@ -3114,62 +3208,68 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         896(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         SI, R8
-	MOVQ         576(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         608(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         576(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         608(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         2(SI), R8
-	MOVQ         576(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         608(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	ADDQ         $+3, SI
-	MOVQ         576(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         608(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (SI)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(SI)
-	MOVQ         896(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 896(DI)
-	MOVQ         896(DI), SI
-	MOVQ         416(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    896(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    576(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    608(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    576(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    608(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    576(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    608(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+3, SI
+	MOVQ    576(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    608(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(SI)
+	MOVQ    896(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    416(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3210,6 +3310,9 @@ TEXT ·matmul_q6_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3224,6 +3327,9 @@ row1:
 	MOVQ   SI, 608(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 896(DI)
+	MOVQ   416(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    896(DI), SI
@@ -3247,6 +3353,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, R8, R9
@@ -3500,62 +3608,68 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         896(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         SI, R8
-	MOVQ         576(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         608(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         576(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         608(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         2(SI), R8
-	MOVQ         576(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         608(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	ADDQ         $+3, SI
-	MOVQ         576(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         608(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (SI)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(SI)
-	MOVQ         896(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 896(DI)
-	MOVQ         896(DI), SI
-	MOVQ         416(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    896(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    576(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    608(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    576(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    608(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    576(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    608(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+3, SI
+	MOVQ    576(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    608(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(SI)
+	MOVQ    896(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 896(DI)
+	MOVQ    896(DI), SI
+	MOVQ    416(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3600,6 +3714,9 @@ TEXT ·matmul_q6_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3614,6 +3731,9 @@ row1:
 	MOVQ   SI, 736(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 1088(DI)
+	MOVQ   544(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    1088(DI), SI
@@ -3641,6 +3761,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, R8, R9
@@ -3940,71 +4062,77 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         1088(DI), SI
-	IMUL3Q       $+5, SI, SI
-	MOVQ         SI, R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         736(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         736(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         2(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         736(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	LEAQ         3(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         736(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	ADDQ         $+4, SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         736(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (SI)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(SI)
-	MOVQ         1088(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 1088(DI)
-	MOVQ         1088(DI), SI
-	MOVQ         544(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    1088(DI), SI
+	IMUL3Q  $+5, SI, SI
+	MOVQ    SI, R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    736(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    736(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    736(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	LEAQ    3(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    736(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+4, SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    736(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (SI)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(SI)
+	MOVQ    1088(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 1088(DI)
+	MOVQ    1088(DI), SI
+	MOVQ    544(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -8,7 +8,7 @@ TEXT ·matmul_q6_k_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -36,24 +36,27 @@ TEXT ·matmul_q6_k_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   960(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 832(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   960(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -64,6 +67,9 @@ row1:
 	MOVQ   BX, 704(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 768(DI)
+	MOVQ   1024(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), BX
@@ -73,12 +79,15 @@ token2:
 	VPXORD X3, X3, X3
 	VPXORD X4, X4, X4
 	MOVQ   $+0, CX
+	MOVQ   960(DI), DX
+	CMPQ   DX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, CX, DX
-	MOVQ   896(DI), SI
+	MOVQ   832(DI), SI
 	ADDQ   DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   896(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   1024(DI), R9
@@ -280,33 +289,39 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         832(DI), DX
+	MOVQ         960(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         768(DI), BX
-	MOVQ         576(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         640(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z3, (CX)
-	MOVQ         704(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z4, (BX)
-	MOVQ         768(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 768(DI)
-	MOVQ         768(DI), BX
-	MOVQ         1024(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), BX
+	MOVQ    576(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    640(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z3, (CX)
+	MOVQ    704(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z4, (BX)
+	MOVQ    768(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 768(DI)
+	MOVQ    768(DI), BX
+	MOVQ    1024(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -337,6 +352,9 @@ TEXT ·matmul_q6_k_avx512_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -351,6 +369,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -359,6 +379,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, R8, R9
@@ -473,26 +495,32 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	MOVQ         512(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         576(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z3, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         384(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	MOVQ         320(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z3, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -523,6 +551,9 @@ TEXT ·matmul_q6_k_avx512_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -537,6 +568,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -545,6 +578,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, R8, R9
@@ -649,26 +684,32 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         640(DI), SI
-	MOVQ         512(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         576(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z3, (SI)
-	MOVQ         640(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 640(DI)
-	MOVQ         640(DI), SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         384(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 384(DI)
-	MOVQ         384(DI), DX
-	MOVQ         320(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z3, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -678,7 +719,7 @@ TEXT ·matmul_q6_k_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1216(DI)
+	MOVQ         BX, 1536(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
 	MOVQ         BX, 576(DI)
@@ -698,7 +739,7 @@ TEXT ·matmul_q6_k_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 704(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1472(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
@@ -722,42 +763,45 @@ TEXT ·matmul_q6_k_avx512_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 448(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 832(DI)
+	MOVQ         576(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   832(DI), BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   640(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   576(DI), BX
+	MOVQ   832(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   576(DI), BX
+	MOVQ   192(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
-	MOVQ   192(DI), BX
+	MOVQ   256(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
 	MOVQ   832(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   512(DI), CX
@@ -774,6 +818,9 @@ row1:
 	MOVQ   BX, 1088(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
+	MOVQ   1472(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   1152(DI), BX
@@ -787,24 +834,27 @@ token2:
 	VPXORD X6, X6, X6
 	MOVQ   $+0, BX
 	MOVQ   BX, 1664(DI)
+	MOVQ   1536(DI), BX
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	MOVQ   1664(DI), BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   1280(DI), CX
+	MOVQ   1216(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1792(DI)
-	MOVQ   1344(DI), CX
+	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1856(DI)
-	MOVQ   1408(DI), CX
+	MOVQ   1344(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1920(DI)
-	MOVQ   1472(DI), CX
+	MOVQ   1408(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1728(DI)
 	MOVQ   1664(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   1472(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+324, BX, BX
 	MOVQ   1600(DI), CX
@@ -1199,39 +1249,45 @@ group4:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1664(DI)
 	MOVQ         1664(DI), BX
-	MOVQ         1216(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         1152(DI), BX
-	MOVQ         768(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         896(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z3, (CX)
-	MOVQ         960(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z4, (CX)
-	MOVQ         1024(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z5, (CX)
-	MOVQ         1088(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z6, (BX)
-	MOVQ         1152(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1152(DI)
-	MOVQ         1152(DI), BX
 	MOVQ         1536(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    1152(DI), BX
+	MOVQ    768(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    896(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z3, (CX)
+	MOVQ    960(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    1024(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z5, (CX)
+	MOVQ    1088(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z6, (BX)
+	MOVQ    1152(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 1152(DI)
+	MOVQ    1152(DI), BX
+	MOVQ    1472(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 832(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 832(DI)
+	MOVQ 832(DI), BX
+	MOVQ 576(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1241,7 +1297,7 @@ TEXT ·matmul_q6_k_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -1255,7 +1311,7 @@ TEXT ·matmul_q6_k_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 512(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 896(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
 	MOVQ         16(DI), BX
@@ -1267,7 +1323,7 @@ TEXT ·matmul_q6_k_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         256(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 192(DI)
-	MOVQ         960(DI), BX
+	MOVQ         896(DI), BX
 	ADDQ         $+1, BX
 	MOVQ         BX, 576(DI)
 	MOVQ         576(DI), BX
@@ -1275,19 +1331,22 @@ TEXT ·matmul_q6_k_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 576(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   896(DI), CX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
+	MOVQ   BX, 960(DI)
 	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
 	ADDQ   CX, BX
-	MOVQ   896(DI), CX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   320(DI), CX
@@ -1302,6 +1361,9 @@ row1:
 	MOVQ   CX, 768(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 832(DI)
+	MOVQ   576(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), CX
@@ -1313,14 +1375,17 @@ token2:
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, DX
+	MOVQ   1024(DI), SI
+	CMPQ   SI, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   960(DI), R8
 	ADDQ   SI, R8
 	LEAQ   (BX)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   960(DI), R10
+	MOVQ   896(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -1472,45 +1537,51 @@ group4:
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
-	MOVQ         896(DI), SI
+	MOVQ         1024(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
-	MOVQ         832(DI), CX
-	IMUL3Q       $+2, CX, CX
-	MOVQ         CX, DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z3, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z4, (DX)
-	ADDQ         $+1, CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z5, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z6, (CX)
-	MOVQ         832(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         576(DI), DX
-	CMPQ         CX, DX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), CX
+	IMUL3Q  $+2, CX, CX
+	MOVQ    CX, DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z3, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z4, (DX)
+	ADDQ    $+1, CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z5, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z6, (CX)
+	MOVQ    832(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 832(DI)
+	MOVQ    832(DI), CX
+	MOVQ    576(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1520,57 +1591,58 @@ TEXT ·matmul_q6_k_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
-	ADDQ         $+3, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x02, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   256(DI), DX
@@ -1581,6 +1653,9 @@ row1:
 	MOVQ   CX, 768(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 832(DI)
+	MOVQ   576(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    832(DI), CX
@@ -1603,12 +1678,15 @@ token2:
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1088(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   960(DI), R8
 	ADDQ   SI, R8
-	LEAQ   (BX)(SI*1), SI
+	MOVQ   1024(DI), R9
+	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	MOVQ   896(DI), R10
 	IMULQ  R10, R9
@@ -1841,72 +1919,77 @@ group4:
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
-	MOVQ         960(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         832(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         CX, DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z3, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1472(DI), Z3
-	VMOVUPS      Z3, (DX)
-	LEAQ         1(CX), DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1408(DI), Z3
-	VMOVUPS      Z3, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1344(DI), Z3
-	VMOVUPS      Z3, (DX)
-	LEAQ         2(CX), DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1280(DI), Z3
-	VMOVUPS      Z3, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1216(DI), Z3
-	VMOVUPS      Z3, (DX)
-	ADDQ         $+3, CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1152(DI), Z3
-	VMOVUPS      Z3, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1088(DI), Z3
-	VMOVUPS      Z3, (CX)
-	MOVQ         832(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         576(DI), DX
-	CMPQ         CX, DX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    CX, DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z3, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1472(DI), Z3
+	VMOVUPS Z3, (DX)
+	LEAQ    1(CX), DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1408(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1344(DI), Z3
+	VMOVUPS Z3, (DX)
+	LEAQ    2(CX), DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1280(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1216(DI), Z3
+	VMOVUPS Z3, (DX)
+	ADDQ    $+3, CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1152(DI), Z3
+	VMOVUPS Z3, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1088(DI), Z3
+	VMOVUPS Z3, (CX)
+	MOVQ    832(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 832(DI)
+	MOVQ    832(DI), CX
+	MOVQ    576(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1916,61 +1999,62 @@ TEXT ·matmul_q6_k_avx512_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z2
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
-	ADDQ         $+5, BX
-	MOVQ         $+2863311531, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+5, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 576(DI)
+	MOVQ         576(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 576(DI)
 	MOVQ         576(DI), CX
-	IMULQ        BX, CX
+	SHRQ         $0x22, CX
 	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x22, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1728(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1728(DI)
 	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   256(DI), DX
@@ -1981,6 +2065,9 @@ row1:
 	MOVQ   CX, 832(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 640(DI)
+	MOVQ   576(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), CX
@@ -2012,12 +2099,15 @@ token2:
 	VPXORD  X3, X3, X3
 	VMOVUPS Z3, 1024(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, DX, SI
-	MOVQ    1728(DI), R8
+	MOVQ    960(DI), R8
 	ADDQ    SI, R8
-	LEAQ    (BX)(SI*1), SI
+	MOVQ    1728(DI), R9
+	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
 	MOVQ    896(DI), R10
 	IMULQ   R10, R9
@@ -2349,97 +2439,102 @@ group4:
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
-	MOVQ         960(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         640(DI), CX
-	IMUL3Q       $+6, CX, CX
-	MOVQ         CX, DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1792(DI), Z3
-	VMOVUPS      Z3, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1664(DI), Z3
-	VMOVUPS      Z3, (DX)
-	LEAQ         1(CX), DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1600(DI), Z3
-	VMOVUPS      Z3, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1536(DI), Z3
-	VMOVUPS      Z3, (DX)
-	LEAQ         2(CX), DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1472(DI), Z3
-	VMOVUPS      Z3, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1408(DI), Z3
-	VMOVUPS      Z3, (DX)
-	LEAQ         3(CX), DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1344(DI), Z3
-	VMOVUPS      Z3, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1280(DI), Z3
-	VMOVUPS      Z3, (DX)
-	LEAQ         4(CX), DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1216(DI), Z3
-	VMOVUPS      Z3, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1152(DI), Z3
-	VMOVUPS      Z3, (DX)
-	ADDQ         $+5, CX
-	MOVQ         704(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         768(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1088(DI), Z3
-	VMOVUPS      Z3, (DX)
-	MOVQ         832(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1024(DI), Z3
-	VMOVUPS      Z3, (CX)
-	MOVQ         640(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	MOVQ         576(DI), DX
-	CMPQ         CX, DX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), CX
+	IMUL3Q  $+6, CX, CX
+	MOVQ    CX, DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1792(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1664(DI), Z3
+	VMOVUPS Z3, (DX)
+	LEAQ    1(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1600(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1536(DI), Z3
+	VMOVUPS Z3, (DX)
+	LEAQ    2(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1472(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1408(DI), Z3
+	VMOVUPS Z3, (DX)
+	LEAQ    3(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1344(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1280(DI), Z3
+	VMOVUPS Z3, (DX)
+	LEAQ    4(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1216(DI), Z3
+	VMOVUPS Z3, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1152(DI), Z3
+	VMOVUPS Z3, (DX)
+	ADDQ    $+5, CX
+	MOVQ    704(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1088(DI), Z3
+	VMOVUPS Z3, (DX)
+	MOVQ    832(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1024(DI), Z3
+	VMOVUPS Z3, (CX)
+	MOVQ    640(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 640(DI)
+	MOVQ    640(DI), CX
+	MOVQ    576(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2449,69 +2544,73 @@ TEXT ·matmul_q6_k_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1024(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	VMOVUPS      Z0, 3136(DI)
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z0
 	VMOVUPS      Z0, 3200(DI)
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
 	MOVL         $0x00010001, AX
 	VPBROADCASTD AX, Z0
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
-	ADDQ         $+7, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x03, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 960(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+7, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   1024(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1344(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1024(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1408(DI)
-	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1024(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1344(DI)
+	MOVQ   448(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 1408(DI)
+	MOVQ   192(DI), DX
+	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 2496(DI)
-	MOVQ   192(DI), CX
-	LEAQ   (CX)(BX*1), BX
 	MOVQ   $+0, CX
 	MOVQ   CX, 640(DI)
+	MOVQ   576(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), CX
@@ -2551,12 +2650,14 @@ token2:
 	VPXORD  X1, X1, X1
 	VMOVUPS Z1, 704(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, DX, SI
-	MOVQ    1344(DI), R8
+	MOVQ    1024(DI), R8
 	ADDQ    SI, R8
-	MOVQ    1408(DI), R9
+	MOVQ    1344(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
 	MOVQ    896(DI), R10
@@ -2986,112 +3087,125 @@ group4:
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
-	MOVQ         1024(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         640(DI), CX
-	IMUL3Q       $+8, CX, CX
-	MOVQ         CX, DX
-	MOVQ         960(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         2496(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1984(DI), Z1
-	VMOVUPS      Z1, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1920(DI), Z1
-	VMOVUPS      Z1, (DX)
-	LEAQ         1(CX), DX
-	MOVQ         960(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         2496(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1856(DI), Z1
-	VMOVUPS      Z1, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1792(DI), Z1
-	VMOVUPS      Z1, (DX)
-	LEAQ         2(CX), DX
-	MOVQ         960(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         2496(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1728(DI), Z1
-	VMOVUPS      Z1, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1664(DI), Z1
-	VMOVUPS      Z1, (DX)
-	LEAQ         3(CX), DX
-	MOVQ         960(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         2496(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1600(DI), Z1
-	VMOVUPS      Z1, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1536(DI), Z1
-	VMOVUPS      Z1, (DX)
-	LEAQ         4(CX), DX
-	MOVQ         960(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         2496(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1472(DI), Z1
-	VMOVUPS      Z1, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1280(DI), Z1
-	VMOVUPS      Z1, (DX)
-	LEAQ         5(CX), DX
-	MOVQ         960(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         2496(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1216(DI), Z1
-	VMOVUPS      Z1, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1152(DI), Z1
-	VMOVUPS      Z1, (DX)
-	LEAQ         6(CX), DX
-	MOVQ         960(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         2496(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1088(DI), Z1
-	VMOVUPS      Z1, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      832(DI), Z1
-	VMOVUPS      Z1, (DX)
-	ADDQ         $+7, CX
-	MOVQ         960(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         2496(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      768(DI), Z1
-	VMOVUPS      Z1, (DX)
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      704(DI), Z1
-	VMOVUPS      Z1, (CX)
-	MOVQ         640(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	MOVQ         576(DI), DX
-	CMPQ         CX, DX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), CX
+	IMUL3Q  $+8, CX, CX
+	MOVQ    CX, DX
+	MOVQ    960(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1408(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1984(DI), Z1
+	VMOVUPS Z1, (SI)
+	MOVQ    2496(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1920(DI), Z1
+	VMOVUPS Z1, (DX)
+	LEAQ    1(CX), DX
+	MOVQ    960(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1408(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1856(DI), Z1
+	VMOVUPS Z1, (SI)
+	MOVQ    2496(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1792(DI), Z1
+	VMOVUPS Z1, (DX)
+	LEAQ    2(CX), DX
+	MOVQ    960(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1408(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1728(DI), Z1
+	VMOVUPS Z1, (SI)
+	MOVQ    2496(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1664(DI), Z1
+	VMOVUPS Z1, (DX)
+	LEAQ    3(CX), DX
+	MOVQ    960(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1408(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1600(DI), Z1
+	VMOVUPS Z1, (SI)
+	MOVQ    2496(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1536(DI), Z1
+	VMOVUPS Z1, (DX)
+	LEAQ    4(CX), DX
+	MOVQ    960(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1408(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1472(DI), Z1
+	VMOVUPS Z1, (SI)
+	MOVQ    2496(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1280(DI), Z1
+	VMOVUPS Z1, (DX)
+	LEAQ    5(CX), DX
+	MOVQ    960(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1408(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1216(DI), Z1
+	VMOVUPS Z1, (SI)
+	MOVQ    2496(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1152(DI), Z1
+	VMOVUPS Z1, (DX)
+	LEAQ    6(CX), DX
+	MOVQ    960(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1408(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1088(DI), Z1
+	VMOVUPS Z1, (SI)
+	MOVQ    2496(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 832(DI), Z1
+	VMOVUPS Z1, (DX)
+	ADDQ    $+7, CX
+	MOVQ    960(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1408(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 768(DI), Z1
+	VMOVUPS Z1, (DX)
+	MOVQ    2496(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 704(DI), Z1
+	VMOVUPS Z1, (CX)
+	MOVQ    640(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 640(DI)
+	MOVQ    640(DI), CX
+	MOVQ    576(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

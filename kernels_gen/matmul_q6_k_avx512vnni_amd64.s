@@ -8,7 +8,7 @@ TEXT ·matmul_q6_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 832(DI)
+	MOVQ         BX, 960(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -34,24 +34,27 @@ TEXT ·matmul_q6_k_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   832(DI), CX
+	MOVQ   960(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   320(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 832(DI)
+	MOVQ   384(DI), BX
+	MOVQ   448(DI), CX
+	ADDQ   CX, BX
+	MOVQ   960(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 896(DI)
-	MOVQ   384(DI), BX
-	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   832(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 960(DI)
 	MOVQ   448(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   256(DI), CX
@@ -62,6 +65,9 @@ row1:
 	MOVQ   BX, 704(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 768(DI)
+	MOVQ   1024(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   768(DI), BX
@@ -71,12 +77,15 @@ token2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, CX
+	MOVQ   960(DI), DX
+	CMPQ   DX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, CX, DX
-	MOVQ   896(DI), SI
+	MOVQ   832(DI), SI
 	ADDQ   DX, SI
-	MOVQ   960(DI), R8
+	MOVQ   896(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   CX, R8
 	MOVQ   1024(DI), R9
@@ -256,33 +265,39 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         832(DI), DX
+	MOVQ         960(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         768(DI), BX
-	MOVQ         576(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         640(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z2, (CX)
-	MOVQ         704(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z3, (BX)
-	MOVQ         768(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 768(DI)
-	MOVQ         768(DI), BX
-	MOVQ         1024(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), BX
+	MOVQ    576(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    640(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z2, (CX)
+	MOVQ    704(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z3, (BX)
+	MOVQ    768(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 768(DI)
+	MOVQ    768(DI), BX
+	MOVQ    1024(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -311,6 +326,9 @@ TEXT ·matmul_q6_k_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -325,6 +343,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -333,6 +353,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, R8, R9
@@ -427,26 +449,32 @@ group4:
 	ADDQ          $+1, R8
 	CMPQ          R8, BX
 	JLT           block3
-	MOVQ          640(DI), SI
-	MOVQ          512(DI), R8
-	IMULQ         R8, SI
-	IMUL3Q        $+4, SI, SI
-	MOVQ          576(DI), R8
-	LEAQ          (R8)(SI*1), SI
-	VMOVUPS       Z2, (SI)
-	MOVQ          640(DI), SI
-	ADDQ          $+1, SI
-	MOVQ          SI, 640(DI)
-	MOVQ          640(DI), SI
-	CMPQ          SI, CX
-	JLT           token2
-	MOVQ          384(DI), DX
-	ADDQ          $+1, DX
-	MOVQ          DX, 384(DI)
-	MOVQ          384(DI), DX
-	MOVQ          320(DI), SI
-	CMPQ          DX, SI
-	JLT           row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z2, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -475,6 +503,9 @@ TEXT ·matmul_q6_k_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 320(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 384(DI)
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), DX
@@ -489,6 +520,8 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 640(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), SI
@@ -497,6 +530,8 @@ token2:
 	LEAQ   (R8)(SI*1), SI
 	VPXORD X2, X2, X2
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, R8, R9
@@ -583,26 +618,32 @@ group4:
 	ADDQ          $+1, R8
 	CMPQ          R8, BX
 	JLT           block3
-	MOVQ          640(DI), SI
-	MOVQ          512(DI), R8
-	IMULQ         R8, SI
-	IMUL3Q        $+4, SI, SI
-	MOVQ          576(DI), R8
-	LEAQ          (R8)(SI*1), SI
-	VMOVUPS       Z2, (SI)
-	MOVQ          640(DI), SI
-	ADDQ          $+1, SI
-	MOVQ          SI, 640(DI)
-	MOVQ          640(DI), SI
-	CMPQ          SI, CX
-	JLT           token2
-	MOVQ          384(DI), DX
-	ADDQ          $+1, DX
-	MOVQ          DX, 384(DI)
-	MOVQ          384(DI), DX
-	MOVQ          320(DI), SI
-	CMPQ          DX, SI
-	JLT           row1
+
+block3_end:
+	MOVQ    640(DI), SI
+	MOVQ    512(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z2, (SI)
+	MOVQ    640(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 640(DI)
+	MOVQ    640(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 384(DI)
+	MOVQ 384(DI), DX
+	MOVQ 320(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -612,7 +653,7 @@ TEXT ·matmul_q6_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 640(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 1216(DI)
+	MOVQ         BX, 1536(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+63, BX
 	MOVQ         BX, 576(DI)
@@ -632,7 +673,7 @@ TEXT ·matmul_q6_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 704(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 1536(DI)
+	MOVQ         BX, 1472(DI)
 	MOVQ         16(DI), BX
 	MOVQ         BX, 512(DI)
 	MOVQ         88(DI), BX
@@ -654,42 +695,45 @@ TEXT ·matmul_q6_k_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 448(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 832(DI)
+	MOVQ         576(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   832(DI), BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   640(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 1216(DI)
+	MOVQ   576(DI), BX
+	MOVQ   832(DI), CX
+	ADDQ   CX, BX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1280(DI)
-	MOVQ   576(DI), BX
+	MOVQ   192(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1344(DI)
-	MOVQ   192(DI), BX
+	MOVQ   256(DI), BX
 	MOVQ   832(DI), CX
 	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
+	MOVQ   1536(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   640(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1408(DI)
-	MOVQ   256(DI), BX
-	MOVQ   832(DI), CX
-	ADDQ   CX, BX
-	MOVQ   1216(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   640(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1472(DI)
 	MOVQ   832(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   512(DI), CX
@@ -706,6 +750,9 @@ row1:
 	MOVQ   BX, 1088(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 1152(DI)
+	MOVQ   1472(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   1152(DI), BX
@@ -719,24 +766,27 @@ token2:
 	VPXORD X5, X5, X5
 	MOVQ   $+0, BX
 	MOVQ   BX, 1664(DI)
+	MOVQ   1536(DI), BX
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	MOVQ   1664(DI), BX
 	IMUL3Q $+3360, BX, BX
-	MOVQ   1280(DI), CX
+	MOVQ   1216(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1792(DI)
-	MOVQ   1344(DI), CX
+	MOVQ   1280(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1856(DI)
-	MOVQ   1408(DI), CX
+	MOVQ   1344(DI), CX
 	ADDQ   BX, CX
 	MOVQ   CX, 1920(DI)
-	MOVQ   1472(DI), CX
+	MOVQ   1408(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 1728(DI)
 	MOVQ   1664(DI), BX
-	MOVQ   1536(DI), CX
+	MOVQ   1472(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+324, BX, BX
 	MOVQ   1600(DI), CX
@@ -1089,39 +1139,45 @@ group4:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1664(DI)
 	MOVQ         1664(DI), BX
-	MOVQ         1216(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         1152(DI), BX
-	MOVQ         768(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         896(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z2, (CX)
-	MOVQ         960(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z3, (CX)
-	MOVQ         1024(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      Z4, (CX)
-	MOVQ         1088(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      Z5, (BX)
-	MOVQ         1152(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 1152(DI)
-	MOVQ         1152(DI), BX
 	MOVQ         1536(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         832(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 832(DI)
-	MOVQ         832(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    1152(DI), BX
+	MOVQ    768(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    896(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z2, (CX)
+	MOVQ    960(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z3, (CX)
+	MOVQ    1024(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS Z4, (CX)
+	MOVQ    1088(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS Z5, (BX)
+	MOVQ    1152(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 1152(DI)
+	MOVQ    1152(DI), BX
+	MOVQ    1472(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 832(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 832(DI)
+	MOVQ 832(DI), BX
+	MOVQ 576(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1131,7 +1187,7 @@ TEXT ·matmul_q6_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 896(DI)
+	MOVQ         BX, 1024(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 384(DI)
@@ -1145,7 +1201,7 @@ TEXT ·matmul_q6_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 512(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 960(DI)
+	MOVQ         BX, 896(DI)
 	MOVQ         16(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         88(DI), BX
@@ -1155,7 +1211,7 @@ TEXT ·matmul_q6_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         256(DI), CX
 	ADDQ         CX, BX
 	MOVQ         BX, 192(DI)
-	MOVQ         960(DI), BX
+	MOVQ         896(DI), BX
 	ADDQ         $+1, BX
 	MOVQ         BX, 576(DI)
 	MOVQ         576(DI), BX
@@ -1163,19 +1219,22 @@ TEXT ·matmul_q6_k_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 576(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 448(DI)
+	MOVQ         384(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   448(DI), BX
-	MOVQ   896(DI), CX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   320(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
+	MOVQ   BX, 960(DI)
 	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
 	ADDQ   CX, BX
-	MOVQ   896(DI), CX
+	MOVQ   1024(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   320(DI), CX
@@ -1190,6 +1249,9 @@ row1:
 	MOVQ   CX, 768(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 832(DI)
+	MOVQ   576(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), CX
@@ -1201,14 +1263,17 @@ token2:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, DX
+	MOVQ   1024(DI), SI
+	CMPQ   SI, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   960(DI), R8
 	ADDQ   SI, R8
 	LEAQ   (BX)(SI*1), SI
 	MOVQ   DX, R9
-	MOVQ   960(DI), R10
+	MOVQ   896(DI), R10
 	IMULQ  R10, R9
 	IMUL3Q $+324, R9, R9
 	LEAQ   (CX)(R9*1), R9
@@ -1338,45 +1403,51 @@ group4:
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
-	MOVQ         896(DI), SI
+	MOVQ         1024(DI), SI
 	CMPQ         DX, SI
 	JLT          block3
-	MOVQ         832(DI), CX
-	IMUL3Q       $+2, CX, CX
-	MOVQ         CX, DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z2, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z3, (DX)
-	ADDQ         $+1, CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z4, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z5, (CX)
-	MOVQ         832(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         576(DI), DX
-	CMPQ         CX, DX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), CX
+	IMUL3Q  $+2, CX, CX
+	MOVQ    CX, DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z2, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z3, (DX)
+	ADDQ    $+1, CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z4, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z5, (CX)
+	MOVQ    832(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 832(DI)
+	MOVQ    832(DI), CX
+	MOVQ    576(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 448(DI)
+	MOVQ 448(DI), BX
+	MOVQ 384(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1386,55 +1457,56 @@ TEXT ·matmul_q6_k_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 640(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
-	ADDQ         $+3, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x02, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 640(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+3, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x02, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   256(DI), DX
@@ -1445,6 +1517,9 @@ row1:
 	MOVQ   CX, 768(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 832(DI)
+	MOVQ   576(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   832(DI), CX
@@ -1460,12 +1535,15 @@ token2:
 	VPXORD X8, X8, X8
 	VPXORD X9, X9, X9
 	MOVQ   $+0, DX
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   960(DI), R8
 	ADDQ   SI, R8
-	LEAQ   (BX)(SI*1), SI
+	MOVQ   1024(DI), R9
+	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	MOVQ   896(DI), R10
 	IMULQ  R10, R9
@@ -1647,65 +1725,70 @@ group4:
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
-	MOVQ         960(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         832(DI), CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         CX, DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z2, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z3, (DX)
-	LEAQ         1(CX), DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z4, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z5, (DX)
-	LEAQ         2(CX), DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z6, (SI)
-	MOVQ         768(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z7, (DX)
-	ADDQ         $+3, CX
-	MOVQ         640(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         704(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      Z8, (DX)
-	MOVQ         768(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      Z9, (CX)
-	MOVQ         832(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         576(DI), DX
-	CMPQ         CX, DX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    832(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    CX, DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z2, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    1(CX), DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z4, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z5, (DX)
+	LEAQ    2(CX), DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z6, (SI)
+	MOVQ    768(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z7, (DX)
+	ADDQ    $+3, CX
+	MOVQ    640(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    704(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS Z8, (DX)
+	MOVQ    768(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS Z9, (CX)
+	MOVQ    832(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 832(DI)
+	MOVQ    832(DI), CX
+	MOVQ    576(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1715,59 +1798,60 @@ TEXT ·matmul_q6_k_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 896(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 704(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         896(DI), BX
-	ADDQ         $+5, BX
-	MOVQ         $+2863311531, CX
-	MOVQ         CX, 576(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         896(DI), CX
+	ADDQ         $+5, CX
+	MOVQ         $+2863311531, DX
+	MOVQ         DX, 576(DI)
+	MOVQ         576(DI), DX
+	IMULQ        CX, DX
+	MOVQ         DX, 576(DI)
 	MOVQ         576(DI), CX
-	IMULQ        BX, CX
+	SHRQ         $0x22, CX
 	MOVQ         CX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x22, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1024(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1024(DI)
 	MOVQ   448(DI), CX
 	IMUL3Q $+64, CX, CX
 	MOVQ   256(DI), DX
@@ -1778,6 +1862,9 @@ row1:
 	MOVQ   CX, 832(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 640(DI)
+	MOVQ   576(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), CX
@@ -1807,12 +1894,15 @@ token2:
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 1088(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+3360, DX, SI
-	MOVQ   1024(DI), R8
+	MOVQ   960(DI), R8
 	ADDQ   SI, R8
-	LEAQ   (BX)(SI*1), SI
+	MOVQ   1024(DI), R9
+	LEAQ   (R9)(SI*1), SI
 	MOVQ   DX, R9
 	MOVQ   896(DI), R10
 	IMULQ  R10, R9
@@ -2054,95 +2144,100 @@ group4:
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
-	MOVQ         960(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         640(DI), CX
-	IMUL3Q       $+6, CX, CX
-	MOVQ         CX, DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      Z2, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      Z3, (DX)
-	LEAQ         1(CX), DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1664(DI), Z2
-	VMOVUPS      Z2, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1600(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         2(CX), DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1536(DI), Z2
-	VMOVUPS      Z2, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1472(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         3(CX), DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1408(DI), Z2
-	VMOVUPS      Z2, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1344(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         4(CX), DX
-	MOVQ         704(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         768(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1280(DI), Z2
-	VMOVUPS      Z2, (SI)
-	MOVQ         832(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, (DX)
-	ADDQ         $+5, CX
-	MOVQ         704(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         768(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (DX)
-	MOVQ         832(DI), DX
-	LEAQ         (DX)(CX*1), CX
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, (CX)
-	MOVQ         640(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	MOVQ         576(DI), DX
-	CMPQ         CX, DX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), CX
+	IMUL3Q  $+6, CX, CX
+	MOVQ    CX, DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS Z2, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS Z3, (DX)
+	LEAQ    1(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1664(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1600(DI), Z2
+	VMOVUPS Z2, (DX)
+	LEAQ    2(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1536(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1472(DI), Z2
+	VMOVUPS Z2, (DX)
+	LEAQ    3(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, (DX)
+	LEAQ    4(CX), DX
+	MOVQ    704(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    768(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    832(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, (DX)
+	ADDQ    $+5, CX
+	MOVQ    704(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    768(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    832(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, (CX)
+	MOVQ    640(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 640(DI)
+	MOVQ    640(DI), CX
+	MOVQ    576(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2152,65 +2247,69 @@ TEXT ·matmul_q6_k_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 320(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 960(DI)
-	MOVQ         64(DI), BX
-	ADDQ         $+31, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	SHRQ         $0x05, BX
-	MOVQ         BX, 384(DI)
+	MOVQ         64(DI), CX
+	ADDQ         $+31, CX
+	MOVQ         CX, 384(DI)
+	MOVQ         384(DI), CX
+	SHRQ         $0x05, CX
+	MOVQ         CX, 384(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VPBROADCASTD AX, Z0
 	MOVL         $0x30303030, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         8(DI), BX
-	MOVQ         BX, 512(DI)
-	MOVQ         72(DI), BX
-	MOVQ         BX, 832(DI)
-	MOVQ         16(DI), BX
-	MOVQ         BX, 256(DI)
-	MOVQ         88(DI), BX
-	MOVQ         BX, 896(DI)
-	MOVQ         384(DI), BX
-	IMUL3Q       $+64, BX, BX
-	MOVQ         256(DI), CX
-	ADDQ         CX, BX
-	MOVQ         BX, 192(DI)
-	MOVQ         832(DI), BX
-	ADDQ         $+7, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         576(DI), BX
-	SHRQ         $0x03, BX
-	MOVQ         BX, 576(DI)
-	MOVQ         $+0, BX
-	MOVQ         BX, 448(DI)
+	MOVQ         8(DI), CX
+	MOVQ         CX, 512(DI)
+	MOVQ         72(DI), CX
+	MOVQ         CX, 832(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 896(DI)
+	MOVQ         384(DI), CX
+	IMUL3Q       $+64, CX, CX
+	MOVQ         256(DI), DX
+	ADDQ         DX, CX
+	MOVQ         CX, 192(DI)
+	MOVQ         832(DI), CX
+	ADDQ         $+7, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         576(DI), CX
+	SHRQ         $0x03, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 448(DI)
+	MOVQ         384(DI), CX
+	CMPQ         CX, $+1
+	JLT          row1_end
 
 row1:
-	MOVQ   448(DI), BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1280(DI)
-	MOVQ   384(DI), BX
 	MOVQ   448(DI), CX
-	ADDQ   CX, BX
-	MOVQ   960(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   320(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 1344(DI)
-	MOVQ   448(DI), BX
-	IMUL3Q $+64, BX, BX
-	MOVQ   256(DI), CX
-	ADDQ   BX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 960(DI)
+	MOVQ   384(DI), CX
+	MOVQ   448(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+3360, CX, CX
+	MOVQ   320(DI), DX
+	LEAQ   (DX)(CX*1), CX
+	MOVQ   CX, 1280(DI)
+	MOVQ   448(DI), CX
+	IMUL3Q $+64, CX, CX
+	MOVQ   256(DI), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 1344(DI)
+	MOVQ   192(DI), DX
+	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 1408(DI)
-	MOVQ   192(DI), CX
-	LEAQ   (CX)(BX*1), BX
 	MOVQ   $+0, CX
 	MOVQ   CX, 640(DI)
+	MOVQ   576(DI), CX
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), CX
@@ -2250,12 +2349,14 @@ token2:
 	VPXORD  X2, X2, X2
 	VMOVUPS Z2, 704(DI)
 	MOVQ    $+0, DX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, DX, SI
-	MOVQ    1280(DI), R8
+	MOVQ    960(DI), R8
 	ADDQ    SI, R8
-	MOVQ    1344(DI), R9
+	MOVQ    1280(DI), R9
 	LEAQ    (R9)(SI*1), SI
 	MOVQ    DX, R9
 	MOVQ    832(DI), R10
@@ -2566,112 +2667,125 @@ group4:
 	PREFETCHT0   2048(R8)
 	PREFETCHT0   2048(SI)
 	ADDQ         $+1, DX
-	MOVQ         960(DI), SI
-	CMPQ         DX, SI
+	CMPQ         DX, BX
 	JLT          block3
-	MOVQ         640(DI), CX
-	IMUL3Q       $+8, CX, CX
-	MOVQ         CX, DX
-	MOVQ         896(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         1408(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      2048(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1984(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         1(CX), DX
-	MOVQ         896(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         1408(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1920(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1856(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         2(CX), DX
-	MOVQ         896(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         1408(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1792(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1728(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         3(CX), DX
-	MOVQ         896(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         1408(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1664(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1600(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         4(CX), DX
-	MOVQ         896(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         1408(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1536(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1472(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         5(CX), DX
-	MOVQ         896(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         1408(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         6(CX), DX
-	MOVQ         896(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         1408(DI), SI
-	ADDQ         DX, SI
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, (SI)
-	LEAQ         (BX)(DX*1), DX
-	VMOVUPS      1024(DI), Z2
-	VMOVUPS      Z2, (DX)
-	ADDQ         $+7, CX
-	MOVQ         896(DI), DX
-	IMULQ        DX, CX
-	IMUL3Q       $+4, CX, CX
-	MOVQ         1408(DI), DX
-	ADDQ         CX, DX
-	VMOVUPS      768(DI), Z2
-	VMOVUPS      Z2, (DX)
-	LEAQ         (BX)(CX*1), CX
-	VMOVUPS      704(DI), Z2
-	VMOVUPS      Z2, (CX)
-	MOVQ         640(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 640(DI)
-	MOVQ         640(DI), CX
-	MOVQ         576(DI), DX
-	CMPQ         CX, DX
-	JLT          token2
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         384(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), CX
+	IMUL3Q  $+8, CX, CX
+	MOVQ    CX, DX
+	MOVQ    896(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1344(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 2048(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    1408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1984(DI), Z2
+	VMOVUPS Z2, (DX)
+	LEAQ    1(CX), DX
+	MOVQ    896(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1344(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1920(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    1408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1856(DI), Z2
+	VMOVUPS Z2, (DX)
+	LEAQ    2(CX), DX
+	MOVQ    896(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1344(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1792(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    1408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1728(DI), Z2
+	VMOVUPS Z2, (DX)
+	LEAQ    3(CX), DX
+	MOVQ    896(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1344(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1664(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    1408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1600(DI), Z2
+	VMOVUPS Z2, (DX)
+	LEAQ    4(CX), DX
+	MOVQ    896(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1344(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1536(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    1408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1472(DI), Z2
+	VMOVUPS Z2, (DX)
+	LEAQ    5(CX), DX
+	MOVQ    896(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1344(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    1408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (DX)
+	LEAQ    6(CX), DX
+	MOVQ    896(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    1344(DI), SI
+	ADDQ    DX, SI
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, (SI)
+	MOVQ    1408(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (DX)
+	ADDQ    $+7, CX
+	MOVQ    896(DI), DX
+	IMULQ   DX, CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    1344(DI), DX
+	ADDQ    CX, DX
+	VMOVUPS 768(DI), Z2
+	VMOVUPS Z2, (DX)
+	MOVQ    1408(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	VMOVUPS 704(DI), Z2
+	VMOVUPS Z2, (CX)
+	MOVQ    640(DI), CX
+	ADDQ    $+1, CX
+	MOVQ    CX, 640(DI)
+	MOVQ    640(DI), CX
+	MOVQ    576(DI), DX
+	CMPQ    CX, DX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 448(DI)
+	MOVQ 448(DI), CX
+	MOVQ 384(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -8,7 +8,7 @@ TEXT ·matmul_q6_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 544(DI)
+	MOVQ         BX, 608(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -36,24 +36,27 @@ TEXT ·matmul_q6_k_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 160(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 288(DI)
+	MOVQ         256(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), BX
-	MOVQ   544(DI), CX
+	MOVQ   608(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 544(DI)
+	MOVQ   256(DI), BX
+	MOVQ   288(DI), CX
+	ADDQ   CX, BX
+	MOVQ   608(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 576(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   544(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 608(DI)
 	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   192(DI), CX
@@ -64,6 +67,9 @@ row1:
 	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   768(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), BX
@@ -79,12 +85,15 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	MOVQ    $+0, CX
+	MOVQ    608(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, CX, DX
-	MOVQ    576(DI), SI
+	MOVQ    544(DI), SI
 	ADDQ    DX, SI
-	MOVQ    608(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
 	MOVQ    768(DI), R9
@@ -406,39 +415,45 @@ group4:
 	PREFETCHT0   1024(SI)
 	PREFETCHT0   1024(DX)
 	ADDQ         $+1, CX
-	MOVQ         544(DI), DX
+	MOVQ         608(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         448(DI), BX
-	MOVQ         352(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, (CX)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 32(CX)
-	MOVQ         416(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (BX)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(BX)
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         768(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         288(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         288(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), BX
+	MOVQ    352(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    416(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	MOVQ    448(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    768(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 288(DI)
+	MOVQ 288(DI), BX
+	MOVQ 256(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -448,7 +463,7 @@ TEXT ·matmul_q6_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 544(DI)
+	MOVQ         BX, 608(DI)
 	MOVQ         64(DI), BX
 	ADDQ         $+31, BX
 	MOVQ         BX, 256(DI)
@@ -476,24 +491,27 @@ TEXT ·matmul_q6_k_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 160(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 288(DI)
+	MOVQ         256(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), BX
-	MOVQ   544(DI), CX
+	MOVQ   608(DI), CX
+	IMULQ  CX, BX
+	IMUL3Q $+3360, BX, BX
+	MOVQ   224(DI), CX
+	LEAQ   (CX)(BX*1), BX
+	MOVQ   BX, 544(DI)
+	MOVQ   256(DI), BX
+	MOVQ   288(DI), CX
+	ADDQ   CX, BX
+	MOVQ   608(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
 	MOVQ   BX, 576(DI)
-	MOVQ   256(DI), BX
-	MOVQ   288(DI), CX
-	ADDQ   CX, BX
-	MOVQ   544(DI), CX
-	IMULQ  CX, BX
-	IMUL3Q $+3360, BX, BX
-	MOVQ   224(DI), CX
-	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 608(DI)
 	MOVQ   288(DI), BX
 	IMUL3Q $+64, BX, BX
 	MOVQ   192(DI), CX
@@ -504,6 +522,9 @@ row1:
 	MOVQ   BX, 416(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 448(DI)
+	MOVQ   768(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    448(DI), BX
@@ -519,12 +540,15 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 512(DI)
 	MOVQ    $+0, CX
+	MOVQ    608(DI), DX
+	CMPQ    DX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, CX, DX
-	MOVQ    576(DI), SI
+	MOVQ    544(DI), SI
 	ADDQ    DX, SI
-	MOVQ    608(DI), R8
+	MOVQ    576(DI), R8
 	LEAQ    (R8)(DX*1), DX
 	MOVQ    CX, R8
 	MOVQ    768(DI), R9
@@ -846,39 +870,45 @@ group4:
 	PREFETCHT0   2048(SI)
 	PREFETCHT0   2048(DX)
 	ADDQ         $+1, CX
-	MOVQ         544(DI), DX
+	MOVQ         608(DI), DX
 	CMPQ         CX, DX
 	JLT          block3
-	MOVQ         448(DI), BX
-	MOVQ         352(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         384(DI), CX
-	ADDQ         BX, CX
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, (CX)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 32(CX)
-	MOVQ         416(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (BX)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(BX)
-	MOVQ         448(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 448(DI)
-	MOVQ         448(DI), BX
-	MOVQ         768(DI), CX
-	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         288(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 288(DI)
-	MOVQ         288(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    448(DI), BX
+	MOVQ    352(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    384(DI), CX
+	ADDQ    BX, CX
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, (CX)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 32(CX)
+	MOVQ    416(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	MOVQ    448(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 448(DI)
+	MOVQ    448(DI), BX
+	MOVQ    768(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 288(DI)
+	MOVQ 288(DI), BX
+	MOVQ 256(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -909,6 +939,9 @@ TEXT ·matmul_q6_k_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -923,6 +956,8 @@ row1:
 	MOVQ   SI, 352(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 384(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   384(DI), SI
@@ -932,6 +967,8 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+3360, R8, R9
@@ -1105,27 +1142,33 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         384(DI), SI
-	MOVQ         320(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         352(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Y2, (SI)
-	VMOVUPS      Y3, 32(SI)
-	MOVQ         384(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	CMPQ         SI, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), SI
+	MOVQ    320(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    352(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	MOVQ    384(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 384(DI)
+	MOVQ    384(DI), SI
+	CMPQ    SI, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1135,7 +1178,7 @@ TEXT ·matmul_q6_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 224(DI)
 	MOVQ         80(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 768(DI)
 	MOVL         $0x0f0f0f0f, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
@@ -1145,7 +1188,7 @@ TEXT ·matmul_q6_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         8(DI), BX
 	MOVQ         BX, 288(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 768(DI)
+	MOVQ         BX, 672(DI)
 	MOVQ         16(DI), BX
 	MOVQ         BX, 160(DI)
 	MOVQ         88(DI), BX
@@ -1158,38 +1201,41 @@ TEXT ·matmul_q6_k_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         BX, 192(DI)
 	MOVQ         $+0, BX
 	MOVQ         BX, 256(DI)
+	MOVQ         192(DI), BX
+	CMPQ         BX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), BX
 	IMUL3Q $+4, BX, BX
 	MOVQ   BX, CX
-	MOVQ   576(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+3360, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 416(DI)
 	LEAQ   1(BX), CX
-	MOVQ   576(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+3360, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 512(DI)
 	LEAQ   2(BX), CX
-	MOVQ   576(DI), DX
+	MOVQ   768(DI), DX
 	IMULQ  DX, CX
 	IMUL3Q $+3360, CX, CX
 	MOVQ   224(DI), DX
 	LEAQ   (DX)(CX*1), CX
 	MOVQ   CX, 544(DI)
 	ADDQ   $+3, BX
-	MOVQ   576(DI), CX
+	MOVQ   768(DI), CX
 	IMULQ  CX, BX
 	IMUL3Q $+3360, BX, BX
 	MOVQ   224(DI), CX
 	LEAQ   (CX)(BX*1), BX
-	MOVQ   BX, 672(DI)
+	MOVQ   BX, 576(DI)
 	MOVQ   256(DI), BX
 	IMUL3Q $+256, BX, BX
 	MOVQ   160(DI), CX
@@ -1197,6 +1243,9 @@ row1:
 	MOVQ   BX, 352(DI)
 	MOVQ   $+0, BX
 	MOVQ   BX, 384(DI)
+	MOVQ   672(DI), BX
+	CMPQ   BX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), BX
@@ -1222,6 +1271,9 @@ token2:
 	VMOVUPS Y2, 832(DI)
 	MOVQ    $+0, BX
 	MOVQ    BX, 1216(DI)
+	MOVQ    768(DI), BX
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	MOVQ    1216(DI), BX
@@ -1235,11 +1287,11 @@ block3:
 	MOVQ    544(DI), CX
 	ADDQ    BX, CX
 	MOVQ    CX, 1728(DI)
-	MOVQ    672(DI), CX
+	MOVQ    576(DI), CX
 	LEAQ    (CX)(BX*1), BX
 	MOVQ    BX, 1696(DI)
 	MOVQ    1216(DI), BX
-	MOVQ    768(DI), CX
+	MOVQ    672(DI), CX
 	IMULQ   CX, BX
 	IMUL3Q  $+324, BX, BX
 	MOVQ    1184(DI), CX
@@ -2032,45 +2084,51 @@ group4:
 	ADDQ         $+1, BX
 	MOVQ         BX, 1216(DI)
 	MOVQ         1216(DI), BX
-	MOVQ         576(DI), CX
-	CMPQ         BX, CX
-	JLT          block3
-	MOVQ         384(DI), BX
-	MOVQ         320(DI), CX
-	IMULQ        CX, BX
-	IMUL3Q       $+4, BX, BX
-	MOVQ         352(DI), CX
-	LEAQ         (CX)(BX*1), BX
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (BX)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(BX)
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, 64(BX)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 96(BX)
-	VMOVUPS      704(DI), Y2
-	VMOVUPS      Y2, 128(BX)
-	VMOVUPS      736(DI), Y2
-	VMOVUPS      Y2, 160(BX)
-	VMOVUPS      800(DI), Y2
-	VMOVUPS      Y2, 192(BX)
-	VMOVUPS      832(DI), Y2
-	VMOVUPS      Y2, 224(BX)
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
 	MOVQ         768(DI), CX
 	CMPQ         BX, CX
-	JLT          token2
-	MOVQ         256(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 256(DI)
-	MOVQ         256(DI), BX
-	MOVQ         192(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+	JLT          block3
+
+block3_end:
+	MOVQ    384(DI), BX
+	MOVQ    320(DI), CX
+	IMULQ   CX, BX
+	IMUL3Q  $+4, BX, BX
+	MOVQ    352(DI), CX
+	LEAQ    (CX)(BX*1), BX
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (BX)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(BX)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 64(BX)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 96(BX)
+	VMOVUPS 704(DI), Y2
+	VMOVUPS Y2, 128(BX)
+	VMOVUPS 736(DI), Y2
+	VMOVUPS Y2, 160(BX)
+	VMOVUPS 800(DI), Y2
+	VMOVUPS Y2, 192(BX)
+	VMOVUPS 832(DI), Y2
+	VMOVUPS Y2, 224(BX)
+	MOVQ    384(DI), BX
+	ADDQ    $+1, BX
+	MOVQ    BX, 384(DI)
+	MOVQ    384(DI), BX
+	MOVQ    672(DI), CX
+	CMPQ    BX, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), BX
+	ADDQ $+1, BX
+	MOVQ BX, 256(DI)
+	MOVQ 256(DI), BX
+	MOVQ 192(DI), CX
+	CMPQ BX, CX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2106,6 +2164,9 @@ TEXT ·matmul_q6_k_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2120,6 +2181,9 @@ row1:
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 416(DI)
+	MOVQ   320(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    416(DI), SI
@@ -2133,6 +2197,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 480(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+3360, R8, R9
@@ -2264,40 +2330,46 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         416(DI), SI
-	IMUL3Q       $+2, SI, SI
-	MOVQ         SI, R8
-	MOVQ         352(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      Y3, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         352(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         384(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (SI)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(SI)
-	MOVQ         416(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 416(DI)
-	MOVQ         416(DI), SI
-	MOVQ         320(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    416(DI), SI
+	IMUL3Q  $+2, SI, SI
+	MOVQ    SI, R8
+	MOVQ    352(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y2, (R8)
+	VMOVUPS Y3, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    352(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (SI)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(SI)
+	MOVQ    416(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 416(DI)
+	MOVQ    416(DI), SI
+	MOVQ    320(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2337,6 +2409,9 @@ TEXT ·matmul_q6_k_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2351,6 +2426,9 @@ row1:
 	MOVQ   SI, 448(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 480(DI)
+	MOVQ   320(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    480(DI), SI
@@ -2370,6 +2448,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 384(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, R8, R9
@@ -2534,52 +2614,58 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         480(DI), SI
-	IMUL3Q       $+3, SI, SI
-	MOVQ         SI, R8
-	MOVQ         416(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         448(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         416(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         448(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+2, SI
-	MOVQ         416(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         448(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (SI)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(SI)
-	MOVQ         480(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 480(DI)
-	MOVQ         480(DI), SI
-	MOVQ         320(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    480(DI), SI
+	IMUL3Q  $+3, SI, SI
+	MOVQ    SI, R8
+	MOVQ    416(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    448(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    416(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    448(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+2, SI
+	MOVQ    416(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    448(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (SI)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(SI)
+	MOVQ    480(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 480(DI)
+	MOVQ    480(DI), SI
+	MOVQ    320(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2615,6 +2701,9 @@ TEXT ·matmul_q6_k_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2629,6 +2718,9 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 608(DI)
+	MOVQ   384(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    608(DI), SI
@@ -2652,6 +2744,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, R8, R9
@@ -2851,62 +2945,68 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         608(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         SI, R8
-	MOVQ         544(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         576(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         544(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         576(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	LEAQ         2(SI), R8
-	MOVQ         544(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         576(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+3, SI
-	MOVQ         544(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         576(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (SI)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(SI)
-	MOVQ         608(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 608(DI)
-	MOVQ         608(DI), SI
-	MOVQ         384(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    608(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    544(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    544(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    544(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+3, SI
+	MOVQ    544(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (SI)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(SI)
+	MOVQ    608(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 608(DI)
+	MOVQ    608(DI), SI
+	MOVQ    384(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2942,6 +3042,9 @@ TEXT ·matmul_q6_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -2956,6 +3059,9 @@ row1:
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 608(DI)
+	MOVQ   384(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    608(DI), SI
@@ -2979,6 +3085,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, R8, R9
@@ -3173,62 +3281,68 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         608(DI), SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         SI, R8
-	MOVQ         544(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         576(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         544(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         576(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	LEAQ         2(SI), R8
-	MOVQ         544(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         576(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+3, SI
-	MOVQ         544(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         576(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (SI)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(SI)
-	MOVQ         608(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 608(DI)
-	MOVQ         608(DI), SI
-	MOVQ         384(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    608(DI), SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    SI, R8
+	MOVQ    544(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    544(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    544(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+3, SI
+	MOVQ    544(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    576(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (SI)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(SI)
+	MOVQ    608(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 608(DI)
+	MOVQ    608(DI), SI
+	MOVQ    384(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3268,6 +3382,9 @@ TEXT ·matmul_q6_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -3282,6 +3399,9 @@ row1:
 	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 736(DI)
+	MOVQ   512(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    736(DI), SI
@@ -3309,6 +3429,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+3360, R8, R9
@@ -3538,71 +3660,77 @@ group4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         736(DI), SI
-	IMUL3Q       $+5, SI, SI
-	MOVQ         SI, R8
-	MOVQ         672(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      640(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	LEAQ         1(SI), R8
-	MOVQ         672(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	LEAQ         2(SI), R8
-	MOVQ         672(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	LEAQ         3(SI), R8
-	MOVQ         672(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+4, SI
-	MOVQ         672(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (SI)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(SI)
-	MOVQ         736(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 736(DI)
-	MOVQ         736(DI), SI
-	MOVQ         512(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    736(DI), SI
+	IMUL3Q  $+5, SI, SI
+	MOVQ    SI, R8
+	MOVQ    672(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 640(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    1(SI), R8
+	MOVQ    672(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    2(SI), R8
+	MOVQ    672(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	LEAQ    3(SI), R8
+	MOVQ    672(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+4, SI
+	MOVQ    672(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (SI)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(SI)
+	MOVQ    736(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 736(DI)
+	MOVQ    736(DI), SI
+	MOVQ    512(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -37,6 +37,9 @@ TEXT ·matmul_q8_0_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 160(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -58,6 +61,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+40, R10, R11
@@ -72,6 +77,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R12, R13
@@ -404,30 +411,36 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, (R11)
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, (R11)
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -466,6 +479,9 @@ TEXT ·matmul_q8_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 160(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -487,6 +503,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+40, R10, R11
@@ -501,6 +519,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 416(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R12, R13
@@ -833,30 +853,36 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, (R11)
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, (R11)
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -887,6 +913,9 @@ TEXT ·matmul_q8_0_avx2_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, R8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -898,6 +927,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R11, R12
@@ -905,6 +936,8 @@ token2:
 	VPXOR  X3, X3, X3
 	VPXOR  X4, X4, X4
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -1083,19 +1116,25 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	MOVQ         R11, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      Y4, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, DX
-	JLT          token2
-	ADDQ         $+1, R8
-	MOVQ         224(DI), R9
-	CMPQ         R8, R9
-	JLT          row1
+
+block3_end:
+	MOVQ    R11, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y3, (R12)
+	VMOVUPS Y4, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, DX
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 224(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1131,6 +1170,9 @@ TEXT ·matmul_q8_0_avx2_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 192(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         192(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1163,6 +1205,8 @@ row1:
 	MOVQ   R9, 352(DI)
 	MOVQ   $+0, R9
 	MOVQ   R9, 384(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), R9
@@ -1186,6 +1230,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 672(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R10, R11
@@ -1823,41 +1869,47 @@ block3:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         384(DI), R9
-	MOVQ         320(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         352(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, 64(R9)
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, 96(R9)
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, 128(R9)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 160(R9)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 192(R9)
-	VMOVUPS      672(DI), Y1
-	VMOVUPS      Y1, 224(R9)
-	MOVQ         384(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 384(DI)
-	MOVQ         384(DI), R9
-	CMPQ         R9, CX
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         192(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), R9
+	MOVQ    320(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    352(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, 64(R9)
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, 96(R9)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 128(R9)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 160(R9)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 192(R9)
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 224(R9)
+	MOVQ    384(DI), R9
+	ADDQ    $+1, R9
+	MOVQ    R9, 384(DI)
+	MOVQ    384(DI), R9
+	CMPQ    R9, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 192(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1891,6 +1943,9 @@ TEXT ·matmul_q8_0_avx2_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -1903,6 +1958,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+80, R11, R12
@@ -1915,6 +1972,8 @@ token2:
 	VPXOR   X4, X4, X4
 	VMOVUPS Y4, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -2188,32 +2247,38 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+2, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y4
-	VMOVUPS      Y4, (R13)
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+1, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      320(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y4
+	VMOVUPS Y4, (R13)
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+1, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2249,6 +2314,9 @@ TEXT ·matmul_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 256(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -2261,6 +2329,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+120, R11, R12
@@ -2278,6 +2348,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -2649,41 +2721,47 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+3, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+2, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      320(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+2, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2717,6 +2795,9 @@ TEXT ·matmul_q8_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -2729,6 +2810,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -2750,6 +2833,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -3219,49 +3304,55 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      320(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3295,6 +3386,9 @@ TEXT ·matmul_q8_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -3307,6 +3401,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -3328,6 +3424,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -3788,49 +3886,55 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      512(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      384(DI), Y3
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y3
-	VMOVUPS      Y3, (R12)
-	VMOVUPS      320(DI), Y3
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 512(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS 384(DI), Y3
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y3
+	VMOVUPS Y3, (R12)
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3867,6 +3971,9 @@ TEXT ·matmul_q8_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 256(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -3879,6 +3986,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+200, R11, R12
@@ -3904,6 +4013,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -4461,56 +4572,62 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+5, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         3(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+4, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+4, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R12)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

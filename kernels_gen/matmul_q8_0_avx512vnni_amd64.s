@@ -28,6 +28,9 @@ TEXT ·matmul_q8_0_avx512vnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 192(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 448(DI)
+	MOVQ   384(DI), DX
+	CMPQ   DX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   448(DI), DX
@@ -49,6 +52,8 @@ row1:
 	MOVQ   192(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R10, R11
@@ -57,6 +62,8 @@ token2:
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R12, R13
@@ -138,24 +145,30 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         576(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Z0, (R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      Z1, (R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    576(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Z0, (R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS Z1, (R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -177,6 +190,9 @@ TEXT ·matmul_q8_0_avx512vnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x04, R8
 	MOVQ R8, 320(DI)
 	MOVQ $+0, R8
+	MOVQ 320(DI), R9
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -188,12 +204,16 @@ row1:
 	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R11, R12
 	LEAQ   (CX)(R12*1), R12
 	VPXORD X0, X0, X0
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q        $+544, R13, R14
@@ -235,18 +255,24 @@ block3:
 	ADDQ          $+1, R13
 	CMPQ          R13, BX
 	JLT           block3
-	MOVQ          R11, R12
-	IMULQ         SI, R12
-	IMUL3Q        $+4, R12, R12
-	LEAQ          (R10)(R12*1), R12
-	VMOVUPS       Z0, (R12)
-	ADDQ          $+1, R11
-	CMPQ          R11, DX
-	JLT           token2
-	ADDQ          $+1, R8
-	MOVQ          320(DI), R9
-	CMPQ          R8, R9
-	JLT           row1
+
+block3_end:
+	MOVQ    R11, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Z0, (R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, DX
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 320(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -268,6 +294,9 @@ TEXT ·matmul_q8_0_avx512vnni_16x1(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x04, R8
 	MOVQ R8, 320(DI)
 	MOVQ $+0, R8
+	MOVQ 320(DI), R9
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -279,12 +308,16 @@ row1:
 	MOVQ   256(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R11, R12
 	LEAQ   (CX)(R12*1), R12
 	VPXORD X0, X0, X0
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q        $+544, R13, R14
@@ -317,18 +350,24 @@ block3:
 	ADDQ          $+1, R13
 	CMPQ          R13, BX
 	JLT           block3
-	MOVQ          R11, R12
-	IMULQ         SI, R12
-	IMUL3Q        $+4, R12, R12
-	LEAQ          (R10)(R12*1), R12
-	VMOVUPS       Z0, (R12)
-	ADDQ          $+1, R11
-	CMPQ          R11, DX
-	JLT           token2
-	ADDQ          $+1, R8
-	MOVQ          320(DI), R9
-	CMPQ          R8, R9
-	JLT           row1
+
+block3_end:
+	MOVQ    R11, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Z0, (R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, DX
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 320(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -338,72 +377,71 @@ TEXT ·matmul_q8_0_avx512vnni_64x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), BX
 	MOVQ   BX, 640(DI)
 	MOVQ   80(DI), BX
-	MOVQ   BX, 1216(DI)
-	MOVQ   64(DI), BX
-	ADDQ   $+63, BX
-	MOVQ   BX, 576(DI)
-	MOVQ   576(DI), BX
-	SHRQ   $0x06, BX
-	MOVQ   BX, 576(DI)
-	MOVQ   576(DI), BX
-	IMUL3Q $+2, BX, BX
-	MOVQ   BX, 192(DI)
-	MOVQ   576(DI), BX
-	IMUL3Q $+3, BX, BX
-	MOVQ   BX, 256(DI)
-	MOVQ   8(DI), BX
-	MOVQ   BX, 704(DI)
-	MOVQ   72(DI), BX
-	MOVQ   16(DI), CX
-	MOVQ   CX, 512(DI)
-	MOVQ   88(DI), CX
-	MOVQ   CX, 768(DI)
+	MOVQ   64(DI), CX
+	ADDQ   $+63, CX
+	MOVQ   CX, 576(DI)
 	MOVQ   576(DI), CX
-	IMUL3Q $+64, CX, CX
-	MOVQ   512(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 320(DI)
+	SHRQ   $0x06, CX
+	MOVQ   CX, 576(DI)
 	MOVQ   576(DI), CX
-	IMUL3Q $+128, CX, CX
-	MOVQ   512(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 384(DI)
+	IMUL3Q $+2, CX, CX
+	MOVQ   CX, 192(DI)
 	MOVQ   576(DI), CX
-	IMUL3Q $+192, CX, CX
-	MOVQ   512(DI), DX
-	ADDQ   DX, CX
-	MOVQ   CX, 448(DI)
-	MOVQ   $+0, CX
-	MOVQ   CX, 832(DI)
+	IMUL3Q $+3, CX, CX
+	MOVQ   CX, 256(DI)
+	MOVQ   8(DI), CX
+	MOVQ   CX, 704(DI)
+	MOVQ   72(DI), CX
+	MOVQ   16(DI), DX
+	MOVQ   DX, 512(DI)
+	MOVQ   88(DI), DX
+	MOVQ   DX, 768(DI)
+	MOVQ   576(DI), DX
+	IMUL3Q $+64, DX, DX
+	MOVQ   512(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 320(DI)
+	MOVQ   576(DI), DX
+	IMUL3Q $+128, DX, DX
+	MOVQ   512(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 384(DI)
+	MOVQ   576(DI), DX
+	IMUL3Q $+192, DX, DX
+	MOVQ   512(DI), SI
+	ADDQ   SI, DX
+	MOVQ   DX, 448(DI)
+	MOVQ   $+0, DX
+	MOVQ   DX, 832(DI)
+	MOVQ   576(DI), DX
+	CMPQ   DX, $+1
+	JLT    row1_end
 
 row1:
-	MOVQ   832(DI), CX
-	MOVQ   1216(DI), DX
-	IMULQ  DX, CX
-	IMUL3Q $+544, CX, CX
-	MOVQ   640(DI), DX
-	LEAQ   (DX)(CX*1), CX
+	MOVQ   832(DI), DX
+	IMULQ  BX, DX
+	IMUL3Q $+544, DX, DX
+	MOVQ   640(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 1216(DI)
 	MOVQ   576(DI), DX
 	MOVQ   832(DI), SI
 	ADDQ   SI, DX
-	MOVQ   1216(DI), SI
-	IMULQ  SI, DX
+	IMULQ  BX, DX
 	IMUL3Q $+544, DX, DX
 	MOVQ   640(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   192(DI), SI
 	MOVQ   832(DI), R8
 	ADDQ   R8, SI
-	MOVQ   1216(DI), R8
-	IMULQ  R8, SI
+	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
 	MOVQ   640(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   256(DI), R8
 	MOVQ   832(DI), R9
 	ADDQ   R9, R8
-	MOVQ   1216(DI), R9
-	IMULQ  R9, R8
+	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
 	MOVQ   640(DI), R9
 	LEAQ   (R9)(R8*1), R8
@@ -423,6 +461,8 @@ row1:
 	MOVQ   R9, 1088(DI)
 	MOVQ   $+0, R9
 	MOVQ   R9, 1152(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   1152(DI), R9
@@ -434,10 +474,13 @@ token2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R10, R11
-	LEAQ         (CX)(R11*1), R12
+	MOVQ         1216(DI), R12
+	ADDQ         R11, R12
 	PREFETCHT0   1088(R12)
 	LEAQ         (DX)(R11*1), R13
 	PREFETCHT0   1088(R13)
@@ -447,7 +490,7 @@ block3:
 	PREFETCHT0   1088(R11)
 	VMOVUPS      32(R12), Z4
 	MOVQ         R10, R15
-	IMULQ        BX, R15
+	IMULQ        CX, R15
 	IMUL3Q       $+40, R15, R15
 	LEAQ         (R9)(R15*1), R15
 	VPBROADCASTD (R15), Z5
@@ -575,38 +618,43 @@ block3:
 	PREFETCHT0   1024(R14)
 	PREFETCHT0   1024(R11)
 	ADDQ         $+1, R10
-	MOVQ         1216(DI), R11
-	CMPQ         R10, R11
+	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         1152(DI), R9
-	MOVQ         768(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         896(DI), R10
-	ADDQ         R9, R10
-	VMOVUPS      Z0, (R10)
-	MOVQ         960(DI), R10
-	ADDQ         R9, R10
-	VMOVUPS      Z1, (R10)
-	MOVQ         1024(DI), R10
-	ADDQ         R9, R10
-	VMOVUPS      Z2, (R10)
-	MOVQ         1088(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      Z3, (R9)
-	MOVQ         1152(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 1152(DI)
-	MOVQ         1152(DI), R9
-	CMPQ         R9, BX
-	JLT          token2
-	MOVQ         832(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 832(DI)
-	MOVQ         832(DI), CX
-	MOVQ         576(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    1152(DI), R9
+	MOVQ    768(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    896(DI), R10
+	ADDQ    R9, R10
+	VMOVUPS Z0, (R10)
+	MOVQ    960(DI), R10
+	ADDQ    R9, R10
+	VMOVUPS Z1, (R10)
+	MOVQ    1024(DI), R10
+	ADDQ    R9, R10
+	VMOVUPS Z2, (R10)
+	MOVQ    1088(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS Z3, (R9)
+	MOVQ    1152(DI), R9
+	ADDQ    $+1, R9
+	MOVQ    R9, 1152(DI)
+	MOVQ    1152(DI), R9
+	CMPQ    R9, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 832(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 832(DI)
+	MOVQ 832(DI), DX
+	MOVQ 576(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -641,6 +689,9 @@ TEXT ·matmul_q8_0_avx512vnni_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 576(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 448(DI)
+	MOVQ   384(DI), DX
+	CMPQ   DX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   448(DI), DX
@@ -662,6 +713,9 @@ row1:
 	MOVQ   192(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	MOVQ   576(DI), R11
+	CMPQ   R11, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R10, R11
@@ -672,6 +726,8 @@ token2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R12, R13
@@ -786,34 +842,40 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	IMUL3Q       $+2, R10, R11
-	MOVQ         R11, R12
-	MOVQ         640(DI), R13
-	IMULQ        R13, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R13
-	VMOVUPS      Z0, (R13)
-	LEAQ         (R8)(R12*1), R12
-	VMOVUPS      Z1, (R12)
-	ADDQ         $+1, R11
-	MOVQ         640(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Z2, (R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      Z3, (R11)
-	ADDQ         $+1, R10
-	MOVQ         576(DI), R11
-	CMPQ         R10, R11
-	JLT          token2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R10, R11
+	MOVQ    R11, R12
+	MOVQ    640(DI), R13
+	IMULQ   R13, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R13
+	VMOVUPS Z0, (R13)
+	LEAQ    (R8)(R12*1), R12
+	VMOVUPS Z1, (R12)
+	ADDQ    $+1, R11
+	MOVQ    640(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Z2, (R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS Z3, (R11)
+	ADDQ    $+1, R10
+	MOVQ    576(DI), R11
+	CMPQ    R10, R11
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -848,6 +910,9 @@ TEXT ·matmul_q8_0_avx512vnni_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 576(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 448(DI)
+	MOVQ   384(DI), DX
+	CMPQ   DX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   448(DI), DX
@@ -869,6 +934,9 @@ row1:
 	MOVQ   192(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	MOVQ   576(DI), R11
+	CMPQ   R11, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+160, R10, R11
@@ -883,6 +951,8 @@ token2:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R12, R13
@@ -1063,50 +1133,56 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	IMUL3Q       $+4, R10, R11
-	MOVQ         R11, R12
-	MOVQ         640(DI), R13
-	IMULQ        R13, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R13
-	VMOVUPS      Z0, (R13)
-	LEAQ         (R8)(R12*1), R12
-	VMOVUPS      Z1, (R12)
-	LEAQ         1(R11), R12
-	MOVQ         640(DI), R13
-	IMULQ        R13, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R13
-	VMOVUPS      Z2, (R13)
-	LEAQ         (R8)(R12*1), R12
-	VMOVUPS      Z3, (R12)
-	LEAQ         2(R11), R12
-	MOVQ         640(DI), R13
-	IMULQ        R13, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R13
-	VMOVUPS      Z4, (R13)
-	LEAQ         (R8)(R12*1), R12
-	VMOVUPS      Z5, (R12)
-	ADDQ         $+3, R11
-	MOVQ         640(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Z6, (R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      Z7, (R11)
-	ADDQ         $+1, R10
-	MOVQ         576(DI), R11
-	CMPQ         R10, R11
-	JLT          token2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    R11, R12
+	MOVQ    640(DI), R13
+	IMULQ   R13, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R13
+	VMOVUPS Z0, (R13)
+	LEAQ    (R8)(R12*1), R12
+	VMOVUPS Z1, (R12)
+	LEAQ    1(R11), R12
+	MOVQ    640(DI), R13
+	IMULQ   R13, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R13
+	VMOVUPS Z2, (R13)
+	LEAQ    (R8)(R12*1), R12
+	VMOVUPS Z3, (R12)
+	LEAQ    2(R11), R12
+	MOVQ    640(DI), R13
+	IMULQ   R13, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R13
+	VMOVUPS Z4, (R13)
+	LEAQ    (R8)(R12*1), R12
+	VMOVUPS Z5, (R12)
+	ADDQ    $+3, R11
+	MOVQ    640(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Z6, (R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS Z7, (R11)
+	ADDQ    $+1, R10
+	MOVQ    576(DI), R11
+	CMPQ    R10, R11
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1144,6 +1220,9 @@ TEXT ·matmul_q8_0_avx512vnni_32x6p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 448(DI)
+	MOVQ   384(DI), SI
+	CMPQ   SI, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   448(DI), SI
@@ -1166,6 +1245,9 @@ row1:
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
 	MOVQ   R11, 640(DI)
+	MOVQ   576(DI), R11
+	CMPQ   R11, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ   640(DI), R11
@@ -1185,6 +1267,8 @@ token2:
 	VPXORD X10, X10, X10
 	VPXORD X11, X11, X11
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R12, R13
@@ -1431,64 +1515,70 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         640(DI), R11
-	IMUL3Q       $+6, R11, R11
-	MOVQ         R11, R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z0, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z1, (R12)
-	LEAQ         1(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z2, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z3, (R12)
-	LEAQ         2(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z4, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z5, (R12)
-	LEAQ         3(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z6, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z7, (R12)
-	LEAQ         4(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z8, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z9, (R12)
-	ADDQ         $+5, R11
-	IMULQ        DX, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R10)(R11*1), R12
-	VMOVUPS      Z10, (R12)
-	LEAQ         (R9)(R11*1), R11
-	VMOVUPS      Z11, (R11)
-	MOVQ         640(DI), R11
-	ADDQ         $+1, R11
-	MOVQ         R11, 640(DI)
-	MOVQ         640(DI), R11
-	MOVQ         576(DI), R12
-	CMPQ         R11, R12
-	JLT          token2
-	MOVQ         448(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), SI
-	MOVQ         384(DI), R8
-	CMPQ         SI, R8
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), R11
+	IMUL3Q  $+6, R11, R11
+	MOVQ    R11, R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z0, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z1, (R12)
+	LEAQ    1(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z2, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z3, (R12)
+	LEAQ    2(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z4, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z5, (R12)
+	LEAQ    3(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z6, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z7, (R12)
+	LEAQ    4(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z8, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z9, (R12)
+	ADDQ    $+5, R11
+	IMULQ   DX, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R10)(R11*1), R12
+	VMOVUPS Z10, (R12)
+	LEAQ    (R9)(R11*1), R11
+	VMOVUPS Z11, (R11)
+	MOVQ    640(DI), R11
+	ADDQ    $+1, R11
+	MOVQ    R11, 640(DI)
+	MOVQ    640(DI), R11
+	MOVQ    576(DI), R12
+	CMPQ    R11, R12
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 448(DI)
+	MOVQ 448(DI), SI
+	MOVQ 384(DI), R8
+	CMPQ SI, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1522,6 +1612,9 @@ TEXT ·matmul_q8_0_avx512vnni_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 448(DI)
+	MOVQ   384(DI), SI
+	CMPQ   SI, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   448(DI), SI
@@ -1544,6 +1637,9 @@ row1:
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
 	MOVQ   R11, 640(DI)
+	MOVQ   576(DI), R11
+	CMPQ   R11, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), R11
@@ -1570,6 +1666,8 @@ token2:
 	VPXORD  X13, X13, X13
 	VMOVUPS Z13, 704(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R12, R13
@@ -1885,80 +1983,86 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         640(DI), R11
-	IMUL3Q       $+8, R11, R11
-	MOVQ         R11, R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z0, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z1, (R12)
-	LEAQ         1(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z2, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z3, (R12)
-	LEAQ         2(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z4, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z5, (R12)
-	LEAQ         3(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z6, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z7, (R12)
-	LEAQ         4(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z8, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z9, (R12)
-	LEAQ         5(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z10, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z11, (R12)
-	LEAQ         6(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R13
-	VMOVUPS      Z12, (R13)
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      832(DI), Z0
-	VMOVUPS      Z0, (R12)
-	ADDQ         $+7, R11
-	IMULQ        DX, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R10)(R11*1), R12
-	VMOVUPS      768(DI), Z0
-	VMOVUPS      Z0, (R12)
-	LEAQ         (R9)(R11*1), R11
-	VMOVUPS      704(DI), Z0
-	VMOVUPS      Z0, (R11)
-	MOVQ         640(DI), R11
-	ADDQ         $+1, R11
-	MOVQ         R11, 640(DI)
-	MOVQ         640(DI), R11
-	MOVQ         576(DI), R12
-	CMPQ         R11, R12
-	JLT          token2
-	MOVQ         448(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 448(DI)
-	MOVQ         448(DI), SI
-	MOVQ         384(DI), R8
-	CMPQ         SI, R8
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), R11
+	IMUL3Q  $+8, R11, R11
+	MOVQ    R11, R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z0, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z1, (R12)
+	LEAQ    1(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z2, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z3, (R12)
+	LEAQ    2(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z4, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z5, (R12)
+	LEAQ    3(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z6, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z7, (R12)
+	LEAQ    4(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z8, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z9, (R12)
+	LEAQ    5(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z10, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z11, (R12)
+	LEAQ    6(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R13
+	VMOVUPS Z12, (R13)
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS 832(DI), Z0
+	VMOVUPS Z0, (R12)
+	ADDQ    $+7, R11
+	IMULQ   DX, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R10)(R11*1), R12
+	VMOVUPS 768(DI), Z0
+	VMOVUPS Z0, (R12)
+	LEAQ    (R9)(R11*1), R11
+	VMOVUPS 704(DI), Z0
+	VMOVUPS Z0, (R11)
+	MOVQ    640(DI), R11
+	ADDQ    $+1, R11
+	MOVQ    R11, 640(DI)
+	MOVQ    640(DI), R11
+	MOVQ    576(DI), R12
+	CMPQ    R11, R12
+	JLT     token2
+
+token2_end:
+	MOVQ 448(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 448(DI)
+	MOVQ 448(DI), SI
+	MOVQ 384(DI), R8
+	CMPQ SI, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -28,6 +28,9 @@ TEXT ·matmul_q8_0_avxvnni_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 160(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 288(DI)
+	MOVQ   256(DI), DX
+	CMPQ   DX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -49,6 +52,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R10, R11
@@ -59,6 +64,8 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R12, R13
@@ -182,26 +189,32 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      Y1, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      Y2, (R11)
-	VMOVUPS      Y3, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS Y2, (R11)
+	VMOVUPS Y3, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -231,6 +244,9 @@ TEXT ·matmul_q8_0_avxvnni_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 160(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 288(DI)
+	MOVQ   256(DI), DX
+	CMPQ   DX, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   288(DI), DX
@@ -252,6 +268,8 @@ row1:
 	MOVQ   160(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R10, R11
@@ -262,6 +280,8 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R12, R13
@@ -385,26 +405,32 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	MOVQ         R10, R11
-	MOVQ         352(DI), R12
-	IMULQ        R12, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R12
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      Y1, 32(R12)
-	LEAQ         (R8)(R11*1), R11
-	VMOVUPS      Y2, (R11)
-	VMOVUPS      Y3, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, CX
-	JLT          token2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    R10, R11
+	MOVQ    352(DI), R12
+	IMULQ   R12, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	LEAQ    (R8)(R11*1), R11
+	VMOVUPS Y2, (R11)
+	VMOVUPS Y3, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -426,6 +452,9 @@ TEXT ·matmul_q8_0_avxvnni_16x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x04, R8
 	MOVQ R8, 224(DI)
 	MOVQ $+0, R8
+	MOVQ 224(DI), R9
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -437,6 +466,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+40, R11, R12
@@ -444,6 +475,8 @@ token2:
 	VPXOR  X0, X0, X0
 	VPXOR  X1, X1, X1
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -515,19 +548,25 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	MOVQ         R11, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      Y1, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, DX
-	JLT          token2
-	ADDQ         $+1, R8
-	MOVQ         224(DI), R9
-	CMPQ         R8, R9
-	JLT          row1
+
+block3_end:
+	MOVQ    R11, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y0, (R12)
+	VMOVUPS Y1, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, DX
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 224(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -537,50 +576,49 @@ TEXT ·matmul_q8_0_avxvnni_64x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (DI), BX
 	MOVQ BX, 224(DI)
 	MOVQ 80(DI), BX
-	MOVQ BX, 416(DI)
-	MOVQ 8(DI), BX
-	MOVQ BX, 288(DI)
-	MOVQ 72(DI), BX
-	MOVQ 16(DI), CX
-	MOVQ CX, 160(DI)
-	MOVQ 88(DI), CX
-	MOVQ CX, 320(DI)
-	MOVQ 64(DI), CX
-	ADDQ $+63, CX
-	MOVQ CX, 192(DI)
-	MOVQ 192(DI), CX
-	SHRQ $0x06, CX
-	MOVQ CX, 192(DI)
-	MOVQ $+0, CX
-	MOVQ CX, 256(DI)
+	MOVQ 8(DI), CX
+	MOVQ CX, 288(DI)
+	MOVQ 72(DI), CX
+	MOVQ 16(DI), DX
+	MOVQ DX, 160(DI)
+	MOVQ 88(DI), DX
+	MOVQ DX, 320(DI)
+	MOVQ 64(DI), DX
+	ADDQ $+63, DX
+	MOVQ DX, 192(DI)
+	MOVQ 192(DI), DX
+	SHRQ $0x06, DX
+	MOVQ DX, 192(DI)
+	MOVQ $+0, DX
+	MOVQ DX, 256(DI)
+	MOVQ 192(DI), DX
+	CMPQ DX, $+1
+	JLT  row1_end
 
 row1:
-	MOVQ   256(DI), CX
-	IMUL3Q $+4, CX, CX
-	MOVQ   CX, DX
-	MOVQ   416(DI), SI
-	IMULQ  SI, DX
-	IMUL3Q $+544, DX, DX
-	MOVQ   224(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	LEAQ   1(CX), SI
-	MOVQ   416(DI), R8
-	IMULQ  R8, SI
+	MOVQ   256(DI), DX
+	IMUL3Q $+4, DX, DX
+	MOVQ   DX, SI
+	IMULQ  BX, SI
 	IMUL3Q $+544, SI, SI
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	LEAQ   2(CX), R8
-	MOVQ   416(DI), R9
-	IMULQ  R9, R8
+	MOVQ   SI, 416(DI)
+	LEAQ   1(DX), SI
+	IMULQ  BX, SI
+	IMUL3Q $+544, SI, SI
+	MOVQ   224(DI), R8
+	LEAQ   (R8)(SI*1), SI
+	LEAQ   2(DX), R8
+	IMULQ  BX, R8
 	IMUL3Q $+544, R8, R8
 	MOVQ   224(DI), R9
 	LEAQ   (R9)(R8*1), R8
-	ADDQ   $+3, CX
-	MOVQ   416(DI), R9
-	IMULQ  R9, CX
-	IMUL3Q $+544, CX, CX
+	ADDQ   $+3, DX
+	IMULQ  BX, DX
+	IMUL3Q $+544, DX, DX
 	MOVQ   224(DI), R9
-	LEAQ   (R9)(CX*1), CX
+	LEAQ   (R9)(DX*1), DX
 	MOVQ   256(DI), R9
 	IMUL3Q $+256, R9, R9
 	MOVQ   160(DI), R10
@@ -588,6 +626,8 @@ row1:
 	MOVQ   R9, 352(DI)
 	MOVQ   $+0, R9
 	MOVQ   R9, 384(DI)
+	CMPQ   CX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    384(DI), R9
@@ -605,13 +645,16 @@ token2:
 	VPXOR   X4, X4, X4
 	VPXOR   X5, X5, X5
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R10, R11
-	LEAQ         (DX)(R11*1), R12
+	MOVQ         416(DI), R12
+	ADDQ         R11, R12
 	VMOVUPS      32(R12), Y6
 	MOVQ         R10, R13
-	IMULQ        BX, R13
+	IMULQ        CX, R13
 	IMUL3Q       $+40, R13, R13
 	LEAQ         (R9)(R13*1), R13
 	VPBROADCASTD (R13), Y7
@@ -634,7 +677,7 @@ block3:
 	VMOVUPS      64(R15), Y6
 	VPBROADCASTD 36(R13), Y13
 	LONG $0x504d62c4; BYTE $0xef // {vex} VPDPBUSD Y7, Y6, Y13
-	LEAQ         (CX)(R11*1), R11
+	LEAQ         (DX)(R11*1), R11
 	VMOVUPS      32(R11), Y6
 	VPBROADCASTD 36(R13), Y14
 	LONG $0x504d62c4; BYTE $0xf7 // {vex} VPDPBUSD Y7, Y6, Y14
@@ -796,38 +839,43 @@ block3:
 	VCVTPH2PS    16(R11), Y7
 	VFMADD231PS  Y7, Y6, Y5
 	ADDQ         $+1, R10
-	MOVQ         416(DI), R11
-	CMPQ         R10, R11
+	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         384(DI), R9
-	MOVQ         320(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         352(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      448(DI), Y6
-	VMOVUPS      Y6, (R9)
-	VMOVUPS      480(DI), Y6
-	VMOVUPS      Y6, 32(R9)
-	VMOVUPS      Y0, 64(R9)
-	VMOVUPS      Y1, 96(R9)
-	VMOVUPS      Y2, 128(R9)
-	VMOVUPS      Y3, 160(R9)
-	VMOVUPS      Y4, 192(R9)
-	VMOVUPS      Y5, 224(R9)
-	MOVQ         384(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 384(DI)
-	MOVQ         384(DI), R9
-	CMPQ         R9, BX
-	JLT          token2
-	MOVQ         256(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 256(DI)
-	MOVQ         256(DI), CX
-	MOVQ         192(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    384(DI), R9
+	MOVQ    320(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    352(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 448(DI), Y6
+	VMOVUPS Y6, (R9)
+	VMOVUPS 480(DI), Y6
+	VMOVUPS Y6, 32(R9)
+	VMOVUPS Y0, 64(R9)
+	VMOVUPS Y1, 96(R9)
+	VMOVUPS Y2, 128(R9)
+	VMOVUPS Y3, 160(R9)
+	VMOVUPS Y4, 192(R9)
+	VMOVUPS Y5, 224(R9)
+	MOVQ    384(DI), R9
+	ADDQ    $+1, R9
+	MOVQ    R9, 384(DI)
+	MOVQ    384(DI), R9
+	CMPQ    R9, CX
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 192(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -852,6 +900,9 @@ TEXT ·matmul_q8_0_avxvnni_16x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ R9, 224(DI)
 	MOVQ $+0, R9
 	MOVQ R9, 256(DI)
+	MOVQ 224(DI), R9
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -864,6 +915,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+80, R11, R12
@@ -873,6 +926,8 @@ token2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -977,29 +1032,35 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+2, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y1, 32(R13)
-	ADDQ         $+1, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      Y3, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+2, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, 32(R13)
+	ADDQ    $+1, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1026,6 +1087,9 @@ TEXT ·matmul_q8_0_avxvnni_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  R8, 224(DI)
 	MOVQ  $+0, R8
 	MOVQ  R8, 256(DI)
+	MOVQ  224(DI), R8
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -1038,6 +1102,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q $+120, R11, R12
@@ -1049,6 +1115,8 @@ token2:
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -1186,35 +1254,41 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+3, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	ADDQ         $+2, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      Y4, (R12)
-	VMOVUPS      Y5, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+3, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	ADDQ    $+2, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1239,6 +1313,9 @@ TEXT ·matmul_q8_0_avxvnni_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ R9, 224(DI)
 	MOVQ $+0, R9
 	MOVQ R9, 256(DI)
+	MOVQ 224(DI), R9
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -1251,6 +1328,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -1267,6 +1346,8 @@ token2:
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -1440,44 +1521,50 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y4, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y4, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R12)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1502,6 +1589,9 @@ TEXT ·matmul_q8_0_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ R9, 224(DI)
 	MOVQ $+0, R9
 	MOVQ R9, 256(DI)
+	MOVQ 224(DI), R9
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -1514,6 +1604,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -1530,6 +1622,8 @@ token2:
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -1694,44 +1788,50 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y4, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y4, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R12)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1758,6 +1858,9 @@ TEXT ·matmul_q8_0_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  R8, 224(DI)
 	MOVQ  $+0, R8
 	MOVQ  R8, 256(DI)
+	MOVQ  224(DI), R8
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -1770,6 +1873,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+200, R11, R12
@@ -1792,6 +1897,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+544, R13, R14
@@ -1993,53 +2100,59 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+5, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      448(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         3(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      384(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	ADDQ         $+4, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 448(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 384(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	ADDQ    $+4, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R12)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -25,6 +25,10 @@ TEXT ·matmulunpacked_iq2_s_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005805 // str x5, [x0, #176]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006005 // str x5, [x0, #192]
+	WORD $0xf9405805 // ldr x5, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
@@ -39,6 +43,10 @@ row1:
 	WORD $0xf9405007 // ldr x7, [x0, #160]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd280a201 // movz x1, #1296
@@ -78,6 +86,9 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804800 // str q0, [x0, #288]
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2828801 // movz x1, #5184
@@ -400,6 +411,8 @@ group4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x9b047d09 // mul x9, x8, x4
@@ -457,6 +470,8 @@ group4:
 	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token2
+
+token2_end:
 	WORD $0xf9406005 // ldr x5, [x0, #192]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006005 // str x5, [x0, #192]
@@ -464,4 +479,6 @@ group4:
 	WORD $0xf9405806 // ldr x6, [x0, #176]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT row1
+
+row1_end:
 	RET

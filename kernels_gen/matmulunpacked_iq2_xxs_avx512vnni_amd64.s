@@ -8,49 +8,50 @@ TEXT ·matmulunpacked_iq2_xxs_avx512vnni_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  (DI), BX
 	MOVQ  BX, 320(DI)
 	MOVQ  80(DI), BX
-	MOVQ  BX, 832(DI)
-	MOVQ  8(DI), BX
-	MOVQ  BX, 448(DI)
-	MOVQ  72(DI), BX
-	MOVQ  BX, 768(DI)
-	MOVQ  16(DI), BX
-	MOVQ  BX, 192(DI)
-	MOVQ  88(DI), BX
-	MOVQ  BX, 640(DI)
-	MOVQ  768(DI), BX
-	ADDQ  $+5, BX
-	MOVQ  $+2863311531, CX
-	MOVQ  CX, 512(DI)
+	MOVQ  8(DI), CX
+	MOVQ  CX, 448(DI)
+	MOVQ  72(DI), CX
+	MOVQ  CX, 768(DI)
+	MOVQ  16(DI), CX
+	MOVQ  CX, 192(DI)
+	MOVQ  88(DI), CX
+	MOVQ  CX, 640(DI)
+	MOVQ  768(DI), CX
+	ADDQ  $+5, CX
+	MOVQ  $+2863311531, DX
+	MOVQ  DX, 512(DI)
+	MOVQ  512(DI), DX
+	IMULQ CX, DX
+	MOVQ  DX, 512(DI)
 	MOVQ  512(DI), CX
-	IMULQ BX, CX
+	SHRQ  $0x22, CX
 	MOVQ  CX, 512(DI)
-	MOVQ  512(DI), BX
-	SHRQ  $0x22, BX
-	MOVQ  BX, 512(DI)
-	MOVQ  64(DI), BX
-	ADDQ  $+31, BX
-	MOVQ  BX, 256(DI)
-	MOVQ  256(DI), BX
-	SHRQ  $0x05, BX
-	MOVQ  BX, 256(DI)
-	MOVQ  $+0, BX
-	MOVQ  BX, 384(DI)
+	MOVQ  64(DI), CX
+	ADDQ  $+31, CX
+	MOVQ  CX, 256(DI)
+	MOVQ  256(DI), CX
+	SHRQ  $0x05, CX
+	MOVQ  CX, 256(DI)
+	MOVQ  $+0, CX
+	MOVQ  CX, 384(DI)
+	MOVQ  256(DI), CX
+	CMPQ  CX, $+1
+	JLT   row1_end
 
 row1:
-	MOVQ   384(DI), BX
-	IMUL3Q $+2, BX, BX
-	MOVQ   BX, CX
-	MOVQ   832(DI), DX
-	IMULQ  DX, CX
+	MOVQ   384(DI), CX
+	IMUL3Q $+2, CX, CX
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+4672, DX, DX
+	MOVQ   320(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 832(DI)
+	ADDQ   $+1, CX
+	IMULQ  BX, CX
 	IMUL3Q $+4672, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	ADDQ   $+1, BX
-	MOVQ   832(DI), DX
-	IMULQ  DX, BX
-	IMUL3Q $+4672, BX, BX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(BX*1), BX
 	MOVQ   384(DI), DX
 	IMUL3Q $+128, DX, DX
 	MOVQ   192(DI), SI
@@ -58,6 +59,9 @@ row1:
 	MOVQ   DX, 704(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 576(DI)
+	MOVQ   512(DI), DX
+	CMPQ   DX, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    576(DI), DX
@@ -84,16 +88,19 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 960(DI)
 	MOVQ    $+0, SI
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+4672, SI, R8
-	LEAQ   (CX)(R8*1), R9
+	MOVQ   832(DI), R9
+	ADDQ   R8, R9
 	MOVQ   SI, R10
 	MOVQ   768(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+292, R10, R10
 	LEAQ   (DX)(R10*1), R10
-	LEAQ   (BX)(R8*1), R8
+	LEAQ   (CX)(R8*1), R8
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
@@ -360,79 +367,84 @@ group4:
 	VFMADD213PS  960(DI), Z6, Z5
 	VMOVUPS      Z5, 960(DI)
 	ADDQ         $+1, SI
-	MOVQ         832(DI), R8
-	CMPQ         SI, R8
+	CMPQ         SI, BX
 	JLT          block3
-	MOVQ         576(DI), DX
-	IMUL3Q       $+6, DX, DX
-	MOVQ         DX, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z1, 64(SI)
-	LEAQ         1(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Z2, (SI)
-	VMOVUPS      Z3, 64(SI)
-	LEAQ         2(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      1280(DI), Z0
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z4, 64(SI)
-	LEAQ         3(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      1152(DI), Z0
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      1216(DI), Z0
-	VMOVUPS      Z0, 64(SI)
-	LEAQ         4(DX), SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      1024(DI), Z0
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      1088(DI), Z0
-	VMOVUPS      Z0, 64(SI)
-	ADDQ         $+5, DX
-	MOVQ         640(DI), SI
-	IMULQ        SI, DX
-	IMUL3Q       $+4, DX, DX
-	MOVQ         704(DI), SI
-	LEAQ         (SI)(DX*1), DX
-	VMOVUPS      896(DI), Z0
-	VMOVUPS      Z0, (DX)
-	VMOVUPS      960(DI), Z0
-	VMOVUPS      Z0, 64(DX)
-	MOVQ         576(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 576(DI)
-	MOVQ         576(DI), DX
-	MOVQ         512(DI), SI
-	CMPQ         DX, SI
-	JLT          token2
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    576(DI), DX
+	IMUL3Q  $+6, DX, DX
+	MOVQ    DX, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 64(SI)
+	LEAQ    1(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z2, (SI)
+	VMOVUPS Z3, 64(SI)
+	LEAQ    2(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1280(DI), Z0
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z4, 64(SI)
+	LEAQ    3(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1152(DI), Z0
+	VMOVUPS Z0, (SI)
+	VMOVUPS 1216(DI), Z0
+	VMOVUPS Z0, 64(SI)
+	LEAQ    4(DX), SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 1024(DI), Z0
+	VMOVUPS Z0, (SI)
+	VMOVUPS 1088(DI), Z0
+	VMOVUPS Z0, 64(SI)
+	ADDQ    $+5, DX
+	MOVQ    640(DI), SI
+	IMULQ   SI, DX
+	IMUL3Q  $+4, DX, DX
+	MOVQ    704(DI), SI
+	LEAQ    (SI)(DX*1), DX
+	VMOVUPS 896(DI), Z0
+	VMOVUPS Z0, (DX)
+	VMOVUPS 960(DI), Z0
+	VMOVUPS Z0, 64(DX)
+	MOVQ    576(DI), DX
+	ADDQ    $+1, DX
+	MOVQ    DX, 576(DI)
+	MOVQ    576(DI), DX
+	MOVQ    512(DI), SI
+	CMPQ    DX, SI
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 384(DI)
+	MOVQ 384(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

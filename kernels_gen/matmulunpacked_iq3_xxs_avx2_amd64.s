@@ -35,6 +35,9 @@ TEXT ·matmulunpacked_iq3_xxs_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -48,6 +51,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 896(DI)
 	MOVQ   $+0, SI
+	MOVQ   480(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, SI, R8
@@ -74,6 +80,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+4672, R9, R10
@@ -531,67 +539,73 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+5, SI, R8
-	MOVQ         R8, R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         896(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      672(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         896(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         896(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         3(R8), R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         896(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+4, R8
-	MOVQ         544(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         896(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         480(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, SI, R8
+	MOVQ    R8, R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    896(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    896(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    896(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    3(R8), R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    896(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+4, R8
+	MOVQ    544(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    896(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    480(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -37,6 +37,9 @@ TEXT ·matmulunpacked_iq4_xs_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -50,6 +53,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 864(DI)
 	MOVQ   $+0, SI
+	MOVQ   416(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, SI, R8
@@ -72,6 +78,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+4672, R9, R10
@@ -580,58 +588,64 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+4, SI, R8
-	MOVQ         R8, R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         864(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      576(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      608(DI), Y3
-	VMOVUPS      Y3, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         864(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      480(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      544(DI), Y3
-	VMOVUPS      Y3, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         864(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      352(DI), Y3
-	VMOVUPS      Y3, (R9)
-	VMOVUPS      448(DI), Y3
-	VMOVUPS      Y3, 32(R9)
-	ADDQ         $+3, R8
-	MOVQ         512(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         864(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y3
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      320(DI), Y3
-	VMOVUPS      Y3, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         416(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, SI, R8
+	MOVQ    R8, R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    864(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 576(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 608(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    864(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 480(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 544(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    864(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 352(DI), Y3
+	VMOVUPS Y3, (R9)
+	VMOVUPS 448(DI), Y3
+	VMOVUPS Y3, 32(R9)
+	ADDQ    $+3, R8
+	MOVQ    512(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    864(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y3
+	VMOVUPS Y3, (R8)
+	VMOVUPS 320(DI), Y3
+	VMOVUPS Y3, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    416(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -675,6 +689,9 @@ TEXT ·matmulunpacked_iq4_xs_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -688,6 +705,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 1056(DI)
 	MOVQ   $+0, SI
+	MOVQ   544(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, SI, R8
@@ -714,6 +734,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+4672, R9, R10
@@ -1327,68 +1349,74 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+5, SI, R8
-	MOVQ         R8, R9
-	MOVQ         640(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         1056(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      608(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      672(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         640(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         1056(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      576(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         640(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         1056(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	LEAQ         3(R8), R9
-	MOVQ         640(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         1056(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, (R9)
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, 32(R9)
-	ADDQ         $+4, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         1056(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, (R8)
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         544(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, SI, R8
+	MOVQ    R8, R9
+	MOVQ    640(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    1056(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 608(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 672(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    640(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    1056(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 576(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    640(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    1056(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	LEAQ    3(R8), R9
+	MOVQ    640(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    1056(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, (R9)
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, 32(R9)
+	ADDQ    $+4, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    1056(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, (R8)
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    544(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1434,6 +1462,9 @@ TEXT ·matmulunpacked_iq4_xs_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -1447,6 +1478,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
 	MOVQ   R8, 768(DI)
+	MOVQ   672(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    768(DI), R8
@@ -1478,6 +1512,8 @@ token2:
 	VPXOR   X0, X0, X0
 	VMOVUPS Y0, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+4672, R9, R10
@@ -2211,75 +2247,81 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	MOVQ         768(DI), R8
-	IMUL3Q       $+6, R8, R8
-	MOVQ         R8, R9
-	MOVQ         1248(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      608(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      704(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         1248(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      544(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      576(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         1248(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      480(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      512(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         3(R8), R9
-	MOVQ         1248(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      416(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      448(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         4(R8), R9
-	MOVQ         1248(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      384(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         $+5, R8
-	MOVQ         1248(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (SI)(R8*1), R8
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R8)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R8)
-	MOVQ         768(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 768(DI)
-	MOVQ         768(DI), R8
-	MOVQ         672(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    768(DI), R8
+	IMUL3Q  $+6, R8, R8
+	MOVQ    R8, R9
+	MOVQ    1248(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 608(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 704(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    1248(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 544(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 576(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    1248(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 512(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    3(R8), R9
+	MOVQ    1248(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 416(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 448(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    4(R8), R9
+	MOVQ    1248(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 384(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	ADDQ    $+5, R8
+	MOVQ    1248(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (SI)(R8*1), R8
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R8)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R8)
+	MOVQ    768(DI), R8
+	ADDQ    $+1, R8
+	MOVQ    R8, 768(DI)
+	MOVQ    768(DI), R8
+	MOVQ    672(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

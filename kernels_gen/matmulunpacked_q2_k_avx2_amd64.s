@@ -35,6 +35,9 @@ TEXT ·matmulunpacked_q2_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -47,6 +50,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   480(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1620, R8, R9
@@ -73,6 +79,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+6272, R10, R11
@@ -401,62 +409,68 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+5, R8, R9
-	MOVQ         R9, R10
-	MOVQ         544(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      672(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         544(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         544(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         3(R9), R10
-	MOVQ         544(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	ADDQ         $+4, R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         480(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R8, R9
+	MOVQ    R9, R10
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    3(R9), R10
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	ADDQ    $+4, R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    480(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -34,6 +34,9 @@ TEXT ·matmulunpacked_q2_k_avx512vnni_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  CX, 256(DI)
 	MOVQ  $+0, CX
 	MOVQ  CX, 384(DI)
+	MOVQ  256(DI), CX
+	CMPQ  CX, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   384(DI), CX
@@ -55,6 +58,9 @@ row1:
 	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 576(DI)
+	MOVQ   512(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    576(DI), SI
@@ -81,6 +87,8 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 896(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+6272, R8, R9
@@ -401,76 +409,82 @@ min5:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         576(DI), SI
-	IMUL3Q       $+6, SI, SI
-	MOVQ         SI, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z1, 64(R8)
-	LEAQ         1(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z2, (R8)
-	VMOVUPS      Z3, 64(R8)
-	LEAQ         2(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1216(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z4, 64(R8)
-	LEAQ         3(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1088(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1152(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	LEAQ         4(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      960(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1024(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	ADDQ         $+5, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      832(DI), Z0
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      896(DI), Z0
-	VMOVUPS      Z0, 64(SI)
-	MOVQ         576(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
-	MOVQ         512(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         384(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    576(DI), SI
+	IMUL3Q  $+6, SI, SI
+	MOVQ    SI, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	LEAQ    1(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z2, (R8)
+	VMOVUPS Z3, 64(R8)
+	LEAQ    2(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1216(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z4, 64(R8)
+	LEAQ    3(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1088(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1152(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	LEAQ    4(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 960(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1024(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	ADDQ    $+5, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 832(DI), Z0
+	VMOVUPS Z0, (SI)
+	VMOVUPS 896(DI), Z0
+	VMOVUPS Z0, 64(SI)
+	MOVQ    576(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 576(DI)
+	MOVQ    576(DI), SI
+	MOVQ    512(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 384(DI)
+	MOVQ 384(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

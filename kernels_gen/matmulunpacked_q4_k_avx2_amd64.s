@@ -31,6 +31,9 @@ TEXT ·matmulunpacked_q4_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -43,6 +46,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   352(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1168, R8, R9
@@ -65,6 +71,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 384(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5248, R10, R11
@@ -422,54 +430,60 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+4, R8, R9
-	MOVQ         R9, R10
-	MOVQ         416(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         416(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         416(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	ADDQ         $+3, R9
-	MOVQ         416(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         352(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R8, R9
+	MOVQ    R9, R10
+	MOVQ    416(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    416(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    416(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	ADDQ    $+3, R9
+	MOVQ    416(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    352(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -506,6 +520,9 @@ TEXT ·matmulunpacked_q4_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -518,6 +535,9 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   480(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1460, R8, R9
@@ -544,6 +564,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5248, R10, R11
@@ -980,63 +1002,69 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	IMUL3Q       $+5, R8, R9
-	MOVQ         R9, R10
-	MOVQ         544(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      672(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         1(R9), R10
-	MOVQ         544(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         2(R9), R10
-	MOVQ         544(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	LEAQ         3(R9), R10
-	MOVQ         544(DI), R11
-	IMULQ        R11, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (SI)(R10*1), R10
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R10)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R10)
-	ADDQ         $+4, R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+1, R8
-	MOVQ         480(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R8, R9
+	MOVQ    R9, R10
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    1(R9), R10
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    2(R9), R10
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	LEAQ    3(R9), R10
+	MOVQ    544(DI), R11
+	IMULQ   R11, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (SI)(R10*1), R10
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R10)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R10)
+	ADDQ    $+4, R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+1, R8
+	MOVQ    480(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1073,6 +1101,9 @@ TEXT ·matmulunpacked_q4_k_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         SI, 224(DI)
 	MOVQ         $+0, SI
 	MOVQ         SI, 256(DI)
+	MOVQ         224(DI), SI
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), SI
@@ -1086,6 +1117,9 @@ row1:
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   $+0, R9
 	MOVQ   R9, 672(DI)
+	MOVQ   608(DI), R9
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    672(DI), R9
@@ -1117,6 +1151,8 @@ token2:
 	VPXOR   X0, X0, X0
 	VMOVUPS Y0, 320(DI)
 	MOVQ    $+0, R10
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5248, R10, R11
@@ -1630,69 +1666,75 @@ min5:
 	ADDQ         $+1, R10
 	CMPQ         R10, BX
 	JLT          block3
-	MOVQ         672(DI), R9
-	IMUL3Q       $+6, R9, R9
-	MOVQ         R9, R10
-	IMULQ        DX, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      704(DI), Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      736(DI), Y0
-	VMOVUPS      Y0, 32(R10)
-	LEAQ         1(R9), R10
-	IMULQ        DX, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      544(DI), Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      640(DI), Y0
-	VMOVUPS      Y0, 32(R10)
-	LEAQ         2(R9), R10
-	IMULQ        DX, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      480(DI), Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      512(DI), Y0
-	VMOVUPS      Y0, 32(R10)
-	LEAQ         3(R9), R10
-	IMULQ        DX, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      416(DI), Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      448(DI), Y0
-	VMOVUPS      Y0, 32(R10)
-	LEAQ         4(R9), R10
-	IMULQ        DX, R10
-	IMUL3Q       $+4, R10, R10
-	LEAQ         (R8)(R10*1), R10
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R10)
-	VMOVUPS      384(DI), Y0
-	VMOVUPS      Y0, 32(R10)
-	ADDQ         $+5, R9
-	IMULQ        DX, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (R8)(R9*1), R9
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	MOVQ         672(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 672(DI)
-	MOVQ         672(DI), R9
-	MOVQ         608(DI), R10
-	CMPQ         R9, R10
-	JLT          token2
-	MOVQ         256(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 256(DI)
-	MOVQ         256(DI), SI
-	MOVQ         224(DI), R8
-	CMPQ         SI, R8
-	JLT          row1
+
+block3_end:
+	MOVQ    672(DI), R9
+	IMUL3Q  $+6, R9, R9
+	MOVQ    R9, R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 704(DI), Y0
+	VMOVUPS Y0, (R10)
+	VMOVUPS 736(DI), Y0
+	VMOVUPS Y0, 32(R10)
+	LEAQ    1(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 544(DI), Y0
+	VMOVUPS Y0, (R10)
+	VMOVUPS 640(DI), Y0
+	VMOVUPS Y0, 32(R10)
+	LEAQ    2(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R10)
+	VMOVUPS 512(DI), Y0
+	VMOVUPS Y0, 32(R10)
+	LEAQ    3(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 416(DI), Y0
+	VMOVUPS Y0, (R10)
+	VMOVUPS 448(DI), Y0
+	VMOVUPS Y0, 32(R10)
+	LEAQ    4(R9), R10
+	IMULQ   DX, R10
+	IMUL3Q  $+4, R10, R10
+	LEAQ    (R8)(R10*1), R10
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R10)
+	VMOVUPS 384(DI), Y0
+	VMOVUPS Y0, 32(R10)
+	ADDQ    $+5, R9
+	IMULQ   DX, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (R8)(R9*1), R9
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	MOVQ    672(DI), R9
+	ADDQ    $+1, R9
+	MOVQ    R9, 672(DI)
+	MOVQ    672(DI), R9
+	MOVQ    608(DI), R10
+	CMPQ    R9, R10
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 256(DI)
+	MOVQ 256(DI), SI
+	MOVQ 224(DI), R8
+	CMPQ SI, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -24,6 +24,10 @@ TEXT ·matmulunpacked_q4_k_sdot_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005806 // str x6, [x0, #176]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006006 // str x6, [x0, #192]
+	WORD $0xf9405806 // ldr x6, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT row1_end
 
 row1:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
@@ -38,6 +42,9 @@ row1:
 	WORD $0xf9405008 // ldr x8, [x0, #160]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2809201 // movz x1, #1168
@@ -77,6 +84,9 @@ token2:
 	WORD $0x6f00e400 // movi v0.2d, #0
 	WORD $0x3d804400 // str q0, [x0, #272]
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2829001 // movz x1, #5248
@@ -685,6 +695,8 @@ min5:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb02015f // cmp x10, x2
 	BLT block3
+
+block3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x9b047d2a // mul x10, x9, x4
@@ -741,6 +753,8 @@ min5:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT token2
+
+token2_end:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006006 // str x6, [x0, #192]
@@ -748,4 +762,6 @@ min5:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT row1
+
+row1_end:
 	RET

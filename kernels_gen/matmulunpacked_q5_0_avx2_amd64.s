@@ -26,6 +26,9 @@ TEXT ·matmulunpacked_q5_0_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R9, 224(DI)
 	MOVQ         $+0, R9
 	MOVQ         R9, 256(DI)
+	MOVQ         224(DI), R9
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -38,6 +41,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -59,6 +64,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+576, R13, R14
@@ -309,49 +316,55 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, (R13)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R13)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R13)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (R12)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, (R13)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R13)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R13)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (R12)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -381,6 +394,9 @@ TEXT ·matmulunpacked_q5_0_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 256(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -393,6 +409,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+200, R11, R12
@@ -418,6 +436,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+576, R13, R14
@@ -726,57 +746,63 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+5, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, (R13)
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, (R13)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R13)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         3(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R13)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R13)
-	ADDQ         $+4, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (R12)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, (R13)
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, (R13)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R13)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R13)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R13)
+	ADDQ    $+4, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (R12)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -807,6 +833,9 @@ TEXT ·matmulunpacked_q5_0_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         R8, 224(DI)
 	MOVQ         $+0, R8
 	MOVQ         R8, 256(DI)
+	MOVQ         224(DI), R8
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -819,6 +848,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+240, R11, R12
@@ -848,6 +879,8 @@ token2:
 	VPXOR   X0, X0, X0
 	VMOVUPS Y0, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+576, R13, R14
@@ -1213,64 +1246,70 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+6, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      608(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      640(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      544(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      576(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      512(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         3(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      448(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         4(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      384(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	ADDQ         $+5, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+6, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 608(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 640(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 576(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 512(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 448(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    4(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 384(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	ADDQ    $+5, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R12)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

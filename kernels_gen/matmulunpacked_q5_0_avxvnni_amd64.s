@@ -23,6 +23,9 @@ TEXT ·matmulunpacked_q5_0_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ R9, 224(DI)
 	MOVQ $+0, R9
 	MOVQ R9, 256(DI)
+	MOVQ 224(DI), R9
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), R9
@@ -35,6 +38,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+160, R11, R12
@@ -51,6 +56,8 @@ token2:
 	VPXOR   X5, X5, X5
 	VMOVUPS Y5, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+576, R13, R14
@@ -215,44 +222,50 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+4, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      Y3, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y4, 32(R13)
-	ADDQ         $+3, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R8
-	JLT          token2
-	MOVQ         256(DI), R9
-	ADDQ         $+1, R9
-	MOVQ         R9, 256(DI)
-	MOVQ         256(DI), R9
-	MOVQ         224(DI), R10
-	CMPQ         R9, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y2, (R13)
+	VMOVUPS Y3, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y4, 32(R13)
+	ADDQ    $+3, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R12)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 256(DI)
+	MOVQ 256(DI), R9
+	MOVQ 224(DI), R10
+	CMPQ R9, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -279,6 +292,9 @@ TEXT ·matmulunpacked_q5_0_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  R8, 224(DI)
 	MOVQ  $+0, R8
 	MOVQ  R8, 256(DI)
+	MOVQ  224(DI), R8
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -291,6 +307,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+200, R11, R12
@@ -313,6 +331,8 @@ token2:
 	VPXOR   X3, X3, X3
 	VMOVUPS Y3, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+576, R13, R14
@@ -514,54 +534,60 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+5, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y1, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      Y2, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      448(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         3(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      384(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	ADDQ         $+4, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y1, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS Y2, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 448(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 384(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	ADDQ    $+4, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R12)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -588,6 +614,9 @@ TEXT ·matmulunpacked_q5_0_avxvnni_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  R8, 224(DI)
 	MOVQ  $+0, R8
 	MOVQ  R8, 256(DI)
+	MOVQ  224(DI), R8
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   256(DI), R8
@@ -600,6 +629,8 @@ row1:
 	MOVQ   192(DI), R11
 	LEAQ   (R11)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   R9, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+240, R11, R12
@@ -628,6 +659,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R13
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+576, R13, R14
@@ -866,63 +899,69 @@ block3:
 	ADDQ         $+1, R13
 	CMPQ         R13, BX
 	JLT          block3
-	IMUL3Q       $+6, R11, R12
-	MOVQ         R12, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, (R13)
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         1(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      544(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      576(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         2(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      480(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      512(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         3(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      416(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      448(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	LEAQ         4(R12), R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R10)(R13*1), R13
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R13)
-	VMOVUPS      384(DI), Y0
-	VMOVUPS      Y0, 32(R13)
-	ADDQ         $+5, R12
-	IMULQ        SI, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R10)(R12*1), R12
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R12)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R12)
-	ADDQ         $+1, R11
-	CMPQ         R11, R9
-	JLT          token2
-	MOVQ         256(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 256(DI)
-	MOVQ         256(DI), R8
-	MOVQ         224(DI), R10
-	CMPQ         R8, R10
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+6, R11, R12
+	MOVQ    R12, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, (R13)
+	VMOVUPS Y0, 32(R13)
+	LEAQ    1(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 544(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 576(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    2(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 512(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    3(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 416(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 448(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	LEAQ    4(R12), R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R10)(R13*1), R13
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R13)
+	VMOVUPS 384(DI), Y0
+	VMOVUPS Y0, 32(R13)
+	ADDQ    $+5, R12
+	IMULQ   SI, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R10)(R12*1), R12
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R12)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R12)
+	ADDQ    $+1, R11
+	CMPQ    R11, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), R8
+	ADDQ $+1, R8
+	MOVQ R8, 256(DI)
+	MOVQ 256(DI), R8
+	MOVQ 224(DI), R10
+	CMPQ R8, R10
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -33,6 +33,9 @@ TEXT ·matmulunpacked_q5_1_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         SI, 256(DI)
 	MOVQ         $+0, SI
 	MOVQ         SI, 384(DI)
+	MOVQ         256(DI), SI
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   384(DI), SI
@@ -52,6 +55,9 @@ row1:
 	MOVQ   192(DI), R10
 	LEAQ   (R10)(R9*1), R9
 	MOVQ   $+0, R10
+	MOVQ   512(DI), R11
+	CMPQ   R11, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+240, R10, R11
@@ -79,6 +85,8 @@ token2:
 	VPXORD  X4, X4, X4
 	VMOVUPS Z4, 640(DI)
 	MOVQ    $+0, R12
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q       $+640, R12, R13
@@ -445,62 +453,68 @@ block3:
 	ADDQ         $+1, R12
 	CMPQ         R12, BX
 	JLT          block3
-	IMUL3Q       $+6, R10, R11
-	MOVQ         R11, R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z1, (R12)
-	VMOVUPS      Z2, 64(R12)
-	LEAQ         1(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      1088(DI), Z1
-	VMOVUPS      Z1, (R12)
-	VMOVUPS      Z3, 64(R12)
-	LEAQ         2(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      960(DI), Z1
-	VMOVUPS      Z1, (R12)
-	VMOVUPS      1024(DI), Z1
-	VMOVUPS      Z1, 64(R12)
-	LEAQ         3(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      832(DI), Z1
-	VMOVUPS      Z1, (R12)
-	VMOVUPS      896(DI), Z1
-	VMOVUPS      Z1, 64(R12)
-	LEAQ         4(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      704(DI), Z1
-	VMOVUPS      Z1, (R12)
-	VMOVUPS      768(DI), Z1
-	VMOVUPS      Z1, 64(R12)
-	ADDQ         $+5, R11
-	IMULQ        DX, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R11
-	VMOVUPS      576(DI), Z1
-	VMOVUPS      Z1, (R11)
-	VMOVUPS      640(DI), Z1
-	VMOVUPS      Z1, 64(R11)
-	ADDQ         $+1, R10
-	MOVQ         512(DI), R11
-	CMPQ         R10, R11
-	JLT          token2
-	MOVQ         384(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 384(DI)
-	MOVQ         384(DI), SI
-	MOVQ         256(DI), R8
-	CMPQ         SI, R8
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+6, R10, R11
+	MOVQ    R11, R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z1, (R12)
+	VMOVUPS Z2, 64(R12)
+	LEAQ    1(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS 1088(DI), Z1
+	VMOVUPS Z1, (R12)
+	VMOVUPS Z3, 64(R12)
+	LEAQ    2(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS 960(DI), Z1
+	VMOVUPS Z1, (R12)
+	VMOVUPS 1024(DI), Z1
+	VMOVUPS Z1, 64(R12)
+	LEAQ    3(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS 832(DI), Z1
+	VMOVUPS Z1, (R12)
+	VMOVUPS 896(DI), Z1
+	VMOVUPS Z1, 64(R12)
+	LEAQ    4(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS 704(DI), Z1
+	VMOVUPS Z1, (R12)
+	VMOVUPS 768(DI), Z1
+	VMOVUPS Z1, 64(R12)
+	ADDQ    $+5, R11
+	IMULQ   DX, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R11
+	VMOVUPS 576(DI), Z1
+	VMOVUPS Z1, (R11)
+	VMOVUPS 640(DI), Z1
+	VMOVUPS Z1, 64(R11)
+	ADDQ    $+1, R10
+	MOVQ    512(DI), R11
+	CMPQ    R10, R11
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 384(DI)
+	MOVQ 384(DI), SI
+	MOVQ 256(DI), R8
+	CMPQ SI, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -34,6 +34,9 @@ TEXT ·matmulunpacked_q5_k_avx512vnni_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  CX, 256(DI)
 	MOVQ  $+0, CX
 	MOVQ  CX, 384(DI)
+	MOVQ  256(DI), CX
+	CMPQ  CX, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   384(DI), CX
@@ -55,6 +58,9 @@ row1:
 	MOVQ   SI, 704(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 576(DI)
+	MOVQ   512(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    576(DI), SI
@@ -81,6 +87,8 @@ token2:
 	VPXORD  X5, X5, X5
 	VMOVUPS Z5, 896(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q $+5248, R8, R9
@@ -481,77 +489,83 @@ min5:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         576(DI), SI
-	IMUL3Q       $+6, SI, SI
-	MOVQ         SI, R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z1, 64(R8)
-	LEAQ         1(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z2, (R8)
-	VMOVUPS      Z3, 64(R8)
-	LEAQ         2(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1216(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z4, 64(R8)
-	LEAQ         3(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      1088(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1152(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	LEAQ         4(SI), R8
-	MOVQ         640(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         704(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      960(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1024(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	ADDQ         $+5, SI
-	MOVQ         640(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	MOVQ         704(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      832(DI), Z0
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      896(DI), Z0
-	VMOVUPS      Z0, 64(SI)
-	MOVQ         576(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
-	MOVQ         512(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         384(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 384(DI)
-	MOVQ         384(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          row1
+
+block3_end:
+	MOVQ    576(DI), SI
+	IMUL3Q  $+6, SI, SI
+	MOVQ    SI, R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	LEAQ    1(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z2, (R8)
+	VMOVUPS Z3, 64(R8)
+	LEAQ    2(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1216(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z4, 64(R8)
+	LEAQ    3(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 1088(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1152(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	LEAQ    4(SI), R8
+	MOVQ    640(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    704(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 960(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1024(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	ADDQ    $+5, SI
+	MOVQ    640(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	MOVQ    704(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS 832(DI), Z0
+	VMOVUPS Z0, (SI)
+	VMOVUPS 896(DI), Z0
+	VMOVUPS Z0, 64(SI)
+	MOVQ    576(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 576(DI)
+	MOVQ    576(DI), SI
+	MOVQ    512(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 384(DI)
+	MOVQ 384(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -561,51 +575,55 @@ TEXT ·matmulunpacked_q5_k_avx512vnni_32x8(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ (DI), BX
 	MOVQ BX, 320(DI)
 	MOVQ 80(DI), BX
-	MOVQ BX, 832(DI)
-	MOVQ 8(DI), BX
-	MOVQ BX, 448(DI)
-	MOVQ 72(DI), BX
-	MOVQ BX, 640(DI)
-	MOVQ 16(DI), BX
-	MOVQ BX, 192(DI)
-	MOVQ 88(DI), BX
-	MOVQ BX, 704(DI)
-	MOVQ 640(DI), BX
-	ADDQ $+7, BX
-	MOVQ BX, 512(DI)
-	MOVQ 512(DI), BX
-	SHRQ $0x03, BX
-	MOVQ BX, 512(DI)
-	MOVQ 64(DI), BX
-	ADDQ $+31, BX
-	MOVQ BX, 256(DI)
-	MOVQ 256(DI), BX
-	SHRQ $0x05, BX
-	MOVQ BX, 256(DI)
-	MOVQ $+0, BX
-	MOVQ BX, 384(DI)
+	MOVQ 8(DI), CX
+	MOVQ CX, 448(DI)
+	MOVQ 72(DI), CX
+	MOVQ CX, 640(DI)
+	MOVQ 16(DI), CX
+	MOVQ CX, 192(DI)
+	MOVQ 88(DI), CX
+	MOVQ CX, 704(DI)
+	MOVQ 640(DI), CX
+	ADDQ $+7, CX
+	MOVQ CX, 512(DI)
+	MOVQ 512(DI), CX
+	SHRQ $0x03, CX
+	MOVQ CX, 512(DI)
+	MOVQ 64(DI), CX
+	ADDQ $+31, CX
+	MOVQ CX, 256(DI)
+	MOVQ 256(DI), CX
+	SHRQ $0x05, CX
+	MOVQ CX, 256(DI)
+	MOVQ $+0, CX
+	MOVQ CX, 384(DI)
+	MOVQ 256(DI), CX
+	CMPQ CX, $+1
+	JLT  row1_end
 
 row1:
-	MOVQ   384(DI), BX
-	IMUL3Q $+2, BX, BX
-	MOVQ   BX, CX
-	MOVQ   832(DI), DX
-	IMULQ  DX, CX
+	MOVQ   384(DI), CX
+	IMUL3Q $+2, CX, CX
+	MOVQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+5248, DX, DX
+	MOVQ   320(DI), SI
+	LEAQ   (SI)(DX*1), DX
+	MOVQ   DX, 832(DI)
+	ADDQ   $+1, CX
+	IMULQ  BX, CX
 	IMUL3Q $+5248, CX, CX
 	MOVQ   320(DI), DX
 	LEAQ   (DX)(CX*1), CX
-	ADDQ   $+1, BX
-	MOVQ   832(DI), DX
-	IMULQ  DX, BX
-	IMUL3Q $+5248, BX, BX
-	MOVQ   320(DI), DX
-	LEAQ   (DX)(BX*1), BX
 	MOVQ   384(DI), DX
 	IMUL3Q $+128, DX, DX
 	MOVQ   192(DI), SI
 	LEAQ   (SI)(DX*1), DX
 	MOVQ   $+0, SI
 	MOVQ   SI, 576(DI)
+	MOVQ   512(DI), SI
+	CMPQ   SI, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    576(DI), SI
@@ -645,16 +663,19 @@ token2:
 	VPXORD  X0, X0, X0
 	VMOVUPS Z0, 896(DI)
 	MOVQ    $+0, R8
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5248, R8, R9
-	LEAQ    (CX)(R9*1), R10
+	MOVQ    832(DI), R10
+	ADDQ    R9, R10
 	MOVQ    R8, R11
 	MOVQ    640(DI), R12
 	IMULQ   R12, R11
 	IMUL3Q  $+292, R11, R11
 	LEAQ    (SI)(R11*1), R11
-	LEAQ    (BX)(R9*1), R9
+	LEAQ    (CX)(R9*1), R9
 	VPXORD  X0, X0, X0
 	VPXORD  X1, X1, X1
 	VPXORD  X2, X2, X2
@@ -1173,96 +1194,101 @@ min5:
 	VFMADD213PS  896(DI), Z0, Z15
 	VMOVUPS      Z15, 896(DI)
 	ADDQ         $+1, R8
-	MOVQ         832(DI), R9
-	CMPQ         R8, R9
+	CMPQ         R8, BX
 	JLT          block3
-	MOVQ         576(DI), SI
-	IMUL3Q       $+8, SI, SI
-	MOVQ         SI, R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      1728(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1792(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	LEAQ         1(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      1600(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1664(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	LEAQ         2(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      1472(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1536(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	LEAQ         3(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      1344(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1408(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	LEAQ         4(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      1216(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1280(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	LEAQ         5(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      1088(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1152(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	LEAQ         6(SI), R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (DX)(R8*1), R8
-	VMOVUPS      960(DI), Z0
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      1024(DI), Z0
-	VMOVUPS      Z0, 64(R8)
-	ADDQ         $+7, SI
-	MOVQ         704(DI), R8
-	IMULQ        R8, SI
-	IMUL3Q       $+4, SI, SI
-	LEAQ         (DX)(SI*1), SI
-	VMOVUPS      768(DI), Z0
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      896(DI), Z0
-	VMOVUPS      Z0, 64(SI)
-	MOVQ         576(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
-	MOVQ         512(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         384(DI), BX
-	ADDQ         $+1, BX
-	MOVQ         BX, 384(DI)
-	MOVQ         384(DI), BX
-	MOVQ         256(DI), CX
-	CMPQ         BX, CX
-	JLT          row1
+
+block3_end:
+	MOVQ    576(DI), SI
+	IMUL3Q  $+8, SI, SI
+	MOVQ    SI, R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1728(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1792(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	LEAQ    1(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1600(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1664(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	LEAQ    2(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1472(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1536(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	LEAQ    3(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1344(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1408(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	LEAQ    4(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1216(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1280(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	LEAQ    5(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 1088(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1152(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	LEAQ    6(SI), R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (DX)(R8*1), R8
+	VMOVUPS 960(DI), Z0
+	VMOVUPS Z0, (R8)
+	VMOVUPS 1024(DI), Z0
+	VMOVUPS Z0, 64(R8)
+	ADDQ    $+7, SI
+	MOVQ    704(DI), R8
+	IMULQ   R8, SI
+	IMUL3Q  $+4, SI, SI
+	LEAQ    (DX)(SI*1), SI
+	VMOVUPS 768(DI), Z0
+	VMOVUPS Z0, (SI)
+	VMOVUPS 896(DI), Z0
+	VMOVUPS Z0, 64(SI)
+	MOVQ    576(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 576(DI)
+	MOVQ    576(DI), SI
+	MOVQ    512(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 384(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 384(DI)
+	MOVQ 384(DI), CX
+	MOVQ 256(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -31,6 +31,9 @@ TEXT ·matmulunpacked_q6_k_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -44,6 +47,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 800(DI)
 	MOVQ   $+0, SI
+	MOVQ   352(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1296, SI, R8
@@ -66,6 +72,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 384(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5184, R9, R10
@@ -276,58 +284,64 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+4, SI, R8
-	MOVQ         R8, R9
-	MOVQ         416(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         800(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         416(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         800(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         416(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         800(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+3, R8
-	MOVQ         416(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         800(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         352(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, SI, R8
+	MOVQ    R8, R9
+	MOVQ    416(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    800(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    416(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    800(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    416(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    800(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+3, R8
+	MOVQ    416(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    800(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    352(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -364,6 +378,9 @@ TEXT ·matmulunpacked_q6_k_avx2_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -377,6 +394,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 992(DI)
 	MOVQ   $+0, SI
+	MOVQ   480(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1620, SI, R8
@@ -403,6 +423,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5184, R9, R10
@@ -659,68 +681,74 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+5, SI, R8
-	MOVQ         R8, R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         992(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      672(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         992(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      576(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      608(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         992(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         3(R8), R9
-	MOVQ         544(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         992(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+4, R8
-	MOVQ         544(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         992(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         480(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, SI, R8
+	MOVQ    R8, R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    992(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 672(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    992(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 576(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 608(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    992(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    3(R8), R9
+	MOVQ    544(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    992(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+4, R8
+	MOVQ    544(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    992(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    480(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -757,6 +785,9 @@ TEXT ·matmulunpacked_q6_k_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 224(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 256(DI)
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -770,6 +801,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
 	MOVQ   R8, 672(DI)
+	MOVQ   608(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    672(DI), R8
@@ -801,6 +835,8 @@ token2:
 	VPXOR   X1, X1, X1
 	VMOVUPS Y1, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5184, R9, R10
@@ -1104,75 +1140,81 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	MOVQ         672(DI), R8
-	IMUL3Q       $+6, R8, R8
-	MOVQ         R8, R9
-	MOVQ         1184(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      704(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      736(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         1184(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      544(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      640(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         1184(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      480(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      512(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         3(R8), R9
-	MOVQ         1184(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      416(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      448(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	LEAQ         4(R8), R9
-	MOVQ         1184(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      352(DI), Y1
-	VMOVUPS      Y1, (R9)
-	VMOVUPS      384(DI), Y1
-	VMOVUPS      Y1, 32(R9)
-	ADDQ         $+5, R8
-	MOVQ         1184(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (SI)(R8*1), R8
-	VMOVUPS      288(DI), Y1
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      320(DI), Y1
-	VMOVUPS      Y1, 32(R8)
-	MOVQ         672(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 672(DI)
-	MOVQ         672(DI), R8
-	MOVQ         608(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    672(DI), R8
+	IMUL3Q  $+6, R8, R8
+	MOVQ    R8, R9
+	MOVQ    1184(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 704(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 736(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    1184(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 544(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 640(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    1184(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 480(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 512(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    3(R8), R9
+	MOVQ    1184(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 416(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 448(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	LEAQ    4(R8), R9
+	MOVQ    1184(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 352(DI), Y1
+	VMOVUPS Y1, (R9)
+	VMOVUPS 384(DI), Y1
+	VMOVUPS Y1, 32(R9)
+	ADDQ    $+5, R8
+	MOVQ    1184(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (SI)(R8*1), R8
+	VMOVUPS 288(DI), Y1
+	VMOVUPS Y1, (R8)
+	VMOVUPS 320(DI), Y1
+	VMOVUPS Y1, 32(R8)
+	MOVQ    672(DI), R8
+	ADDQ    $+1, R8
+	MOVQ    R8, 672(DI)
+	MOVQ    672(DI), R8
+	MOVQ    608(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -28,6 +28,9 @@ TEXT ·matmulunpacked_q6_k_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 224(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 256(DI)
+	MOVQ 224(DI), DX
+	CMPQ DX, $+1
+	JLT  row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -41,6 +44,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 448(DI)
 	MOVQ   $+0, SI
+	MOVQ   320(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1296, SI, R8
@@ -63,6 +69,8 @@ token2:
 	VPXOR   X0, X0, X0
 	VMOVUPS Y0, 416(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5184, R9, R10
@@ -214,58 +222,64 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+4, SI, R8
-	MOVQ         R8, R9
-	MOVQ         384(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         448(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      608(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      640(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         384(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         448(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      544(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      576(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         384(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         448(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      480(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      512(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         $+3, R8
-	MOVQ         384(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         448(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R8)
-	VMOVUPS      416(DI), Y0
-	VMOVUPS      Y0, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         320(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+4, SI, R8
+	MOVQ    R8, R9
+	MOVQ    384(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    448(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 608(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 640(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    384(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    448(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 544(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 576(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    384(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    448(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 512(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	ADDQ    $+3, R8
+	MOVQ    384(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    448(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R8)
+	VMOVUPS 416(DI), Y0
+	VMOVUPS Y0, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    320(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -299,6 +313,9 @@ TEXT ·matmulunpacked_q6_k_avxvnni_16x5(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  DX, 224(DI)
 	MOVQ  $+0, DX
 	MOVQ  DX, 256(DI)
+	MOVQ  224(DI), DX
+	CMPQ  DX, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -312,6 +329,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
+	MOVQ   448(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	IMUL3Q  $+1620, SI, R8
@@ -338,6 +358,8 @@ token2:
 	VPXOR   X0, X0, X0
 	VMOVUPS Y0, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5184, R9, R10
@@ -524,68 +546,74 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	IMUL3Q       $+5, SI, R8
-	MOVQ         R8, R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         576(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      672(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      704(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         576(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      608(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      640(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         576(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      480(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      544(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         3(R8), R9
-	MOVQ         512(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	MOVQ         576(DI), R10
-	LEAQ         (R10)(R9*1), R9
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      384(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         $+4, R8
-	MOVQ         512(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	MOVQ         576(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R8)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R8)
-	ADDQ         $+1, SI
-	MOVQ         448(DI), R8
-	CMPQ         SI, R8
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	IMUL3Q  $+5, SI, R8
+	MOVQ    R8, R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    576(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 672(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 704(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    576(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 608(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 640(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    576(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 544(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    3(R8), R9
+	MOVQ    512(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	MOVQ    576(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 384(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	ADDQ    $+4, R8
+	MOVQ    512(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R8)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R8)
+	ADDQ    $+1, SI
+	MOVQ    448(DI), R8
+	CMPQ    SI, R8
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -619,6 +647,9 @@ TEXT ·matmulunpacked_q6_k_avxvnni_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  DX, 224(DI)
 	MOVQ  $+0, DX
 	MOVQ  DX, 256(DI)
+	MOVQ  224(DI), DX
+	CMPQ  DX, $+1
+	JLT   row1_end
 
 row1:
 	MOVQ   256(DI), DX
@@ -632,6 +663,9 @@ row1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
 	MOVQ   R8, 640(DI)
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    token2_end
 
 token2:
 	MOVQ    640(DI), R8
@@ -663,6 +697,8 @@ token2:
 	VPXOR   X0, X0, X0
 	VMOVUPS Y0, 320(DI)
 	MOVQ    $+0, R9
+	CMPQ    BX, $+1
+	JLT     block3_end
 
 block3:
 	IMUL3Q  $+5184, R9, R10
@@ -884,75 +920,81 @@ group4:
 	ADDQ         $+1, R9
 	CMPQ         R9, BX
 	JLT          block3
-	MOVQ         640(DI), R8
-	IMUL3Q       $+6, R8, R8
-	MOVQ         R8, R9
-	MOVQ         704(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      736(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      768(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         1(R8), R9
-	MOVQ         704(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      608(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      672(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         2(R8), R9
-	MOVQ         704(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      480(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      512(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         3(R8), R9
-	MOVQ         704(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      416(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      448(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	LEAQ         4(R8), R9
-	MOVQ         704(DI), R10
-	IMULQ        R10, R9
-	IMUL3Q       $+4, R9, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      352(DI), Y0
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      384(DI), Y0
-	VMOVUPS      Y0, 32(R9)
-	ADDQ         $+5, R8
-	MOVQ         704(DI), R9
-	IMULQ        R9, R8
-	IMUL3Q       $+4, R8, R8
-	LEAQ         (SI)(R8*1), R8
-	VMOVUPS      288(DI), Y0
-	VMOVUPS      Y0, (R8)
-	VMOVUPS      320(DI), Y0
-	VMOVUPS      Y0, 32(R8)
-	MOVQ         640(DI), R8
-	ADDQ         $+1, R8
-	MOVQ         R8, 640(DI)
-	MOVQ         640(DI), R8
-	MOVQ         576(DI), R9
-	CMPQ         R8, R9
-	JLT          token2
-	MOVQ         256(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 256(DI)
-	MOVQ         256(DI), DX
-	MOVQ         224(DI), SI
-	CMPQ         DX, SI
-	JLT          row1
+
+block3_end:
+	MOVQ    640(DI), R8
+	IMUL3Q  $+6, R8, R8
+	MOVQ    R8, R9
+	MOVQ    704(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 736(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 768(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    1(R8), R9
+	MOVQ    704(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 608(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 672(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    2(R8), R9
+	MOVQ    704(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 480(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 512(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    3(R8), R9
+	MOVQ    704(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 416(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 448(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	LEAQ    4(R8), R9
+	MOVQ    704(DI), R10
+	IMULQ   R10, R9
+	IMUL3Q  $+4, R9, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS 352(DI), Y0
+	VMOVUPS Y0, (R9)
+	VMOVUPS 384(DI), Y0
+	VMOVUPS Y0, 32(R9)
+	ADDQ    $+5, R8
+	MOVQ    704(DI), R9
+	IMULQ   R9, R8
+	IMUL3Q  $+4, R8, R8
+	LEAQ    (SI)(R8*1), R8
+	VMOVUPS 288(DI), Y0
+	VMOVUPS Y0, (R8)
+	VMOVUPS 320(DI), Y0
+	VMOVUPS Y0, 32(R8)
+	MOVQ    640(DI), R8
+	ADDQ    $+1, R8
+	MOVQ    R8, 640(DI)
+	MOVQ    640(DI), R8
+	MOVQ    576(DI), R9
+	CMPQ    R8, R9
+	JLT     token2
+
+token2_end:
+	MOVQ 256(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 256(DI)
+	MOVQ 256(DI), DX
+	MOVQ 224(DI), SI
+	CMPQ DX, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -6,37 +6,37 @@
 TEXT ·merge_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
 	MOVQ         (DI), BX
-	MOVQ         BX, 160(DI)
-	MOVQ         72(DI), BX
 	MOVQ         BX, 256(DI)
+	MOVQ         72(DI), BX
+	MOVQ         BX, 576(DI)
 	MOVQ         96(DI), BX
 	MOVL         $0xc2ac0000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 384(DI)
+	VMOVUPS      Y0, 160(DI)
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 416(DI)
+	VMOVUPS      Y0, 192(DI)
 	MOVL         $0x3fb8aa3b, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	VMOVUPS      Y0, 544(DI)
+	VMOVUPS      Y0, 224(DI)
 	MOVL         $0x4b400000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
 	MOVL         $0xbf317200, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 576(DI)
+	VMOVUPS      Y1, 480(DI)
 	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 608(DI)
+	VMOVUPS      Y1, 512(DI)
 	MOVL         $0x39500d01, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	VMOVUPS      Y1, 640(DI)
+	VMOVUPS      Y1, 544(DI)
 	MOVL         $0x3ab60b61, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
@@ -44,75 +44,101 @@ TEXT ·merge_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3c088889, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
+	VMOVUPS      Y1, 704(DI)
 	MOVL         $0x3d2aaaab, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VMOVUPS      Y1, 736(DI)
+	MOVL         $0x3e2aaaab, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VMOVUPS      Y1, 768(DI)
+	MOVL         $0x3f000000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	VMOVUPS      Y1, 800(DI)
+	MOVL         $0x3f800000, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x0000007f, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x3e2aaaab, AX
+	MOVL         $0xc2480000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x3f000000, AX
-	VMOVD        AX, X4
-	VPBROADCASTD X4, Y4
-	MOVL         $0x3f800000, AX
+	VPXOR        X4, X4, X4
+	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVL         $0xc2480000, AX
+	MOVL         $0x7f800000, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
-	VPXOR        X7, X7, X7
+	MOVL         $0x7fc00000, AX
+	VMOVD        AX, X7
+	VPBROADCASTD X7, Y7
 	MOVQ         80(DI), CX
 	MOVQ         8(DI), DX
-	MOVQ         DX, 288(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 320(DI)
+	MOVQ         DX, 416(DI)
 	MOVQ         88(DI), DX
 	IMUL3Q       $+32, DX, SI
 	MOVQ         SI, 448(DI)
 	IMUL3Q       $+4, DX, DX
 	MOVQ         64(DI), SI
-	MOVQ         SI, 192(DI)
+	MOVQ         SI, 288(DI)
 	MOVQ         $+0, SI
-	MOVQ         SI, 224(DI)
+	MOVQ         SI, 320(DI)
+	MOVQ         288(DI), SI
+	CMPQ         SI, $+1
+	JLT          token1_end
 
 token1:
-	MOVQ   224(DI), SI
-	MOVQ   SI, 512(DI)
-	MOVQ   512(DI), SI
-	MOVQ   256(DI), R8
+	MOVQ   320(DI), SI
+	MOVQ   SI, 640(DI)
+	MOVQ   640(DI), SI
+	MOVQ   576(DI), R8
 	IMULQ  R8, SI
-	MOVQ   SI, 512(DI)
-	MOVQ   512(DI), SI
+	MOVQ   SI, 640(DI)
+	MOVQ   640(DI), SI
 	IMUL3Q $+2112, SI, SI
-	MOVQ   160(DI), R8
+	MOVQ   256(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 480(DI)
+	MOVQ   SI, 608(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    head2_end
 
 head2:
 	IMUL3Q       $+2112, SI, R8
-	MOVQ         480(DI), R9
+	MOVQ         608(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	IMUL3Q       $+4, SI, R9
-	MOVQ         288(DI), R10
+	MOVQ         384(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	VPBROADCASTD (R9), Y8
 	VMOVUPS      Y8, 352(DI)
-	MOVQ         512(DI), R9
+	MOVQ         640(DI), R9
 	ADDQ         SI, R9
 	MOVQ         448(DI), R10
 	IMULQ        R10, R9
 	IMUL3Q       $+4, R9, R9
-	MOVQ         320(DI), R10
+	MOVQ         416(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	MOVQ         $+0, R10
+	CMPQ         DX, $+1
+	JLT          channel3_end
 
 channel3:
 	IMUL3Q  $+32, R10, R11
 	LEAQ    (R8)(R11*1), R12
 	VMOVUPS 352(DI), Y8
-	VMOVAPS Y5, Y9
+	VMOVAPS Y1, Y9
 	VPXOR   X10, X10, X10
 	MOVQ    $+0, R13
+	CMPQ    CX, $+1
+	JLT     segment4_end
 
 segment4:
 	MOVQ         R13, R14
@@ -122,46 +148,58 @@ segment4:
 	VPBROADCASTD 2048(R15), Y11
 	VMAXPS       Y11, Y8, Y11
 	VSUBPS       Y11, Y8, Y8
-	VMAXPS       384(DI), Y8, Y12
-	VMINPS       416(DI), Y12, Y12
+	VMOVUPS      160(DI), Y12
+	VMAXPS       Y8, Y12, Y12
+	VMOVUPS      192(DI), Y13
+	VMINPS       Y12, Y13, Y12
 	VMOVAPS      Y0, Y13
-	VFMADD231PS  544(DI), Y12, Y13
+	VFMADD231PS  224(DI), Y12, Y13
 	VSUBPS       Y0, Y13, Y14
-	VFMADD231PS  576(DI), Y14, Y12
-	VFMADD231PS  608(DI), Y14, Y12
+	VFMADD231PS  480(DI), Y14, Y12
+	VFMADD231PS  512(DI), Y14, Y12
 	VMOVUPS      672(DI), Y14
-	VFMADD231PS  640(DI), Y12, Y14
+	VFMADD231PS  544(DI), Y12, Y14
+	VFMADD213PS  704(DI), Y12, Y14
+	VFMADD213PS  736(DI), Y12, Y14
+	VFMADD213PS  768(DI), Y12, Y14
+	VFMADD213PS  800(DI), Y12, Y14
 	VFMADD213PS  Y1, Y12, Y14
-	VFMADD213PS  Y2, Y12, Y14
-	VFMADD213PS  Y3, Y12, Y14
-	VFMADD213PS  Y4, Y12, Y14
-	VFMADD213PS  Y5, Y12, Y14
-	VFMADD213PS  Y5, Y12, Y14
-	VPSLLD       $0x17, Y13, Y12
-	VPADDD       Y12, Y14, Y12
-	VCMPPS       $0x11, Y6, Y8, Y13
-	VBLENDVPS    Y13, Y7, Y12, Y8
+	VFMADD213PS  Y1, Y12, Y14
+	VPADDD       Y2, Y13, Y12
+	VPSLLD       $0x17, Y12, Y12
+	VMULPS       Y12, Y14, Y12
+	VCMPPS       $0x11, Y3, Y8, Y13
+	VBLENDVPS    Y13, Y4, Y12, Y12
+	VPAND        Y5, Y8, Y8
+	VPCMPGTD     Y8, Y6, Y13
+	VBLENDVPS    Y13, Y12, Y7, Y8
 	VPBROADCASTD 2048(R15), Y12
 	VSUBPS       Y11, Y12, Y12
-	VMAXPS       384(DI), Y12, Y13
-	VMINPS       416(DI), Y13, Y13
+	VMOVUPS      160(DI), Y13
+	VMAXPS       Y12, Y13, Y13
+	VMOVUPS      192(DI), Y14
+	VMINPS       Y13, Y14, Y13
 	VMOVAPS      Y0, Y14
-	VFMADD231PS  544(DI), Y13, Y14
+	VFMADD231PS  224(DI), Y13, Y14
 	VSUBPS       Y0, Y14, Y15
-	VFMADD231PS  576(DI), Y15, Y13
-	VFMADD231PS  608(DI), Y15, Y13
+	VFMADD231PS  480(DI), Y15, Y13
+	VFMADD231PS  512(DI), Y15, Y13
 	VMOVUPS      672(DI), Y15
-	VFMADD231PS  640(DI), Y13, Y15
+	VFMADD231PS  544(DI), Y13, Y15
+	VFMADD213PS  704(DI), Y13, Y15
+	VFMADD213PS  736(DI), Y13, Y15
+	VFMADD213PS  768(DI), Y13, Y15
+	VFMADD213PS  800(DI), Y13, Y15
 	VFMADD213PS  Y1, Y13, Y15
-	VFMADD213PS  Y2, Y13, Y15
-	VFMADD213PS  Y3, Y13, Y15
-	VFMADD213PS  Y4, Y13, Y15
-	VFMADD213PS  Y5, Y13, Y15
-	VFMADD213PS  Y5, Y13, Y15
-	VPSLLD       $0x17, Y14, Y13
-	VPADDD       Y13, Y15, Y13
-	VCMPPS       $0x11, Y6, Y12, Y14
-	VBLENDVPS    Y14, Y7, Y13, Y12
+	VFMADD213PS  Y1, Y13, Y15
+	VPADDD       Y2, Y14, Y13
+	VPSLLD       $0x17, Y13, Y13
+	VMULPS       Y13, Y15, Y13
+	VCMPPS       $0x11, Y3, Y12, Y14
+	VBLENDVPS    Y14, Y4, Y13, Y13
+	VPAND        Y5, Y12, Y12
+	VPCMPGTD     Y12, Y6, Y14
+	VBLENDVPS    Y14, Y13, Y7, Y12
 	VMULPS       Y8, Y9, Y9
 	VPBROADCASTD 2052(R15), Y13
 	VFMADD231PS  Y12, Y13, Y9
@@ -172,22 +210,30 @@ segment4:
 	ADDQ         $+1, R13
 	CMPQ         R13, CX
 	JLT          segment4
-	VDIVPS       Y9, Y10, Y8
-	LEAQ         (R9)(R11*1), R11
-	VMOVUPS      Y8, (R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, DX
-	JLT          channel3
-	ADDQ         $+1, SI
-	MOVQ         256(DI), R8
-	CMPQ         SI, R8
-	JLT          head2
-	MOVQ         224(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 224(DI)
-	MOVQ         224(DI), SI
-	MOVQ         192(DI), R8
-	CMPQ         SI, R8
-	JLT          token1
+
+segment4_end:
+	VDIVPS  Y9, Y10, Y8
+	LEAQ    (R9)(R11*1), R11
+	VMOVUPS Y8, (R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, DX
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, SI
+	MOVQ 576(DI), R8
+	CMPQ SI, R8
+	JLT  head2
+
+head2_end:
+	MOVQ 320(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 320(DI)
+	MOVQ 320(DI), SI
+	MOVQ 288(DI), R8
+	CMPQ SI, R8
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET

@@ -8,7 +8,7 @@ TEXT ·merge_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         (DI), BX
 	MOVQ         BX, 192(DI)
 	MOVQ         72(DI), BX
-	MOVQ         BX, 384(DI)
+	MOVQ         BX, 576(DI)
 	MOVQ         96(DI), BX
 	MOVL         $0xc2ac0000, AX
 	VPBROADCASTD AX, Z0
@@ -36,28 +36,39 @@ TEXT ·merge_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	VPBROADCASTD AX, Z11
 	MOVL         $0x3f800000, AX
 	VPBROADCASTD AX, Z12
-	MOVL         $0xc2480000, AX
+	MOVL         $0x0000007f, AX
 	VPBROADCASTD AX, Z13
-	VPXORD       X14, X14, X14
+	MOVL         $0xc2480000, AX
+	VPBROADCASTD AX, Z14
+	VPXORD       X15, X15, X15
+	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z16
+	MOVL         $0x7f800000, AX
+	VPBROADCASTD AX, Z17
+	MOVL         $0x7fc00000, AX
+	VPBROADCASTD AX, Z18
 	MOVQ         80(DI), CX
 	MOVQ         8(DI), DX
-	MOVQ         DX, 448(DI)
+	MOVQ         DX, 384(DI)
 	MOVQ         16(DI), DX
-	MOVQ         DX, 512(DI)
+	MOVQ         DX, 448(DI)
 	MOVQ         88(DI), DX
 	IMUL3Q       $+32, DX, SI
-	MOVQ         SI, 576(DI)
+	MOVQ         SI, 512(DI)
 	IMUL3Q       $+2, DX, DX
 	MOVQ         64(DI), SI
 	MOVQ         SI, 256(DI)
 	MOVQ         $+0, SI
 	MOVQ         SI, 320(DI)
+	MOVQ         256(DI), SI
+	CMPQ         SI, $+1
+	JLT          token1_end
 
 token1:
 	MOVQ   320(DI), SI
 	MOVQ   SI, 704(DI)
 	MOVQ   704(DI), SI
-	MOVQ   384(DI), R8
+	MOVQ   576(DI), R8
 	IMULQ  R8, SI
 	MOVQ   SI, 704(DI)
 	MOVQ   704(DI), SI
@@ -66,104 +77,127 @@ token1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    head2_end
 
 head2:
 	IMUL3Q       $+2112, SI, R8
 	MOVQ         640(DI), R9
 	LEAQ         (R9)(R8*1), R8
 	IMUL3Q       $+4, SI, R9
-	MOVQ         448(DI), R10
+	MOVQ         384(DI), R10
 	LEAQ         (R10)(R9*1), R9
-	VPBROADCASTD (R9), Z15
+	VPBROADCASTD (R9), Z19
 	MOVQ         704(DI), R9
 	ADDQ         SI, R9
-	MOVQ         576(DI), R10
+	MOVQ         512(DI), R10
 	IMULQ        R10, R9
 	IMUL3Q       $+4, R9, R9
-	MOVQ         512(DI), R10
+	MOVQ         448(DI), R10
 	LEAQ         (R10)(R9*1), R9
 	MOVQ         $+0, R10
+	CMPQ         DX, $+1
+	JLT          channel3_end
 
 channel3:
 	IMUL3Q  $+64, R10, R11
 	LEAQ    (R8)(R11*1), R12
-	VMOVAPS Z15, Z16
-	VMOVAPS Z12, Z17
-	VPXORD  X18, X18, X18
+	VMOVAPS Z19, Z20
+	VMOVAPS Z12, Z21
+	VPXORD  X22, X22, X22
 	MOVQ    $+0, R13
+	CMPQ    CX, $+1
+	JLT     segment4_end
 
 segment4:
 	MOVQ             R13, R14
 	IMULQ            BX, R14
 	IMUL3Q           $+4, R14, R14
 	LEAQ             (R8)(R14*1), R15
-	VMAXPS.BCST      2048(R15), Z16, Z19
-	VSUBPS           Z19, Z16, Z16
-	VMAXPS           Z0, Z16, Z20
-	VMINPS           Z1, Z20, Z20
-	VMOVAPS          Z3, Z21
-	VFMADD231PS      Z2, Z20, Z21
-	VSUBPS           Z3, Z21, Z22
-	VFMADD231PS      Z4, Z22, Z20
-	VFMADD231PS      Z5, Z22, Z20
-	VMOVAPS          Z7, Z22
-	VFMADD231PS      Z20, Z6, Z22
-	VFMADD213PS      Z8, Z20, Z22
-	VFMADD213PS      Z9, Z20, Z22
-	VFMADD213PS      Z10, Z20, Z22
-	VFMADD213PS      Z11, Z20, Z22
-	VFMADD213PS      Z12, Z20, Z22
-	VFMADD213PS      Z12, Z20, Z22
-	VPSLLD           $0x17, Z21, Z20
-	VPADDD           Z20, Z22, Z20
-	VCMPPS           $0x11, Z13, Z16, K1
-	VBLENDMPS        Z14, Z20, K1, Z16
-	VPBROADCASTD     2048(R15), Z20
-	VSUBPS           Z19, Z20, Z20
-	VMAXPS           Z0, Z20, Z21
-	VMINPS           Z1, Z21, Z21
-	VMOVAPS          Z3, Z22
-	VFMADD231PS      Z2, Z21, Z22
-	VSUBPS           Z3, Z22, Z23
-	VFMADD231PS      Z4, Z23, Z21
-	VFMADD231PS      Z5, Z23, Z21
-	VMOVAPS          Z7, Z23
-	VFMADD231PS      Z21, Z6, Z23
-	VFMADD213PS      Z8, Z21, Z23
-	VFMADD213PS      Z9, Z21, Z23
-	VFMADD213PS      Z10, Z21, Z23
-	VFMADD213PS      Z11, Z21, Z23
-	VFMADD213PS      Z12, Z21, Z23
-	VFMADD213PS      Z12, Z21, Z23
-	VPSLLD           $0x17, Z22, Z21
-	VPADDD           Z21, Z23, Z21
-	VCMPPS           $0x11, Z13, Z20, K1
-	VBLENDMPS        Z14, Z21, K1, Z20
-	VMULPS           Z16, Z17, Z17
-	VFMADD231PS.BCST 2052(R15), Z20, Z17
-	VMULPS           Z16, Z18, Z18
+	VMAXPS.BCST      2048(R15), Z20, Z23
+	VSUBPS           Z23, Z20, Z20
+	VMAXPS           Z20, Z0, Z24
+	VMINPS           Z24, Z1, Z24
+	VMOVAPS          Z3, Z25
+	VFMADD231PS      Z2, Z24, Z25
+	VSUBPS           Z3, Z25, Z26
+	VFMADD231PS      Z4, Z26, Z24
+	VFMADD231PS      Z5, Z26, Z24
+	VMOVAPS          Z7, Z26
+	VFMADD231PS      Z24, Z6, Z26
+	VFMADD213PS      Z8, Z24, Z26
+	VFMADD213PS      Z9, Z24, Z26
+	VFMADD213PS      Z10, Z24, Z26
+	VFMADD213PS      Z11, Z24, Z26
+	VFMADD213PS      Z12, Z24, Z26
+	VFMADD213PS      Z12, Z24, Z26
+	VPADDD           Z13, Z25, Z24
+	VPSLLD           $0x17, Z24, Z24
+	VMULPS           Z24, Z26, Z24
+	VCMPPS           $0x11, Z14, Z20, K1
+	VBLENDMPS        Z15, Z24, K1, Z24
+	VPANDD           Z16, Z20, Z20
+	VPCMPGTD         Z20, Z17, K1
+	VBLENDMPS        Z24, Z18, K1, Z20
+	VPBROADCASTD     2048(R15), Z24
+	VSUBPS           Z23, Z24, Z24
+	VMAXPS           Z24, Z0, Z25
+	VMINPS           Z25, Z1, Z25
+	VMOVAPS          Z3, Z26
+	VFMADD231PS      Z2, Z25, Z26
+	VSUBPS           Z3, Z26, Z27
+	VFMADD231PS      Z4, Z27, Z25
+	VFMADD231PS      Z5, Z27, Z25
+	VMOVAPS          Z7, Z27
+	VFMADD231PS      Z25, Z6, Z27
+	VFMADD213PS      Z8, Z25, Z27
+	VFMADD213PS      Z9, Z25, Z27
+	VFMADD213PS      Z10, Z25, Z27
+	VFMADD213PS      Z11, Z25, Z27
+	VFMADD213PS      Z12, Z25, Z27
+	VFMADD213PS      Z12, Z25, Z27
+	VPADDD           Z13, Z26, Z25
+	VPSLLD           $0x17, Z25, Z25
+	VMULPS           Z25, Z27, Z25
+	VCMPPS           $0x11, Z14, Z24, K1
+	VBLENDMPS        Z15, Z25, K1, Z25
+	VPANDD           Z16, Z24, Z24
+	VPCMPGTD         Z24, Z17, K1
+	VBLENDMPS        Z25, Z18, K1, Z24
+	VMULPS           Z20, Z21, Z21
+	VFMADD231PS.BCST 2052(R15), Z24, Z21
+	VMULPS           Z20, Z22, Z22
 	LEAQ             (R12)(R14*1), R14
-	VFMADD231PS      (R14), Z20, Z18
-	VMOVAPS          Z19, Z16
+	VFMADD231PS      (R14), Z24, Z22
+	VMOVAPS          Z23, Z20
 	ADDQ             $+1, R13
 	CMPQ             R13, CX
 	JLT              segment4
-	VDIVPS           Z17, Z18, Z16
-	LEAQ             (R9)(R11*1), R11
-	VMOVUPS          Z16, (R11)
-	ADDQ             $+1, R10
-	CMPQ             R10, DX
-	JLT              channel3
-	ADDQ             $+1, SI
-	MOVQ             384(DI), R8
-	CMPQ             SI, R8
-	JLT              head2
-	MOVQ             320(DI), SI
-	ADDQ             $+1, SI
-	MOVQ             SI, 320(DI)
-	MOVQ             320(DI), SI
-	MOVQ             256(DI), R8
-	CMPQ             SI, R8
-	JLT              token1
+
+segment4_end:
+	VDIVPS  Z21, Z22, Z20
+	LEAQ    (R9)(R11*1), R11
+	VMOVUPS Z20, (R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, DX
+	JLT     channel3
+
+channel3_end:
+	ADDQ $+1, SI
+	MOVQ 576(DI), R8
+	CMPQ SI, R8
+	JLT  head2
+
+head2_end:
+	MOVQ 320(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 320(DI)
+	MOVQ 320(DI), SI
+	MOVQ 256(DI), R8
+	CMPQ SI, R8
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET

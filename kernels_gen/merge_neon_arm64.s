@@ -8,7 +8,7 @@ TEXT ·merge_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9004802 // str x2, [x0, #144]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xf9006002 // str x2, [x0, #192]
+	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9403002 // ldr x2, [x0, #96]
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b85581 // movk x1, #49836, lsl #16
@@ -49,35 +49,54 @@ TEXT ·merge_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c2c // dup v12.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c2d // dup v13.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b84901 // movk x1, #49736, lsl #16
-	WORD $0x4e040c2d // dup v13.4s, w1
-	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x4e040c2e // dup v14.4s, w1
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c30 // dup v16.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c31 // dup v17.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c32 // dup v18.4s, w1
 	WORD $0xf9402803 // ldr x3, [x0, #80]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
-	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9006004 // str x4, [x0, #192]
 	WORD $0xf9400804 // ldr x4, [x0, #16]
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9006804 // str x4, [x0, #208]
 	WORD $0xf9402c04 // ldr x4, [x0, #88]
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017c85 // mul x5, x4, x1
-	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9007005 // str x5, [x0, #224]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xf9005005 // str x5, [x0, #160]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9005805 // str x5, [x0, #176]
+	WORD $0xf9405005 // ldr x5, [x0, #160]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT token1_end
 
 token1:
 	WORD $0xf9405805 // ldr x5, [x0, #176]
-	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xf9407806 // ldr x6, [x0, #240]
 	WORD $0x9b067ca5 // mul x5, x5, x6
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017ca6 // mul x6, x5, x1
 	WORD $0xf9404807 // ldr x7, [x0, #144]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT head2_end
 
 head2:
 	WORD $0xd2810801 // movz x1, #2112
@@ -85,26 +104,32 @@ head2:
 	WORD $0x8b0800c8 // add x8, x6, x8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ce9 // mul x9, x7, x1
-	WORD $0xf940680a // ldr x10, [x0, #208]
+	WORD $0xf940600a // ldr x10, [x0, #192]
 	WORD $0x8b090149 // add x9, x10, x9
-	WORD $0x4d40c92f // ld1r {v15.4s}, [x9]
+	WORD $0x4d40c933 // ld1r {v19.4s}, [x9]
 	WORD $0x8b0700a9 // add x9, x5, x7
-	WORD $0xf940780a // ldr x10, [x0, #240]
+	WORD $0xf940700a // ldr x10, [x0, #224]
 	WORD $0x9b0a7d29 // mul x9, x9, x10
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0xf940700a // ldr x10, [x0, #224]
+	WORD $0xf940680a // ldr x10, [x0, #208]
 	WORD $0x8b090149 // add x9, x10, x9
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT channel3_end
 
 channel3:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x8b0b010c // add x12, x8, x11
-	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
-	WORD $0x4eac1d91 // orr v17.16b, v12.16b, v12.16b
-	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x4eac1d95 // orr v21.16b, v12.16b, v12.16b
+	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT segment4_end
 
 segment4:
 	WORD $0x9b027dae // mul x14, x13, x2
@@ -112,86 +137,112 @@ segment4:
 	WORD $0x9b017dce // mul x14, x14, x1
 	WORD $0x8b0e010f // add x15, x8, x14
 	WORD $0x912001e1 // add x1, x15, #2048
-	WORD $0x4d40c833 // ld1r {v19.4s}, [x1]
-	WORD $0x4e33c613 // fmaxnm v19.4s, v16.4s, v19.4s
-	WORD $0x4eb3d610 // fsub v16.4s, v16.4s, v19.4s
-	WORD $0x4e20c614 // fmaxnm v20.4s, v16.4s, v0.4s
-	WORD $0x4ea1c694 // fminnm v20.4s, v20.4s, v1.4s
-	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
-	WORD $0x4e22ce95 // fmla v21.4s, v20.4s, v2.4s
-	WORD $0x4ea3d6b6 // fsub v22.4s, v21.4s, v3.4s
-	WORD $0x4e24ced4 // fmla v20.4s, v22.4s, v4.4s
-	WORD $0x4e25ced4 // fmla v20.4s, v22.4s, v5.4s
-	WORD $0x4ea71cf6 // orr v22.16b, v7.16b, v7.16b
-	WORD $0x4e34ccd6 // fmla v22.4s, v6.4s, v20.4s
-	WORD $0x4ea81d17 // orr v23.16b, v8.16b, v8.16b
-	WORD $0x4e34ced7 // fmla v23.4s, v22.4s, v20.4s
-	WORD $0x4ea91d36 // orr v22.16b, v9.16b, v9.16b
-	WORD $0x4e34cef6 // fmla v22.4s, v23.4s, v20.4s
-	WORD $0x4eaa1d57 // orr v23.16b, v10.16b, v10.16b
-	WORD $0x4e34ced7 // fmla v23.4s, v22.4s, v20.4s
-	WORD $0x4eab1d76 // orr v22.16b, v11.16b, v11.16b
-	WORD $0x4e34cef6 // fmla v22.4s, v23.4s, v20.4s
-	WORD $0x4eac1d97 // orr v23.16b, v12.16b, v12.16b
-	WORD $0x4e34ced7 // fmla v23.4s, v22.4s, v20.4s
-	WORD $0x4eac1d96 // orr v22.16b, v12.16b, v12.16b
-	WORD $0x4e34cef6 // fmla v22.4s, v23.4s, v20.4s
-	WORD $0x4f3756b4 // shl v20.4s, v21.4s, #23
-	WORD $0x4eb486d4 // add v20.4s, v22.4s, v20.4s
-	WORD $0x6eb0e5b5 // fcmgt v21.4s, v13.4s, v16.4s
-	WORD $0x6e741dd5 // bsl v21.16b, v14.16b, v20.16b
-	WORD $0x4eb51eb0 // orr v16.16b, v21.16b, v21.16b
+	WORD $0x4d40c837 // ld1r {v23.4s}, [x1]
+	WORD $0x6eb7e698 // fcmgt v24.4s, v20.4s, v23.4s
+	WORD $0x6e771e98 // bsl v24.16b, v20.16b, v23.16b
+	WORD $0x4eb81f17 // orr v23.16b, v24.16b, v24.16b
+	WORD $0x4eb7d694 // fsub v20.4s, v20.4s, v23.4s
+	WORD $0x6eb4e418 // fcmgt v24.4s, v0.4s, v20.4s
+	WORD $0x6e741c18 // bsl v24.16b, v0.16b, v20.16b
+	WORD $0x4eb81f19 // orr v25.16b, v24.16b, v24.16b
+	WORD $0x6ea1e738 // fcmgt v24.4s, v25.4s, v1.4s
+	WORD $0x6e791c38 // bsl v24.16b, v1.16b, v25.16b
+	WORD $0x4eb81f19 // orr v25.16b, v24.16b, v24.16b
+	WORD $0x4ea31c78 // orr v24.16b, v3.16b, v3.16b
+	WORD $0x4e22cf38 // fmla v24.4s, v25.4s, v2.4s
+	WORD $0x4ea3d71a // fsub v26.4s, v24.4s, v3.4s
+	WORD $0x4e24cf59 // fmla v25.4s, v26.4s, v4.4s
+	WORD $0x4e25cf59 // fmla v25.4s, v26.4s, v5.4s
+	WORD $0x4ea71cfa // orr v26.16b, v7.16b, v7.16b
+	WORD $0x4e39ccda // fmla v26.4s, v6.4s, v25.4s
+	WORD $0x4ea81d1b // orr v27.16b, v8.16b, v8.16b
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	WORD $0x4ea91d3a // orr v26.16b, v9.16b, v9.16b
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4eaa1d5b // orr v27.16b, v10.16b, v10.16b
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	WORD $0x4eab1d7a // orr v26.16b, v11.16b, v11.16b
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4eac1d9b // orr v27.16b, v12.16b, v12.16b
+	WORD $0x4e39cf5b // fmla v27.4s, v26.4s, v25.4s
+	WORD $0x4eac1d9a // orr v26.16b, v12.16b, v12.16b
+	WORD $0x4e39cf7a // fmla v26.4s, v27.4s, v25.4s
+	WORD $0x4ead8718 // add v24.4s, v24.4s, v13.4s
+	WORD $0x4f375718 // shl v24.4s, v24.4s, #23
+	WORD $0x6e38df58 // fmul v24.4s, v26.4s, v24.4s
+	WORD $0x6eb4e5d9 // fcmgt v25.4s, v14.4s, v20.4s
+	WORD $0x6e781df9 // bsl v25.16b, v15.16b, v24.16b
+	WORD $0x4eb91f38 // orr v24.16b, v25.16b, v25.16b
+	WORD $0x4e301e94 // and v20.16b, v20.16b, v16.16b
+	WORD $0x4eb43639 // cmgt v25.4s, v17.4s, v20.4s
+	WORD $0x6e721f19 // bsl v25.16b, v24.16b, v18.16b
+	WORD $0x4eb91f34 // orr v20.16b, v25.16b, v25.16b
 	WORD $0x912001e1 // add x1, x15, #2048
-	WORD $0x4d40c834 // ld1r {v20.4s}, [x1]
-	WORD $0x4eb3d694 // fsub v20.4s, v20.4s, v19.4s
-	WORD $0x4e20c695 // fmaxnm v21.4s, v20.4s, v0.4s
-	WORD $0x4ea1c6b5 // fminnm v21.4s, v21.4s, v1.4s
-	WORD $0x4ea31c76 // orr v22.16b, v3.16b, v3.16b
-	WORD $0x4e22ceb6 // fmla v22.4s, v21.4s, v2.4s
-	WORD $0x4ea3d6d7 // fsub v23.4s, v22.4s, v3.4s
-	WORD $0x4e24cef5 // fmla v21.4s, v23.4s, v4.4s
-	WORD $0x4e25cef5 // fmla v21.4s, v23.4s, v5.4s
-	WORD $0x4ea71cf7 // orr v23.16b, v7.16b, v7.16b
-	WORD $0x4e35ccd7 // fmla v23.4s, v6.4s, v21.4s
-	WORD $0x4ea81d18 // orr v24.16b, v8.16b, v8.16b
-	WORD $0x4e35cef8 // fmla v24.4s, v23.4s, v21.4s
-	WORD $0x4ea91d37 // orr v23.16b, v9.16b, v9.16b
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
-	WORD $0x4eaa1d58 // orr v24.16b, v10.16b, v10.16b
-	WORD $0x4e35cef8 // fmla v24.4s, v23.4s, v21.4s
-	WORD $0x4eab1d77 // orr v23.16b, v11.16b, v11.16b
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
-	WORD $0x4eac1d98 // orr v24.16b, v12.16b, v12.16b
-	WORD $0x4e35cef8 // fmla v24.4s, v23.4s, v21.4s
-	WORD $0x4eac1d97 // orr v23.16b, v12.16b, v12.16b
-	WORD $0x4e35cf17 // fmla v23.4s, v24.4s, v21.4s
-	WORD $0x4f3756d5 // shl v21.4s, v22.4s, #23
-	WORD $0x4eb586f5 // add v21.4s, v23.4s, v21.4s
-	WORD $0x6eb4e5b6 // fcmgt v22.4s, v13.4s, v20.4s
-	WORD $0x6e751dd6 // bsl v22.16b, v14.16b, v21.16b
-	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
-	WORD $0x6e30de31 // fmul v17.4s, v17.4s, v16.4s
+	WORD $0x4d40c838 // ld1r {v24.4s}, [x1]
+	WORD $0x4eb7d718 // fsub v24.4s, v24.4s, v23.4s
+	WORD $0x6eb8e419 // fcmgt v25.4s, v0.4s, v24.4s
+	WORD $0x6e781c19 // bsl v25.16b, v0.16b, v24.16b
+	WORD $0x4eb91f3a // orr v26.16b, v25.16b, v25.16b
+	WORD $0x6ea1e759 // fcmgt v25.4s, v26.4s, v1.4s
+	WORD $0x6e7a1c39 // bsl v25.16b, v1.16b, v26.16b
+	WORD $0x4eb91f3a // orr v26.16b, v25.16b, v25.16b
+	WORD $0x4ea31c79 // orr v25.16b, v3.16b, v3.16b
+	WORD $0x4e22cf59 // fmla v25.4s, v26.4s, v2.4s
+	WORD $0x4ea3d73b // fsub v27.4s, v25.4s, v3.4s
+	WORD $0x4e24cf7a // fmla v26.4s, v27.4s, v4.4s
+	WORD $0x4e25cf7a // fmla v26.4s, v27.4s, v5.4s
+	WORD $0x4ea71cfb // orr v27.16b, v7.16b, v7.16b
+	WORD $0x4e3accdb // fmla v27.4s, v6.4s, v26.4s
+	WORD $0x4ea81d1c // orr v28.16b, v8.16b, v8.16b
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	WORD $0x4ea91d3b // orr v27.16b, v9.16b, v9.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4eaa1d5c // orr v28.16b, v10.16b, v10.16b
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	WORD $0x4eab1d7b // orr v27.16b, v11.16b, v11.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4eac1d9c // orr v28.16b, v12.16b, v12.16b
+	WORD $0x4e3acf7c // fmla v28.4s, v27.4s, v26.4s
+	WORD $0x4eac1d9b // orr v27.16b, v12.16b, v12.16b
+	WORD $0x4e3acf9b // fmla v27.4s, v28.4s, v26.4s
+	WORD $0x4ead8739 // add v25.4s, v25.4s, v13.4s
+	WORD $0x4f375739 // shl v25.4s, v25.4s, #23
+	WORD $0x6e39df79 // fmul v25.4s, v27.4s, v25.4s
+	WORD $0x6eb8e5da // fcmgt v26.4s, v14.4s, v24.4s
+	WORD $0x6e791dfa // bsl v26.16b, v15.16b, v25.16b
+	WORD $0x4eba1f59 // orr v25.16b, v26.16b, v26.16b
+	WORD $0x4e301f18 // and v24.16b, v24.16b, v16.16b
+	WORD $0x4eb8363a // cmgt v26.4s, v17.4s, v24.4s
+	WORD $0x6e721f3a // bsl v26.16b, v25.16b, v18.16b
+	WORD $0x4eba1f58 // orr v24.16b, v26.16b, v26.16b
+	WORD $0x6e34deb5 // fmul v21.4s, v21.4s, v20.4s
 	WORD $0x912011e1 // add x1, x15, #2052
-	WORD $0x4d40c835 // ld1r {v21.4s}, [x1]
-	WORD $0x4e34ceb1 // fmla v17.4s, v21.4s, v20.4s
-	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
+	WORD $0x4d40c839 // ld1r {v25.4s}, [x1]
+	WORD $0x4e38cf35 // fmla v21.4s, v25.4s, v24.4s
+	WORD $0x6e34ded6 // fmul v22.4s, v22.4s, v20.4s
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001d0 // ldr q16, [x14, #0]
-	WORD $0x4e34ce12 // fmla v18.4s, v16.4s, v20.4s
-	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x4e38ce96 // fmla v22.4s, v20.4s, v24.4s
+	WORD $0x4eb71ef4 // orr v20.16b, v23.16b, v23.16b
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0301bf // cmp x13, x3
 	BLT segment4
-	WORD $0x6e31fe50 // fdiv v16.4s, v18.4s, v17.4s
+
+segment4_end:
+	WORD $0x6e35fed4 // fdiv v20.4s, v22.4s, v21.4s
 	WORD $0x8b0b012b // add x11, x9, x11
-	WORD $0x3d800170 // str q16, [x11, #0]
+	WORD $0x3d800174 // str q20, [x11, #0]
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT channel3
+
+channel3_end:
 	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xf9406008 // ldr x8, [x0, #192]
+	WORD $0xf9407808 // ldr x8, [x0, #240]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT head2
+
+head2_end:
 	WORD $0xf9405805 // ldr x5, [x0, #176]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9005805 // str x5, [x0, #176]
@@ -199,4 +250,6 @@ segment4:
 	WORD $0xf9405006 // ldr x6, [x0, #160]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT token1
+
+token1_end:
 	RET

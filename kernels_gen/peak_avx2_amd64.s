@@ -23,6 +23,9 @@ TEXT ·peak_float_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ  $0x04, SI
 	MOVQ  SI, 224(DI)
 	MOVQ  $+0, SI
+	MOVQ  224(DI), R9
+	CMPQ  R9, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+64, SI, R9
@@ -33,6 +36,8 @@ row1:
 	MOVQ    192(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVQ    $+0, R10
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+6144, R10, R11
@@ -50,6 +55,8 @@ token2:
 	VPXOR  X12, X12, X12
 	VPXOR  X13, X13, X13
 	MOVQ   $+0, R12
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ   R12, R13
@@ -139,50 +146,56 @@ column4:
 	ADDQ         $+1, R12
 	CMPQ         R12, CX
 	JLT          round3
-	IMUL3Q       $+6, R10, R11
-	MOVQ         R11, R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      Y3, 32(R12)
-	LEAQ         1(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Y4, (R12)
-	VMOVUPS      Y5, 32(R12)
-	LEAQ         2(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Y6, (R12)
-	VMOVUPS      Y7, 32(R12)
-	LEAQ         3(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Y8, (R12)
-	VMOVUPS      Y9, 32(R12)
-	LEAQ         4(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Y10, (R12)
-	VMOVUPS      Y11, 32(R12)
-	ADDQ         $+5, R11
-	IMULQ        DX, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R11
-	VMOVUPS      Y12, (R11)
-	VMOVUPS      Y13, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          token2
-	ADDQ         $+1, SI
-	MOVQ         224(DI), R9
-	CMPQ         SI, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R10, R11
+	MOVQ    R11, R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	LEAQ    1(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	LEAQ    2(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	LEAQ    3(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Y8, (R12)
+	VMOVUPS Y9, 32(R12)
+	LEAQ    4(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Y10, (R12)
+	VMOVUPS Y11, 32(R12)
+	ADDQ    $+5, R11
+	IMULQ   DX, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R11
+	VMOVUPS Y12, (R11)
+	VMOVUPS Y13, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, SI
+	MOVQ 224(DI), R9
+	CMPQ SI, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -205,6 +218,9 @@ TEXT ·peak_float_avx2_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x04, R8
 	MOVQ R8, 224(DI)
 	MOVQ $+0, R8
+	MOVQ 224(DI), R9
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+64, R8, R9
@@ -215,6 +231,8 @@ row1:
 	MOVQ    192(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVQ    $+0, R10
+	CMPQ    SI, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+4096, R10, R11
@@ -228,6 +246,8 @@ token2:
 	VPXOR  X8, X8, X8
 	VPXOR  X9, X9, X9
 	MOVQ   $+0, R12
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ   R12, R13
@@ -293,38 +313,44 @@ column4:
 	ADDQ         $+1, R12
 	CMPQ         R12, CX
 	JLT          round3
-	IMUL3Q       $+4, R10, R11
-	MOVQ         R11, R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Y2, (R12)
-	VMOVUPS      Y3, 32(R12)
-	LEAQ         1(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Y4, (R12)
-	VMOVUPS      Y5, 32(R12)
-	LEAQ         2(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Y6, (R12)
-	VMOVUPS      Y7, 32(R12)
-	ADDQ         $+3, R11
-	IMULQ        DX, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R11
-	VMOVUPS      Y8, (R11)
-	VMOVUPS      Y9, 32(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, SI
-	JLT          token2
-	ADDQ         $+1, R8
-	MOVQ         224(DI), R9
-	CMPQ         R8, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R10, R11
+	MOVQ    R11, R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Y2, (R12)
+	VMOVUPS Y3, 32(R12)
+	LEAQ    1(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Y4, (R12)
+	VMOVUPS Y5, 32(R12)
+	LEAQ    2(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Y6, (R12)
+	VMOVUPS Y7, 32(R12)
+	ADDQ    $+3, R11
+	IMULQ   DX, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R11
+	VMOVUPS Y8, (R11)
+	VMOVUPS Y9, 32(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, SI
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 224(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -355,6 +381,8 @@ TEXT ·peak_u255_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R8
 	SHRQ         $0x04, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -370,6 +398,8 @@ row1:
 	VPAND   192(DI), Y4, Y4
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+768, R12, R13
@@ -385,6 +415,8 @@ token2:
 	VPXOR   X8, X8, X8
 	VMOVUPS Y8, 256(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -1434,35 +1466,41 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+3, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y6, (R14)
-	VMOVUPS      Y7, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      288(DI), Y6
-	VMOVUPS      Y6, (R14)
-	VMOVUPS      320(DI), Y6
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+2, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      224(DI), Y6
-	VMOVUPS      Y6, (R13)
-	VMOVUPS      256(DI), Y6
-	VMOVUPS      Y6, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+3, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y6, (R14)
+	VMOVUPS Y7, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 288(DI), Y6
+	VMOVUPS Y6, (R14)
+	VMOVUPS 320(DI), Y6
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+2, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 224(DI), Y6
+	VMOVUPS Y6, (R13)
+	VMOVUPS 256(DI), Y6
+	VMOVUPS Y6, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1491,6 +1529,8 @@ TEXT ·peak_u255_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R9
 	SHRQ         $0x04, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -1506,6 +1546,8 @@ row1:
 	VPAND   192(DI), Y4, Y4
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+512, R12, R13
@@ -1515,6 +1557,8 @@ token2:
 	VPXOR  X8, X8, X8
 	VPXOR  X9, X9, X9
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -2196,25 +2240,31 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+2, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y6, (R14)
-	VMOVUPS      Y7, 32(R14)
-	ADDQ         $+1, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Y8, (R13)
-	VMOVUPS      Y9, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+2, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y6, (R14)
+	VMOVUPS Y7, 32(R14)
+	ADDQ    $+1, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Y8, (R13)
+	VMOVUPS Y9, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2238,6 +2288,8 @@ TEXT ·peak_u15_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R8
 	SHRQ         $0x04, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -2247,6 +2299,8 @@ row1:
 	VMOVUPS 32(R12), Y2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+768, R12, R13
@@ -2259,6 +2313,8 @@ token2:
 	VMOVUPS Y7, 192(DI)
 	VPXOR   X7, X7, X7
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -2776,32 +2832,38 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+3, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y3, (R14)
-	VMOVUPS      Y4, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y5, (R14)
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+2, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      Y7, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+3, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y3, (R14)
+	VMOVUPS Y4, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y5, (R14)
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+2, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS Y7, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2823,6 +2885,8 @@ TEXT ·peak_u15_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R9
 	SHRQ         $0x04, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -2832,6 +2896,8 @@ row1:
 	VMOVUPS 32(R12), Y2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+512, R12, R13
@@ -2841,6 +2907,8 @@ token2:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -3186,25 +3254,31 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+2, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y3, (R14)
-	VMOVUPS      Y4, 32(R14)
-	ADDQ         $+1, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Y5, (R13)
-	VMOVUPS      Y6, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+2, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y3, (R14)
+	VMOVUPS Y4, 32(R14)
+	ADDQ    $+1, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Y5, (R13)
+	VMOVUPS Y6, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3228,6 +3302,8 @@ TEXT ·peak_u31_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R8
 	SHRQ         $0x04, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -3237,6 +3313,8 @@ row1:
 	VMOVUPS 32(R12), Y2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+768, R12, R13
@@ -3249,6 +3327,8 @@ token2:
 	VMOVUPS Y7, 192(DI)
 	VPXOR   X7, X7, X7
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -3794,32 +3874,38 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+3, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y3, (R14)
-	VMOVUPS      Y4, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y5, (R14)
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+2, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      Y7, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+3, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y3, (R14)
+	VMOVUPS Y4, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y5, (R14)
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+2, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS Y7, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3841,6 +3927,8 @@ TEXT ·peak_u31_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R9
 	SHRQ         $0x04, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -3850,6 +3938,8 @@ row1:
 	VMOVUPS 32(R12), Y2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+512, R12, R13
@@ -3859,6 +3949,8 @@ token2:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -4220,25 +4312,31 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+2, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y3, (R14)
-	VMOVUPS      Y4, 32(R14)
-	ADDQ         $+1, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Y5, (R13)
-	VMOVUPS      Y6, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+2, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y3, (R14)
+	VMOVUPS Y4, 32(R14)
+	ADDQ    $+1, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Y5, (R13)
+	VMOVUPS Y6, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4262,6 +4360,8 @@ TEXT ·peak_u63_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R8
 	SHRQ         $0x04, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -4271,6 +4371,8 @@ row1:
 	VMOVUPS 32(R12), Y2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+768, R12, R13
@@ -4283,6 +4385,8 @@ token2:
 	VMOVUPS Y7, 192(DI)
 	VPXOR   X7, X7, X7
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -4884,32 +4988,38 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+3, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y3, (R14)
-	VMOVUPS      Y4, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y5, (R14)
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+2, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y3
-	VMOVUPS      Y3, (R13)
-	VMOVUPS      Y7, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+3, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y3, (R14)
+	VMOVUPS Y4, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y5, (R14)
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+2, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y3
+	VMOVUPS Y3, (R13)
+	VMOVUPS Y7, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4931,6 +5041,8 @@ TEXT ·peak_u63_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R9
 	SHRQ         $0x04, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -4940,6 +5052,8 @@ row1:
 	VMOVUPS 32(R12), Y2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+512, R12, R13
@@ -4949,6 +5063,8 @@ token2:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -5342,25 +5458,31 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+2, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y3, (R14)
-	VMOVUPS      Y4, 32(R14)
-	ADDQ         $+1, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Y5, (R13)
-	VMOVUPS      Y6, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+2, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y3, (R14)
+	VMOVUPS Y4, 32(R14)
+	ADDQ    $+1, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Y5, (R13)
+	VMOVUPS Y6, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -5384,6 +5506,8 @@ TEXT ·peak_u127_avx2_16x3(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R8
 	SHRQ         $0x04, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -5393,6 +5517,8 @@ row1:
 	VMOVUPS 32(R12), Y2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+768, R12, R13
@@ -5404,6 +5530,8 @@ token2:
 	VPXOR  X7, X7, X7
 	VPXOR  X8, X8, X8
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -6085,31 +6213,37 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+3, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y3, (R14)
-	VMOVUPS      Y4, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y5, (R14)
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+2, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Y7, (R13)
-	VMOVUPS      Y8, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+3, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y3, (R14)
+	VMOVUPS Y4, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y5, (R14)
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+2, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Y7, (R13)
+	VMOVUPS Y8, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -6131,6 +6265,8 @@ TEXT ·peak_u127_avx2_16x2(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         15(SI), R9
 	SHRQ         $0x04, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -6140,6 +6276,8 @@ row1:
 	VMOVUPS 32(R12), Y2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+512, R12, R13
@@ -6149,6 +6287,8 @@ token2:
 	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -6606,24 +6746,30 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+2, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y3, (R14)
-	VMOVUPS      Y4, 32(R14)
-	ADDQ         $+1, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Y5, (R13)
-	VMOVUPS      Y6, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+2, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y3, (R14)
+	VMOVUPS Y4, 32(R14)
+	ADDQ    $+1, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Y5, (R13)
+	VMOVUPS Y6, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -23,6 +23,9 @@ TEXT ·peak_float_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ  $0x05, SI
 	MOVQ  SI, 320(DI)
 	MOVQ  $+0, SI
+	MOVQ  320(DI), R9
+	CMPQ  R9, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+128, SI, R9
@@ -33,6 +36,8 @@ row1:
 	MOVQ    256(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVQ    $+0, R10
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+12288, R10, R11
@@ -62,6 +67,8 @@ token2:
 	VPXORD X24, X24, X24
 	VPXORD X25, X25, X25
 	MOVQ   $+0, R12
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ   R12, R13
@@ -223,86 +230,92 @@ column4:
 	ADDQ         $+1, R12
 	CMPQ         R12, CX
 	JLT          round3
-	IMUL3Q       $+12, R10, R11
-	MOVQ         R11, R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z2, (R12)
-	VMOVUPS      Z3, 64(R12)
-	LEAQ         1(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z4, (R12)
-	VMOVUPS      Z5, 64(R12)
-	LEAQ         2(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z6, (R12)
-	VMOVUPS      Z7, 64(R12)
-	LEAQ         3(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z8, (R12)
-	VMOVUPS      Z9, 64(R12)
-	LEAQ         4(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z10, (R12)
-	VMOVUPS      Z11, 64(R12)
-	LEAQ         5(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z12, (R12)
-	VMOVUPS      Z13, 64(R12)
-	LEAQ         6(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z14, (R12)
-	VMOVUPS      Z15, 64(R12)
-	LEAQ         7(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z16, (R12)
-	VMOVUPS      Z17, 64(R12)
-	LEAQ         8(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z18, (R12)
-	VMOVUPS      Z19, 64(R12)
-	LEAQ         9(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z20, (R12)
-	VMOVUPS      Z21, 64(R12)
-	LEAQ         10(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z22, (R12)
-	VMOVUPS      Z23, 64(R12)
-	ADDQ         $+11, R11
-	IMULQ        DX, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R11
-	VMOVUPS      Z24, (R11)
-	VMOVUPS      Z25, 64(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          token2
-	ADDQ         $+1, SI
-	MOVQ         320(DI), R9
-	CMPQ         SI, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+12, R10, R11
+	MOVQ    R11, R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z2, (R12)
+	VMOVUPS Z3, 64(R12)
+	LEAQ    1(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	LEAQ    2(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z6, (R12)
+	VMOVUPS Z7, 64(R12)
+	LEAQ    3(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, 64(R12)
+	LEAQ    4(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z10, (R12)
+	VMOVUPS Z11, 64(R12)
+	LEAQ    5(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	LEAQ    6(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z14, (R12)
+	VMOVUPS Z15, 64(R12)
+	LEAQ    7(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z16, (R12)
+	VMOVUPS Z17, 64(R12)
+	LEAQ    8(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z18, (R12)
+	VMOVUPS Z19, 64(R12)
+	LEAQ    9(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z20, (R12)
+	VMOVUPS Z21, 64(R12)
+	LEAQ    10(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z22, (R12)
+	VMOVUPS Z23, 64(R12)
+	ADDQ    $+11, R11
+	IMULQ   DX, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R11
+	VMOVUPS Z24, (R11)
+	VMOVUPS Z25, 64(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, SI
+	MOVQ 320(DI), R9
+	CMPQ SI, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -325,6 +338,9 @@ TEXT ·peak_float_avx512_32x8(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x05, R8
 	MOVQ R8, 320(DI)
 	MOVQ $+0, R8
+	MOVQ 320(DI), R9
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+128, R8, R9
@@ -335,6 +351,8 @@ row1:
 	MOVQ    256(DI), R10
 	LEAQ    (R10)(R9*1), R9
 	MOVQ    $+0, R10
+	CMPQ    SI, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+8192, R10, R11
@@ -356,6 +374,8 @@ token2:
 	VPXORD X16, X16, X16
 	VPXORD X17, X17, X17
 	MOVQ   $+0, R12
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ   R12, R13
@@ -469,62 +489,68 @@ column4:
 	ADDQ         $+1, R12
 	CMPQ         R12, CX
 	JLT          round3
-	IMUL3Q       $+8, R10, R11
-	MOVQ         R11, R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z2, (R12)
-	VMOVUPS      Z3, 64(R12)
-	LEAQ         1(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z4, (R12)
-	VMOVUPS      Z5, 64(R12)
-	LEAQ         2(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z6, (R12)
-	VMOVUPS      Z7, 64(R12)
-	LEAQ         3(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z8, (R12)
-	VMOVUPS      Z9, 64(R12)
-	LEAQ         4(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z10, (R12)
-	VMOVUPS      Z11, 64(R12)
-	LEAQ         5(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z12, (R12)
-	VMOVUPS      Z13, 64(R12)
-	LEAQ         6(R11), R12
-	IMULQ        DX, R12
-	IMUL3Q       $+4, R12, R12
-	LEAQ         (R9)(R12*1), R12
-	VMOVUPS      Z14, (R12)
-	VMOVUPS      Z15, 64(R12)
-	ADDQ         $+7, R11
-	IMULQ        DX, R11
-	IMUL3Q       $+4, R11, R11
-	LEAQ         (R9)(R11*1), R11
-	VMOVUPS      Z16, (R11)
-	VMOVUPS      Z17, 64(R11)
-	ADDQ         $+1, R10
-	CMPQ         R10, SI
-	JLT          token2
-	ADDQ         $+1, R8
-	MOVQ         320(DI), R9
-	CMPQ         R8, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+8, R10, R11
+	MOVQ    R11, R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z2, (R12)
+	VMOVUPS Z3, 64(R12)
+	LEAQ    1(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z4, (R12)
+	VMOVUPS Z5, 64(R12)
+	LEAQ    2(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z6, (R12)
+	VMOVUPS Z7, 64(R12)
+	LEAQ    3(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z8, (R12)
+	VMOVUPS Z9, 64(R12)
+	LEAQ    4(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z10, (R12)
+	VMOVUPS Z11, 64(R12)
+	LEAQ    5(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z12, (R12)
+	VMOVUPS Z13, 64(R12)
+	LEAQ    6(R11), R12
+	IMULQ   DX, R12
+	IMUL3Q  $+4, R12, R12
+	LEAQ    (R9)(R12*1), R12
+	VMOVUPS Z14, (R12)
+	VMOVUPS Z15, 64(R12)
+	ADDQ    $+7, R11
+	IMULQ   DX, R11
+	IMUL3Q  $+4, R11, R11
+	LEAQ    (R9)(R11*1), R11
+	VMOVUPS Z16, (R11)
+	VMOVUPS Z17, 64(R11)
+	ADDQ    $+1, R10
+	CMPQ    R10, SI
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R8
+	MOVQ 320(DI), R9
+	CMPQ R8, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -552,6 +578,8 @@ TEXT ·peak_u255_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R8
 	SHRQ         $0x05, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -567,6 +595,8 @@ row1:
 	VPANDD  256(DI), Z4, Z4
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1536, R12, R13
@@ -588,6 +618,8 @@ token2:
 	VMOVUPS Z13, 512(DI)
 	VPXORD  X13, X13, X13
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -2617,53 +2649,59 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z6, (R14)
-	VMOVUPS      Z7, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z8, (R14)
-	VMOVUPS      Z9, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      320(DI), Z6
-	VMOVUPS      Z6, (R14)
-	VMOVUPS      Z10, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z6
-	VMOVUPS      Z6, (R14)
-	VMOVUPS      Z11, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      448(DI), Z6
-	VMOVUPS      Z6, (R14)
-	VMOVUPS      Z12, 64(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      512(DI), Z6
-	VMOVUPS      Z6, (R13)
-	VMOVUPS      Z13, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z6, (R14)
+	VMOVUPS Z7, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z8, (R14)
+	VMOVUPS Z9, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 320(DI), Z6
+	VMOVUPS Z6, (R14)
+	VMOVUPS Z10, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z6
+	VMOVUPS Z6, (R14)
+	VMOVUPS Z11, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 448(DI), Z6
+	VMOVUPS Z6, (R14)
+	VMOVUPS Z12, 64(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 512(DI), Z6
+	VMOVUPS Z6, (R13)
+	VMOVUPS Z13, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2688,6 +2726,8 @@ TEXT ·peak_u255_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R9
 	SHRQ         $0x05, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -2703,6 +2743,8 @@ row1:
 	VPANDD  Z0, Z5, Z5
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+1024, R12, R13
@@ -2716,6 +2758,8 @@ token2:
 	VPXORD X13, X13, X13
 	VPXORD X14, X14, X14
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -4069,37 +4113,43 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z7, (R14)
-	VMOVUPS      Z8, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z9, (R14)
-	VMOVUPS      Z10, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z11, (R14)
-	VMOVUPS      Z12, 64(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Z13, (R13)
-	VMOVUPS      Z14, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z7, (R14)
+	VMOVUPS Z8, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z9, (R14)
+	VMOVUPS Z10, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z11, (R14)
+	VMOVUPS Z12, 64(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Z13, (R13)
+	VMOVUPS Z14, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4122,6 +4172,8 @@ TEXT ·peak_u15_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R8
 	SHRQ         $0x05, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -4131,6 +4183,8 @@ row1:
 	VMOVUPS 64(R12), Z2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+1536, R12, R13
@@ -4148,6 +4202,8 @@ token2:
 	VPXORD X13, X13, X13
 	VPXORD X14, X14, X14
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -5165,49 +5221,55 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z3, (R14)
-	VMOVUPS      Z4, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z5, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z7, (R14)
-	VMOVUPS      Z8, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z9, (R14)
-	VMOVUPS      Z10, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z11, (R14)
-	VMOVUPS      Z12, 64(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Z13, (R13)
-	VMOVUPS      Z14, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z3, (R14)
+	VMOVUPS Z4, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z5, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z7, (R14)
+	VMOVUPS Z8, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z9, (R14)
+	VMOVUPS Z10, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z11, (R14)
+	VMOVUPS Z12, 64(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Z13, (R13)
+	VMOVUPS Z14, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -5228,6 +5290,8 @@ TEXT ·peak_u15_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R9
 	SHRQ         $0x05, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -5237,6 +5301,8 @@ row1:
 	VMOVUPS 64(R12), Z2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+1024, R12, R13
@@ -5250,6 +5316,8 @@ token2:
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -5931,37 +5999,43 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z3, (R14)
-	VMOVUPS      Z4, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z5, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z7, (R14)
-	VMOVUPS      Z8, 64(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Z9, (R13)
-	VMOVUPS      Z10, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z3, (R14)
+	VMOVUPS Z4, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z5, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z7, (R14)
+	VMOVUPS Z8, 64(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Z9, (R13)
+	VMOVUPS Z10, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -5984,6 +6058,8 @@ TEXT ·peak_u31_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R8
 	SHRQ         $0x05, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -5993,6 +6069,8 @@ row1:
 	VMOVUPS 64(R12), Z2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+1536, R12, R13
@@ -6010,6 +6088,8 @@ token2:
 	VPXORD X13, X13, X13
 	VPXORD X14, X14, X14
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -7075,49 +7155,55 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z3, (R14)
-	VMOVUPS      Z4, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z5, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z7, (R14)
-	VMOVUPS      Z8, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z9, (R14)
-	VMOVUPS      Z10, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z11, (R14)
-	VMOVUPS      Z12, 64(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Z13, (R13)
-	VMOVUPS      Z14, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z3, (R14)
+	VMOVUPS Z4, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z5, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z7, (R14)
+	VMOVUPS Z8, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z9, (R14)
+	VMOVUPS Z10, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z11, (R14)
+	VMOVUPS Z12, 64(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Z13, (R13)
+	VMOVUPS Z14, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -7138,6 +7224,8 @@ TEXT ·peak_u31_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R9
 	SHRQ         $0x05, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -7147,6 +7235,8 @@ row1:
 	VMOVUPS 64(R12), Z2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+1024, R12, R13
@@ -7160,6 +7250,8 @@ token2:
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -7873,37 +7965,43 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z3, (R14)
-	VMOVUPS      Z4, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z5, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z7, (R14)
-	VMOVUPS      Z8, 64(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Z9, (R13)
-	VMOVUPS      Z10, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z3, (R14)
+	VMOVUPS Z4, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z5, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z7, (R14)
+	VMOVUPS Z8, 64(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Z9, (R13)
+	VMOVUPS Z10, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -7926,6 +8024,8 @@ TEXT ·peak_u63_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R8
 	SHRQ         $0x05, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -7935,6 +8035,8 @@ row1:
 	VMOVUPS 64(R12), Z2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+1536, R12, R13
@@ -7952,6 +8054,8 @@ token2:
 	VPXORD X13, X13, X13
 	VPXORD X14, X14, X14
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -9113,49 +9217,55 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z3, (R14)
-	VMOVUPS      Z4, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z5, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z7, (R14)
-	VMOVUPS      Z8, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z9, (R14)
-	VMOVUPS      Z10, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z11, (R14)
-	VMOVUPS      Z12, 64(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Z13, (R13)
-	VMOVUPS      Z14, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z3, (R14)
+	VMOVUPS Z4, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z5, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z7, (R14)
+	VMOVUPS Z8, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z9, (R14)
+	VMOVUPS Z10, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z11, (R14)
+	VMOVUPS Z12, 64(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Z13, (R13)
+	VMOVUPS Z14, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -9176,6 +9286,8 @@ TEXT ·peak_u63_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R9
 	SHRQ         $0x05, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -9185,6 +9297,8 @@ row1:
 	VMOVUPS 64(R12), Z2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+1024, R12, R13
@@ -9198,6 +9312,8 @@ token2:
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -9975,37 +10091,43 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z3, (R14)
-	VMOVUPS      Z4, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z5, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z7, (R14)
-	VMOVUPS      Z8, 64(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Z9, (R13)
-	VMOVUPS      Z10, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z3, (R14)
+	VMOVUPS Z4, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z5, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z7, (R14)
+	VMOVUPS Z8, 64(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Z9, (R13)
+	VMOVUPS Z10, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -10028,6 +10150,8 @@ TEXT ·peak_u127_avx512_32x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R8
 	SHRQ         $0x05, R8
 	MOVQ         $+0, R10
+	CMPQ         R8, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -10037,6 +10161,8 @@ row1:
 	VMOVUPS 64(R12), Z2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+1536, R12, R13
@@ -10054,6 +10180,8 @@ token2:
 	VPXORD X13, X13, X13
 	VPXORD X14, X14, X14
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -11407,49 +11535,55 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z3, (R14)
-	VMOVUPS      Z4, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z5, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z7, (R14)
-	VMOVUPS      Z8, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z9, (R14)
-	VMOVUPS      Z10, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z11, (R14)
-	VMOVUPS      Z12, 64(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Z13, (R13)
-	VMOVUPS      Z14, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z3, (R14)
+	VMOVUPS Z4, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z5, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z7, (R14)
+	VMOVUPS Z8, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z9, (R14)
+	VMOVUPS Z10, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z11, (R14)
+	VMOVUPS Z12, 64(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Z13, (R13)
+	VMOVUPS Z14, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -11470,6 +11604,8 @@ TEXT ·peak_u127_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ         31(SI), R9
 	SHRQ         $0x05, R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -11479,6 +11615,8 @@ row1:
 	VMOVUPS 64(R12), Z2
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q $+1024, R12, R13
@@ -11492,6 +11630,8 @@ token2:
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	MOVQ   $+0, R14
+	CMPQ   CX, $+1
+	JLT    round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -12397,36 +12537,42 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z3, (R14)
-	VMOVUPS      Z4, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z5, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z7, (R14)
-	VMOVUPS      Z8, 64(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      Z9, (R13)
-	VMOVUPS      Z10, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z3, (R14)
+	VMOVUPS Z4, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z5, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z7, (R14)
+	VMOVUPS Z8, 64(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS Z9, (R13)
+	VMOVUPS Z10, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -19,6 +19,8 @@ TEXT ·peak_u255_avx512vnni_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  31(SI), R8
 	SHRQ  $0x05, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -28,6 +30,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+3072, R12, R13
@@ -76,6 +80,8 @@ token2:
 	VPXORD  X7, X7, X7
 	VMOVUPS Z7, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -1323,104 +1329,110 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+12, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1408(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1280(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1344(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1024(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      896(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      960(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         7(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      768(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      832(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         8(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      640(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      704(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         9(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      576(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         10(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      448(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	ADDQ         $+11, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+12, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 896(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 960(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    7(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 768(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 832(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    8(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 640(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 704(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    9(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 576(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    10(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 448(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	ADDQ    $+11, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1439,6 +1451,8 @@ TEXT ·peak_u255_avx512vnni_32x8(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 31(SI), R9
 	SHRQ $0x05, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -1448,6 +1462,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+2048, R12, R13
@@ -1472,6 +1488,8 @@ token2:
 	VPXORD  X15, X15, X15
 	VMOVUPS Z15, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -2287,64 +2305,70 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+8, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z6, (R14)
-	VMOVUPS      Z7, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z8, (R14)
-	VMOVUPS      Z9, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z10, (R14)
-	VMOVUPS      Z11, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z12, (R14)
-	VMOVUPS      Z13, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z14, 64(R14)
-	ADDQ         $+7, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+8, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z6, (R14)
+	VMOVUPS Z7, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z8, (R14)
+	VMOVUPS Z9, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z10, (R14)
+	VMOVUPS Z11, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z12, (R14)
+	VMOVUPS Z13, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z14, 64(R14)
+	ADDQ    $+7, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2365,6 +2389,8 @@ TEXT ·peak_u15_avx512vnni_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  31(SI), R8
 	SHRQ  $0x05, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -2374,6 +2400,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+3072, R12, R13
@@ -2422,6 +2450,8 @@ token2:
 	VPXORD  X7, X7, X7
 	VMOVUPS Z7, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -3669,104 +3699,110 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+12, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1408(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1280(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1344(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1024(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      896(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      960(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         7(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      768(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      832(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         8(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      640(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      704(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         9(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      576(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         10(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      448(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	ADDQ         $+11, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+12, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 896(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 960(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    7(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 768(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 832(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    8(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 640(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 704(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    9(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 576(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    10(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 448(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	ADDQ    $+11, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3785,6 +3821,8 @@ TEXT ·peak_u15_avx512vnni_32x8(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 31(SI), R9
 	SHRQ $0x05, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -3794,6 +3832,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+2048, R12, R13
@@ -3818,6 +3858,8 @@ token2:
 	VPXORD  X15, X15, X15
 	VMOVUPS Z15, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -4633,64 +4675,70 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+8, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z6, (R14)
-	VMOVUPS      Z7, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z8, (R14)
-	VMOVUPS      Z9, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z10, (R14)
-	VMOVUPS      Z11, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z12, (R14)
-	VMOVUPS      Z13, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z14, 64(R14)
-	ADDQ         $+7, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+8, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z6, (R14)
+	VMOVUPS Z7, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z8, (R14)
+	VMOVUPS Z9, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z10, (R14)
+	VMOVUPS Z11, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z12, (R14)
+	VMOVUPS Z13, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z14, 64(R14)
+	ADDQ    $+7, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4711,6 +4759,8 @@ TEXT ·peak_u31_avx512vnni_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  31(SI), R8
 	SHRQ  $0x05, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -4720,6 +4770,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+3072, R12, R13
@@ -4768,6 +4820,8 @@ token2:
 	VPXORD  X7, X7, X7
 	VMOVUPS Z7, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -6015,104 +6069,110 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+12, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1408(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1280(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1344(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1024(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      896(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      960(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         7(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      768(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      832(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         8(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      640(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      704(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         9(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      576(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         10(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      448(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	ADDQ         $+11, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+12, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 896(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 960(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    7(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 768(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 832(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    8(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 640(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 704(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    9(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 576(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    10(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 448(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	ADDQ    $+11, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -6131,6 +6191,8 @@ TEXT ·peak_u31_avx512vnni_32x8(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 31(SI), R9
 	SHRQ $0x05, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -6140,6 +6202,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+2048, R12, R13
@@ -6164,6 +6228,8 @@ token2:
 	VPXORD  X15, X15, X15
 	VMOVUPS Z15, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -6979,64 +7045,70 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+8, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z6, (R14)
-	VMOVUPS      Z7, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z8, (R14)
-	VMOVUPS      Z9, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z10, (R14)
-	VMOVUPS      Z11, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z12, (R14)
-	VMOVUPS      Z13, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z14, 64(R14)
-	ADDQ         $+7, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+8, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z6, (R14)
+	VMOVUPS Z7, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z8, (R14)
+	VMOVUPS Z9, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z10, (R14)
+	VMOVUPS Z11, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z12, (R14)
+	VMOVUPS Z13, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z14, 64(R14)
+	ADDQ    $+7, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -7057,6 +7129,8 @@ TEXT ·peak_u63_avx512vnni_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  31(SI), R8
 	SHRQ  $0x05, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -7066,6 +7140,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+3072, R12, R13
@@ -7114,6 +7190,8 @@ token2:
 	VPXORD  X7, X7, X7
 	VMOVUPS Z7, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -8361,104 +8439,110 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+12, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1408(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1280(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1344(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1024(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      896(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      960(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         7(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      768(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      832(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         8(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      640(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      704(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         9(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      576(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         10(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      448(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	ADDQ         $+11, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+12, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 896(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 960(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    7(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 768(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 832(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    8(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 640(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 704(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    9(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 576(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    10(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 448(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	ADDQ    $+11, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -8477,6 +8561,8 @@ TEXT ·peak_u63_avx512vnni_32x8(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 31(SI), R9
 	SHRQ $0x05, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -8486,6 +8572,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+2048, R12, R13
@@ -8510,6 +8598,8 @@ token2:
 	VPXORD  X15, X15, X15
 	VMOVUPS Z15, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -9325,64 +9415,70 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+8, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z6, (R14)
-	VMOVUPS      Z7, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z8, (R14)
-	VMOVUPS      Z9, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z10, (R14)
-	VMOVUPS      Z11, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z12, (R14)
-	VMOVUPS      Z13, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z14, 64(R14)
-	ADDQ         $+7, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+8, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z6, (R14)
+	VMOVUPS Z7, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z8, (R14)
+	VMOVUPS Z9, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z10, (R14)
+	VMOVUPS Z11, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z12, (R14)
+	VMOVUPS Z13, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z14, 64(R14)
+	ADDQ    $+7, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -9403,6 +9499,8 @@ TEXT ·peak_u127_avx512vnni_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  31(SI), R8
 	SHRQ  $0x05, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -9412,6 +9510,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+3072, R12, R13
@@ -9460,6 +9560,8 @@ token2:
 	VPXORD  X7, X7, X7
 	VMOVUPS Z7, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -10707,104 +10809,110 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+12, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1408(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z6, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1280(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1344(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1152(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1216(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      1024(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      1088(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      896(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      960(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         7(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      768(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      832(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         8(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      640(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      704(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         9(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      576(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	LEAQ         10(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      448(DI), Z2
-	VMOVUPS      Z2, 64(R14)
-	ADDQ         $+11, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+12, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1408(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z6, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1280(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1344(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1152(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1216(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 1024(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 1088(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 896(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 960(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    7(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 768(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 832(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    8(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 640(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 704(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    9(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 576(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	LEAQ    10(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS 448(DI), Z2
+	VMOVUPS Z2, 64(R14)
+	ADDQ    $+11, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -10823,6 +10931,8 @@ TEXT ·peak_u127_avx512vnni_32x8(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 31(SI), R9
 	SHRQ $0x05, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+128, R10, R11
@@ -10832,6 +10942,8 @@ row1:
 	VMOVUPS 64(R12), Z1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+2048, R12, R13
@@ -10856,6 +10968,8 @@ token2:
 	VPXORD  X15, X15, X15
 	VMOVUPS Z15, 320(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -11671,63 +11785,69 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+8, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z3, 64(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z4, (R14)
-	VMOVUPS      Z5, 64(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z6, (R14)
-	VMOVUPS      Z7, 64(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z8, (R14)
-	VMOVUPS      Z9, 64(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z10, (R14)
-	VMOVUPS      Z11, 64(R14)
-	LEAQ         5(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Z12, (R14)
-	VMOVUPS      Z13, 64(R14)
-	LEAQ         6(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Z2
-	VMOVUPS      Z2, (R14)
-	VMOVUPS      Z14, 64(R14)
-	ADDQ         $+7, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      256(DI), Z2
-	VMOVUPS      Z2, (R13)
-	VMOVUPS      320(DI), Z2
-	VMOVUPS      Z2, 64(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+8, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z3, 64(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z4, (R14)
+	VMOVUPS Z5, 64(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z6, (R14)
+	VMOVUPS Z7, 64(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z8, (R14)
+	VMOVUPS Z9, 64(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z10, (R14)
+	VMOVUPS Z11, 64(R14)
+	LEAQ    5(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Z12, (R14)
+	VMOVUPS Z13, 64(R14)
+	LEAQ    6(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Z2
+	VMOVUPS Z2, (R14)
+	VMOVUPS Z14, 64(R14)
+	ADDQ    $+7, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 256(DI), Z2
+	VMOVUPS Z2, (R13)
+	VMOVUPS 320(DI), Z2
+	VMOVUPS Z2, 64(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -19,6 +19,8 @@ TEXT ·peak_u255_avxvnni_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  15(SI), R8
 	SHRQ  $0x04, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -28,6 +30,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1536, R12, R13
@@ -57,6 +61,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -690,61 +696,67 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -763,6 +775,8 @@ TEXT ·peak_u255_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 15(SI), R9
 	SHRQ $0x04, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -772,6 +786,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1024, R12, R13
@@ -788,6 +804,8 @@ token2:
 	VPXOR   X7, X7, X7
 	VMOVUPS Y7, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -1203,40 +1221,46 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y3, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y4, (R14)
-	VMOVUPS      Y5, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y3, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y4, (R14)
+	VMOVUPS Y5, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1257,6 +1281,8 @@ TEXT ·peak_u15_avxvnni_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  15(SI), R8
 	SHRQ  $0x04, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -1266,6 +1292,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1536, R12, R13
@@ -1295,6 +1323,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -1928,61 +1958,67 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2001,6 +2037,8 @@ TEXT ·peak_u15_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 15(SI), R9
 	SHRQ $0x04, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -2010,6 +2048,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1024, R12, R13
@@ -2026,6 +2066,8 @@ token2:
 	VPXOR   X7, X7, X7
 	VMOVUPS Y7, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -2441,40 +2483,46 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y3, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y4, (R14)
-	VMOVUPS      Y5, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y3, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y4, (R14)
+	VMOVUPS Y5, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2495,6 +2543,8 @@ TEXT ·peak_u31_avxvnni_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  15(SI), R8
 	SHRQ  $0x04, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -2504,6 +2554,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1536, R12, R13
@@ -2533,6 +2585,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -3166,61 +3220,67 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3239,6 +3299,8 @@ TEXT ·peak_u31_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 15(SI), R9
 	SHRQ $0x04, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -3248,6 +3310,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1024, R12, R13
@@ -3264,6 +3328,8 @@ token2:
 	VPXOR   X7, X7, X7
 	VMOVUPS Y7, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -3679,40 +3745,46 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y3, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y4, (R14)
-	VMOVUPS      Y5, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y3, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y4, (R14)
+	VMOVUPS Y5, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -3733,6 +3805,8 @@ TEXT ·peak_u63_avxvnni_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  15(SI), R8
 	SHRQ  $0x04, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -3742,6 +3816,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1536, R12, R13
@@ -3771,6 +3847,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -4404,61 +4482,67 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4477,6 +4561,8 @@ TEXT ·peak_u63_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 15(SI), R9
 	SHRQ $0x04, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -4486,6 +4572,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1024, R12, R13
@@ -4502,6 +4590,8 @@ token2:
 	VPXOR   X7, X7, X7
 	VMOVUPS Y7, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -4917,40 +5007,46 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y3, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y4, (R14)
-	VMOVUPS      Y5, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y3, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y4, (R14)
+	VMOVUPS Y5, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -4971,6 +5067,8 @@ TEXT ·peak_u127_avxvnni_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ  15(SI), R8
 	SHRQ  $0x04, R8
 	MOVQ  $+0, R10
+	CMPQ  R8, $+1
+	JLT   row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -4980,6 +5078,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R9, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1536, R12, R13
@@ -5009,6 +5109,8 @@ token2:
 	VPXOR   X2, X2, X2
 	VMOVUPS Y2, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -5642,61 +5744,67 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+6, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      512(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      544(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      448(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      480(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      384(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      416(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         3(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      320(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      352(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	LEAQ         4(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      288(DI), Y2
-	VMOVUPS      Y2, 32(R14)
-	ADDQ         $+5, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R9
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R8
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+6, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 512(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 544(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 448(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 480(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 384(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 416(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    3(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 320(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 352(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	LEAQ    4(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS 288(DI), Y2
+	VMOVUPS Y2, 32(R14)
+	ADDQ    $+5, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R9
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R8
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -5715,6 +5823,8 @@ TEXT ·peak_u127_avxvnni_16x4(SB), NOSPLIT|NOFRAME, $0-8
 	LEAQ 15(SI), R9
 	SHRQ $0x04, R9
 	MOVQ $+0, R10
+	CMPQ R9, $+1
+	JLT  row1_end
 
 row1:
 	IMUL3Q  $+64, R10, R11
@@ -5724,6 +5834,8 @@ row1:
 	VMOVUPS 32(R12), Y1
 	LEAQ    (DX)(R11*1), R11
 	MOVQ    $+0, R12
+	CMPQ    R8, $+1
+	JLT     token2_end
 
 token2:
 	IMUL3Q  $+1024, R12, R13
@@ -5740,6 +5852,8 @@ token2:
 	VPXOR   X7, X7, X7
 	VMOVUPS Y7, 224(DI)
 	MOVQ    $+0, R14
+	CMPQ    CX, $+1
+	JLT     round3_end
 
 round3:
 	MOVQ         R14, R15
@@ -6155,39 +6269,45 @@ round3:
 	ADDQ         $+1, R14
 	CMPQ         R14, CX
 	JLT          round3
-	IMUL3Q       $+4, R12, R13
-	MOVQ         R13, R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y3, 32(R14)
-	LEAQ         1(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      Y4, (R14)
-	VMOVUPS      Y5, 32(R14)
-	LEAQ         2(R13), R14
-	IMULQ        SI, R14
-	IMUL3Q       $+4, R14, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      256(DI), Y2
-	VMOVUPS      Y2, (R14)
-	VMOVUPS      Y6, 32(R14)
-	ADDQ         $+3, R13
-	IMULQ        SI, R13
-	IMUL3Q       $+4, R13, R13
-	LEAQ         (R11)(R13*1), R13
-	VMOVUPS      192(DI), Y2
-	VMOVUPS      Y2, (R13)
-	VMOVUPS      224(DI), Y2
-	VMOVUPS      Y2, 32(R13)
-	ADDQ         $+1, R12
-	CMPQ         R12, R8
-	JLT          token2
-	ADDQ         $+1, R10
-	CMPQ         R10, R9
-	JLT          row1
+
+round3_end:
+	IMUL3Q  $+4, R12, R13
+	MOVQ    R13, R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y3, 32(R14)
+	LEAQ    1(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS Y4, (R14)
+	VMOVUPS Y5, 32(R14)
+	LEAQ    2(R13), R14
+	IMULQ   SI, R14
+	IMUL3Q  $+4, R14, R14
+	LEAQ    (R11)(R14*1), R14
+	VMOVUPS 256(DI), Y2
+	VMOVUPS Y2, (R14)
+	VMOVUPS Y6, 32(R14)
+	ADDQ    $+3, R13
+	IMULQ   SI, R13
+	IMUL3Q  $+4, R13, R13
+	LEAQ    (R11)(R13*1), R13
+	VMOVUPS 192(DI), Y2
+	VMOVUPS Y2, (R13)
+	VMOVUPS 224(DI), Y2
+	VMOVUPS Y2, 32(R13)
+	ADDQ    $+1, R12
+	CMPQ    R12, R8
+	JLT     token2
+
+token2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

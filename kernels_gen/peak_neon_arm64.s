@@ -22,6 +22,9 @@ TEXT ·peak_float_neon_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -32,6 +35,9 @@ row1:
 	WORD $0x3dc00541 // ldr q1, [x10, #16]
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2860001 // movz x1, #12288
@@ -62,6 +68,9 @@ token2:
 	WORD $0x6f00e418 // movi v24.2d, #0
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -305,6 +314,8 @@ column4:
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb03019f // cmp x12, x3
 	BLT round3
+
+round3_end:
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x9b057d6c // mul x12, x11, x5
@@ -393,9 +404,13 @@ column4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb06015f // cmp x10, x6
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_float_neon_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
@@ -415,6 +430,9 @@ TEXT ·peak_float_neon_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac124e7 // lsr x7, x7, x1
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -425,6 +443,9 @@ row1:
 	WORD $0x3dc00541 // ldr q1, [x10, #16]
 	WORD $0x8b090089 // add x9, x4, x9
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2840001 // movz x1, #8192
@@ -447,6 +468,9 @@ token2:
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0x6f00e411 // movi v17.2d, #0
 	WORD $0xd280000c // movz x12, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -610,6 +634,8 @@ column4:
 	WORD $0x9100058c // add x12, x12, #1
 	WORD $0xeb03019f // cmp x12, x3
 	BLT round3
+
+round3_end:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d4b // mul x11, x10, x1
 	WORD $0x9b057d6c // mul x12, x11, x5
@@ -670,9 +696,13 @@ column4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb06015f // cmp x10, x6
 	BLT token2
+
+token2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_s127_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
@@ -694,6 +724,9 @@ TEXT ·peak_s127_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -703,6 +736,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd280c001 // movz x1, #1536
@@ -721,6 +757,9 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -3034,6 +3073,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -3080,9 +3121,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_s127_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
@@ -3101,6 +3146,9 @@ TEXT ·peak_s127_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -3110,6 +3158,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2808001 // movz x1, #1024
@@ -3124,6 +3175,9 @@ token2:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -4669,6 +4723,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -4701,9 +4757,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u15_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
@@ -4725,6 +4785,9 @@ TEXT ·peak_u15_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -4734,6 +4797,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd280c001 // movz x1, #1536
@@ -4752,6 +4818,9 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -6729,6 +6798,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -6775,9 +6846,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u15_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
@@ -6796,6 +6871,9 @@ TEXT ·peak_u15_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -6805,6 +6883,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2808001 // movz x1, #1024
@@ -6819,6 +6900,9 @@ token2:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -8140,6 +8224,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -8172,9 +8258,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u31_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
@@ -8196,6 +8286,9 @@ TEXT ·peak_u31_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -8205,6 +8298,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd280c001 // movz x1, #1536
@@ -8223,6 +8319,9 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -10248,6 +10347,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -10294,9 +10395,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u31_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
@@ -10315,6 +10420,9 @@ TEXT ·peak_u31_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -10324,6 +10432,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2808001 // movz x1, #1024
@@ -10338,6 +10449,9 @@ token2:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -11691,6 +11805,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -11723,9 +11839,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u63_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
@@ -11747,6 +11867,9 @@ TEXT ·peak_u63_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -11756,6 +11879,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd280c001 // movz x1, #1536
@@ -11774,6 +11900,9 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -13895,6 +14024,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -13941,9 +14072,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u63_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
@@ -13962,6 +14097,9 @@ TEXT ·peak_u63_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -13971,6 +14109,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2808001 // movz x1, #1024
@@ -13985,6 +14126,9 @@ token2:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -15402,6 +15546,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -15434,9 +15580,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u127_neon_8x6: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(6)
@@ -15458,6 +15608,9 @@ TEXT ·peak_u127_neon_8x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -15467,6 +15620,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd280c001 // movz x1, #1536
@@ -15485,6 +15641,9 @@ token2:
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0x6f00e40d // movi v13.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -17798,6 +17957,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd28000c1 // movz x1, #6
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -17844,9 +18005,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u127_neon_8x4: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(4)
@@ -17865,6 +18030,9 @@ TEXT ·peak_u127_neon_8x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -17874,6 +18042,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2808001 // movz x1, #1024
@@ -17888,6 +18059,9 @@ token2:
 	WORD $0x6f00e408 // movi v8.2d, #0
 	WORD $0x6f00e409 // movi v9.2d, #0
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -19433,6 +19607,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -19465,7 +19641,11 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET

@@ -21,6 +21,9 @@ TEXT ·peak_s127_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -30,6 +33,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2818001 // movz x1, #3072
@@ -79,6 +85,9 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -1710,6 +1719,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -1817,9 +1828,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_s127_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
@@ -1838,6 +1853,9 @@ TEXT ·peak_s127_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -1847,6 +1865,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2810001 // movz x1, #2048
@@ -1872,6 +1893,9 @@ token2:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x3d80280f // str q15, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -2943,6 +2967,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -3006,9 +3032,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u15_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
@@ -3030,6 +3060,9 @@ TEXT ·peak_u15_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -3039,6 +3072,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2818001 // movz x1, #3072
@@ -3088,6 +3124,9 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -4719,6 +4758,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -4826,9 +4867,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u15_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
@@ -4847,6 +4892,9 @@ TEXT ·peak_u15_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -4856,6 +4904,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2810001 // movz x1, #2048
@@ -4881,6 +4932,9 @@ token2:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x3d80280f // str q15, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -5952,6 +6006,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -6015,9 +6071,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u31_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
@@ -6039,6 +6099,9 @@ TEXT ·peak_u31_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -6048,6 +6111,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2818001 // movz x1, #3072
@@ -6097,6 +6163,9 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -7728,6 +7797,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -7835,9 +7906,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u31_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
@@ -7856,6 +7931,9 @@ TEXT ·peak_u31_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -7865,6 +7943,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2810001 // movz x1, #2048
@@ -7890,6 +7971,9 @@ token2:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x3d80280f // str q15, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -8961,6 +9045,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -9024,9 +9110,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u63_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
@@ -9048,6 +9138,9 @@ TEXT ·peak_u63_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -9057,6 +9150,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2818001 // movz x1, #3072
@@ -9106,6 +9202,9 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -10737,6 +10836,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -10844,9 +10945,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u63_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
@@ -10865,6 +10970,9 @@ TEXT ·peak_u63_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -10874,6 +10982,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2810001 // movz x1, #2048
@@ -10899,6 +11010,9 @@ token2:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x3d80280f // str q15, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -11970,6 +12084,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -12033,9 +12149,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u127_sdot_8x12: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(12)
@@ -12057,6 +12177,9 @@ TEXT ·peak_u127_sdot_8x12(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -12066,6 +12189,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2818001 // movz x1, #3072
@@ -12115,6 +12241,9 @@ token2:
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0x3d802807 // str q7, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -13746,6 +13875,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800181 // movz x1, #12
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -13853,9 +13984,13 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET
 
 // peak_u127_sdot_8x8: column: unroll(4); min: unroll(4); row: tile(2) lanes(4); token: tile(8)
@@ -13874,6 +14009,9 @@ TEXT ·peak_u127_sdot_8x8(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800061 // movz x1, #3
 	WORD $0x9ac12508 // lsr x8, x8, x1
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT row1_end
 
 row1:
 	WORD $0xd2800401 // movz x1, #32
@@ -13883,6 +14021,9 @@ row1:
 	WORD $0x3dc00561 // ldr q1, [x11, #16]
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token2_end
 
 token2:
 	WORD $0xd2810001 // movz x1, #2048
@@ -13908,6 +14049,9 @@ token2:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x3d80280f // str q15, [x0, #160]
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT round3_end
 
 round3:
 	WORD $0xd2800021 // movz x1, #1
@@ -14979,6 +15123,8 @@ round3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT round3
+
+round3_end:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x9b067d8d // mul x13, x12, x6
@@ -15042,7 +15188,11 @@ round3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb07017f // cmp x11, x7
 	BLT token2
+
+token2_end:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb08013f // cmp x9, x8
 	BLT row1
+
+row1_end:
 	RET

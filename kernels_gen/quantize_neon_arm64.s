@@ -13,6 +13,9 @@ TEXT ·quantize_f32_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402405 // ldr x5, [x0, #72]
 	WORD $0xf9402006 // ldr x6, [x0, #64]
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token1_end
 
 token1:
 	WORD $0xd2801001 // movz x1, #128
@@ -24,6 +27,9 @@ token1:
 	WORD $0x9b017d29 // mul x9, x9, x1
 	WORD $0x8b090069 // add x9, x3, x9
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT block2_end
 
 block2:
 	WORD $0x9b027d4b // mul x11, x10, x2
@@ -49,9 +55,13 @@ value3:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb05015f // cmp x10, x5
 	BLT block2
+
+block2_end:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0600ff // cmp x7, x6
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b32g32z128_neon: lane: lanes(4); value: lanes(4)
@@ -73,11 +83,27 @@ TEXT ·quantize_b32g32z128_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x92800fe1 // movn x1, #127
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -88,129 +114,216 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x3dc00185 // ldr q5, [x12, #0]
-	WORD $0x3dc00586 // ldr q6, [x12, #16]
-	WORD $0x3dc00987 // ldr q7, [x12, #32]
-	WORD $0x3dc00d88 // ldr q8, [x12, #48]
-	WORD $0x3dc01189 // ldr q9, [x12, #64]
-	WORD $0x3dc0158a // ldr q10, [x12, #80]
-	WORD $0x3dc0198b // ldr q11, [x12, #96]
-	WORD $0x3dc01d8c // ldr q12, [x12, #112]
-	WORD $0x4e201cad // and v13.16b, v5.16b, v0.16b
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x3dc0018a // ldr q10, [x12, #0]
+	WORD $0x3dc0058b // ldr q11, [x12, #16]
+	WORD $0x3dc0098c // ldr q12, [x12, #32]
+	WORD $0x3dc00d8d // ldr q13, [x12, #48]
+	WORD $0x3dc0118e // ldr q14, [x12, #64]
+	WORD $0x3dc0158f // ldr q15, [x12, #80]
+	WORD $0x3dc01990 // ldr q16, [x12, #96]
+	WORD $0x3dc01d91 // ldr q17, [x12, #112]
 	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
 	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
 	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
-	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
-	WORD $0x4e21c5ce // fmaxnm v14.4s, v14.4s, v1.4s
-	WORD $0x4e21c5ef // fmaxnm v15.4s, v15.4s, v1.4s
-	WORD $0x4e21c610 // fmaxnm v16.4s, v16.4s, v1.4s
-	WORD $0x4e21c631 // fmaxnm v17.4s, v17.4s, v1.4s
-	WORD $0x4e31c5ad // fmaxnm v13.4s, v13.4s, v17.4s
-	WORD $0x4e21c651 // fmaxnm v17.4s, v18.4s, v1.4s
-	WORD $0x4e31c5ce // fmaxnm v14.4s, v14.4s, v17.4s
-	WORD $0x4e21c671 // fmaxnm v17.4s, v19.4s, v1.4s
-	WORD $0x4e31c5ef // fmaxnm v15.4s, v15.4s, v17.4s
-	WORD $0x4e2fc5ad // fmaxnm v13.4s, v13.4s, v15.4s
-	WORD $0x4e21c68f // fmaxnm v15.4s, v20.4s, v1.4s
-	WORD $0x4e2fc60f // fmaxnm v15.4s, v16.4s, v15.4s
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x6e22ddae // fmul v14.4s, v13.4s, v2.4s
-	WORD $0x6e2dfc6d // fdiv v13.4s, v3.4s, v13.4s
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4ea16652 // smax v18.4s, v18.4s, v1.4s
+	WORD $0x4ea16673 // smax v19.4s, v19.4s, v1.4s
+	WORD $0x4ea16694 // smax v20.4s, v20.4s, v1.4s
+	WORD $0x4ea166b5 // smax v21.4s, v21.4s, v1.4s
+	WORD $0x4ea166d6 // smax v22.4s, v22.4s, v1.4s
+	WORD $0x4eb66652 // smax v18.4s, v18.4s, v22.4s
+	WORD $0x4ea166f6 // smax v22.4s, v23.4s, v1.4s
+	WORD $0x4eb66673 // smax v19.4s, v19.4s, v22.4s
+	WORD $0x4ea16716 // smax v22.4s, v24.4s, v1.4s
+	WORD $0x4eb66694 // smax v20.4s, v20.4s, v22.4s
+	WORD $0x4eb46652 // smax v18.4s, v18.4s, v20.4s
+	WORD $0x4ea16734 // smax v20.4s, v25.4s, v1.4s
+	WORD $0x4eb466b4 // smax v20.4s, v21.4s, v20.4s
+	WORD $0x4eb46673 // smax v19.4s, v19.4s, v20.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x6e124253 // ext v19.16b, v18.16b, v18.16b, #8
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x4ea00a53 // rev64 v19.4s, v18.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x6e22de53 // fmul v19.4s, v18.4s, v2.4s
+	WORD $0x6e32fc72 // fdiv v18.4s, v3.4s, v18.4s
 	WORD $0x9b057d6c // mul x12, x11, x5
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0xbd00218e // str s14, [x12, #32]
-	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
-	WORD $0x6e2ddcc6 // fmul v6.4s, v6.4s, v13.4s
-	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
-	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2ddd4a // fmul v10.4s, v10.4s, v13.4s
-	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
-	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x0e6128ad // xtn v13.4h, v5.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00018d // str s13, [x12, #0]
-	WORD $0x0e6128cd // xtn v13.4h, v6.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00058d // str s13, [x12, #4]
-	WORD $0x0e6128ed // xtn v13.4h, v7.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00098d // str s13, [x12, #8]
-	WORD $0x0e61290d // xtn v13.4h, v8.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd000d8d // str s13, [x12, #12]
-	WORD $0x0e61292d // xtn v13.4h, v9.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00118d // str s13, [x12, #16]
-	WORD $0x0e61294d // xtn v13.4h, v10.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00158d // str s13, [x12, #20]
-	WORD $0x0e61296d // xtn v13.4h, v11.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00198d // str s13, [x12, #24]
-	WORD $0x0e61298d // xtn v13.4h, v12.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd001d8d // str s13, [x12, #28]
-	WORD $0x4ea684ad // add v13.4s, v5.4s, v6.4s
-	WORD $0x4ea785ad // add v13.4s, v13.4s, v7.4s
-	WORD $0x4ea885ad // add v13.4s, v13.4s, v8.4s
-	WORD $0x4ea985ad // add v13.4s, v13.4s, v9.4s
-	WORD $0x4eaa85ad // add v13.4s, v13.4s, v10.4s
-	WORD $0x4eab85ad // add v13.4s, v13.4s, v11.4s
-	WORD $0x4eac85ad // add v13.4s, v13.4s, v12.4s
-	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x4ea009ad // rev64 v13.4s, v13.4s
-	WORD $0x4ea49ca5 // mul v5.4s, v5.4s, v4.4s
-	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49ce6 // mul v6.4s, v7.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d06 // mul v6.4s, v8.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d26 // mul v6.4s, v9.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d46 // mul v6.4s, v10.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d66 // mul v6.4s, v11.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d86 // mul v6.4s, v12.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49dc6 // mul v6.4s, v14.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49da6 // mul v6.4s, v13.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0xbd002585 // str s5, [x12, #36]
+	WORD $0xbd002193 // str s19, [x12, #32]
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
+	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x6eb2e49a // fcmgt v26.4s, v4.4s, v18.4s
+	WORD $0x6e651d5a // bsl v26.16b, v10.16b, v5.16b
+	WORD $0x4eba1f52 // orr v18.16b, v26.16b, v26.16b
+	WORD $0x6eb3e49a // fcmgt v26.4s, v4.4s, v19.4s
+	WORD $0x6e651d7a // bsl v26.16b, v11.16b, v5.16b
+	WORD $0x4eba1f53 // orr v19.16b, v26.16b, v26.16b
+	WORD $0x6eb4e49a // fcmgt v26.4s, v4.4s, v20.4s
+	WORD $0x6e651d9a // bsl v26.16b, v12.16b, v5.16b
+	WORD $0x4eba1f54 // orr v20.16b, v26.16b, v26.16b
+	WORD $0x6eb5e49a // fcmgt v26.4s, v4.4s, v21.4s
+	WORD $0x6e651dba // bsl v26.16b, v13.16b, v5.16b
+	WORD $0x4eba1f55 // orr v21.16b, v26.16b, v26.16b
+	WORD $0x6eb6e49a // fcmgt v26.4s, v4.4s, v22.4s
+	WORD $0x6e651dda // bsl v26.16b, v14.16b, v5.16b
+	WORD $0x4eba1f56 // orr v22.16b, v26.16b, v26.16b
+	WORD $0x6eb7e49a // fcmgt v26.4s, v4.4s, v23.4s
+	WORD $0x6e651dfa // bsl v26.16b, v15.16b, v5.16b
+	WORD $0x4eba1f57 // orr v23.16b, v26.16b, v26.16b
+	WORD $0x6eb8e49a // fcmgt v26.4s, v4.4s, v24.4s
+	WORD $0x6e651e1a // bsl v26.16b, v16.16b, v5.16b
+	WORD $0x4eba1f58 // orr v24.16b, v26.16b, v26.16b
+	WORD $0x6eb9e49a // fcmgt v26.4s, v4.4s, v25.4s
+	WORD $0x6e651e3a // bsl v26.16b, v17.16b, v5.16b
+	WORD $0x4eba1f59 // orr v25.16b, v26.16b, v26.16b
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x6eaae4da // fcmgt v26.4s, v6.4s, v10.4s
+	WORD $0x6e721cfa // bsl v26.16b, v7.16b, v18.16b
+	WORD $0x4eba1f52 // orr v18.16b, v26.16b, v26.16b
+	WORD $0x6ea8e55a // fcmgt v26.4s, v10.4s, v8.4s
+	WORD $0x6e721c1a // bsl v26.16b, v0.16b, v18.16b
+	WORD $0x4eba1f4a // orr v10.16b, v26.16b, v26.16b
+	WORD $0x6eabe4d2 // fcmgt v18.4s, v6.4s, v11.4s
+	WORD $0x6e731cf2 // bsl v18.16b, v7.16b, v19.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e572 // fcmgt v18.4s, v11.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4b // orr v11.16b, v18.16b, v18.16b
+	WORD $0x6eace4d2 // fcmgt v18.4s, v6.4s, v12.4s
+	WORD $0x6e741cf2 // bsl v18.16b, v7.16b, v20.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e592 // fcmgt v18.4s, v12.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4c // orr v12.16b, v18.16b, v18.16b
+	WORD $0x6eade4d2 // fcmgt v18.4s, v6.4s, v13.4s
+	WORD $0x6e751cf2 // bsl v18.16b, v7.16b, v21.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e5b2 // fcmgt v18.4s, v13.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4d // orr v13.16b, v18.16b, v18.16b
+	WORD $0x6eaee4d2 // fcmgt v18.4s, v6.4s, v14.4s
+	WORD $0x6e761cf2 // bsl v18.16b, v7.16b, v22.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e5d2 // fcmgt v18.4s, v14.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4e // orr v14.16b, v18.16b, v18.16b
+	WORD $0x6eafe4d2 // fcmgt v18.4s, v6.4s, v15.4s
+	WORD $0x6e771cf2 // bsl v18.16b, v7.16b, v23.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e5f2 // fcmgt v18.4s, v15.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4f // orr v15.16b, v18.16b, v18.16b
+	WORD $0x6eb0e4d2 // fcmgt v18.4s, v6.4s, v16.4s
+	WORD $0x6e781cf2 // bsl v18.16b, v7.16b, v24.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e612 // fcmgt v18.4s, v16.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e50 // orr v16.16b, v18.16b, v18.16b
+	WORD $0x6eb1e4d2 // fcmgt v18.4s, v6.4s, v17.4s
+	WORD $0x6e791cf2 // bsl v18.16b, v7.16b, v25.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e632 // fcmgt v18.4s, v17.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x0e612952 // xtn v18.4h, v10.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000192 // str s18, [x12, #0]
+	WORD $0x0e612972 // xtn v18.4h, v11.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000592 // str s18, [x12, #4]
+	WORD $0x0e612992 // xtn v18.4h, v12.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000992 // str s18, [x12, #8]
+	WORD $0x0e6129b2 // xtn v18.4h, v13.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000d92 // str s18, [x12, #12]
+	WORD $0x0e6129d2 // xtn v18.4h, v14.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001192 // str s18, [x12, #16]
+	WORD $0x0e6129f2 // xtn v18.4h, v15.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001592 // str s18, [x12, #20]
+	WORD $0x0e612a12 // xtn v18.4h, v16.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001992 // str s18, [x12, #24]
+	WORD $0x0e612a32 // xtn v18.4h, v17.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001d92 // str s18, [x12, #28]
+	WORD $0x4eab8552 // add v18.4s, v10.4s, v11.4s
+	WORD $0x4eac8652 // add v18.4s, v18.4s, v12.4s
+	WORD $0x4ead8652 // add v18.4s, v18.4s, v13.4s
+	WORD $0x4eae8652 // add v18.4s, v18.4s, v14.4s
+	WORD $0x4eaf8652 // add v18.4s, v18.4s, v15.4s
+	WORD $0x4eb08652 // add v18.4s, v18.4s, v16.4s
+	WORD $0x4eb18652 // add v18.4s, v18.4s, v17.4s
+	WORD $0x6e124253 // ext v19.16b, v18.16b, v18.16b, #8
+	WORD $0x4eb38652 // add v18.4s, v18.4s, v19.4s
+	WORD $0x4ea00a52 // rev64 v18.4s, v18.4s
+	WORD $0x4ea99d4a // mul v10.4s, v10.4s, v9.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99d8b // mul v11.4s, v12.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99dab // mul v11.4s, v13.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99dcb // mul v11.4s, v14.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99deb // mul v11.4s, v15.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e0b // mul v11.4s, v16.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e2b // mul v11.4s, v17.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e6b // mul v11.4s, v19.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e4b // mul v11.4s, v18.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0xbd00258a // str s10, [x12, #36]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b32g32z8_neon: lane: lanes(4); value: lanes(4)
@@ -232,11 +345,27 @@ TEXT ·quantize_b32g32z8_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x928000e1 // movn x1, #7
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x928000e1 // movn x1, #7
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -247,129 +376,216 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x3dc00185 // ldr q5, [x12, #0]
-	WORD $0x3dc00586 // ldr q6, [x12, #16]
-	WORD $0x3dc00987 // ldr q7, [x12, #32]
-	WORD $0x3dc00d88 // ldr q8, [x12, #48]
-	WORD $0x3dc01189 // ldr q9, [x12, #64]
-	WORD $0x3dc0158a // ldr q10, [x12, #80]
-	WORD $0x3dc0198b // ldr q11, [x12, #96]
-	WORD $0x3dc01d8c // ldr q12, [x12, #112]
-	WORD $0x4e201cad // and v13.16b, v5.16b, v0.16b
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x3dc0018a // ldr q10, [x12, #0]
+	WORD $0x3dc0058b // ldr q11, [x12, #16]
+	WORD $0x3dc0098c // ldr q12, [x12, #32]
+	WORD $0x3dc00d8d // ldr q13, [x12, #48]
+	WORD $0x3dc0118e // ldr q14, [x12, #64]
+	WORD $0x3dc0158f // ldr q15, [x12, #80]
+	WORD $0x3dc01990 // ldr q16, [x12, #96]
+	WORD $0x3dc01d91 // ldr q17, [x12, #112]
 	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
 	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
 	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
-	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
-	WORD $0x4e21c5ce // fmaxnm v14.4s, v14.4s, v1.4s
-	WORD $0x4e21c5ef // fmaxnm v15.4s, v15.4s, v1.4s
-	WORD $0x4e21c610 // fmaxnm v16.4s, v16.4s, v1.4s
-	WORD $0x4e21c631 // fmaxnm v17.4s, v17.4s, v1.4s
-	WORD $0x4e31c5ad // fmaxnm v13.4s, v13.4s, v17.4s
-	WORD $0x4e21c651 // fmaxnm v17.4s, v18.4s, v1.4s
-	WORD $0x4e31c5ce // fmaxnm v14.4s, v14.4s, v17.4s
-	WORD $0x4e21c671 // fmaxnm v17.4s, v19.4s, v1.4s
-	WORD $0x4e31c5ef // fmaxnm v15.4s, v15.4s, v17.4s
-	WORD $0x4e2fc5ad // fmaxnm v13.4s, v13.4s, v15.4s
-	WORD $0x4e21c68f // fmaxnm v15.4s, v20.4s, v1.4s
-	WORD $0x4e2fc60f // fmaxnm v15.4s, v16.4s, v15.4s
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x6e22ddae // fmul v14.4s, v13.4s, v2.4s
-	WORD $0x6e2dfc6d // fdiv v13.4s, v3.4s, v13.4s
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4ea16652 // smax v18.4s, v18.4s, v1.4s
+	WORD $0x4ea16673 // smax v19.4s, v19.4s, v1.4s
+	WORD $0x4ea16694 // smax v20.4s, v20.4s, v1.4s
+	WORD $0x4ea166b5 // smax v21.4s, v21.4s, v1.4s
+	WORD $0x4ea166d6 // smax v22.4s, v22.4s, v1.4s
+	WORD $0x4eb66652 // smax v18.4s, v18.4s, v22.4s
+	WORD $0x4ea166f6 // smax v22.4s, v23.4s, v1.4s
+	WORD $0x4eb66673 // smax v19.4s, v19.4s, v22.4s
+	WORD $0x4ea16716 // smax v22.4s, v24.4s, v1.4s
+	WORD $0x4eb66694 // smax v20.4s, v20.4s, v22.4s
+	WORD $0x4eb46652 // smax v18.4s, v18.4s, v20.4s
+	WORD $0x4ea16734 // smax v20.4s, v25.4s, v1.4s
+	WORD $0x4eb466b4 // smax v20.4s, v21.4s, v20.4s
+	WORD $0x4eb46673 // smax v19.4s, v19.4s, v20.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x6e124253 // ext v19.16b, v18.16b, v18.16b, #8
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x4ea00a53 // rev64 v19.4s, v18.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x6e22de53 // fmul v19.4s, v18.4s, v2.4s
+	WORD $0x6e32fc72 // fdiv v18.4s, v3.4s, v18.4s
 	WORD $0x9b057d6c // mul x12, x11, x5
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0xbd00218e // str s14, [x12, #32]
-	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
-	WORD $0x6e2ddcc6 // fmul v6.4s, v6.4s, v13.4s
-	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
-	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2ddd4a // fmul v10.4s, v10.4s, v13.4s
-	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
-	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x0e6128ad // xtn v13.4h, v5.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00018d // str s13, [x12, #0]
-	WORD $0x0e6128cd // xtn v13.4h, v6.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00058d // str s13, [x12, #4]
-	WORD $0x0e6128ed // xtn v13.4h, v7.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00098d // str s13, [x12, #8]
-	WORD $0x0e61290d // xtn v13.4h, v8.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd000d8d // str s13, [x12, #12]
-	WORD $0x0e61292d // xtn v13.4h, v9.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00118d // str s13, [x12, #16]
-	WORD $0x0e61294d // xtn v13.4h, v10.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00158d // str s13, [x12, #20]
-	WORD $0x0e61296d // xtn v13.4h, v11.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00198d // str s13, [x12, #24]
-	WORD $0x0e61298d // xtn v13.4h, v12.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd001d8d // str s13, [x12, #28]
-	WORD $0x4ea684ad // add v13.4s, v5.4s, v6.4s
-	WORD $0x4ea785ad // add v13.4s, v13.4s, v7.4s
-	WORD $0x4ea885ad // add v13.4s, v13.4s, v8.4s
-	WORD $0x4ea985ad // add v13.4s, v13.4s, v9.4s
-	WORD $0x4eaa85ad // add v13.4s, v13.4s, v10.4s
-	WORD $0x4eab85ad // add v13.4s, v13.4s, v11.4s
-	WORD $0x4eac85ad // add v13.4s, v13.4s, v12.4s
-	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x4ea009ad // rev64 v13.4s, v13.4s
-	WORD $0x4ea49ca5 // mul v5.4s, v5.4s, v4.4s
-	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49ce6 // mul v6.4s, v7.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d06 // mul v6.4s, v8.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d26 // mul v6.4s, v9.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d46 // mul v6.4s, v10.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d66 // mul v6.4s, v11.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d86 // mul v6.4s, v12.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49dc6 // mul v6.4s, v14.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49da6 // mul v6.4s, v13.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0xbd002585 // str s5, [x12, #36]
+	WORD $0xbd002193 // str s19, [x12, #32]
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
+	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x6eb2e49a // fcmgt v26.4s, v4.4s, v18.4s
+	WORD $0x6e651d5a // bsl v26.16b, v10.16b, v5.16b
+	WORD $0x4eba1f52 // orr v18.16b, v26.16b, v26.16b
+	WORD $0x6eb3e49a // fcmgt v26.4s, v4.4s, v19.4s
+	WORD $0x6e651d7a // bsl v26.16b, v11.16b, v5.16b
+	WORD $0x4eba1f53 // orr v19.16b, v26.16b, v26.16b
+	WORD $0x6eb4e49a // fcmgt v26.4s, v4.4s, v20.4s
+	WORD $0x6e651d9a // bsl v26.16b, v12.16b, v5.16b
+	WORD $0x4eba1f54 // orr v20.16b, v26.16b, v26.16b
+	WORD $0x6eb5e49a // fcmgt v26.4s, v4.4s, v21.4s
+	WORD $0x6e651dba // bsl v26.16b, v13.16b, v5.16b
+	WORD $0x4eba1f55 // orr v21.16b, v26.16b, v26.16b
+	WORD $0x6eb6e49a // fcmgt v26.4s, v4.4s, v22.4s
+	WORD $0x6e651dda // bsl v26.16b, v14.16b, v5.16b
+	WORD $0x4eba1f56 // orr v22.16b, v26.16b, v26.16b
+	WORD $0x6eb7e49a // fcmgt v26.4s, v4.4s, v23.4s
+	WORD $0x6e651dfa // bsl v26.16b, v15.16b, v5.16b
+	WORD $0x4eba1f57 // orr v23.16b, v26.16b, v26.16b
+	WORD $0x6eb8e49a // fcmgt v26.4s, v4.4s, v24.4s
+	WORD $0x6e651e1a // bsl v26.16b, v16.16b, v5.16b
+	WORD $0x4eba1f58 // orr v24.16b, v26.16b, v26.16b
+	WORD $0x6eb9e49a // fcmgt v26.4s, v4.4s, v25.4s
+	WORD $0x6e651e3a // bsl v26.16b, v17.16b, v5.16b
+	WORD $0x4eba1f59 // orr v25.16b, v26.16b, v26.16b
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x6eaae4da // fcmgt v26.4s, v6.4s, v10.4s
+	WORD $0x6e721cfa // bsl v26.16b, v7.16b, v18.16b
+	WORD $0x4eba1f52 // orr v18.16b, v26.16b, v26.16b
+	WORD $0x6ea8e55a // fcmgt v26.4s, v10.4s, v8.4s
+	WORD $0x6e721c1a // bsl v26.16b, v0.16b, v18.16b
+	WORD $0x4eba1f4a // orr v10.16b, v26.16b, v26.16b
+	WORD $0x6eabe4d2 // fcmgt v18.4s, v6.4s, v11.4s
+	WORD $0x6e731cf2 // bsl v18.16b, v7.16b, v19.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e572 // fcmgt v18.4s, v11.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4b // orr v11.16b, v18.16b, v18.16b
+	WORD $0x6eace4d2 // fcmgt v18.4s, v6.4s, v12.4s
+	WORD $0x6e741cf2 // bsl v18.16b, v7.16b, v20.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e592 // fcmgt v18.4s, v12.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4c // orr v12.16b, v18.16b, v18.16b
+	WORD $0x6eade4d2 // fcmgt v18.4s, v6.4s, v13.4s
+	WORD $0x6e751cf2 // bsl v18.16b, v7.16b, v21.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e5b2 // fcmgt v18.4s, v13.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4d // orr v13.16b, v18.16b, v18.16b
+	WORD $0x6eaee4d2 // fcmgt v18.4s, v6.4s, v14.4s
+	WORD $0x6e761cf2 // bsl v18.16b, v7.16b, v22.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e5d2 // fcmgt v18.4s, v14.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4e // orr v14.16b, v18.16b, v18.16b
+	WORD $0x6eafe4d2 // fcmgt v18.4s, v6.4s, v15.4s
+	WORD $0x6e771cf2 // bsl v18.16b, v7.16b, v23.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e5f2 // fcmgt v18.4s, v15.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4f // orr v15.16b, v18.16b, v18.16b
+	WORD $0x6eb0e4d2 // fcmgt v18.4s, v6.4s, v16.4s
+	WORD $0x6e781cf2 // bsl v18.16b, v7.16b, v24.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e612 // fcmgt v18.4s, v16.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e50 // orr v16.16b, v18.16b, v18.16b
+	WORD $0x6eb1e4d2 // fcmgt v18.4s, v6.4s, v17.4s
+	WORD $0x6e791cf2 // bsl v18.16b, v7.16b, v25.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e632 // fcmgt v18.4s, v17.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x0e612952 // xtn v18.4h, v10.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000192 // str s18, [x12, #0]
+	WORD $0x0e612972 // xtn v18.4h, v11.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000592 // str s18, [x12, #4]
+	WORD $0x0e612992 // xtn v18.4h, v12.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000992 // str s18, [x12, #8]
+	WORD $0x0e6129b2 // xtn v18.4h, v13.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000d92 // str s18, [x12, #12]
+	WORD $0x0e6129d2 // xtn v18.4h, v14.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001192 // str s18, [x12, #16]
+	WORD $0x0e6129f2 // xtn v18.4h, v15.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001592 // str s18, [x12, #20]
+	WORD $0x0e612a12 // xtn v18.4h, v16.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001992 // str s18, [x12, #24]
+	WORD $0x0e612a32 // xtn v18.4h, v17.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001d92 // str s18, [x12, #28]
+	WORD $0x4eab8552 // add v18.4s, v10.4s, v11.4s
+	WORD $0x4eac8652 // add v18.4s, v18.4s, v12.4s
+	WORD $0x4ead8652 // add v18.4s, v18.4s, v13.4s
+	WORD $0x4eae8652 // add v18.4s, v18.4s, v14.4s
+	WORD $0x4eaf8652 // add v18.4s, v18.4s, v15.4s
+	WORD $0x4eb08652 // add v18.4s, v18.4s, v16.4s
+	WORD $0x4eb18652 // add v18.4s, v18.4s, v17.4s
+	WORD $0x6e124253 // ext v19.16b, v18.16b, v18.16b, #8
+	WORD $0x4eb38652 // add v18.4s, v18.4s, v19.4s
+	WORD $0x4ea00a52 // rev64 v18.4s, v18.4s
+	WORD $0x4ea99d4a // mul v10.4s, v10.4s, v9.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99d8b // mul v11.4s, v12.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99dab // mul v11.4s, v13.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99dcb // mul v11.4s, v14.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99deb // mul v11.4s, v15.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e0b // mul v11.4s, v16.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e2b // mul v11.4s, v17.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e6b // mul v11.4s, v19.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e4b // mul v11.4s, v18.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0xbd00258a // str s10, [x12, #36]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b32g32z0s_neon: lane: lanes(4); value: lanes(4)
@@ -391,9 +607,25 @@ TEXT ·quantize_b32g32z0s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -404,113 +636,200 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x3dc00184 // ldr q4, [x12, #0]
-	WORD $0x3dc00585 // ldr q5, [x12, #16]
-	WORD $0x3dc00986 // ldr q6, [x12, #32]
-	WORD $0x3dc00d87 // ldr q7, [x12, #48]
-	WORD $0x3dc01188 // ldr q8, [x12, #64]
-	WORD $0x3dc01589 // ldr q9, [x12, #80]
-	WORD $0x3dc0198a // ldr q10, [x12, #96]
-	WORD $0x3dc01d8b // ldr q11, [x12, #112]
-	WORD $0x4e201c8c // and v12.16b, v4.16b, v0.16b
-	WORD $0x4e201cad // and v13.16b, v5.16b, v0.16b
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
+	WORD $0x3dc00189 // ldr q9, [x12, #0]
+	WORD $0x3dc0058a // ldr q10, [x12, #16]
+	WORD $0x3dc0098b // ldr q11, [x12, #32]
+	WORD $0x3dc00d8c // ldr q12, [x12, #48]
+	WORD $0x3dc0118d // ldr q13, [x12, #64]
+	WORD $0x3dc0158e // ldr q14, [x12, #80]
+	WORD $0x3dc0198f // ldr q15, [x12, #96]
+	WORD $0x3dc01d90 // ldr q16, [x12, #112]
 	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
 	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
 	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
-	WORD $0x4e21c58c // fmaxnm v12.4s, v12.4s, v1.4s
-	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
-	WORD $0x4e21c5ce // fmaxnm v14.4s, v14.4s, v1.4s
-	WORD $0x4e21c5ef // fmaxnm v15.4s, v15.4s, v1.4s
-	WORD $0x4e21c610 // fmaxnm v16.4s, v16.4s, v1.4s
-	WORD $0x4e30c58c // fmaxnm v12.4s, v12.4s, v16.4s
-	WORD $0x4e21c630 // fmaxnm v16.4s, v17.4s, v1.4s
-	WORD $0x4e30c5ad // fmaxnm v13.4s, v13.4s, v16.4s
-	WORD $0x4e21c650 // fmaxnm v16.4s, v18.4s, v1.4s
-	WORD $0x4e30c5ce // fmaxnm v14.4s, v14.4s, v16.4s
-	WORD $0x4e2ec58c // fmaxnm v12.4s, v12.4s, v14.4s
-	WORD $0x4e21c66e // fmaxnm v14.4s, v19.4s, v1.4s
-	WORD $0x4e2ec5ee // fmaxnm v14.4s, v15.4s, v14.4s
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x6e0c418d // ext v13.16b, v12.16b, v12.16b, #8
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x4ea0098d // rev64 v13.4s, v12.4s
-	WORD $0x4e2dc58c // fmaxnm v12.4s, v12.4s, v13.4s
-	WORD $0x6e22dd8d // fmul v13.4s, v12.4s, v2.4s
-	WORD $0x6e2cfc6c // fdiv v12.4s, v3.4s, v12.4s
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4ea16631 // smax v17.4s, v17.4s, v1.4s
+	WORD $0x4ea16652 // smax v18.4s, v18.4s, v1.4s
+	WORD $0x4ea16673 // smax v19.4s, v19.4s, v1.4s
+	WORD $0x4ea16694 // smax v20.4s, v20.4s, v1.4s
+	WORD $0x4ea166b5 // smax v21.4s, v21.4s, v1.4s
+	WORD $0x4eb56631 // smax v17.4s, v17.4s, v21.4s
+	WORD $0x4ea166d5 // smax v21.4s, v22.4s, v1.4s
+	WORD $0x4eb56652 // smax v18.4s, v18.4s, v21.4s
+	WORD $0x4ea166f5 // smax v21.4s, v23.4s, v1.4s
+	WORD $0x4eb56673 // smax v19.4s, v19.4s, v21.4s
+	WORD $0x4eb36631 // smax v17.4s, v17.4s, v19.4s
+	WORD $0x4ea16713 // smax v19.4s, v24.4s, v1.4s
+	WORD $0x4eb36693 // smax v19.4s, v20.4s, v19.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x6e114232 // ext v18.16b, v17.16b, v17.16b, #8
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x4ea00a32 // rev64 v18.4s, v17.4s
+	WORD $0x4eb26631 // smax v17.4s, v17.4s, v18.4s
+	WORD $0x6e22de32 // fmul v18.4s, v17.4s, v2.4s
+	WORD $0x6e31fc71 // fdiv v17.4s, v3.4s, v17.4s
 	WORD $0x9b057d6c // mul x12, x11, x5
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0xbd00218d // str s13, [x12, #32]
-	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
-	WORD $0x6e2cdca5 // fmul v5.4s, v5.4s, v12.4s
-	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
-	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
-	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
-	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	WORD $0x4e21a884 // fcvtns v4.4s, v4.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x0e61288c // xtn v12.4h, v4.4s
-	WORD $0x0e21298c // xtn v12.8b, v12.8h
-	WORD $0xbd00018c // str s12, [x12, #0]
-	WORD $0x0e6128ac // xtn v12.4h, v5.4s
-	WORD $0x0e21298c // xtn v12.8b, v12.8h
-	WORD $0xbd00058c // str s12, [x12, #4]
-	WORD $0x0e6128cc // xtn v12.4h, v6.4s
-	WORD $0x0e21298c // xtn v12.8b, v12.8h
-	WORD $0xbd00098c // str s12, [x12, #8]
-	WORD $0x0e6128ec // xtn v12.4h, v7.4s
-	WORD $0x0e21298c // xtn v12.8b, v12.8h
-	WORD $0xbd000d8c // str s12, [x12, #12]
-	WORD $0x0e61290c // xtn v12.4h, v8.4s
-	WORD $0x0e21298c // xtn v12.8b, v12.8h
-	WORD $0xbd00118c // str s12, [x12, #16]
-	WORD $0x0e61292c // xtn v12.4h, v9.4s
-	WORD $0x0e21298c // xtn v12.8b, v12.8h
-	WORD $0xbd00158c // str s12, [x12, #20]
-	WORD $0x0e61294c // xtn v12.4h, v10.4s
-	WORD $0x0e21298c // xtn v12.8b, v12.8h
-	WORD $0xbd00198c // str s12, [x12, #24]
-	WORD $0x0e61296c // xtn v12.4h, v11.4s
-	WORD $0x0e21298c // xtn v12.8b, v12.8h
-	WORD $0xbd001d8c // str s12, [x12, #28]
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x4ea68484 // add v4.4s, v4.4s, v6.4s
-	WORD $0x4ea78484 // add v4.4s, v4.4s, v7.4s
-	WORD $0x4ea88484 // add v4.4s, v4.4s, v8.4s
-	WORD $0x4ea98484 // add v4.4s, v4.4s, v9.4s
-	WORD $0x4eaa8484 // add v4.4s, v4.4s, v10.4s
-	WORD $0x4eab8484 // add v4.4s, v4.4s, v11.4s
-	WORD $0x6e044085 // ext v5.16b, v4.16b, v4.16b, #8
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x4ea00885 // rev64 v5.4s, v4.4s
-	WORD $0x4ea58484 // add v4.4s, v4.4s, v5.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
-	WORD $0xbd002584 // str s4, [x12, #36]
+	WORD $0xbd002192 // str s18, [x12, #32]
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e31dd4a // fmul v10.4s, v10.4s, v17.4s
+	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
+	WORD $0x6e31dd8c // fmul v12.4s, v12.4s, v17.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e31ddce // fmul v14.4s, v14.4s, v17.4s
+	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x4e201d53 // and v19.16b, v10.16b, v0.16b
+	WORD $0x4e201d74 // and v20.16b, v11.16b, v0.16b
+	WORD $0x4e201d95 // and v21.16b, v12.16b, v0.16b
+	WORD $0x4e201db6 // and v22.16b, v13.16b, v0.16b
+	WORD $0x4e201dd7 // and v23.16b, v14.16b, v0.16b
+	WORD $0x4e201df8 // and v24.16b, v15.16b, v0.16b
+	WORD $0x4e201e19 // and v25.16b, v16.16b, v0.16b
+	WORD $0x6eb1e49a // fcmgt v26.4s, v4.4s, v17.4s
+	WORD $0x6e651d3a // bsl v26.16b, v9.16b, v5.16b
+	WORD $0x4eba1f51 // orr v17.16b, v26.16b, v26.16b
+	WORD $0x6eb3e49a // fcmgt v26.4s, v4.4s, v19.4s
+	WORD $0x6e651d5a // bsl v26.16b, v10.16b, v5.16b
+	WORD $0x4eba1f53 // orr v19.16b, v26.16b, v26.16b
+	WORD $0x6eb4e49a // fcmgt v26.4s, v4.4s, v20.4s
+	WORD $0x6e651d7a // bsl v26.16b, v11.16b, v5.16b
+	WORD $0x4eba1f54 // orr v20.16b, v26.16b, v26.16b
+	WORD $0x6eb5e49a // fcmgt v26.4s, v4.4s, v21.4s
+	WORD $0x6e651d9a // bsl v26.16b, v12.16b, v5.16b
+	WORD $0x4eba1f55 // orr v21.16b, v26.16b, v26.16b
+	WORD $0x6eb6e49a // fcmgt v26.4s, v4.4s, v22.4s
+	WORD $0x6e651dba // bsl v26.16b, v13.16b, v5.16b
+	WORD $0x4eba1f56 // orr v22.16b, v26.16b, v26.16b
+	WORD $0x6eb7e49a // fcmgt v26.4s, v4.4s, v23.4s
+	WORD $0x6e651dda // bsl v26.16b, v14.16b, v5.16b
+	WORD $0x4eba1f57 // orr v23.16b, v26.16b, v26.16b
+	WORD $0x6eb8e49a // fcmgt v26.4s, v4.4s, v24.4s
+	WORD $0x6e651dfa // bsl v26.16b, v15.16b, v5.16b
+	WORD $0x4eba1f58 // orr v24.16b, v26.16b, v26.16b
+	WORD $0x6eb9e49a // fcmgt v26.4s, v4.4s, v25.4s
+	WORD $0x6e651e1a // bsl v26.16b, v16.16b, v5.16b
+	WORD $0x4eba1f59 // orr v25.16b, v26.16b, v26.16b
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x6ea9e4da // fcmgt v26.4s, v6.4s, v9.4s
+	WORD $0x6e711cfa // bsl v26.16b, v7.16b, v17.16b
+	WORD $0x4eba1f51 // orr v17.16b, v26.16b, v26.16b
+	WORD $0x6ea8e53a // fcmgt v26.4s, v9.4s, v8.4s
+	WORD $0x6e711c1a // bsl v26.16b, v0.16b, v17.16b
+	WORD $0x4eba1f49 // orr v9.16b, v26.16b, v26.16b
+	WORD $0x6eaae4d1 // fcmgt v17.4s, v6.4s, v10.4s
+	WORD $0x6e731cf1 // bsl v17.16b, v7.16b, v19.16b
+	WORD $0x4eb11e33 // orr v19.16b, v17.16b, v17.16b
+	WORD $0x6ea8e551 // fcmgt v17.4s, v10.4s, v8.4s
+	WORD $0x6e731c11 // bsl v17.16b, v0.16b, v19.16b
+	WORD $0x4eb11e2a // orr v10.16b, v17.16b, v17.16b
+	WORD $0x6eabe4d1 // fcmgt v17.4s, v6.4s, v11.4s
+	WORD $0x6e741cf1 // bsl v17.16b, v7.16b, v20.16b
+	WORD $0x4eb11e33 // orr v19.16b, v17.16b, v17.16b
+	WORD $0x6ea8e571 // fcmgt v17.4s, v11.4s, v8.4s
+	WORD $0x6e731c11 // bsl v17.16b, v0.16b, v19.16b
+	WORD $0x4eb11e2b // orr v11.16b, v17.16b, v17.16b
+	WORD $0x6eace4d1 // fcmgt v17.4s, v6.4s, v12.4s
+	WORD $0x6e751cf1 // bsl v17.16b, v7.16b, v21.16b
+	WORD $0x4eb11e33 // orr v19.16b, v17.16b, v17.16b
+	WORD $0x6ea8e591 // fcmgt v17.4s, v12.4s, v8.4s
+	WORD $0x6e731c11 // bsl v17.16b, v0.16b, v19.16b
+	WORD $0x4eb11e2c // orr v12.16b, v17.16b, v17.16b
+	WORD $0x6eade4d1 // fcmgt v17.4s, v6.4s, v13.4s
+	WORD $0x6e761cf1 // bsl v17.16b, v7.16b, v22.16b
+	WORD $0x4eb11e33 // orr v19.16b, v17.16b, v17.16b
+	WORD $0x6ea8e5b1 // fcmgt v17.4s, v13.4s, v8.4s
+	WORD $0x6e731c11 // bsl v17.16b, v0.16b, v19.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x6eaee4d1 // fcmgt v17.4s, v6.4s, v14.4s
+	WORD $0x6e771cf1 // bsl v17.16b, v7.16b, v23.16b
+	WORD $0x4eb11e33 // orr v19.16b, v17.16b, v17.16b
+	WORD $0x6ea8e5d1 // fcmgt v17.4s, v14.4s, v8.4s
+	WORD $0x6e731c11 // bsl v17.16b, v0.16b, v19.16b
+	WORD $0x4eb11e2e // orr v14.16b, v17.16b, v17.16b
+	WORD $0x6eafe4d1 // fcmgt v17.4s, v6.4s, v15.4s
+	WORD $0x6e781cf1 // bsl v17.16b, v7.16b, v24.16b
+	WORD $0x4eb11e33 // orr v19.16b, v17.16b, v17.16b
+	WORD $0x6ea8e5f1 // fcmgt v17.4s, v15.4s, v8.4s
+	WORD $0x6e731c11 // bsl v17.16b, v0.16b, v19.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x6eb0e4d1 // fcmgt v17.4s, v6.4s, v16.4s
+	WORD $0x6e791cf1 // bsl v17.16b, v7.16b, v25.16b
+	WORD $0x4eb11e33 // orr v19.16b, v17.16b, v17.16b
+	WORD $0x6ea8e611 // fcmgt v17.4s, v16.4s, v8.4s
+	WORD $0x6e731c11 // bsl v17.16b, v0.16b, v19.16b
+	WORD $0x4eb11e30 // orr v16.16b, v17.16b, v17.16b
+	WORD $0x0e612931 // xtn v17.4h, v9.4s
+	WORD $0x0e212a31 // xtn v17.8b, v17.8h
+	WORD $0xbd000191 // str s17, [x12, #0]
+	WORD $0x0e612951 // xtn v17.4h, v10.4s
+	WORD $0x0e212a31 // xtn v17.8b, v17.8h
+	WORD $0xbd000591 // str s17, [x12, #4]
+	WORD $0x0e612971 // xtn v17.4h, v11.4s
+	WORD $0x0e212a31 // xtn v17.8b, v17.8h
+	WORD $0xbd000991 // str s17, [x12, #8]
+	WORD $0x0e612991 // xtn v17.4h, v12.4s
+	WORD $0x0e212a31 // xtn v17.8b, v17.8h
+	WORD $0xbd000d91 // str s17, [x12, #12]
+	WORD $0x0e6129b1 // xtn v17.4h, v13.4s
+	WORD $0x0e212a31 // xtn v17.8b, v17.8h
+	WORD $0xbd001191 // str s17, [x12, #16]
+	WORD $0x0e6129d1 // xtn v17.4h, v14.4s
+	WORD $0x0e212a31 // xtn v17.8b, v17.8h
+	WORD $0xbd001591 // str s17, [x12, #20]
+	WORD $0x0e6129f1 // xtn v17.4h, v15.4s
+	WORD $0x0e212a31 // xtn v17.8b, v17.8h
+	WORD $0xbd001991 // str s17, [x12, #24]
+	WORD $0x0e612a11 // xtn v17.4h, v16.4s
+	WORD $0x0e212a31 // xtn v17.8b, v17.8h
+	WORD $0xbd001d91 // str s17, [x12, #28]
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4eab8529 // add v9.4s, v9.4s, v11.4s
+	WORD $0x4eac8529 // add v9.4s, v9.4s, v12.4s
+	WORD $0x4ead8529 // add v9.4s, v9.4s, v13.4s
+	WORD $0x4eae8529 // add v9.4s, v9.4s, v14.4s
+	WORD $0x4eaf8529 // add v9.4s, v9.4s, v15.4s
+	WORD $0x4eb08529 // add v9.4s, v9.4s, v16.4s
+	WORD $0x6e09412a // ext v10.16b, v9.16b, v9.16b, #8
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4ea0092a // rev64 v10.4s, v9.4s
+	WORD $0x4eaa8529 // add v9.4s, v9.4s, v10.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e32dd29 // fmul v9.4s, v9.4s, v18.4s
+	WORD $0xbd002589 // str s9, [x12, #36]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b32g32z16_neon: lane: lanes(4); value: lanes(4)
@@ -532,11 +851,27 @@ TEXT ·quantize_b32g32z16_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x928001e1 // movn x1, #15
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x928001e1 // movn x1, #15
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -547,129 +882,216 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x3dc00185 // ldr q5, [x12, #0]
-	WORD $0x3dc00586 // ldr q6, [x12, #16]
-	WORD $0x3dc00987 // ldr q7, [x12, #32]
-	WORD $0x3dc00d88 // ldr q8, [x12, #48]
-	WORD $0x3dc01189 // ldr q9, [x12, #64]
-	WORD $0x3dc0158a // ldr q10, [x12, #80]
-	WORD $0x3dc0198b // ldr q11, [x12, #96]
-	WORD $0x3dc01d8c // ldr q12, [x12, #112]
-	WORD $0x4e201cad // and v13.16b, v5.16b, v0.16b
-	WORD $0x4e201cce // and v14.16b, v6.16b, v0.16b
-	WORD $0x4e201cef // and v15.16b, v7.16b, v0.16b
-	WORD $0x4e201d10 // and v16.16b, v8.16b, v0.16b
-	WORD $0x4e201d31 // and v17.16b, v9.16b, v0.16b
+	WORD $0x3dc0018a // ldr q10, [x12, #0]
+	WORD $0x3dc0058b // ldr q11, [x12, #16]
+	WORD $0x3dc0098c // ldr q12, [x12, #32]
+	WORD $0x3dc00d8d // ldr q13, [x12, #48]
+	WORD $0x3dc0118e // ldr q14, [x12, #64]
+	WORD $0x3dc0158f // ldr q15, [x12, #80]
+	WORD $0x3dc01990 // ldr q16, [x12, #96]
+	WORD $0x3dc01d91 // ldr q17, [x12, #112]
 	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
 	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
 	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
-	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
-	WORD $0x4e21c5ce // fmaxnm v14.4s, v14.4s, v1.4s
-	WORD $0x4e21c5ef // fmaxnm v15.4s, v15.4s, v1.4s
-	WORD $0x4e21c610 // fmaxnm v16.4s, v16.4s, v1.4s
-	WORD $0x4e21c631 // fmaxnm v17.4s, v17.4s, v1.4s
-	WORD $0x4e31c5ad // fmaxnm v13.4s, v13.4s, v17.4s
-	WORD $0x4e21c651 // fmaxnm v17.4s, v18.4s, v1.4s
-	WORD $0x4e31c5ce // fmaxnm v14.4s, v14.4s, v17.4s
-	WORD $0x4e21c671 // fmaxnm v17.4s, v19.4s, v1.4s
-	WORD $0x4e31c5ef // fmaxnm v15.4s, v15.4s, v17.4s
-	WORD $0x4e2fc5ad // fmaxnm v13.4s, v13.4s, v15.4s
-	WORD $0x4e21c68f // fmaxnm v15.4s, v20.4s, v1.4s
-	WORD $0x4e2fc60f // fmaxnm v15.4s, v16.4s, v15.4s
-	WORD $0x4e2fc5ce // fmaxnm v14.4s, v14.4s, v15.4s
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
-	WORD $0x4e2ec5ad // fmaxnm v13.4s, v13.4s, v14.4s
-	WORD $0x6e22ddae // fmul v14.4s, v13.4s, v2.4s
-	WORD $0x6e2dfc6d // fdiv v13.4s, v3.4s, v13.4s
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4ea16652 // smax v18.4s, v18.4s, v1.4s
+	WORD $0x4ea16673 // smax v19.4s, v19.4s, v1.4s
+	WORD $0x4ea16694 // smax v20.4s, v20.4s, v1.4s
+	WORD $0x4ea166b5 // smax v21.4s, v21.4s, v1.4s
+	WORD $0x4ea166d6 // smax v22.4s, v22.4s, v1.4s
+	WORD $0x4eb66652 // smax v18.4s, v18.4s, v22.4s
+	WORD $0x4ea166f6 // smax v22.4s, v23.4s, v1.4s
+	WORD $0x4eb66673 // smax v19.4s, v19.4s, v22.4s
+	WORD $0x4ea16716 // smax v22.4s, v24.4s, v1.4s
+	WORD $0x4eb66694 // smax v20.4s, v20.4s, v22.4s
+	WORD $0x4eb46652 // smax v18.4s, v18.4s, v20.4s
+	WORD $0x4ea16734 // smax v20.4s, v25.4s, v1.4s
+	WORD $0x4eb466b4 // smax v20.4s, v21.4s, v20.4s
+	WORD $0x4eb46673 // smax v19.4s, v19.4s, v20.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x6e124253 // ext v19.16b, v18.16b, v18.16b, #8
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x4ea00a53 // rev64 v19.4s, v18.4s
+	WORD $0x4eb36652 // smax v18.4s, v18.4s, v19.4s
+	WORD $0x6e22de53 // fmul v19.4s, v18.4s, v2.4s
+	WORD $0x6e32fc72 // fdiv v18.4s, v3.4s, v18.4s
 	WORD $0x9b057d6c // mul x12, x11, x5
 	WORD $0xd2800501 // movz x1, #40
 	WORD $0x9b017d8c // mul x12, x12, x1
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0xbd00218e // str s14, [x12, #32]
-	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
-	WORD $0x6e2ddcc6 // fmul v6.4s, v6.4s, v13.4s
-	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
-	WORD $0x6e2ddd08 // fmul v8.4s, v8.4s, v13.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2ddd4a // fmul v10.4s, v10.4s, v13.4s
-	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
-	WORD $0x6e2ddd8c // fmul v12.4s, v12.4s, v13.4s
-	WORD $0x4e21a8a5 // fcvtns v5.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x0e6128ad // xtn v13.4h, v5.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00018d // str s13, [x12, #0]
-	WORD $0x0e6128cd // xtn v13.4h, v6.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00058d // str s13, [x12, #4]
-	WORD $0x0e6128ed // xtn v13.4h, v7.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00098d // str s13, [x12, #8]
-	WORD $0x0e61290d // xtn v13.4h, v8.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd000d8d // str s13, [x12, #12]
-	WORD $0x0e61292d // xtn v13.4h, v9.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00118d // str s13, [x12, #16]
-	WORD $0x0e61294d // xtn v13.4h, v10.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00158d // str s13, [x12, #20]
-	WORD $0x0e61296d // xtn v13.4h, v11.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd00198d // str s13, [x12, #24]
-	WORD $0x0e61298d // xtn v13.4h, v12.4s
-	WORD $0x0e2129ad // xtn v13.8b, v13.8h
-	WORD $0xbd001d8d // str s13, [x12, #28]
-	WORD $0x4ea684ad // add v13.4s, v5.4s, v6.4s
-	WORD $0x4ea785ad // add v13.4s, v13.4s, v7.4s
-	WORD $0x4ea885ad // add v13.4s, v13.4s, v8.4s
-	WORD $0x4ea985ad // add v13.4s, v13.4s, v9.4s
-	WORD $0x4eaa85ad // add v13.4s, v13.4s, v10.4s
-	WORD $0x4eab85ad // add v13.4s, v13.4s, v11.4s
-	WORD $0x4eac85ad // add v13.4s, v13.4s, v12.4s
-	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
-	WORD $0x4eae85ad // add v13.4s, v13.4s, v14.4s
-	WORD $0x4ea009ad // rev64 v13.4s, v13.4s
-	WORD $0x4ea49ca5 // mul v5.4s, v5.4s, v4.4s
-	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49ce6 // mul v6.4s, v7.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d06 // mul v6.4s, v8.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d26 // mul v6.4s, v9.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d46 // mul v6.4s, v10.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d66 // mul v6.4s, v11.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49d86 // mul v6.4s, v12.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49dc6 // mul v6.4s, v14.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0x4ea49da6 // mul v6.4s, v13.4s, v4.4s
-	WORD $0x4ea684a5 // add v5.4s, v5.4s, v6.4s
-	WORD $0xbd002585 // str s5, [x12, #36]
+	WORD $0xbd002193 // str s19, [x12, #32]
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e32dd6b // fmul v11.4s, v11.4s, v18.4s
+	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
+	WORD $0x6e32ddad // fmul v13.4s, v13.4s, v18.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
+	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x4e201d52 // and v18.16b, v10.16b, v0.16b
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x6eb2e49a // fcmgt v26.4s, v4.4s, v18.4s
+	WORD $0x6e651d5a // bsl v26.16b, v10.16b, v5.16b
+	WORD $0x4eba1f52 // orr v18.16b, v26.16b, v26.16b
+	WORD $0x6eb3e49a // fcmgt v26.4s, v4.4s, v19.4s
+	WORD $0x6e651d7a // bsl v26.16b, v11.16b, v5.16b
+	WORD $0x4eba1f53 // orr v19.16b, v26.16b, v26.16b
+	WORD $0x6eb4e49a // fcmgt v26.4s, v4.4s, v20.4s
+	WORD $0x6e651d9a // bsl v26.16b, v12.16b, v5.16b
+	WORD $0x4eba1f54 // orr v20.16b, v26.16b, v26.16b
+	WORD $0x6eb5e49a // fcmgt v26.4s, v4.4s, v21.4s
+	WORD $0x6e651dba // bsl v26.16b, v13.16b, v5.16b
+	WORD $0x4eba1f55 // orr v21.16b, v26.16b, v26.16b
+	WORD $0x6eb6e49a // fcmgt v26.4s, v4.4s, v22.4s
+	WORD $0x6e651dda // bsl v26.16b, v14.16b, v5.16b
+	WORD $0x4eba1f56 // orr v22.16b, v26.16b, v26.16b
+	WORD $0x6eb7e49a // fcmgt v26.4s, v4.4s, v23.4s
+	WORD $0x6e651dfa // bsl v26.16b, v15.16b, v5.16b
+	WORD $0x4eba1f57 // orr v23.16b, v26.16b, v26.16b
+	WORD $0x6eb8e49a // fcmgt v26.4s, v4.4s, v24.4s
+	WORD $0x6e651e1a // bsl v26.16b, v16.16b, v5.16b
+	WORD $0x4eba1f58 // orr v24.16b, v26.16b, v26.16b
+	WORD $0x6eb9e49a // fcmgt v26.4s, v4.4s, v25.4s
+	WORD $0x6e651e3a // bsl v26.16b, v17.16b, v5.16b
+	WORD $0x4eba1f59 // orr v25.16b, v26.16b, v26.16b
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x6eaae4da // fcmgt v26.4s, v6.4s, v10.4s
+	WORD $0x6e721cfa // bsl v26.16b, v7.16b, v18.16b
+	WORD $0x4eba1f52 // orr v18.16b, v26.16b, v26.16b
+	WORD $0x6ea8e55a // fcmgt v26.4s, v10.4s, v8.4s
+	WORD $0x6e721c1a // bsl v26.16b, v0.16b, v18.16b
+	WORD $0x4eba1f4a // orr v10.16b, v26.16b, v26.16b
+	WORD $0x6eabe4d2 // fcmgt v18.4s, v6.4s, v11.4s
+	WORD $0x6e731cf2 // bsl v18.16b, v7.16b, v19.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e572 // fcmgt v18.4s, v11.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4b // orr v11.16b, v18.16b, v18.16b
+	WORD $0x6eace4d2 // fcmgt v18.4s, v6.4s, v12.4s
+	WORD $0x6e741cf2 // bsl v18.16b, v7.16b, v20.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e592 // fcmgt v18.4s, v12.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4c // orr v12.16b, v18.16b, v18.16b
+	WORD $0x6eade4d2 // fcmgt v18.4s, v6.4s, v13.4s
+	WORD $0x6e751cf2 // bsl v18.16b, v7.16b, v21.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e5b2 // fcmgt v18.4s, v13.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4d // orr v13.16b, v18.16b, v18.16b
+	WORD $0x6eaee4d2 // fcmgt v18.4s, v6.4s, v14.4s
+	WORD $0x6e761cf2 // bsl v18.16b, v7.16b, v22.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e5d2 // fcmgt v18.4s, v14.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4e // orr v14.16b, v18.16b, v18.16b
+	WORD $0x6eafe4d2 // fcmgt v18.4s, v6.4s, v15.4s
+	WORD $0x6e771cf2 // bsl v18.16b, v7.16b, v23.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e5f2 // fcmgt v18.4s, v15.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e4f // orr v15.16b, v18.16b, v18.16b
+	WORD $0x6eb0e4d2 // fcmgt v18.4s, v6.4s, v16.4s
+	WORD $0x6e781cf2 // bsl v18.16b, v7.16b, v24.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e612 // fcmgt v18.4s, v16.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e50 // orr v16.16b, v18.16b, v18.16b
+	WORD $0x6eb1e4d2 // fcmgt v18.4s, v6.4s, v17.4s
+	WORD $0x6e791cf2 // bsl v18.16b, v7.16b, v25.16b
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	WORD $0x6ea8e632 // fcmgt v18.4s, v17.4s, v8.4s
+	WORD $0x6e731c12 // bsl v18.16b, v0.16b, v19.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x0e612952 // xtn v18.4h, v10.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000192 // str s18, [x12, #0]
+	WORD $0x0e612972 // xtn v18.4h, v11.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000592 // str s18, [x12, #4]
+	WORD $0x0e612992 // xtn v18.4h, v12.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000992 // str s18, [x12, #8]
+	WORD $0x0e6129b2 // xtn v18.4h, v13.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd000d92 // str s18, [x12, #12]
+	WORD $0x0e6129d2 // xtn v18.4h, v14.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001192 // str s18, [x12, #16]
+	WORD $0x0e6129f2 // xtn v18.4h, v15.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001592 // str s18, [x12, #20]
+	WORD $0x0e612a12 // xtn v18.4h, v16.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001992 // str s18, [x12, #24]
+	WORD $0x0e612a32 // xtn v18.4h, v17.4s
+	WORD $0x0e212a52 // xtn v18.8b, v18.8h
+	WORD $0xbd001d92 // str s18, [x12, #28]
+	WORD $0x4eab8552 // add v18.4s, v10.4s, v11.4s
+	WORD $0x4eac8652 // add v18.4s, v18.4s, v12.4s
+	WORD $0x4ead8652 // add v18.4s, v18.4s, v13.4s
+	WORD $0x4eae8652 // add v18.4s, v18.4s, v14.4s
+	WORD $0x4eaf8652 // add v18.4s, v18.4s, v15.4s
+	WORD $0x4eb08652 // add v18.4s, v18.4s, v16.4s
+	WORD $0x4eb18652 // add v18.4s, v18.4s, v17.4s
+	WORD $0x6e124253 // ext v19.16b, v18.16b, v18.16b, #8
+	WORD $0x4eb38652 // add v18.4s, v18.4s, v19.4s
+	WORD $0x4ea00a52 // rev64 v18.4s, v18.4s
+	WORD $0x4ea99d4a // mul v10.4s, v10.4s, v9.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99d8b // mul v11.4s, v12.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99dab // mul v11.4s, v13.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99dcb // mul v11.4s, v14.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99deb // mul v11.4s, v15.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e0b // mul v11.4s, v16.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e2b // mul v11.4s, v17.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e6b // mul v11.4s, v19.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0x4ea99e4b // mul v11.4s, v18.4s, v9.4s
+	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
+	WORD $0xbd00258a // str s10, [x12, #36]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b256g16z0s_neon: lane: lanes(4); value: lanes(4)
@@ -691,9 +1113,25 @@ TEXT ·quantize_b256g16z0s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -704,117 +1142,160 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
-	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
 	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
 	WORD $0xd280000d // movz x13, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001cc // ldr q12, [x14, #0]
-	WORD $0x3dc005cd // ldr q13, [x14, #16]
-	WORD $0x3dc009ce // ldr q14, [x14, #32]
-	WORD $0x3dc00dcf // ldr q15, [x14, #48]
-	WORD $0x3dc011d0 // ldr q16, [x14, #64]
-	WORD $0x3dc015d1 // ldr q17, [x14, #80]
-	WORD $0x3dc019d2 // ldr q18, [x14, #96]
-	WORD $0x3dc01dd3 // ldr q19, [x14, #112]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc001d1 // ldr q17, [x14, #0]
+	WORD $0x3dc005d2 // ldr q18, [x14, #16]
+	WORD $0x3dc009d3 // ldr q19, [x14, #32]
+	WORD $0x3dc00dd4 // ldr q20, [x14, #48]
+	WORD $0x3dc011d5 // ldr q21, [x14, #64]
+	WORD $0x3dc015d6 // ldr q22, [x14, #80]
+	WORD $0x3dc019d7 // ldr q23, [x14, #96]
+	WORD $0x3dc01dd8 // ldr q24, [x14, #112]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e24c584 // fmaxnm v4.4s, v12.4s, v4.4s
-	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
-	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
-	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
-	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
-	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
+	WORD $0x4ea96629 // smax v9.4s, v17.4s, v9.4s
+	WORD $0x4e201e51 // and v17.16b, v18.16b, v0.16b
+	WORD $0x4eaa662a // smax v10.4s, v17.4s, v10.4s
+	WORD $0x4e201e71 // and v17.16b, v19.16b, v0.16b
+	WORD $0x4eab662b // smax v11.4s, v17.4s, v11.4s
+	WORD $0x4e201e91 // and v17.16b, v20.16b, v0.16b
+	WORD $0x4eac662c // smax v12.4s, v17.4s, v12.4s
+	WORD $0x4e201eb1 // and v17.16b, v21.16b, v0.16b
+	WORD $0x4ead662d // smax v13.4s, v17.4s, v13.4s
+	WORD $0x4e201ed1 // and v17.16b, v22.16b, v0.16b
+	WORD $0x4eae662e // smax v14.4s, v17.4s, v14.4s
+	WORD $0x4e201ef1 // and v17.16b, v23.16b, v0.16b
+	WORD $0x4eaf662f // smax v15.4s, v17.4s, v15.4s
+	WORD $0x4e201f11 // and v17.16b, v24.16b, v0.16b
+	WORD $0x4eb06630 // smax v16.4s, v17.4s, v16.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT chunk3
-	WORD $0x4e28c484 // fmaxnm v4.4s, v4.4s, v8.4s
-	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e26c484 // fmaxnm v4.4s, v4.4s, v6.4s
-	WORD $0x4e2bc4e6 // fmaxnm v6.4s, v7.4s, v11.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x4e25c484 // fmaxnm v4.4s, v4.4s, v5.4s
-	WORD $0x6e044085 // ext v5.16b, v4.16b, v4.16b, #8
-	WORD $0x4e25c484 // fmaxnm v4.4s, v4.4s, v5.4s
-	WORD $0x4ea00885 // rev64 v5.4s, v4.4s
-	WORD $0x4e25c484 // fmaxnm v4.4s, v4.4s, v5.4s
-	WORD $0x6e22dc85 // fmul v5.4s, v4.4s, v2.4s
-	WORD $0x6e24fc64 // fdiv v4.4s, v3.4s, v4.4s
+	WORD $0x4ead6529 // smax v9.4s, v9.4s, v13.4s
+	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x4eab6529 // smax v9.4s, v9.4s, v11.4s
+	WORD $0x4eb0658b // smax v11.4s, v12.4s, v16.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x6e09412a // ext v10.16b, v9.16b, v9.16b, #8
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x4ea0092a // rev64 v10.4s, v9.4s
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x6e22dd2a // fmul v10.4s, v9.4s, v2.4s
+	WORD $0x6e29fc69 // fdiv v9.4s, v3.4s, v9.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101a5 // str s5, [x13, #256]
+	WORD $0xbd0101aa // str s10, [x13, #256]
 	WORD $0xd280000e // movz x14, #0
 
 group4:
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	WORD $0x3dc005e7 // ldr q7, [x15, #16]
-	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
-	WORD $0x3dc009e8 // ldr q8, [x15, #32]
-	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
-	WORD $0x3dc00de9 // ldr q9, [x15, #48]
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e6128ca // xtn v10.4h, v6.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0001ea // str s10, [x15, #0]
-	WORD $0x0e6128ea // xtn v10.4h, v7.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0005ea // str s10, [x15, #4]
-	WORD $0x0e61290a // xtn v10.4h, v8.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0009ea // str s10, [x15, #8]
-	WORD $0x0e61292a // xtn v10.4h, v9.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd000dea // str s10, [x15, #12]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
-	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0001ef // str s15, [x15, #0]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0005ef // str s15, [x15, #4]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0009ef // str s15, [x15, #8]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd000def // str s15, [x15, #12]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0xbd0105eb // str s11, [x15, #260]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101df // cmp x14, x1
@@ -822,9 +1303,13 @@ group4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b256g16z4_neon: lane: lanes(4); value: lanes(4)
@@ -846,11 +1331,27 @@ TEXT ·quantize_b256g16z4_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x92800061 // movn x1, #3
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x92800061 // movn x1, #3
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -861,125 +1362,168 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
+	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
 	WORD $0xd280000d // movz x13, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001cd // ldr q13, [x14, #0]
-	WORD $0x3dc005ce // ldr q14, [x14, #16]
-	WORD $0x3dc009cf // ldr q15, [x14, #32]
-	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
-	WORD $0x3dc011d1 // ldr q17, [x14, #64]
-	WORD $0x3dc015d2 // ldr q18, [x14, #80]
-	WORD $0x3dc019d3 // ldr q19, [x14, #96]
-	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc001d2 // ldr q18, [x14, #0]
+	WORD $0x3dc005d3 // ldr q19, [x14, #16]
+	WORD $0x3dc009d4 // ldr q20, [x14, #32]
+	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
+	WORD $0x3dc011d6 // ldr q22, [x14, #64]
+	WORD $0x3dc015d7 // ldr q23, [x14, #80]
+	WORD $0x3dc019d8 // ldr q24, [x14, #96]
+	WORD $0x3dc01dd9 // ldr q25, [x14, #112]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
-	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
-	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
-	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
-	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
-	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
+	WORD $0x4e201e72 // and v18.16b, v19.16b, v0.16b
+	WORD $0x4eab664b // smax v11.4s, v18.4s, v11.4s
+	WORD $0x4e201e92 // and v18.16b, v20.16b, v0.16b
+	WORD $0x4eac664c // smax v12.4s, v18.4s, v12.4s
+	WORD $0x4e201eb2 // and v18.16b, v21.16b, v0.16b
+	WORD $0x4ead664d // smax v13.4s, v18.4s, v13.4s
+	WORD $0x4e201ed2 // and v18.16b, v22.16b, v0.16b
+	WORD $0x4eae664e // smax v14.4s, v18.4s, v14.4s
+	WORD $0x4e201ef2 // and v18.16b, v23.16b, v0.16b
+	WORD $0x4eaf664f // smax v15.4s, v18.4s, v15.4s
+	WORD $0x4e201f12 // and v18.16b, v24.16b, v0.16b
+	WORD $0x4eb06650 // smax v16.4s, v18.4s, v16.4s
+	WORD $0x4e201f32 // and v18.16b, v25.16b, v0.16b
+	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT chunk3
-	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
-	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
-	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x4eb0658c // smax v12.4s, v12.4s, v16.4s
+	WORD $0x4eac654a // smax v10.4s, v10.4s, v12.4s
+	WORD $0x4eb165ac // smax v12.4s, v13.4s, v17.4s
+	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4ea0094b // rev64 v11.4s, v10.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
+	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xbd0101ab // str s11, [x13, #256]
 	WORD $0xd280000e // movz x14, #0
 
 group4:
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x3dc005e7 // ldr q7, [x15, #16]
-	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
-	WORD $0x3dc009e8 // ldr q8, [x15, #32]
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x3dc00de9 // ldr q9, [x15, #48]
-	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e6128ca // xtn v10.4h, v6.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0001ea // str s10, [x15, #0]
-	WORD $0x0e6128ea // xtn v10.4h, v7.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0005ea // str s10, [x15, #4]
-	WORD $0x0e61290a // xtn v10.4h, v8.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0009ea // str s10, [x15, #8]
-	WORD $0x0e61292a // xtn v10.4h, v9.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd000dea // str s10, [x15, #12]
-	WORD $0x4ea784ca // add v10.4s, v6.4s, v7.4s
-	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
-	WORD $0x4ea9854a // add v10.4s, v10.4s, v9.4s
-	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4ea0094a // rev64 v10.4s, v10.4s
-	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0001ef // str s15, [x15, #0]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0005ef // str s15, [x15, #4]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0009ef // str s15, [x15, #8]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd000def // str s15, [x15, #12]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0xbd0105eb // str s11, [x15, #260]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101df // cmp x14, x1
@@ -987,9 +1531,13 @@ group4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b256g32z0s_neon: lane: lanes(4); value: lanes(4)
@@ -1011,9 +1559,25 @@ TEXT ·quantize_b256g32z0s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -1024,145 +1588,228 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x4ea11c24 // orr v4.16b, v1.16b, v1.16b
-	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
 	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
 	WORD $0xd280000d // movz x13, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001cc // ldr q12, [x14, #0]
-	WORD $0x3dc005cd // ldr q13, [x14, #16]
-	WORD $0x3dc009ce // ldr q14, [x14, #32]
-	WORD $0x3dc00dcf // ldr q15, [x14, #48]
-	WORD $0x3dc011d0 // ldr q16, [x14, #64]
-	WORD $0x3dc015d1 // ldr q17, [x14, #80]
-	WORD $0x3dc019d2 // ldr q18, [x14, #96]
-	WORD $0x3dc01dd3 // ldr q19, [x14, #112]
-	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x3dc001d1 // ldr q17, [x14, #0]
+	WORD $0x3dc005d2 // ldr q18, [x14, #16]
+	WORD $0x3dc009d3 // ldr q19, [x14, #32]
+	WORD $0x3dc00dd4 // ldr q20, [x14, #48]
+	WORD $0x3dc011d5 // ldr q21, [x14, #64]
+	WORD $0x3dc015d6 // ldr q22, [x14, #80]
+	WORD $0x3dc019d7 // ldr q23, [x14, #96]
+	WORD $0x3dc01dd8 // ldr q24, [x14, #112]
 	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
-	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e24c584 // fmaxnm v4.4s, v12.4s, v4.4s
-	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
-	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
-	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
-	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
-	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
+	WORD $0x4ea96629 // smax v9.4s, v17.4s, v9.4s
+	WORD $0x4e201e51 // and v17.16b, v18.16b, v0.16b
+	WORD $0x4eaa662a // smax v10.4s, v17.4s, v10.4s
+	WORD $0x4e201e71 // and v17.16b, v19.16b, v0.16b
+	WORD $0x4eab662b // smax v11.4s, v17.4s, v11.4s
+	WORD $0x4e201e91 // and v17.16b, v20.16b, v0.16b
+	WORD $0x4eac662c // smax v12.4s, v17.4s, v12.4s
+	WORD $0x4e201eb1 // and v17.16b, v21.16b, v0.16b
+	WORD $0x4ead662d // smax v13.4s, v17.4s, v13.4s
+	WORD $0x4e201ed1 // and v17.16b, v22.16b, v0.16b
+	WORD $0x4eae662e // smax v14.4s, v17.4s, v14.4s
+	WORD $0x4e201ef1 // and v17.16b, v23.16b, v0.16b
+	WORD $0x4eaf662f // smax v15.4s, v17.4s, v15.4s
+	WORD $0x4e201f11 // and v17.16b, v24.16b, v0.16b
+	WORD $0x4eb06630 // smax v16.4s, v17.4s, v16.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT chunk3
-	WORD $0x4e28c484 // fmaxnm v4.4s, v4.4s, v8.4s
-	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e26c484 // fmaxnm v4.4s, v4.4s, v6.4s
-	WORD $0x4e2bc4e6 // fmaxnm v6.4s, v7.4s, v11.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x4e25c484 // fmaxnm v4.4s, v4.4s, v5.4s
-	WORD $0x6e044085 // ext v5.16b, v4.16b, v4.16b, #8
-	WORD $0x4e25c484 // fmaxnm v4.4s, v4.4s, v5.4s
-	WORD $0x4ea00885 // rev64 v5.4s, v4.4s
-	WORD $0x4e25c484 // fmaxnm v4.4s, v4.4s, v5.4s
-	WORD $0x6e22dc85 // fmul v5.4s, v4.4s, v2.4s
-	WORD $0x6e24fc64 // fdiv v4.4s, v3.4s, v4.4s
+	WORD $0x4ead6529 // smax v9.4s, v9.4s, v13.4s
+	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x4eab6529 // smax v9.4s, v9.4s, v11.4s
+	WORD $0x4eb0658b // smax v11.4s, v12.4s, v16.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x6e09412a // ext v10.16b, v9.16b, v9.16b, #8
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x4ea0092a // rev64 v10.4s, v9.4s
+	WORD $0x4eaa6529 // smax v9.4s, v9.4s, v10.4s
+	WORD $0x6e22dd2a // fmul v10.4s, v9.4s, v2.4s
+	WORD $0x6e29fc69 // fdiv v9.4s, v3.4s, v9.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101a5 // str s5, [x13, #256]
+	WORD $0xbd0101aa // str s10, [x13, #256]
 	WORD $0xd280000e // movz x14, #0
 
 group4:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
-	WORD $0x3dc005e7 // ldr q7, [x15, #16]
-	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
-	WORD $0x3dc009e8 // ldr q8, [x15, #32]
-	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
-	WORD $0x3dc00de9 // ldr q9, [x15, #48]
-	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
-	WORD $0x3dc011ea // ldr q10, [x15, #64]
-	WORD $0x6e24dd4a // fmul v10.4s, v10.4s, v4.4s
-	WORD $0x3dc015eb // ldr q11, [x15, #80]
-	WORD $0x6e24dd6b // fmul v11.4s, v11.4s, v4.4s
-	WORD $0x3dc019ec // ldr q12, [x15, #96]
-	WORD $0x6e24dd8c // fmul v12.4s, v12.4s, v4.4s
-	WORD $0x3dc01ded // ldr q13, [x15, #112]
-	WORD $0x6e24ddad // fmul v13.4s, v13.4s, v4.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0x6e29dd6b // fmul v11.4s, v11.4s, v9.4s
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x6e29dd8c // fmul v12.4s, v12.4s, v9.4s
+	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x6e29ddad // fmul v13.4s, v13.4s, v9.4s
+	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x6e29ddce // fmul v14.4s, v14.4s, v9.4s
+	WORD $0x3dc011ef // ldr q15, [x15, #64]
+	WORD $0x6e29ddef // fmul v15.4s, v15.4s, v9.4s
+	WORD $0x3dc015f0 // ldr q16, [x15, #80]
+	WORD $0x6e29de10 // fmul v16.4s, v16.4s, v9.4s
+	WORD $0x3dc019f1 // ldr q17, [x15, #96]
+	WORD $0x6e29de31 // fmul v17.4s, v17.4s, v9.4s
+	WORD $0x3dc01df2 // ldr q18, [x15, #112]
+	WORD $0x6e29de52 // fmul v18.4s, v18.4s, v9.4s
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
+	WORD $0x6eb3e49b // fcmgt v27.4s, v4.4s, v19.4s
+	WORD $0x6e651d7b // bsl v27.16b, v11.16b, v5.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x6eb4e49b // fcmgt v27.4s, v4.4s, v20.4s
+	WORD $0x6e651d9b // bsl v27.16b, v12.16b, v5.16b
+	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
+	WORD $0x6eb5e49b // fcmgt v27.4s, v4.4s, v21.4s
+	WORD $0x6e651dbb // bsl v27.16b, v13.16b, v5.16b
+	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
+	WORD $0x6eb6e49b // fcmgt v27.4s, v4.4s, v22.4s
+	WORD $0x6e651ddb // bsl v27.16b, v14.16b, v5.16b
+	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
+	WORD $0x6eb7e49b // fcmgt v27.4s, v4.4s, v23.4s
+	WORD $0x6e651dfb // bsl v27.16b, v15.16b, v5.16b
+	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
+	WORD $0x6eb8e49b // fcmgt v27.4s, v4.4s, v24.4s
+	WORD $0x6e651e1b // bsl v27.16b, v16.16b, v5.16b
+	WORD $0x4ebb1f78 // orr v24.16b, v27.16b, v27.16b
+	WORD $0x6eb9e49b // fcmgt v27.4s, v4.4s, v25.4s
+	WORD $0x6e651e3b // bsl v27.16b, v17.16b, v5.16b
+	WORD $0x4ebb1f79 // orr v25.16b, v27.16b, v27.16b
+	WORD $0x6ebae49b // fcmgt v27.4s, v4.4s, v26.4s
+	WORD $0x6e651e5b // bsl v27.16b, v18.16b, v5.16b
+	WORD $0x4ebb1f7a // orr v26.16b, v27.16b, v27.16b
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x6eabe4db // fcmgt v27.4s, v6.4s, v11.4s
+	WORD $0x6e731cfb // bsl v27.16b, v7.16b, v19.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x6ea8e57b // fcmgt v27.4s, v11.4s, v8.4s
+	WORD $0x6e731c1b // bsl v27.16b, v0.16b, v19.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x6eace4d3 // fcmgt v19.4s, v6.4s, v12.4s
+	WORD $0x6e741cf3 // bsl v19.16b, v7.16b, v20.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e593 // fcmgt v19.4s, v12.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x6eade4d3 // fcmgt v19.4s, v6.4s, v13.4s
+	WORD $0x6e751cf3 // bsl v19.16b, v7.16b, v21.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5b3 // fcmgt v19.4s, v13.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x6eaee4d3 // fcmgt v19.4s, v6.4s, v14.4s
+	WORD $0x6e761cf3 // bsl v19.16b, v7.16b, v22.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5d3 // fcmgt v19.4s, v14.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x6eafe4d3 // fcmgt v19.4s, v6.4s, v15.4s
+	WORD $0x6e771cf3 // bsl v19.16b, v7.16b, v23.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5f3 // fcmgt v19.4s, v15.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e4d3 // fcmgt v19.4s, v6.4s, v16.4s
+	WORD $0x6e781cf3 // bsl v19.16b, v7.16b, v24.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e613 // fcmgt v19.4s, v16.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e4d3 // fcmgt v19.4s, v6.4s, v17.4s
+	WORD $0x6e791cf3 // bsl v19.16b, v7.16b, v25.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e633 // fcmgt v19.4s, v17.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e4d3 // fcmgt v19.4s, v6.4s, v18.4s
+	WORD $0x6e7a1cf3 // bsl v19.16b, v7.16b, v26.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e653 // fcmgt v19.4s, v18.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e6128ce // xtn v14.4h, v6.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0001ee // str s14, [x15, #0]
-	WORD $0x0e6128ee // xtn v14.4h, v7.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0005ee // str s14, [x15, #4]
-	WORD $0x0e61290e // xtn v14.4h, v8.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0009ee // str s14, [x15, #8]
-	WORD $0x0e61292e // xtn v14.4h, v9.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd000dee // str s14, [x15, #12]
-	WORD $0x0e61294e // xtn v14.4h, v10.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0011ee // str s14, [x15, #16]
-	WORD $0x0e61296e // xtn v14.4h, v11.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0015ee // str s14, [x15, #20]
-	WORD $0x0e61298e // xtn v14.4h, v12.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0019ee // str s14, [x15, #24]
-	WORD $0x0e6129ae // xtn v14.4h, v13.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd001dee // str s14, [x15, #28]
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea884c6 // add v6.4s, v6.4s, v8.4s
-	WORD $0x4ea984c6 // add v6.4s, v6.4s, v9.4s
-	WORD $0x4eaa84c6 // add v6.4s, v6.4s, v10.4s
-	WORD $0x4eab84c6 // add v6.4s, v6.4s, v11.4s
-	WORD $0x4eac84c6 // add v6.4s, v6.4s, v12.4s
-	WORD $0x4ead84c6 // add v6.4s, v6.4s, v13.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
+	WORD $0x0e612973 // xtn v19.4h, v11.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0001f3 // str s19, [x15, #0]
+	WORD $0x0e612993 // xtn v19.4h, v12.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0005f3 // str s19, [x15, #4]
+	WORD $0x0e6129b3 // xtn v19.4h, v13.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0009f3 // str s19, [x15, #8]
+	WORD $0x0e6129d3 // xtn v19.4h, v14.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd000df3 // str s19, [x15, #12]
+	WORD $0x0e6129f3 // xtn v19.4h, v15.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0011f3 // str s19, [x15, #16]
+	WORD $0x0e612a13 // xtn v19.4h, v16.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0015f3 // str s19, [x15, #20]
+	WORD $0x0e612a33 // xtn v19.4h, v17.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0019f3 // str s19, [x15, #24]
+	WORD $0x0e612a53 // xtn v19.4h, v18.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd001df3 // str s19, [x15, #28]
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ead856b // add v11.4s, v11.4s, v13.4s
+	WORD $0x4eae856b // add v11.4s, v11.4s, v14.4s
+	WORD $0x4eaf856b // add v11.4s, v11.4s, v15.4s
+	WORD $0x4eb0856b // add v11.4s, v11.4s, v16.4s
+	WORD $0x4eb1856b // add v11.4s, v11.4s, v17.4s
+	WORD $0x4eb2856b // add v11.4s, v11.4s, v18.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0xbd0105eb // str s11, [x15, #260]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101df // cmp x14, x1
@@ -1170,9 +1817,13 @@ group4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b256g16z32_neon: lane: lanes(4); value: lanes(4)
@@ -1194,11 +1845,27 @@ TEXT ·quantize_b256g16z32_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x928003e1 // movn x1, #31
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x928003e1 // movn x1, #31
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -1209,125 +1876,168 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
+	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
 	WORD $0xd280000d // movz x13, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001cd // ldr q13, [x14, #0]
-	WORD $0x3dc005ce // ldr q14, [x14, #16]
-	WORD $0x3dc009cf // ldr q15, [x14, #32]
-	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
-	WORD $0x3dc011d1 // ldr q17, [x14, #64]
-	WORD $0x3dc015d2 // ldr q18, [x14, #80]
-	WORD $0x3dc019d3 // ldr q19, [x14, #96]
-	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc001d2 // ldr q18, [x14, #0]
+	WORD $0x3dc005d3 // ldr q19, [x14, #16]
+	WORD $0x3dc009d4 // ldr q20, [x14, #32]
+	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
+	WORD $0x3dc011d6 // ldr q22, [x14, #64]
+	WORD $0x3dc015d7 // ldr q23, [x14, #80]
+	WORD $0x3dc019d8 // ldr q24, [x14, #96]
+	WORD $0x3dc01dd9 // ldr q25, [x14, #112]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
-	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
-	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
-	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
-	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
-	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
+	WORD $0x4e201e72 // and v18.16b, v19.16b, v0.16b
+	WORD $0x4eab664b // smax v11.4s, v18.4s, v11.4s
+	WORD $0x4e201e92 // and v18.16b, v20.16b, v0.16b
+	WORD $0x4eac664c // smax v12.4s, v18.4s, v12.4s
+	WORD $0x4e201eb2 // and v18.16b, v21.16b, v0.16b
+	WORD $0x4ead664d // smax v13.4s, v18.4s, v13.4s
+	WORD $0x4e201ed2 // and v18.16b, v22.16b, v0.16b
+	WORD $0x4eae664e // smax v14.4s, v18.4s, v14.4s
+	WORD $0x4e201ef2 // and v18.16b, v23.16b, v0.16b
+	WORD $0x4eaf664f // smax v15.4s, v18.4s, v15.4s
+	WORD $0x4e201f12 // and v18.16b, v24.16b, v0.16b
+	WORD $0x4eb06650 // smax v16.4s, v18.4s, v16.4s
+	WORD $0x4e201f32 // and v18.16b, v25.16b, v0.16b
+	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT chunk3
-	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
-	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
-	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x4eb0658c // smax v12.4s, v12.4s, v16.4s
+	WORD $0x4eac654a // smax v10.4s, v10.4s, v12.4s
+	WORD $0x4eb165ac // smax v12.4s, v13.4s, v17.4s
+	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4ea0094b // rev64 v11.4s, v10.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
+	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xbd0101ab // str s11, [x13, #256]
 	WORD $0xd280000e // movz x14, #0
 
 group4:
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x3dc005e7 // ldr q7, [x15, #16]
-	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
-	WORD $0x3dc009e8 // ldr q8, [x15, #32]
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x3dc00de9 // ldr q9, [x15, #48]
-	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e6128ca // xtn v10.4h, v6.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0001ea // str s10, [x15, #0]
-	WORD $0x0e6128ea // xtn v10.4h, v7.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0005ea // str s10, [x15, #4]
-	WORD $0x0e61290a // xtn v10.4h, v8.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0009ea // str s10, [x15, #8]
-	WORD $0x0e61292a // xtn v10.4h, v9.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd000dea // str s10, [x15, #12]
-	WORD $0x4ea784ca // add v10.4s, v6.4s, v7.4s
-	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
-	WORD $0x4ea9854a // add v10.4s, v10.4s, v9.4s
-	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4ea0094a // rev64 v10.4s, v10.4s
-	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0001ef // str s15, [x15, #0]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0005ef // str s15, [x15, #4]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0009ef // str s15, [x15, #8]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd000def // str s15, [x15, #12]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0xbd0105eb // str s11, [x15, #260]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101df // cmp x14, x1
@@ -1335,9 +2045,13 @@ group4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b256g32z128_neon: lane: lanes(4); value: lanes(4)
@@ -1359,11 +2073,27 @@ TEXT ·quantize_b256g32z128_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x92800fe1 // movn x1, #127
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x92800fe1 // movn x1, #127
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -1374,161 +2104,244 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
+	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
 	WORD $0xd280000d // movz x13, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001cd // ldr q13, [x14, #0]
-	WORD $0x3dc005ce // ldr q14, [x14, #16]
-	WORD $0x3dc009cf // ldr q15, [x14, #32]
-	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
-	WORD $0x3dc011d1 // ldr q17, [x14, #64]
-	WORD $0x3dc015d2 // ldr q18, [x14, #80]
-	WORD $0x3dc019d3 // ldr q19, [x14, #96]
-	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc001d2 // ldr q18, [x14, #0]
+	WORD $0x3dc005d3 // ldr q19, [x14, #16]
+	WORD $0x3dc009d4 // ldr q20, [x14, #32]
+	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
+	WORD $0x3dc011d6 // ldr q22, [x14, #64]
+	WORD $0x3dc015d7 // ldr q23, [x14, #80]
+	WORD $0x3dc019d8 // ldr q24, [x14, #96]
+	WORD $0x3dc01dd9 // ldr q25, [x14, #112]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
-	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
-	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
-	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
-	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
-	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
+	WORD $0x4e201e72 // and v18.16b, v19.16b, v0.16b
+	WORD $0x4eab664b // smax v11.4s, v18.4s, v11.4s
+	WORD $0x4e201e92 // and v18.16b, v20.16b, v0.16b
+	WORD $0x4eac664c // smax v12.4s, v18.4s, v12.4s
+	WORD $0x4e201eb2 // and v18.16b, v21.16b, v0.16b
+	WORD $0x4ead664d // smax v13.4s, v18.4s, v13.4s
+	WORD $0x4e201ed2 // and v18.16b, v22.16b, v0.16b
+	WORD $0x4eae664e // smax v14.4s, v18.4s, v14.4s
+	WORD $0x4e201ef2 // and v18.16b, v23.16b, v0.16b
+	WORD $0x4eaf664f // smax v15.4s, v18.4s, v15.4s
+	WORD $0x4e201f12 // and v18.16b, v24.16b, v0.16b
+	WORD $0x4eb06650 // smax v16.4s, v18.4s, v16.4s
+	WORD $0x4e201f32 // and v18.16b, v25.16b, v0.16b
+	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT chunk3
-	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
-	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
-	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x4eb0658c // smax v12.4s, v12.4s, v16.4s
+	WORD $0x4eac654a // smax v10.4s, v10.4s, v12.4s
+	WORD $0x4eb165ac // smax v12.4s, v13.4s, v17.4s
+	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4ea0094b // rev64 v11.4s, v10.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
+	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xbd0101ab // str s11, [x13, #256]
 	WORD $0xd280000e // movz x14, #0
 
 group4:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x3dc005e7 // ldr q7, [x15, #16]
-	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
-	WORD $0x3dc009e8 // ldr q8, [x15, #32]
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x3dc00de9 // ldr q9, [x15, #48]
-	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
-	WORD $0x3dc011ea // ldr q10, [x15, #64]
-	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
-	WORD $0x3dc015eb // ldr q11, [x15, #80]
-	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
-	WORD $0x3dc019ec // ldr q12, [x15, #96]
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x3dc01ded // ldr q13, [x15, #112]
-	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x3dc011ef // ldr q15, [x15, #64]
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x3dc015f0 // ldr q16, [x15, #80]
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x3dc019f1 // ldr q17, [x15, #96]
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x3dc01df2 // ldr q18, [x15, #112]
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
+	WORD $0x6eb3e49b // fcmgt v27.4s, v4.4s, v19.4s
+	WORD $0x6e651d7b // bsl v27.16b, v11.16b, v5.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x6eb4e49b // fcmgt v27.4s, v4.4s, v20.4s
+	WORD $0x6e651d9b // bsl v27.16b, v12.16b, v5.16b
+	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
+	WORD $0x6eb5e49b // fcmgt v27.4s, v4.4s, v21.4s
+	WORD $0x6e651dbb // bsl v27.16b, v13.16b, v5.16b
+	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
+	WORD $0x6eb6e49b // fcmgt v27.4s, v4.4s, v22.4s
+	WORD $0x6e651ddb // bsl v27.16b, v14.16b, v5.16b
+	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
+	WORD $0x6eb7e49b // fcmgt v27.4s, v4.4s, v23.4s
+	WORD $0x6e651dfb // bsl v27.16b, v15.16b, v5.16b
+	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
+	WORD $0x6eb8e49b // fcmgt v27.4s, v4.4s, v24.4s
+	WORD $0x6e651e1b // bsl v27.16b, v16.16b, v5.16b
+	WORD $0x4ebb1f78 // orr v24.16b, v27.16b, v27.16b
+	WORD $0x6eb9e49b // fcmgt v27.4s, v4.4s, v25.4s
+	WORD $0x6e651e3b // bsl v27.16b, v17.16b, v5.16b
+	WORD $0x4ebb1f79 // orr v25.16b, v27.16b, v27.16b
+	WORD $0x6ebae49b // fcmgt v27.4s, v4.4s, v26.4s
+	WORD $0x6e651e5b // bsl v27.16b, v18.16b, v5.16b
+	WORD $0x4ebb1f7a // orr v26.16b, v27.16b, v27.16b
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x6eabe4db // fcmgt v27.4s, v6.4s, v11.4s
+	WORD $0x6e731cfb // bsl v27.16b, v7.16b, v19.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x6ea8e57b // fcmgt v27.4s, v11.4s, v8.4s
+	WORD $0x6e731c1b // bsl v27.16b, v0.16b, v19.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x6eace4d3 // fcmgt v19.4s, v6.4s, v12.4s
+	WORD $0x6e741cf3 // bsl v19.16b, v7.16b, v20.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e593 // fcmgt v19.4s, v12.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x6eade4d3 // fcmgt v19.4s, v6.4s, v13.4s
+	WORD $0x6e751cf3 // bsl v19.16b, v7.16b, v21.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5b3 // fcmgt v19.4s, v13.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x6eaee4d3 // fcmgt v19.4s, v6.4s, v14.4s
+	WORD $0x6e761cf3 // bsl v19.16b, v7.16b, v22.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5d3 // fcmgt v19.4s, v14.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x6eafe4d3 // fcmgt v19.4s, v6.4s, v15.4s
+	WORD $0x6e771cf3 // bsl v19.16b, v7.16b, v23.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5f3 // fcmgt v19.4s, v15.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e4d3 // fcmgt v19.4s, v6.4s, v16.4s
+	WORD $0x6e781cf3 // bsl v19.16b, v7.16b, v24.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e613 // fcmgt v19.4s, v16.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e4d3 // fcmgt v19.4s, v6.4s, v17.4s
+	WORD $0x6e791cf3 // bsl v19.16b, v7.16b, v25.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e633 // fcmgt v19.4s, v17.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e4d3 // fcmgt v19.4s, v6.4s, v18.4s
+	WORD $0x6e7a1cf3 // bsl v19.16b, v7.16b, v26.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e653 // fcmgt v19.4s, v18.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e6128ce // xtn v14.4h, v6.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0001ee // str s14, [x15, #0]
-	WORD $0x0e6128ee // xtn v14.4h, v7.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0005ee // str s14, [x15, #4]
-	WORD $0x0e61290e // xtn v14.4h, v8.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0009ee // str s14, [x15, #8]
-	WORD $0x0e61292e // xtn v14.4h, v9.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd000dee // str s14, [x15, #12]
-	WORD $0x0e61294e // xtn v14.4h, v10.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0011ee // str s14, [x15, #16]
-	WORD $0x0e61296e // xtn v14.4h, v11.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0015ee // str s14, [x15, #20]
-	WORD $0x0e61298e // xtn v14.4h, v12.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0019ee // str s14, [x15, #24]
-	WORD $0x0e6129ae // xtn v14.4h, v13.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd001dee // str s14, [x15, #28]
-	WORD $0x4ea784ce // add v14.4s, v6.4s, v7.4s
-	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
-	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
-	WORD $0x4eaa85ce // add v14.4s, v14.4s, v10.4s
-	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
-	WORD $0x4eac85ce // add v14.4s, v14.4s, v12.4s
-	WORD $0x4ead85ce // add v14.4s, v14.4s, v13.4s
-	WORD $0x6e0e41cf // ext v15.16b, v14.16b, v14.16b, #8
-	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
-	WORD $0x4ea009ce // rev64 v14.4s, v14.4s
-	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d87 // mul v7.4s, v12.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49da7 // mul v7.4s, v13.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49de7 // mul v7.4s, v15.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49dc7 // mul v7.4s, v14.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x0e612973 // xtn v19.4h, v11.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0001f3 // str s19, [x15, #0]
+	WORD $0x0e612993 // xtn v19.4h, v12.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0005f3 // str s19, [x15, #4]
+	WORD $0x0e6129b3 // xtn v19.4h, v13.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0009f3 // str s19, [x15, #8]
+	WORD $0x0e6129d3 // xtn v19.4h, v14.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd000df3 // str s19, [x15, #12]
+	WORD $0x0e6129f3 // xtn v19.4h, v15.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0011f3 // str s19, [x15, #16]
+	WORD $0x0e612a13 // xtn v19.4h, v16.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0015f3 // str s19, [x15, #20]
+	WORD $0x0e612a33 // xtn v19.4h, v17.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0019f3 // str s19, [x15, #24]
+	WORD $0x0e612a53 // xtn v19.4h, v18.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd001df3 // str s19, [x15, #28]
+	WORD $0x4eac8573 // add v19.4s, v11.4s, v12.4s
+	WORD $0x4ead8673 // add v19.4s, v19.4s, v13.4s
+	WORD $0x4eae8673 // add v19.4s, v19.4s, v14.4s
+	WORD $0x4eaf8673 // add v19.4s, v19.4s, v15.4s
+	WORD $0x4eb08673 // add v19.4s, v19.4s, v16.4s
+	WORD $0x4eb18673 // add v19.4s, v19.4s, v17.4s
+	WORD $0x4eb28673 // add v19.4s, v19.4s, v18.4s
+	WORD $0x6e134274 // ext v20.16b, v19.16b, v19.16b, #8
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+	WORD $0x4ea00a73 // rev64 v19.4s, v19.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e2c // mul v12.4s, v17.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e4c // mul v12.4s, v18.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e8c // mul v12.4s, v20.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e6c // mul v12.4s, v19.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0xbd0105eb // str s11, [x15, #260]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101df // cmp x14, x1
@@ -1536,9 +2349,13 @@ group4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b256g32z16_neon: lane: lanes(4); value: lanes(4)
@@ -1560,11 +2377,27 @@ TEXT ·quantize_b256g32z16_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x928001e1 // movn x1, #15
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x928001e1 // movn x1, #15
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -1575,161 +2408,244 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
+	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
 	WORD $0xd280000d // movz x13, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001cd // ldr q13, [x14, #0]
-	WORD $0x3dc005ce // ldr q14, [x14, #16]
-	WORD $0x3dc009cf // ldr q15, [x14, #32]
-	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
-	WORD $0x3dc011d1 // ldr q17, [x14, #64]
-	WORD $0x3dc015d2 // ldr q18, [x14, #80]
-	WORD $0x3dc019d3 // ldr q19, [x14, #96]
-	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc001d2 // ldr q18, [x14, #0]
+	WORD $0x3dc005d3 // ldr q19, [x14, #16]
+	WORD $0x3dc009d4 // ldr q20, [x14, #32]
+	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
+	WORD $0x3dc011d6 // ldr q22, [x14, #64]
+	WORD $0x3dc015d7 // ldr q23, [x14, #80]
+	WORD $0x3dc019d8 // ldr q24, [x14, #96]
+	WORD $0x3dc01dd9 // ldr q25, [x14, #112]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
-	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
-	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
-	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
-	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
-	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
+	WORD $0x4e201e72 // and v18.16b, v19.16b, v0.16b
+	WORD $0x4eab664b // smax v11.4s, v18.4s, v11.4s
+	WORD $0x4e201e92 // and v18.16b, v20.16b, v0.16b
+	WORD $0x4eac664c // smax v12.4s, v18.4s, v12.4s
+	WORD $0x4e201eb2 // and v18.16b, v21.16b, v0.16b
+	WORD $0x4ead664d // smax v13.4s, v18.4s, v13.4s
+	WORD $0x4e201ed2 // and v18.16b, v22.16b, v0.16b
+	WORD $0x4eae664e // smax v14.4s, v18.4s, v14.4s
+	WORD $0x4e201ef2 // and v18.16b, v23.16b, v0.16b
+	WORD $0x4eaf664f // smax v15.4s, v18.4s, v15.4s
+	WORD $0x4e201f12 // and v18.16b, v24.16b, v0.16b
+	WORD $0x4eb06650 // smax v16.4s, v18.4s, v16.4s
+	WORD $0x4e201f32 // and v18.16b, v25.16b, v0.16b
+	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT chunk3
-	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
-	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
-	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x4eb0658c // smax v12.4s, v12.4s, v16.4s
+	WORD $0x4eac654a // smax v10.4s, v10.4s, v12.4s
+	WORD $0x4eb165ac // smax v12.4s, v13.4s, v17.4s
+	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4ea0094b // rev64 v11.4s, v10.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
+	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xbd0101ab // str s11, [x13, #256]
 	WORD $0xd280000e // movz x14, #0
 
 group4:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x3dc005e7 // ldr q7, [x15, #16]
-	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
-	WORD $0x3dc009e8 // ldr q8, [x15, #32]
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x3dc00de9 // ldr q9, [x15, #48]
-	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
-	WORD $0x3dc011ea // ldr q10, [x15, #64]
-	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
-	WORD $0x3dc015eb // ldr q11, [x15, #80]
-	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
-	WORD $0x3dc019ec // ldr q12, [x15, #96]
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x3dc01ded // ldr q13, [x15, #112]
-	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x3dc011ef // ldr q15, [x15, #64]
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x3dc015f0 // ldr q16, [x15, #80]
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x3dc019f1 // ldr q17, [x15, #96]
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x3dc01df2 // ldr q18, [x15, #112]
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
+	WORD $0x6eb3e49b // fcmgt v27.4s, v4.4s, v19.4s
+	WORD $0x6e651d7b // bsl v27.16b, v11.16b, v5.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x6eb4e49b // fcmgt v27.4s, v4.4s, v20.4s
+	WORD $0x6e651d9b // bsl v27.16b, v12.16b, v5.16b
+	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
+	WORD $0x6eb5e49b // fcmgt v27.4s, v4.4s, v21.4s
+	WORD $0x6e651dbb // bsl v27.16b, v13.16b, v5.16b
+	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
+	WORD $0x6eb6e49b // fcmgt v27.4s, v4.4s, v22.4s
+	WORD $0x6e651ddb // bsl v27.16b, v14.16b, v5.16b
+	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
+	WORD $0x6eb7e49b // fcmgt v27.4s, v4.4s, v23.4s
+	WORD $0x6e651dfb // bsl v27.16b, v15.16b, v5.16b
+	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
+	WORD $0x6eb8e49b // fcmgt v27.4s, v4.4s, v24.4s
+	WORD $0x6e651e1b // bsl v27.16b, v16.16b, v5.16b
+	WORD $0x4ebb1f78 // orr v24.16b, v27.16b, v27.16b
+	WORD $0x6eb9e49b // fcmgt v27.4s, v4.4s, v25.4s
+	WORD $0x6e651e3b // bsl v27.16b, v17.16b, v5.16b
+	WORD $0x4ebb1f79 // orr v25.16b, v27.16b, v27.16b
+	WORD $0x6ebae49b // fcmgt v27.4s, v4.4s, v26.4s
+	WORD $0x6e651e5b // bsl v27.16b, v18.16b, v5.16b
+	WORD $0x4ebb1f7a // orr v26.16b, v27.16b, v27.16b
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x6eabe4db // fcmgt v27.4s, v6.4s, v11.4s
+	WORD $0x6e731cfb // bsl v27.16b, v7.16b, v19.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x6ea8e57b // fcmgt v27.4s, v11.4s, v8.4s
+	WORD $0x6e731c1b // bsl v27.16b, v0.16b, v19.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x6eace4d3 // fcmgt v19.4s, v6.4s, v12.4s
+	WORD $0x6e741cf3 // bsl v19.16b, v7.16b, v20.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e593 // fcmgt v19.4s, v12.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x6eade4d3 // fcmgt v19.4s, v6.4s, v13.4s
+	WORD $0x6e751cf3 // bsl v19.16b, v7.16b, v21.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5b3 // fcmgt v19.4s, v13.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x6eaee4d3 // fcmgt v19.4s, v6.4s, v14.4s
+	WORD $0x6e761cf3 // bsl v19.16b, v7.16b, v22.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5d3 // fcmgt v19.4s, v14.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x6eafe4d3 // fcmgt v19.4s, v6.4s, v15.4s
+	WORD $0x6e771cf3 // bsl v19.16b, v7.16b, v23.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5f3 // fcmgt v19.4s, v15.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e4d3 // fcmgt v19.4s, v6.4s, v16.4s
+	WORD $0x6e781cf3 // bsl v19.16b, v7.16b, v24.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e613 // fcmgt v19.4s, v16.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e4d3 // fcmgt v19.4s, v6.4s, v17.4s
+	WORD $0x6e791cf3 // bsl v19.16b, v7.16b, v25.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e633 // fcmgt v19.4s, v17.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e4d3 // fcmgt v19.4s, v6.4s, v18.4s
+	WORD $0x6e7a1cf3 // bsl v19.16b, v7.16b, v26.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e653 // fcmgt v19.4s, v18.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e6128ce // xtn v14.4h, v6.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0001ee // str s14, [x15, #0]
-	WORD $0x0e6128ee // xtn v14.4h, v7.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0005ee // str s14, [x15, #4]
-	WORD $0x0e61290e // xtn v14.4h, v8.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0009ee // str s14, [x15, #8]
-	WORD $0x0e61292e // xtn v14.4h, v9.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd000dee // str s14, [x15, #12]
-	WORD $0x0e61294e // xtn v14.4h, v10.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0011ee // str s14, [x15, #16]
-	WORD $0x0e61296e // xtn v14.4h, v11.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0015ee // str s14, [x15, #20]
-	WORD $0x0e61298e // xtn v14.4h, v12.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0019ee // str s14, [x15, #24]
-	WORD $0x0e6129ae // xtn v14.4h, v13.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd001dee // str s14, [x15, #28]
-	WORD $0x4ea784ce // add v14.4s, v6.4s, v7.4s
-	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
-	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
-	WORD $0x4eaa85ce // add v14.4s, v14.4s, v10.4s
-	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
-	WORD $0x4eac85ce // add v14.4s, v14.4s, v12.4s
-	WORD $0x4ead85ce // add v14.4s, v14.4s, v13.4s
-	WORD $0x6e0e41cf // ext v15.16b, v14.16b, v14.16b, #8
-	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
-	WORD $0x4ea009ce // rev64 v14.4s, v14.4s
-	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d87 // mul v7.4s, v12.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49da7 // mul v7.4s, v13.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49de7 // mul v7.4s, v15.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49dc7 // mul v7.4s, v14.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x0e612973 // xtn v19.4h, v11.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0001f3 // str s19, [x15, #0]
+	WORD $0x0e612993 // xtn v19.4h, v12.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0005f3 // str s19, [x15, #4]
+	WORD $0x0e6129b3 // xtn v19.4h, v13.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0009f3 // str s19, [x15, #8]
+	WORD $0x0e6129d3 // xtn v19.4h, v14.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd000df3 // str s19, [x15, #12]
+	WORD $0x0e6129f3 // xtn v19.4h, v15.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0011f3 // str s19, [x15, #16]
+	WORD $0x0e612a13 // xtn v19.4h, v16.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0015f3 // str s19, [x15, #20]
+	WORD $0x0e612a33 // xtn v19.4h, v17.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0019f3 // str s19, [x15, #24]
+	WORD $0x0e612a53 // xtn v19.4h, v18.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd001df3 // str s19, [x15, #28]
+	WORD $0x4eac8573 // add v19.4s, v11.4s, v12.4s
+	WORD $0x4ead8673 // add v19.4s, v19.4s, v13.4s
+	WORD $0x4eae8673 // add v19.4s, v19.4s, v14.4s
+	WORD $0x4eaf8673 // add v19.4s, v19.4s, v15.4s
+	WORD $0x4eb08673 // add v19.4s, v19.4s, v16.4s
+	WORD $0x4eb18673 // add v19.4s, v19.4s, v17.4s
+	WORD $0x4eb28673 // add v19.4s, v19.4s, v18.4s
+	WORD $0x6e134274 // ext v20.16b, v19.16b, v19.16b, #8
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+	WORD $0x4ea00a73 // rev64 v19.4s, v19.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e2c // mul v12.4s, v17.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e4c // mul v12.4s, v18.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e8c // mul v12.4s, v20.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e6c // mul v12.4s, v19.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0xbd0105eb // str s11, [x15, #260]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101df // cmp x14, x1
@@ -1737,9 +2653,13 @@ group4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b256g32z64_neon: lane: lanes(4); value: lanes(4)
@@ -1761,11 +2681,27 @@ TEXT ·quantize_b256g32z64_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x928007e1 // movn x1, #63
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x928007e1 // movn x1, #63
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -1776,161 +2712,244 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
+	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
 	WORD $0xd280000d // movz x13, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001cd // ldr q13, [x14, #0]
-	WORD $0x3dc005ce // ldr q14, [x14, #16]
-	WORD $0x3dc009cf // ldr q15, [x14, #32]
-	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
-	WORD $0x3dc011d1 // ldr q17, [x14, #64]
-	WORD $0x3dc015d2 // ldr q18, [x14, #80]
-	WORD $0x3dc019d3 // ldr q19, [x14, #96]
-	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc001d2 // ldr q18, [x14, #0]
+	WORD $0x3dc005d3 // ldr q19, [x14, #16]
+	WORD $0x3dc009d4 // ldr q20, [x14, #32]
+	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
+	WORD $0x3dc011d6 // ldr q22, [x14, #64]
+	WORD $0x3dc015d7 // ldr q23, [x14, #80]
+	WORD $0x3dc019d8 // ldr q24, [x14, #96]
+	WORD $0x3dc01dd9 // ldr q25, [x14, #112]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
-	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
-	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
-	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
-	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
-	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
+	WORD $0x4e201e72 // and v18.16b, v19.16b, v0.16b
+	WORD $0x4eab664b // smax v11.4s, v18.4s, v11.4s
+	WORD $0x4e201e92 // and v18.16b, v20.16b, v0.16b
+	WORD $0x4eac664c // smax v12.4s, v18.4s, v12.4s
+	WORD $0x4e201eb2 // and v18.16b, v21.16b, v0.16b
+	WORD $0x4ead664d // smax v13.4s, v18.4s, v13.4s
+	WORD $0x4e201ed2 // and v18.16b, v22.16b, v0.16b
+	WORD $0x4eae664e // smax v14.4s, v18.4s, v14.4s
+	WORD $0x4e201ef2 // and v18.16b, v23.16b, v0.16b
+	WORD $0x4eaf664f // smax v15.4s, v18.4s, v15.4s
+	WORD $0x4e201f12 // and v18.16b, v24.16b, v0.16b
+	WORD $0x4eb06650 // smax v16.4s, v18.4s, v16.4s
+	WORD $0x4e201f32 // and v18.16b, v25.16b, v0.16b
+	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT chunk3
-	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
-	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
-	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x4eb0658c // smax v12.4s, v12.4s, v16.4s
+	WORD $0x4eac654a // smax v10.4s, v10.4s, v12.4s
+	WORD $0x4eb165ac // smax v12.4s, v13.4s, v17.4s
+	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4ea0094b // rev64 v11.4s, v10.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
+	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
 	WORD $0xd2802481 // movz x1, #292
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xbd0101ab // str s11, [x13, #256]
 	WORD $0xd280000e // movz x14, #0
 
 group4:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x3dc005e7 // ldr q7, [x15, #16]
-	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
-	WORD $0x3dc009e8 // ldr q8, [x15, #32]
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x3dc00de9 // ldr q9, [x15, #48]
-	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
-	WORD $0x3dc011ea // ldr q10, [x15, #64]
-	WORD $0x6e25dd4a // fmul v10.4s, v10.4s, v5.4s
-	WORD $0x3dc015eb // ldr q11, [x15, #80]
-	WORD $0x6e25dd6b // fmul v11.4s, v11.4s, v5.4s
-	WORD $0x3dc019ec // ldr q12, [x15, #96]
-	WORD $0x6e25dd8c // fmul v12.4s, v12.4s, v5.4s
-	WORD $0x3dc01ded // ldr q13, [x15, #112]
-	WORD $0x6e25ddad // fmul v13.4s, v13.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4e21a96b // fcvtns v11.4s, v11.4s
-	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
-	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x3dc011ef // ldr q15, [x15, #64]
+	WORD $0x6e2addef // fmul v15.4s, v15.4s, v10.4s
+	WORD $0x3dc015f0 // ldr q16, [x15, #80]
+	WORD $0x6e2ade10 // fmul v16.4s, v16.4s, v10.4s
+	WORD $0x3dc019f1 // ldr q17, [x15, #96]
+	WORD $0x6e2ade31 // fmul v17.4s, v17.4s, v10.4s
+	WORD $0x3dc01df2 // ldr q18, [x15, #112]
+	WORD $0x6e2ade52 // fmul v18.4s, v18.4s, v10.4s
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
+	WORD $0x6eb3e49b // fcmgt v27.4s, v4.4s, v19.4s
+	WORD $0x6e651d7b // bsl v27.16b, v11.16b, v5.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x6eb4e49b // fcmgt v27.4s, v4.4s, v20.4s
+	WORD $0x6e651d9b // bsl v27.16b, v12.16b, v5.16b
+	WORD $0x4ebb1f74 // orr v20.16b, v27.16b, v27.16b
+	WORD $0x6eb5e49b // fcmgt v27.4s, v4.4s, v21.4s
+	WORD $0x6e651dbb // bsl v27.16b, v13.16b, v5.16b
+	WORD $0x4ebb1f75 // orr v21.16b, v27.16b, v27.16b
+	WORD $0x6eb6e49b // fcmgt v27.4s, v4.4s, v22.4s
+	WORD $0x6e651ddb // bsl v27.16b, v14.16b, v5.16b
+	WORD $0x4ebb1f76 // orr v22.16b, v27.16b, v27.16b
+	WORD $0x6eb7e49b // fcmgt v27.4s, v4.4s, v23.4s
+	WORD $0x6e651dfb // bsl v27.16b, v15.16b, v5.16b
+	WORD $0x4ebb1f77 // orr v23.16b, v27.16b, v27.16b
+	WORD $0x6eb8e49b // fcmgt v27.4s, v4.4s, v24.4s
+	WORD $0x6e651e1b // bsl v27.16b, v16.16b, v5.16b
+	WORD $0x4ebb1f78 // orr v24.16b, v27.16b, v27.16b
+	WORD $0x6eb9e49b // fcmgt v27.4s, v4.4s, v25.4s
+	WORD $0x6e651e3b // bsl v27.16b, v17.16b, v5.16b
+	WORD $0x4ebb1f79 // orr v25.16b, v27.16b, v27.16b
+	WORD $0x6ebae49b // fcmgt v27.4s, v4.4s, v26.4s
+	WORD $0x6e651e5b // bsl v27.16b, v18.16b, v5.16b
+	WORD $0x4ebb1f7a // orr v26.16b, v27.16b, v27.16b
+	WORD $0x4e21aa73 // fcvtns v19.4s, v19.4s
+	WORD $0x4e21aa94 // fcvtns v20.4s, v20.4s
+	WORD $0x4e21aab5 // fcvtns v21.4s, v21.4s
+	WORD $0x4e21aad6 // fcvtns v22.4s, v22.4s
+	WORD $0x4e21aaf7 // fcvtns v23.4s, v23.4s
+	WORD $0x4e21ab18 // fcvtns v24.4s, v24.4s
+	WORD $0x4e21ab39 // fcvtns v25.4s, v25.4s
+	WORD $0x4e21ab5a // fcvtns v26.4s, v26.4s
+	WORD $0x6eabe4db // fcmgt v27.4s, v6.4s, v11.4s
+	WORD $0x6e731cfb // bsl v27.16b, v7.16b, v19.16b
+	WORD $0x4ebb1f73 // orr v19.16b, v27.16b, v27.16b
+	WORD $0x6ea8e57b // fcmgt v27.4s, v11.4s, v8.4s
+	WORD $0x6e731c1b // bsl v27.16b, v0.16b, v19.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x6eace4d3 // fcmgt v19.4s, v6.4s, v12.4s
+	WORD $0x6e741cf3 // bsl v19.16b, v7.16b, v20.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e593 // fcmgt v19.4s, v12.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x6eade4d3 // fcmgt v19.4s, v6.4s, v13.4s
+	WORD $0x6e751cf3 // bsl v19.16b, v7.16b, v21.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5b3 // fcmgt v19.4s, v13.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x6eaee4d3 // fcmgt v19.4s, v6.4s, v14.4s
+	WORD $0x6e761cf3 // bsl v19.16b, v7.16b, v22.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5d3 // fcmgt v19.4s, v14.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x6eafe4d3 // fcmgt v19.4s, v6.4s, v15.4s
+	WORD $0x6e771cf3 // bsl v19.16b, v7.16b, v23.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e5f3 // fcmgt v19.4s, v15.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e4d3 // fcmgt v19.4s, v6.4s, v16.4s
+	WORD $0x6e781cf3 // bsl v19.16b, v7.16b, v24.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e613 // fcmgt v19.4s, v16.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e4d3 // fcmgt v19.4s, v6.4s, v17.4s
+	WORD $0x6e791cf3 // bsl v19.16b, v7.16b, v25.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e633 // fcmgt v19.4s, v17.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e4d3 // fcmgt v19.4s, v6.4s, v18.4s
+	WORD $0x6e7a1cf3 // bsl v19.16b, v7.16b, v26.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea8e653 // fcmgt v19.4s, v18.4s, v8.4s
+	WORD $0x6e741c13 // bsl v19.16b, v0.16b, v20.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
 	WORD $0xd2800401 // movz x1, #32
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e6128ce // xtn v14.4h, v6.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0001ee // str s14, [x15, #0]
-	WORD $0x0e6128ee // xtn v14.4h, v7.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0005ee // str s14, [x15, #4]
-	WORD $0x0e61290e // xtn v14.4h, v8.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0009ee // str s14, [x15, #8]
-	WORD $0x0e61292e // xtn v14.4h, v9.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd000dee // str s14, [x15, #12]
-	WORD $0x0e61294e // xtn v14.4h, v10.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0011ee // str s14, [x15, #16]
-	WORD $0x0e61296e // xtn v14.4h, v11.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0015ee // str s14, [x15, #20]
-	WORD $0x0e61298e // xtn v14.4h, v12.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd0019ee // str s14, [x15, #24]
-	WORD $0x0e6129ae // xtn v14.4h, v13.4s
-	WORD $0x0e2129ce // xtn v14.8b, v14.8h
-	WORD $0xbd001dee // str s14, [x15, #28]
-	WORD $0x4ea784ce // add v14.4s, v6.4s, v7.4s
-	WORD $0x4ea885ce // add v14.4s, v14.4s, v8.4s
-	WORD $0x4ea985ce // add v14.4s, v14.4s, v9.4s
-	WORD $0x4eaa85ce // add v14.4s, v14.4s, v10.4s
-	WORD $0x4eab85ce // add v14.4s, v14.4s, v11.4s
-	WORD $0x4eac85ce // add v14.4s, v14.4s, v12.4s
-	WORD $0x4ead85ce // add v14.4s, v14.4s, v13.4s
-	WORD $0x6e0e41cf // ext v15.16b, v14.16b, v14.16b, #8
-	WORD $0x4eaf85ce // add v14.4s, v14.4s, v15.4s
-	WORD $0x4ea009ce // rev64 v14.4s, v14.4s
-	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d87 // mul v7.4s, v12.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49da7 // mul v7.4s, v13.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49de7 // mul v7.4s, v15.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49dc7 // mul v7.4s, v14.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x0e612973 // xtn v19.4h, v11.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0001f3 // str s19, [x15, #0]
+	WORD $0x0e612993 // xtn v19.4h, v12.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0005f3 // str s19, [x15, #4]
+	WORD $0x0e6129b3 // xtn v19.4h, v13.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0009f3 // str s19, [x15, #8]
+	WORD $0x0e6129d3 // xtn v19.4h, v14.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd000df3 // str s19, [x15, #12]
+	WORD $0x0e6129f3 // xtn v19.4h, v15.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0011f3 // str s19, [x15, #16]
+	WORD $0x0e612a13 // xtn v19.4h, v16.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0015f3 // str s19, [x15, #20]
+	WORD $0x0e612a33 // xtn v19.4h, v17.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd0019f3 // str s19, [x15, #24]
+	WORD $0x0e612a53 // xtn v19.4h, v18.4s
+	WORD $0x0e212a73 // xtn v19.8b, v19.8h
+	WORD $0xbd001df3 // str s19, [x15, #28]
+	WORD $0x4eac8573 // add v19.4s, v11.4s, v12.4s
+	WORD $0x4ead8673 // add v19.4s, v19.4s, v13.4s
+	WORD $0x4eae8673 // add v19.4s, v19.4s, v14.4s
+	WORD $0x4eaf8673 // add v19.4s, v19.4s, v15.4s
+	WORD $0x4eb08673 // add v19.4s, v19.4s, v16.4s
+	WORD $0x4eb18673 // add v19.4s, v19.4s, v17.4s
+	WORD $0x4eb28673 // add v19.4s, v19.4s, v18.4s
+	WORD $0x6e134274 // ext v20.16b, v19.16b, v19.16b, #8
+	WORD $0x4eb48673 // add v19.4s, v19.4s, v20.4s
+	WORD $0x4ea00a73 // rev64 v19.4s, v19.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e2c // mul v12.4s, v17.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e4c // mul v12.4s, v18.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e8c // mul v12.4s, v20.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e6c // mul v12.4s, v19.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0xbd0105eb // str s11, [x15, #260]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101df // cmp x14, x1
@@ -1938,9 +2957,13 @@ group4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // quantize_b256g16z64_neon: lane: lanes(4); value: lanes(4)
@@ -1962,11 +2985,27 @@ TEXT ·quantize_b256g16z64_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402c05 // ldr x5, [x0, #88]
-	WORD $0x928007e1 // movn x1, #63
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x928007e1 // movn x1, #63
+	WORD $0x4e040c29 // dup v9.4s, w1
 	WORD $0xf9402406 // ldr x6, [x0, #72]
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -1977,125 +3016,168 @@ token1:
 	WORD $0x9b017d0a // mul x10, x8, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2808001 // movz x1, #1024
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012c // add x12, x9, x12
-	WORD $0x4ea11c25 // orr v5.16b, v1.16b, v1.16b
-	WORD $0x4ea11c26 // orr v6.16b, v1.16b, v1.16b
-	WORD $0x4ea11c27 // orr v7.16b, v1.16b, v1.16b
-	WORD $0x4ea11c28 // orr v8.16b, v1.16b, v1.16b
-	WORD $0x4ea11c29 // orr v9.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2a // orr v10.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2b // orr v11.16b, v1.16b, v1.16b
 	WORD $0x4ea11c2c // orr v12.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2d // orr v13.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2e // orr v14.16b, v1.16b, v1.16b
+	WORD $0x4ea11c2f // orr v15.16b, v1.16b, v1.16b
+	WORD $0x4ea11c30 // orr v16.16b, v1.16b, v1.16b
+	WORD $0x4ea11c31 // orr v17.16b, v1.16b, v1.16b
 	WORD $0xd280000d // movz x13, #0
 
 chunk3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x3dc001cd // ldr q13, [x14, #0]
-	WORD $0x3dc005ce // ldr q14, [x14, #16]
-	WORD $0x3dc009cf // ldr q15, [x14, #32]
-	WORD $0x3dc00dd0 // ldr q16, [x14, #48]
-	WORD $0x3dc011d1 // ldr q17, [x14, #64]
-	WORD $0x3dc015d2 // ldr q18, [x14, #80]
-	WORD $0x3dc019d3 // ldr q19, [x14, #96]
-	WORD $0x3dc01dd4 // ldr q20, [x14, #112]
-	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
-	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
-	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
-	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
-	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x3dc001d2 // ldr q18, [x14, #0]
+	WORD $0x3dc005d3 // ldr q19, [x14, #16]
+	WORD $0x3dc009d4 // ldr q20, [x14, #32]
+	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
+	WORD $0x3dc011d6 // ldr q22, [x14, #64]
+	WORD $0x3dc015d7 // ldr q23, [x14, #80]
+	WORD $0x3dc019d8 // ldr q24, [x14, #96]
+	WORD $0x3dc01dd9 // ldr q25, [x14, #112]
 	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	WORD $0x4e201e94 // and v20.16b, v20.16b, v0.16b
-	WORD $0x4e25c5a5 // fmaxnm v5.4s, v13.4s, v5.4s
-	WORD $0x4e26c5c6 // fmaxnm v6.4s, v14.4s, v6.4s
-	WORD $0x4e27c5e7 // fmaxnm v7.4s, v15.4s, v7.4s
-	WORD $0x4e28c608 // fmaxnm v8.4s, v16.4s, v8.4s
-	WORD $0x4e29c629 // fmaxnm v9.4s, v17.4s, v9.4s
-	WORD $0x4e2ac64a // fmaxnm v10.4s, v18.4s, v10.4s
-	WORD $0x4e2bc66b // fmaxnm v11.4s, v19.4s, v11.4s
-	WORD $0x4e2cc68c // fmaxnm v12.4s, v20.4s, v12.4s
+	WORD $0x4eaa664a // smax v10.4s, v18.4s, v10.4s
+	WORD $0x4e201e72 // and v18.16b, v19.16b, v0.16b
+	WORD $0x4eab664b // smax v11.4s, v18.4s, v11.4s
+	WORD $0x4e201e92 // and v18.16b, v20.16b, v0.16b
+	WORD $0x4eac664c // smax v12.4s, v18.4s, v12.4s
+	WORD $0x4e201eb2 // and v18.16b, v21.16b, v0.16b
+	WORD $0x4ead664d // smax v13.4s, v18.4s, v13.4s
+	WORD $0x4e201ed2 // and v18.16b, v22.16b, v0.16b
+	WORD $0x4eae664e // smax v14.4s, v18.4s, v14.4s
+	WORD $0x4e201ef2 // and v18.16b, v23.16b, v0.16b
+	WORD $0x4eaf664f // smax v15.4s, v18.4s, v15.4s
+	WORD $0x4e201f12 // and v18.16b, v24.16b, v0.16b
+	WORD $0x4eb06650 // smax v16.4s, v18.4s, v16.4s
+	WORD $0x4e201f32 // and v18.16b, v25.16b, v0.16b
+	WORD $0x4eb16651 // smax v17.4s, v18.4s, v17.4s
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT chunk3
-	WORD $0x4e29c4a5 // fmaxnm v5.4s, v5.4s, v9.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e2bc4e7 // fmaxnm v7.4s, v7.4s, v11.4s
-	WORD $0x4e27c4a5 // fmaxnm v5.4s, v5.4s, v7.4s
-	WORD $0x4e2cc507 // fmaxnm v7.4s, v8.4s, v12.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e0540a6 // ext v6.16b, v5.16b, v5.16b, #8
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x4ea008a6 // rev64 v6.4s, v5.4s
-	WORD $0x4e26c4a5 // fmaxnm v5.4s, v5.4s, v6.4s
-	WORD $0x6e22dca6 // fmul v6.4s, v5.4s, v2.4s
-	WORD $0x6e25fc65 // fdiv v5.4s, v3.4s, v5.4s
+	WORD $0x4eae654a // smax v10.4s, v10.4s, v14.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x4eb0658c // smax v12.4s, v12.4s, v16.4s
+	WORD $0x4eac654a // smax v10.4s, v10.4s, v12.4s
+	WORD $0x4eb165ac // smax v12.4s, v13.4s, v17.4s
+	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x4ea0094b // rev64 v11.4s, v10.4s
+	WORD $0x4eab654a // smax v10.4s, v10.4s, v11.4s
+	WORD $0x6e22dd4b // fmul v11.4s, v10.4s, v2.4s
+	WORD $0x6e2afc6a // fdiv v10.4s, v3.4s, v10.4s
 	WORD $0x9b057d6d // mul x13, x11, x5
 	WORD $0xd2802881 // movz x1, #324
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014d // add x13, x10, x13
-	WORD $0xbd0101a6 // str s6, [x13, #256]
+	WORD $0xbd0101ab // str s11, [x13, #256]
 	WORD $0xd280000e // movz x14, #0
 
 group4:
 	WORD $0xd2800801 // movz x1, #64
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x6e25dcc6 // fmul v6.4s, v6.4s, v5.4s
-	WORD $0x3dc005e7 // ldr q7, [x15, #16]
-	WORD $0x6e25dce7 // fmul v7.4s, v7.4s, v5.4s
-	WORD $0x3dc009e8 // ldr q8, [x15, #32]
-	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
-	WORD $0x3dc00de9 // ldr q9, [x15, #48]
-	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
-	WORD $0x4e21a8c6 // fcvtns v6.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
-	WORD $0x4e21a908 // fcvtns v8.4s, v8.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
+	WORD $0x3dc001eb // ldr q11, [x15, #0]
+	WORD $0x6e2add6b // fmul v11.4s, v11.4s, v10.4s
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x6e2add8c // fmul v12.4s, v12.4s, v10.4s
+	WORD $0x3dc009ed // ldr q13, [x15, #32]
+	WORD $0x6e2addad // fmul v13.4s, v13.4s, v10.4s
+	WORD $0x3dc00dee // ldr q14, [x15, #48]
+	WORD $0x6e2addce // fmul v14.4s, v14.4s, v10.4s
+	WORD $0x4e201d6f // and v15.16b, v11.16b, v0.16b
+	WORD $0x4e201d90 // and v16.16b, v12.16b, v0.16b
+	WORD $0x4e201db1 // and v17.16b, v13.16b, v0.16b
+	WORD $0x4e201dd2 // and v18.16b, v14.16b, v0.16b
+	WORD $0x6eafe493 // fcmgt v19.4s, v4.4s, v15.4s
+	WORD $0x6e651d73 // bsl v19.16b, v11.16b, v5.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6eb0e493 // fcmgt v19.4s, v4.4s, v16.4s
+	WORD $0x6e651d93 // bsl v19.16b, v12.16b, v5.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6eb1e493 // fcmgt v19.4s, v4.4s, v17.4s
+	WORD $0x6e651db3 // bsl v19.16b, v13.16b, v5.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6eb2e493 // fcmgt v19.4s, v4.4s, v18.4s
+	WORD $0x6e651dd3 // bsl v19.16b, v14.16b, v5.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x4e21aa10 // fcvtns v16.4s, v16.4s
+	WORD $0x4e21aa31 // fcvtns v17.4s, v17.4s
+	WORD $0x4e21aa52 // fcvtns v18.4s, v18.4s
+	WORD $0x6eabe4d3 // fcmgt v19.4s, v6.4s, v11.4s
+	WORD $0x6e6f1cf3 // bsl v19.16b, v7.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea8e573 // fcmgt v19.4s, v11.4s, v8.4s
+	WORD $0x6e6f1c13 // bsl v19.16b, v0.16b, v15.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6eace4cf // fcmgt v15.4s, v6.4s, v12.4s
+	WORD $0x6e701cef // bsl v15.16b, v7.16b, v16.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e58f // fcmgt v15.4s, v12.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dec // orr v12.16b, v15.16b, v15.16b
+	WORD $0x6eade4cf // fcmgt v15.4s, v6.4s, v13.4s
+	WORD $0x6e711cef // bsl v15.16b, v7.16b, v17.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5af // fcmgt v15.4s, v13.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaee4cf // fcmgt v15.4s, v6.4s, v14.4s
+	WORD $0x6e721cef // bsl v15.16b, v7.16b, v18.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x6ea8e5cf // fcmgt v15.4s, v14.4s, v8.4s
+	WORD $0x6e701c0f // bsl v15.16b, v0.16b, v16.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e6128ca // xtn v10.4h, v6.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0001ea // str s10, [x15, #0]
-	WORD $0x0e6128ea // xtn v10.4h, v7.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0005ea // str s10, [x15, #4]
-	WORD $0x0e61290a // xtn v10.4h, v8.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0009ea // str s10, [x15, #8]
-	WORD $0x0e61292a // xtn v10.4h, v9.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd000dea // str s10, [x15, #12]
-	WORD $0x4ea784ca // add v10.4s, v6.4s, v7.4s
-	WORD $0x4ea8854a // add v10.4s, v10.4s, v8.4s
-	WORD $0x4ea9854a // add v10.4s, v10.4s, v9.4s
-	WORD $0x6e0a414b // ext v11.16b, v10.16b, v10.16b, #8
-	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
-	WORD $0x4ea0094a // rev64 v10.4s, v10.4s
-	WORD $0x4ea49cc6 // mul v6.4s, v6.4s, v4.4s
-	WORD $0x4ea49ce7 // mul v7.4s, v7.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d07 // mul v7.4s, v8.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d27 // mul v7.4s, v9.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d67 // mul v7.4s, v11.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
-	WORD $0x4ea49d47 // mul v7.4s, v10.4s, v4.4s
-	WORD $0x4ea784c6 // add v6.4s, v6.4s, v7.4s
+	WORD $0x0e61296f // xtn v15.4h, v11.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0001ef // str s15, [x15, #0]
+	WORD $0x0e61298f // xtn v15.4h, v12.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0005ef // str s15, [x15, #4]
+	WORD $0x0e6129af // xtn v15.4h, v13.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd0009ef // str s15, [x15, #8]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd000def // str s15, [x15, #12]
+	WORD $0x4eac856f // add v15.4s, v11.4s, v12.4s
+	WORD $0x4ead85ef // add v15.4s, v15.4s, v13.4s
+	WORD $0x4eae85ef // add v15.4s, v15.4s, v14.4s
+	WORD $0x6e0f41f0 // ext v16.16b, v15.16b, v15.16b, #8
+	WORD $0x4eb085ef // add v15.4s, v15.4s, v16.4s
+	WORD $0x4ea009ef // rev64 v15.4s, v15.4s
+	WORD $0x4ea99d6b // mul v11.4s, v11.4s, v9.4s
+	WORD $0x4ea99d8c // mul v12.4s, v12.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dac // mul v12.4s, v13.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dcc // mul v12.4s, v14.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99e0c // mul v12.4s, v16.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
+	WORD $0x4ea99dec // mul v12.4s, v15.4s, v9.4s
+	WORD $0x4eac856b // add v11.4s, v11.4s, v12.4s
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0xbd0105e6 // str s6, [x15, #260]
+	WORD $0xbd0105eb // str s11, [x15, #260]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0xeb0101df // cmp x14, x1
@@ -2103,7 +3185,11 @@ group4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT block2
+
+block2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT token1
+
+token1_end:
 	RET

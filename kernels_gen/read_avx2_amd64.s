@@ -10,6 +10,8 @@ TEXT ·read_avx2_32x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ 8(DI), DX
 	MOVQ 64(DI), SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	MOVQ   R8, R9
@@ -21,17 +23,21 @@ stream1:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
-	IMUL3Q  $+128, R10, R11
-	LEAQ    (R9)(R11*1), R11
-	VPXOR   (R11), Y0, Y0
-	VPXOR   32(R11), Y1, Y1
-	VPXOR   64(R11), Y2, Y2
-	VPXOR   96(R11), Y3, Y3
-	ADDQ    $+1, R10
-	CMPQ    R10, CX
-	JLT     line2
+	IMUL3Q $+128, R10, R11
+	LEAQ   (R9)(R11*1), R11
+	VPXOR  (R11), Y0, Y0
+	VPXOR  32(R11), Y1, Y1
+	VPXOR  64(R11), Y2, Y2
+	VPXOR  96(R11), Y3, Y3
+	ADDQ   $+1, R10
+	CMPQ   R10, CX
+	JLT    line2
+
+line2_end:
 	IMUL3Q  $+128, R8, R9
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Y0, (R9)
@@ -41,6 +47,8 @@ line2:
 	ADDQ    $+1, R8
 	CMPQ    R8, SI
 	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -52,6 +60,8 @@ TEXT ·read_avx2_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ 8(DI), DX
 	MOVQ 64(DI), SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	MOVQ   R8, R9
@@ -63,6 +73,8 @@ stream1:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R10, R11
@@ -76,15 +88,19 @@ line2:
 	ADDQ       $+1, R10
 	CMPQ       R10, CX
 	JLT        line2
-	IMUL3Q     $+128, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Y0, (R9)
-	VMOVUPS    Y1, 32(R9)
-	VMOVUPS    Y2, 64(R9)
-	VMOVUPS    Y3, 96(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -96,6 +112,8 @@ TEXT ·read_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ 8(DI), DX
 	MOVQ 64(DI), SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	MOVQ   R8, R9
@@ -107,6 +125,8 @@ stream1:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R10, R11
@@ -120,15 +140,19 @@ line2:
 	ADDQ       $+1, R10
 	CMPQ       R10, CX
 	JLT        line2
-	IMUL3Q     $+128, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Y0, (R9)
-	VMOVUPS    Y1, 32(R9)
-	VMOVUPS    Y2, 64(R9)
-	VMOVUPS    Y3, 96(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -140,6 +164,8 @@ TEXT ·read_avx2_32x1p4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ 8(DI), DX
 	MOVQ 64(DI), SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	MOVQ   R8, R9
@@ -151,6 +177,8 @@ stream1:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R10, R11
@@ -164,15 +192,19 @@ line2:
 	ADDQ       $+1, R10
 	CMPQ       R10, CX
 	JLT        line2
-	IMUL3Q     $+128, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Y0, (R9)
-	VMOVUPS    Y1, 32(R9)
-	VMOVUPS    Y2, 64(R9)
-	VMOVUPS    Y3, 96(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -186,6 +218,8 @@ TEXT ·read_avx2_32x2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ $+1, SI
 	SHRQ $0x01, SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+2, R8, R9
@@ -206,22 +240,26 @@ stream1:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
-	IMUL3Q  $+128, R11, R12
-	LEAQ    (R10)(R12*1), R13
-	VPXOR   (R13), Y0, Y0
-	LEAQ    (R9)(R12*1), R12
-	VPXOR   (R12), Y1, Y1
-	VPXOR   32(R13), Y2, Y2
-	VPXOR   32(R12), Y3, Y3
-	VPXOR   64(R13), Y4, Y4
-	VPXOR   64(R12), Y5, Y5
-	VPXOR   96(R13), Y6, Y6
-	VPXOR   96(R12), Y7, Y7
-	ADDQ    $+1, R11
-	CMPQ    R11, CX
-	JLT     line2
+	IMUL3Q $+128, R11, R12
+	LEAQ   (R10)(R12*1), R13
+	VPXOR  (R13), Y0, Y0
+	LEAQ   (R9)(R12*1), R12
+	VPXOR  (R12), Y1, Y1
+	VPXOR  32(R13), Y2, Y2
+	VPXOR  32(R12), Y3, Y3
+	VPXOR  64(R13), Y4, Y4
+	VPXOR  64(R12), Y5, Y5
+	VPXOR  96(R13), Y6, Y6
+	VPXOR  96(R12), Y7, Y7
+	ADDQ   $+1, R11
+	CMPQ   R11, CX
+	JLT    line2
+
+line2_end:
 	IMUL3Q  $+256, R8, R9
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Y0, (R9)
@@ -235,6 +273,8 @@ line2:
 	ADDQ    $+1, R8
 	CMPQ    R8, SI
 	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -248,6 +288,8 @@ TEXT ·read_avx2_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ $+1, SI
 	SHRQ $0x01, SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+2, R8, R9
@@ -268,6 +310,8 @@ stream1:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -288,19 +332,23 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+256, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Y0, (R9)
-	VMOVUPS    Y1, 128(R9)
-	VMOVUPS    Y2, 32(R9)
-	VMOVUPS    Y3, 160(R9)
-	VMOVUPS    Y4, 64(R9)
-	VMOVUPS    Y5, 192(R9)
-	VMOVUPS    Y6, 96(R9)
-	VMOVUPS    Y7, 224(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+256, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 128(R9)
+	VMOVUPS Y2, 32(R9)
+	VMOVUPS Y3, 160(R9)
+	VMOVUPS Y4, 64(R9)
+	VMOVUPS Y5, 192(R9)
+	VMOVUPS Y6, 96(R9)
+	VMOVUPS Y7, 224(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -314,6 +362,8 @@ TEXT ·read_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ $+1, SI
 	SHRQ $0x01, SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+2, R8, R9
@@ -334,6 +384,8 @@ stream1:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -354,19 +406,23 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+256, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Y0, (R9)
-	VMOVUPS    Y1, 128(R9)
-	VMOVUPS    Y2, 32(R9)
-	VMOVUPS    Y3, 160(R9)
-	VMOVUPS    Y4, 64(R9)
-	VMOVUPS    Y5, 192(R9)
-	VMOVUPS    Y6, 96(R9)
-	VMOVUPS    Y7, 224(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+256, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 128(R9)
+	VMOVUPS Y2, 32(R9)
+	VMOVUPS Y3, 160(R9)
+	VMOVUPS Y4, 64(R9)
+	VMOVUPS Y5, 192(R9)
+	VMOVUPS Y6, 96(R9)
+	VMOVUPS Y7, 224(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -380,6 +436,8 @@ TEXT ·read_avx2_32x2p4(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ $+1, SI
 	SHRQ $0x01, SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+2, R8, R9
@@ -400,6 +458,8 @@ stream1:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -420,19 +480,23 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+256, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Y0, (R9)
-	VMOVUPS    Y1, 128(R9)
-	VMOVUPS    Y2, 32(R9)
-	VMOVUPS    Y3, 160(R9)
-	VMOVUPS    Y4, 64(R9)
-	VMOVUPS    Y5, 192(R9)
-	VMOVUPS    Y6, 96(R9)
-	VMOVUPS    Y7, 224(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+256, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 128(R9)
+	VMOVUPS Y2, 32(R9)
+	VMOVUPS Y3, 160(R9)
+	VMOVUPS Y4, 64(R9)
+	VMOVUPS Y5, 192(R9)
+	VMOVUPS Y6, 96(R9)
+	VMOVUPS Y7, 224(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -450,6 +514,9 @@ TEXT ·read_avx2_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x02, DX
 	MOVQ DX, 192(DI)
 	MOVQ $+0, DX
+	MOVQ 192(DI), SI
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
@@ -486,32 +553,36 @@ stream1:
 	VPXOR  X14, X14, X14
 	VPXOR  X15, X15, X15
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
-	IMUL3Q  $+128, R11, R12
-	LEAQ    (R8)(R12*1), R13
-	VPXOR   (R13), Y0, Y0
-	LEAQ    (R9)(R12*1), R14
-	VPXOR   (R14), Y1, Y1
-	LEAQ    (R10)(R12*1), R15
-	VPXOR   (R15), Y2, Y2
-	LEAQ    (SI)(R12*1), R12
-	VPXOR   (R12), Y3, Y3
-	VPXOR   32(R13), Y4, Y4
-	VPXOR   32(R14), Y5, Y5
-	VPXOR   32(R15), Y6, Y6
-	VPXOR   32(R12), Y7, Y7
-	VPXOR   64(R13), Y8, Y8
-	VPXOR   64(R14), Y9, Y9
-	VPXOR   64(R15), Y10, Y10
-	VPXOR   64(R12), Y11, Y11
-	VPXOR   96(R13), Y12, Y12
-	VPXOR   96(R14), Y13, Y13
-	VPXOR   96(R15), Y14, Y14
-	VPXOR   96(R12), Y15, Y15
-	ADDQ    $+1, R11
-	CMPQ    R11, CX
-	JLT     line2
+	IMUL3Q $+128, R11, R12
+	LEAQ   (R8)(R12*1), R13
+	VPXOR  (R13), Y0, Y0
+	LEAQ   (R9)(R12*1), R14
+	VPXOR  (R14), Y1, Y1
+	LEAQ   (R10)(R12*1), R15
+	VPXOR  (R15), Y2, Y2
+	LEAQ   (SI)(R12*1), R12
+	VPXOR  (R12), Y3, Y3
+	VPXOR  32(R13), Y4, Y4
+	VPXOR  32(R14), Y5, Y5
+	VPXOR  32(R15), Y6, Y6
+	VPXOR  32(R12), Y7, Y7
+	VPXOR  64(R13), Y8, Y8
+	VPXOR  64(R14), Y9, Y9
+	VPXOR  64(R15), Y10, Y10
+	VPXOR  64(R12), Y11, Y11
+	VPXOR  96(R13), Y12, Y12
+	VPXOR  96(R14), Y13, Y13
+	VPXOR  96(R15), Y14, Y14
+	VPXOR  96(R12), Y15, Y15
+	ADDQ   $+1, R11
+	CMPQ   R11, CX
+	JLT    line2
+
+line2_end:
 	IMUL3Q  $+512, DX, SI
 	MOVQ    160(DI), R8
 	LEAQ    (R8)(SI*1), SI
@@ -535,6 +606,8 @@ line2:
 	MOVQ    192(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -552,6 +625,9 @@ TEXT ·read_avx2_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x02, DX
 	MOVQ DX, 192(DI)
 	MOVQ $+0, DX
+	MOVQ 192(DI), SI
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
@@ -588,6 +664,8 @@ stream1:
 	VPXOR  X14, X14, X14
 	VPXOR  X15, X15, X15
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -622,29 +700,33 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+512, DX, SI
-	MOVQ       160(DI), R8
-	LEAQ       (R8)(SI*1), SI
-	VMOVUPS    Y0, (SI)
-	VMOVUPS    Y1, 128(SI)
-	VMOVUPS    Y2, 256(SI)
-	VMOVUPS    Y3, 384(SI)
-	VMOVUPS    Y4, 32(SI)
-	VMOVUPS    Y5, 160(SI)
-	VMOVUPS    Y6, 288(SI)
-	VMOVUPS    Y7, 416(SI)
-	VMOVUPS    Y8, 64(SI)
-	VMOVUPS    Y9, 192(SI)
-	VMOVUPS    Y10, 320(SI)
-	VMOVUPS    Y11, 448(SI)
-	VMOVUPS    Y12, 96(SI)
-	VMOVUPS    Y13, 224(SI)
-	VMOVUPS    Y14, 352(SI)
-	VMOVUPS    Y15, 480(SI)
-	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
-	CMPQ       DX, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+512, DX, SI
+	MOVQ    160(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 128(SI)
+	VMOVUPS Y2, 256(SI)
+	VMOVUPS Y3, 384(SI)
+	VMOVUPS Y4, 32(SI)
+	VMOVUPS Y5, 160(SI)
+	VMOVUPS Y6, 288(SI)
+	VMOVUPS Y7, 416(SI)
+	VMOVUPS Y8, 64(SI)
+	VMOVUPS Y9, 192(SI)
+	VMOVUPS Y10, 320(SI)
+	VMOVUPS Y11, 448(SI)
+	VMOVUPS Y12, 96(SI)
+	VMOVUPS Y13, 224(SI)
+	VMOVUPS Y14, 352(SI)
+	VMOVUPS Y15, 480(SI)
+	ADDQ    $+1, DX
+	MOVQ    192(DI), SI
+	CMPQ    DX, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -662,6 +744,9 @@ TEXT ·read_avx2_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x02, DX
 	MOVQ DX, 192(DI)
 	MOVQ $+0, DX
+	MOVQ 192(DI), SI
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
@@ -698,6 +783,8 @@ stream1:
 	VPXOR  X14, X14, X14
 	VPXOR  X15, X15, X15
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -732,29 +819,33 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+512, DX, SI
-	MOVQ       160(DI), R8
-	LEAQ       (R8)(SI*1), SI
-	VMOVUPS    Y0, (SI)
-	VMOVUPS    Y1, 128(SI)
-	VMOVUPS    Y2, 256(SI)
-	VMOVUPS    Y3, 384(SI)
-	VMOVUPS    Y4, 32(SI)
-	VMOVUPS    Y5, 160(SI)
-	VMOVUPS    Y6, 288(SI)
-	VMOVUPS    Y7, 416(SI)
-	VMOVUPS    Y8, 64(SI)
-	VMOVUPS    Y9, 192(SI)
-	VMOVUPS    Y10, 320(SI)
-	VMOVUPS    Y11, 448(SI)
-	VMOVUPS    Y12, 96(SI)
-	VMOVUPS    Y13, 224(SI)
-	VMOVUPS    Y14, 352(SI)
-	VMOVUPS    Y15, 480(SI)
-	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
-	CMPQ       DX, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+512, DX, SI
+	MOVQ    160(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 128(SI)
+	VMOVUPS Y2, 256(SI)
+	VMOVUPS Y3, 384(SI)
+	VMOVUPS Y4, 32(SI)
+	VMOVUPS Y5, 160(SI)
+	VMOVUPS Y6, 288(SI)
+	VMOVUPS Y7, 416(SI)
+	VMOVUPS Y8, 64(SI)
+	VMOVUPS Y9, 192(SI)
+	VMOVUPS Y10, 320(SI)
+	VMOVUPS Y11, 448(SI)
+	VMOVUPS Y12, 96(SI)
+	VMOVUPS Y13, 224(SI)
+	VMOVUPS Y14, 352(SI)
+	VMOVUPS Y15, 480(SI)
+	ADDQ    $+1, DX
+	MOVQ    192(DI), SI
+	CMPQ    DX, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -772,6 +863,9 @@ TEXT ·read_avx2_32x4p4(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x02, DX
 	MOVQ DX, 192(DI)
 	MOVQ $+0, DX
+	MOVQ 192(DI), SI
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
@@ -808,6 +902,8 @@ stream1:
 	VPXOR  X14, X14, X14
 	VPXOR  X15, X15, X15
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -842,28 +938,32 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+512, DX, SI
-	MOVQ       160(DI), R8
-	LEAQ       (R8)(SI*1), SI
-	VMOVUPS    Y0, (SI)
-	VMOVUPS    Y1, 128(SI)
-	VMOVUPS    Y2, 256(SI)
-	VMOVUPS    Y3, 384(SI)
-	VMOVUPS    Y4, 32(SI)
-	VMOVUPS    Y5, 160(SI)
-	VMOVUPS    Y6, 288(SI)
-	VMOVUPS    Y7, 416(SI)
-	VMOVUPS    Y8, 64(SI)
-	VMOVUPS    Y9, 192(SI)
-	VMOVUPS    Y10, 320(SI)
-	VMOVUPS    Y11, 448(SI)
-	VMOVUPS    Y12, 96(SI)
-	VMOVUPS    Y13, 224(SI)
-	VMOVUPS    Y14, 352(SI)
-	VMOVUPS    Y15, 480(SI)
-	ADDQ       $+1, DX
-	MOVQ       192(DI), SI
-	CMPQ       DX, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+512, DX, SI
+	MOVQ    160(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 128(SI)
+	VMOVUPS Y2, 256(SI)
+	VMOVUPS Y3, 384(SI)
+	VMOVUPS Y4, 32(SI)
+	VMOVUPS Y5, 160(SI)
+	VMOVUPS Y6, 288(SI)
+	VMOVUPS Y7, 416(SI)
+	VMOVUPS Y8, 64(SI)
+	VMOVUPS Y9, 192(SI)
+	VMOVUPS Y10, 320(SI)
+	VMOVUPS Y11, 448(SI)
+	VMOVUPS Y12, 96(SI)
+	VMOVUPS Y13, 224(SI)
+	VMOVUPS Y14, 352(SI)
+	VMOVUPS Y15, 480(SI)
+	ADDQ    $+1, DX
+	MOVQ    192(DI), SI
+	CMPQ    DX, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET

@@ -10,6 +10,8 @@ TEXT ·read_avx512_32x1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ 8(DI), DX
 	MOVQ 64(DI), SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	MOVQ   R8, R9
@@ -19,15 +21,19 @@ stream1:
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
-	IMUL3Q  $+128, R10, R11
-	LEAQ    (R9)(R11*1), R11
-	VPXORD  (R11), Z0, Z0
-	VPXORD  64(R11), Z1, Z1
-	ADDQ    $+1, R10
-	CMPQ    R10, CX
-	JLT     line2
+	IMUL3Q $+128, R10, R11
+	LEAQ   (R9)(R11*1), R11
+	VPXORD (R11), Z0, Z0
+	VPXORD 64(R11), Z1, Z1
+	ADDQ   $+1, R10
+	CMPQ   R10, CX
+	JLT    line2
+
+line2_end:
 	IMUL3Q  $+128, R8, R9
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z0, (R9)
@@ -35,6 +41,8 @@ line2:
 	ADDQ    $+1, R8
 	CMPQ    R8, SI
 	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -46,6 +54,8 @@ TEXT ·read_avx512_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ 8(DI), DX
 	MOVQ 64(DI), SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	MOVQ   R8, R9
@@ -55,6 +65,8 @@ stream1:
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R10, R11
@@ -66,13 +78,17 @@ line2:
 	ADDQ       $+1, R10
 	CMPQ       R10, CX
 	JLT        line2
-	IMUL3Q     $+128, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Z0, (R9)
-	VMOVUPS    Z1, 64(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -84,6 +100,8 @@ TEXT ·read_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ 8(DI), DX
 	MOVQ 64(DI), SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	MOVQ   R8, R9
@@ -93,6 +111,8 @@ stream1:
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R10, R11
@@ -104,13 +124,17 @@ line2:
 	ADDQ       $+1, R10
 	CMPQ       R10, CX
 	JLT        line2
-	IMUL3Q     $+128, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Z0, (R9)
-	VMOVUPS    Z1, 64(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -122,6 +146,8 @@ TEXT ·read_avx512_32x1p4(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ 8(DI), DX
 	MOVQ 64(DI), SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	MOVQ   R8, R9
@@ -131,6 +157,8 @@ stream1:
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R10, R11
@@ -142,13 +170,17 @@ line2:
 	ADDQ       $+1, R10
 	CMPQ       R10, CX
 	JLT        line2
-	IMUL3Q     $+128, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Z0, (R9)
-	VMOVUPS    Z1, 64(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+128, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -162,6 +194,8 @@ TEXT ·read_avx512_32x2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ $+1, SI
 	SHRQ $0x01, SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+2, R8, R9
@@ -178,18 +212,22 @@ stream1:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
-	IMUL3Q  $+128, R11, R12
-	LEAQ    (R10)(R12*1), R13
-	VPXORD  (R13), Z0, Z0
-	LEAQ    (R9)(R12*1), R12
-	VPXORD  (R12), Z1, Z1
-	VPXORD  64(R13), Z2, Z2
-	VPXORD  64(R12), Z3, Z3
-	ADDQ    $+1, R11
-	CMPQ    R11, CX
-	JLT     line2
+	IMUL3Q $+128, R11, R12
+	LEAQ   (R10)(R12*1), R13
+	VPXORD (R13), Z0, Z0
+	LEAQ   (R9)(R12*1), R12
+	VPXORD (R12), Z1, Z1
+	VPXORD 64(R13), Z2, Z2
+	VPXORD 64(R12), Z3, Z3
+	ADDQ   $+1, R11
+	CMPQ   R11, CX
+	JLT    line2
+
+line2_end:
 	IMUL3Q  $+256, R8, R9
 	LEAQ    (DX)(R9*1), R9
 	VMOVUPS Z0, (R9)
@@ -199,6 +237,8 @@ line2:
 	ADDQ    $+1, R8
 	CMPQ    R8, SI
 	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -212,6 +252,8 @@ TEXT ·read_avx512_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ $+1, SI
 	SHRQ $0x01, SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+2, R8, R9
@@ -228,6 +270,8 @@ stream1:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -244,15 +288,19 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+256, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Z0, (R9)
-	VMOVUPS    Z1, 128(R9)
-	VMOVUPS    Z2, 64(R9)
-	VMOVUPS    Z3, 192(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+256, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 128(R9)
+	VMOVUPS Z2, 64(R9)
+	VMOVUPS Z3, 192(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -266,6 +314,8 @@ TEXT ·read_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ $+1, SI
 	SHRQ $0x01, SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+2, R8, R9
@@ -282,6 +332,8 @@ stream1:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -298,15 +350,19 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+256, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Z0, (R9)
-	VMOVUPS    Z1, 128(R9)
-	VMOVUPS    Z2, 64(R9)
-	VMOVUPS    Z3, 192(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+256, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 128(R9)
+	VMOVUPS Z2, 64(R9)
+	VMOVUPS Z3, 192(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -320,6 +376,8 @@ TEXT ·read_avx512_32x2p4(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ $+1, SI
 	SHRQ $0x01, SI
 	MOVQ $+0, R8
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+2, R8, R9
@@ -336,6 +394,8 @@ stream1:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -352,15 +412,19 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+256, R8, R9
-	LEAQ       (DX)(R9*1), R9
-	VMOVUPS    Z0, (R9)
-	VMOVUPS    Z1, 128(R9)
-	VMOVUPS    Z2, 64(R9)
-	VMOVUPS    Z3, 192(R9)
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+256, R8, R9
+	LEAQ    (DX)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 128(R9)
+	VMOVUPS Z2, 64(R9)
+	VMOVUPS Z3, 192(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -378,6 +442,9 @@ TEXT ·read_avx512_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x02, DX
 	MOVQ DX, 256(DI)
 	MOVQ $+0, DX
+	MOVQ 256(DI), SI
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
@@ -406,24 +473,28 @@ stream1:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
-	IMUL3Q  $+128, R11, R12
-	LEAQ    (R8)(R12*1), R13
-	VPXORD  (R13), Z0, Z0
-	LEAQ    (R9)(R12*1), R14
-	VPXORD  (R14), Z1, Z1
-	LEAQ    (R10)(R12*1), R15
-	VPXORD  (R15), Z2, Z2
-	LEAQ    (SI)(R12*1), R12
-	VPXORD  (R12), Z3, Z3
-	VPXORD  64(R13), Z4, Z4
-	VPXORD  64(R14), Z5, Z5
-	VPXORD  64(R15), Z6, Z6
-	VPXORD  64(R12), Z7, Z7
-	ADDQ    $+1, R11
-	CMPQ    R11, CX
-	JLT     line2
+	IMUL3Q $+128, R11, R12
+	LEAQ   (R8)(R12*1), R13
+	VPXORD (R13), Z0, Z0
+	LEAQ   (R9)(R12*1), R14
+	VPXORD (R14), Z1, Z1
+	LEAQ   (R10)(R12*1), R15
+	VPXORD (R15), Z2, Z2
+	LEAQ   (SI)(R12*1), R12
+	VPXORD (R12), Z3, Z3
+	VPXORD 64(R13), Z4, Z4
+	VPXORD 64(R14), Z5, Z5
+	VPXORD 64(R15), Z6, Z6
+	VPXORD 64(R12), Z7, Z7
+	ADDQ   $+1, R11
+	CMPQ   R11, CX
+	JLT    line2
+
+line2_end:
 	IMUL3Q  $+512, DX, SI
 	MOVQ    192(DI), R8
 	LEAQ    (R8)(SI*1), SI
@@ -439,6 +510,8 @@ line2:
 	MOVQ    256(DI), SI
 	CMPQ    DX, SI
 	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -456,6 +529,9 @@ TEXT ·read_avx512_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x02, DX
 	MOVQ DX, 256(DI)
 	MOVQ $+0, DX
+	MOVQ 256(DI), SI
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
@@ -484,6 +560,8 @@ stream1:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -510,21 +588,25 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+512, DX, SI
-	MOVQ       192(DI), R8
-	LEAQ       (R8)(SI*1), SI
-	VMOVUPS    Z0, (SI)
-	VMOVUPS    Z1, 128(SI)
-	VMOVUPS    Z2, 256(SI)
-	VMOVUPS    Z3, 384(SI)
-	VMOVUPS    Z4, 64(SI)
-	VMOVUPS    Z5, 192(SI)
-	VMOVUPS    Z6, 320(SI)
-	VMOVUPS    Z7, 448(SI)
-	ADDQ       $+1, DX
-	MOVQ       256(DI), SI
-	CMPQ       DX, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+512, DX, SI
+	MOVQ    192(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS Z2, 256(SI)
+	VMOVUPS Z3, 384(SI)
+	VMOVUPS Z4, 64(SI)
+	VMOVUPS Z5, 192(SI)
+	VMOVUPS Z6, 320(SI)
+	VMOVUPS Z7, 448(SI)
+	ADDQ    $+1, DX
+	MOVQ    256(DI), SI
+	CMPQ    DX, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -542,6 +624,9 @@ TEXT ·read_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x02, DX
 	MOVQ DX, 256(DI)
 	MOVQ $+0, DX
+	MOVQ 256(DI), SI
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
@@ -570,6 +655,8 @@ stream1:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -596,21 +683,25 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+512, DX, SI
-	MOVQ       192(DI), R8
-	LEAQ       (R8)(SI*1), SI
-	VMOVUPS    Z0, (SI)
-	VMOVUPS    Z1, 128(SI)
-	VMOVUPS    Z2, 256(SI)
-	VMOVUPS    Z3, 384(SI)
-	VMOVUPS    Z4, 64(SI)
-	VMOVUPS    Z5, 192(SI)
-	VMOVUPS    Z6, 320(SI)
-	VMOVUPS    Z7, 448(SI)
-	ADDQ       $+1, DX
-	MOVQ       256(DI), SI
-	CMPQ       DX, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+512, DX, SI
+	MOVQ    192(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS Z2, 256(SI)
+	VMOVUPS Z3, 384(SI)
+	VMOVUPS Z4, 64(SI)
+	VMOVUPS Z5, 192(SI)
+	VMOVUPS Z6, 320(SI)
+	VMOVUPS Z7, 448(SI)
+	ADDQ    $+1, DX
+	MOVQ    256(DI), SI
+	CMPQ    DX, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET
 
@@ -628,6 +719,9 @@ TEXT ·read_avx512_32x4p4(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ $0x02, DX
 	MOVQ DX, 256(DI)
 	MOVQ $+0, DX
+	MOVQ 256(DI), SI
+	CMPQ SI, $+1
+	JLT  stream1_end
 
 stream1:
 	IMUL3Q $+4, DX, SI
@@ -656,6 +750,8 @@ stream1:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    line2_end
 
 line2:
 	IMUL3Q     $+128, R11, R12
@@ -682,20 +778,24 @@ line2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        line2
-	IMUL3Q     $+512, DX, SI
-	MOVQ       192(DI), R8
-	LEAQ       (R8)(SI*1), SI
-	VMOVUPS    Z0, (SI)
-	VMOVUPS    Z1, 128(SI)
-	VMOVUPS    Z2, 256(SI)
-	VMOVUPS    Z3, 384(SI)
-	VMOVUPS    Z4, 64(SI)
-	VMOVUPS    Z5, 192(SI)
-	VMOVUPS    Z6, 320(SI)
-	VMOVUPS    Z7, 448(SI)
-	ADDQ       $+1, DX
-	MOVQ       256(DI), SI
-	CMPQ       DX, SI
-	JLT        stream1
+
+line2_end:
+	IMUL3Q  $+512, DX, SI
+	MOVQ    192(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Z0, (SI)
+	VMOVUPS Z1, 128(SI)
+	VMOVUPS Z2, 256(SI)
+	VMOVUPS Z3, 384(SI)
+	VMOVUPS Z4, 64(SI)
+	VMOVUPS Z5, 192(SI)
+	VMOVUPS Z6, 320(SI)
+	VMOVUPS Z7, 448(SI)
+	ADDQ    $+1, DX
+	MOVQ    256(DI), SI
+	CMPQ    DX, SI
+	JLT     stream1
+
+stream1_end:
 	VZEROUPPER
 	RET

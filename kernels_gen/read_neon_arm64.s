@@ -10,6 +10,9 @@ TEXT ·read_neon_32x1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -25,6 +28,9 @@ stream1:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -49,6 +55,8 @@ line2:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb03011f // cmp x8, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -63,6 +71,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x1p1: word: tile(8) lanes(4); prefetch x +1024
@@ -73,6 +83,9 @@ TEXT ·read_neon_32x1p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -88,6 +101,9 @@ stream1:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -114,6 +130,8 @@ line2:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb03011f // cmp x8, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -128,6 +146,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x1p2: word: tile(8) lanes(4); prefetch x +2048
@@ -138,6 +158,9 @@ TEXT ·read_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -153,6 +176,9 @@ stream1:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -179,6 +205,8 @@ line2:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb03011f // cmp x8, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -193,6 +221,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x1p4: word: tile(8) lanes(4); prefetch x +4096
@@ -203,6 +233,9 @@ TEXT ·read_neon_32x1p4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9400404 // ldr x4, [x0, #8]
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -218,6 +251,9 @@ stream1:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -244,6 +280,8 @@ line2:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb03011f // cmp x8, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -258,6 +296,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x2: stream: tile(2); word: tile(8) lanes(4); prefetch x +0
@@ -271,6 +311,9 @@ TEXT ·read_neon_32x2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0xd2800041 // movz x1, #2
@@ -301,6 +344,9 @@ stream1:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -342,6 +388,8 @@ line2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -364,6 +412,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x2p1: stream: tile(2); word: tile(8) lanes(4); prefetch x +1024
@@ -377,6 +427,9 @@ TEXT ·read_neon_32x2p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0xd2800041 // movz x1, #2
@@ -407,6 +460,9 @@ stream1:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -452,6 +508,8 @@ line2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -474,6 +532,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x2p2: stream: tile(2); word: tile(8) lanes(4); prefetch x +2048
@@ -487,6 +547,9 @@ TEXT ·read_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0xd2800041 // movz x1, #2
@@ -517,6 +580,9 @@ stream1:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -562,6 +628,8 @@ line2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -584,6 +652,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x2p4: stream: tile(2); word: tile(8) lanes(4); prefetch x +4096
@@ -597,6 +667,9 @@ TEXT ·read_neon_32x2p4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800021 // movz x1, #1
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0xd2800041 // movz x1, #2
@@ -627,6 +700,9 @@ stream1:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -672,6 +748,8 @@ line2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -694,6 +772,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x4: stream: tile(4); word: tile(8) lanes(4); prefetch x +0
@@ -707,6 +787,9 @@ TEXT ·read_neon_32x4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0xd2800081 // movz x1, #4
@@ -765,6 +848,9 @@ stream1:
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x6f00e41d // movi v29.2d, #0
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -844,6 +930,8 @@ line2:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb03017f // cmp x11, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -884,6 +972,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x4p1: stream: tile(4); word: tile(8) lanes(4); prefetch x +1024
@@ -897,6 +987,9 @@ TEXT ·read_neon_32x4p1(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0xd2800081 // movz x1, #4
@@ -955,6 +1048,9 @@ stream1:
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x6f00e41d // movi v29.2d, #0
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -1042,6 +1138,8 @@ line2:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb03017f // cmp x11, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -1082,6 +1180,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x4p2: stream: tile(4); word: tile(8) lanes(4); prefetch x +2048
@@ -1095,6 +1195,9 @@ TEXT ·read_neon_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0xd2800081 // movz x1, #4
@@ -1153,6 +1256,9 @@ stream1:
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x6f00e41d // movi v29.2d, #0
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -1240,6 +1346,8 @@ line2:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb03017f // cmp x11, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -1280,6 +1388,8 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET
 
 // read_neon_32x4p4: stream: tile(4); word: tile(8) lanes(4); prefetch x +4096
@@ -1293,6 +1403,9 @@ TEXT ·read_neon_32x4p4(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800041 // movz x1, #2
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT stream1_end
 
 stream1:
 	WORD $0xd2800081 // movz x1, #4
@@ -1351,6 +1464,9 @@ stream1:
 	WORD $0x6f00e41c // movi v28.2d, #0
 	WORD $0x6f00e41d // movi v29.2d, #0
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT line2_end
 
 line2:
 	WORD $0xd2801001 // movz x1, #128
@@ -1438,6 +1554,8 @@ line2:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb03017f // cmp x11, x3
 	BLT line2
+
+line2_end:
 	WORD $0xd2804001 // movz x1, #512
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0x8b070087 // add x7, x4, x7
@@ -1478,4 +1596,6 @@ line2:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT stream1
+
+stream1_end:
 	RET

@@ -18,12 +18,23 @@ TEXT ·rmsnorm_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x3f800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
+	MOVL         $0x7fffffff, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x7f800000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVL         $0x7fc00000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
 	MOVQ         8(DI), CX
 	MOVQ         16(DI), DX
 	MOVQ         88(DI), SI
 	IMUL3Q       $+4, BX, R8
 	MOVQ         64(DI), R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R10, R11
@@ -32,58 +43,71 @@ row1:
 	IMUL3Q $+4, R11, R11
 	MOVQ   160(DI), R12
 	LEAQ   (R12)(R11*1), R11
-	VPXOR  X3, X3, X3
-	VPXOR  X4, X4, X4
-	VPXOR  X5, X5, X5
 	VPXOR  X6, X6, X6
+	VPXOR  X7, X7, X7
+	VPXOR  X8, X8, X8
+	VPXOR  X9, X9, X9
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    chunk2_end
 
 chunk2:
 	IMUL3Q      $+128, R12, R13
 	LEAQ        (R11)(R13*1), R13
-	VMOVUPS     (R13), Y7
-	VFMADD231PS (R13), Y7, Y3
-	VMOVUPS     32(R13), Y7
-	VFMADD231PS 32(R13), Y7, Y4
-	VMOVUPS     64(R13), Y7
-	VFMADD231PS 64(R13), Y7, Y5
-	VMOVUPS     96(R13), Y7
-	VFMADD231PS 96(R13), Y7, Y6
+	VMOVUPS     (R13), Y10
+	VFMADD231PS (R13), Y10, Y6
+	VMOVUPS     32(R13), Y10
+	VFMADD231PS 32(R13), Y10, Y7
+	VMOVUPS     64(R13), Y10
+	VFMADD231PS 64(R13), Y10, Y8
+	VMOVUPS     96(R13), Y10
+	VFMADD231PS 96(R13), Y10, Y9
 	ADDQ        $+1, R12
 	CMPQ        R12, BX
 	JLT         chunk2
-	VADDPS      Y5, Y3, Y3
-	VADDPS      Y6, Y4, Y4
-	VADDPS      Y4, Y3, Y3
-	VPERM2I128  $0x01, Y3, Y3, Y4
-	VADDPS      Y4, Y3, Y3
-	VPSHUFD     $0x4e, Y3, Y4
-	VADDPS      Y4, Y3, Y3
-	VPSHUFD     $0xb1, Y3, Y4
-	VADDPS      Y4, Y3, Y3
-	VDIVPS      Y0, Y3, Y3
-	VADDPS      Y1, Y3, Y3
-	VSQRTPS     Y3, Y3
-	VDIVPS      Y3, Y2, Y3
-	MOVQ        R10, R12
-	IMULQ       SI, R12
-	IMUL3Q      $+4, R12, R12
-	LEAQ        (DX)(R12*1), R12
-	MOVQ        $+0, R13
+
+chunk2_end:
+	VADDPS     Y8, Y6, Y6
+	VADDPS     Y9, Y7, Y7
+	VADDPS     Y7, Y6, Y6
+	VPERM2I128 $0x01, Y6, Y6, Y7
+	VADDPS     Y7, Y6, Y6
+	VPSHUFD    $0x4e, Y6, Y7
+	VADDPS     Y7, Y6, Y6
+	VPSHUFD    $0xb1, Y6, Y7
+	VADDPS     Y7, Y6, Y6
+	VDIVPS     Y0, Y6, Y7
+	VADDPS     Y1, Y7, Y7
+	VSQRTPS    Y7, Y7
+	VDIVPS     Y7, Y2, Y7
+	VPAND      Y3, Y6, Y6
+	VPCMPGTD   Y6, Y4, Y8
+	VBLENDVPS  Y8, Y7, Y5, Y6
+	MOVQ       R10, R12
+	IMULQ      SI, R12
+	IMUL3Q     $+4, R12, R12
+	LEAQ       (DX)(R12*1), R12
+	MOVQ       $+0, R13
+	CMPQ       R8, $+1
+	JLT        column3_end
 
 column3:
 	IMUL3Q  $+32, R13, R14
 	LEAQ    (R11)(R14*1), R15
-	VMULPS  (R15), Y3, Y4
+	VMULPS  (R15), Y6, Y7
 	LEAQ    (CX)(R14*1), R15
-	VMULPS  (R15), Y4, Y4
+	VMULPS  (R15), Y7, Y7
 	LEAQ    (R12)(R14*1), R14
-	VMOVUPS Y4, (R14)
+	VMOVUPS Y7, (R14)
 	ADDQ    $+1, R13
 	CMPQ    R13, R8
 	JLT     column3
-	ADDQ    $+1, R10
-	CMPQ    R10, R9
-	JLT     row1
+
+column3_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -8,43 +8,50 @@ TEXT ·ropeadjacent_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   (DI), BX
 	MOVQ   BX, 288(DI)
 	MOVQ   72(DI), BX
-	MOVQ   BX, 320(DI)
-	MOVQ   80(DI), BX
-	IMUL3Q $+32, BX, CX
-	IMUL3Q $+128, BX, DX
-	MOVQ   8(DI), SI
-	MOVQ   SI, 192(DI)
-	MOVQ   192(DI), SI
-	ADDQ   SI, DX
-	MOVQ   DX, 160(DI)
-	MOVQ   16(DI), DX
-	IMUL3Q $+4, BX, BX
+	MOVQ   80(DI), CX
+	IMUL3Q $+32, CX, DX
+	IMUL3Q $+128, CX, SI
+	MOVQ   8(DI), R8
+	MOVQ   R8, 192(DI)
+	MOVQ   192(DI), R8
+	ADDQ   R8, SI
+	MOVQ   SI, 160(DI)
+	MOVQ   16(DI), SI
+	MOVQ   SI, 320(DI)
+	IMUL3Q $+4, CX, CX
 	MOVQ   64(DI), SI
 	MOVQ   SI, 224(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 256(DI)
+	MOVQ   224(DI), SI
+	CMPQ   SI, $+1
+	JLT    token1_end
 
 token1:
 	MOVQ   256(DI), SI
-	MOVQ   320(DI), R8
-	IMULQ  R8, SI
+	IMULQ  BX, SI
 	MOVQ   256(DI), R8
-	IMULQ  CX, R8
+	IMULQ  DX, R8
 	IMUL3Q $+8, R8, R8
 	MOVQ   160(DI), R9
 	ADDQ   R8, R9
 	MOVQ   192(DI), R10
 	LEAQ   (R10)(R8*1), R8
 	MOVQ   $+0, R10
+	CMPQ   BX, $+1
+	JLT    head2_end
 
 head2:
 	LEAQ   (SI)(R10*1), R11
-	IMULQ  CX, R11
+	IMULQ  DX, R11
 	IMUL3Q $+4, R11, R11
 	MOVQ   288(DI), R12
 	ADDQ   R11, R12
-	LEAQ   (DX)(R11*1), R11
+	MOVQ   320(DI), R13
+	LEAQ   (R13)(R11*1), R11
 	MOVQ   $+0, R13
+	CMPQ   CX, $+1
+	JLT    channel3_end
 
 channel3:
 	IMUL3Q      $+32, R13, R14
@@ -58,18 +65,23 @@ channel3:
 	LEAQ        (R11)(R14*1), R14
 	VMOVUPS     Y1, (R14)
 	ADDQ        $+1, R13
-	CMPQ        R13, BX
+	CMPQ        R13, CX
 	JLT         channel3
-	ADDQ        $+1, R10
-	MOVQ        320(DI), R11
-	CMPQ        R10, R11
-	JLT         head2
-	MOVQ        256(DI), SI
-	ADDQ        $+1, SI
-	MOVQ        SI, 256(DI)
-	MOVQ        256(DI), SI
-	MOVQ        224(DI), R8
-	CMPQ        SI, R8
-	JLT         token1
+
+channel3_end:
+	ADDQ $+1, R10
+	CMPQ R10, BX
+	JLT  head2
+
+head2_end:
+	MOVQ 256(DI), SI
+	ADDQ $+1, SI
+	MOVQ SI, 256(DI)
+	MOVQ 256(DI), SI
+	MOVQ 224(DI), R8
+	CMPQ SI, R8
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET

@@ -24,6 +24,10 @@ TEXT ·ropeadjacent_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005807 // str x7, [x0, #176]
 	WORD $0xd2800007 // movz x7, #0
 	WORD $0xf9006007 // str x7, [x0, #192]
+	WORD $0xf9405807 // ldr x7, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT token1_end
 
 token1:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
@@ -37,6 +41,9 @@ token1:
 	WORD $0xf940500a // ldr x10, [x0, #160]
 	WORD $0x8b080148 // add x8, x10, x8
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT head2_end
 
 head2:
 	WORD $0x8b0a00eb // add x11, x7, x10
@@ -46,6 +53,9 @@ head2:
 	WORD $0x8b0b004c // add x12, x2, x11
 	WORD $0x8b0b00cb // add x11, x6, x11
 	WORD $0xd280000d // movz x13, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT channel3_end
 
 channel3:
 	WORD $0xd2800201 // movz x1, #16
@@ -64,9 +74,13 @@ channel3:
 	WORD $0x910005ad // add x13, x13, #1
 	WORD $0xeb0401bf // cmp x13, x4
 	BLT channel3
+
+channel3_end:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb03015f // cmp x10, x3
 	BLT head2
+
+head2_end:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xf9006007 // str x7, [x0, #192]
@@ -74,4 +88,6 @@ channel3:
 	WORD $0xf9405808 // ldr x8, [x0, #176]
 	WORD $0xeb0800ff // cmp x7, x8
 	BLT token1
+
+token1_end:
 	RET

@@ -36,6 +36,9 @@ TEXT ·ropehalves_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   CX, 288(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 352(DI)
+	MOVQ   288(DI), CX
+	CMPQ   CX, $+1
+	JLT    token1_end
 
 token1:
 	MOVQ   352(DI), CX
@@ -58,6 +61,9 @@ token1:
 	LEAQ   (R9)(CX*1), CX
 	MOVQ   $+0, R9
 	MOVQ   R9, 544(DI)
+	MOVQ   480(DI), R9
+	CMPQ   R9, $+1
+	JLT    head2_end
 
 head2:
 	MOVQ   512(DI), R9
@@ -71,6 +77,8 @@ head2:
 	MOVQ   448(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    channel3_end
 
 channel3:
 	IMUL3Q      $+32, R11, R12
@@ -91,19 +99,25 @@ channel3:
 	ADDQ        $+1, R11
 	CMPQ        R11, BX
 	JLT         channel3
-	MOVQ        544(DI), R9
-	ADDQ        $+1, R9
-	MOVQ        R9, 544(DI)
-	MOVQ        544(DI), R9
-	MOVQ        480(DI), R10
-	CMPQ        R9, R10
-	JLT         head2
-	MOVQ        352(DI), CX
-	ADDQ        $+1, CX
-	MOVQ        CX, 352(DI)
-	MOVQ        352(DI), CX
-	MOVQ        288(DI), DX
-	CMPQ        CX, DX
-	JLT         token1
+
+channel3_end:
+	MOVQ 544(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 544(DI)
+	MOVQ 544(DI), R9
+	MOVQ 480(DI), R10
+	CMPQ R9, R10
+	JLT  head2
+
+head2_end:
+	MOVQ 352(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 288(DI), DX
+	CMPQ CX, DX
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET

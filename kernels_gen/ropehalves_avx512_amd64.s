@@ -35,6 +35,9 @@ TEXT ·ropehalves_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   CX, 448(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 576(DI)
+	MOVQ   448(DI), CX
+	CMPQ   CX, $+1
+	JLT    token1_end
 
 token1:
 	MOVQ   576(DI), CX
@@ -57,6 +60,9 @@ token1:
 	LEAQ   (R9)(CX*1), CX
 	MOVQ   $+0, R9
 	MOVQ   R9, 960(DI)
+	MOVQ   832(DI), R9
+	CMPQ   R9, $+1
+	JLT    head2_end
 
 head2:
 	MOVQ   896(DI), R9
@@ -70,6 +76,8 @@ head2:
 	MOVQ   768(DI), R11
 	LEAQ   (R11)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    channel3_end
 
 channel3:
 	IMUL3Q      $+64, R11, R12
@@ -90,19 +98,25 @@ channel3:
 	ADDQ        $+1, R11
 	CMPQ        R11, BX
 	JLT         channel3
-	MOVQ        960(DI), R9
-	ADDQ        $+1, R9
-	MOVQ        R9, 960(DI)
-	MOVQ        960(DI), R9
-	MOVQ        832(DI), R10
-	CMPQ        R9, R10
-	JLT         head2
-	MOVQ        576(DI), CX
-	ADDQ        $+1, CX
-	MOVQ        CX, 576(DI)
-	MOVQ        576(DI), CX
-	MOVQ        448(DI), DX
-	CMPQ        CX, DX
-	JLT         token1
+
+channel3_end:
+	MOVQ 960(DI), R9
+	ADDQ $+1, R9
+	MOVQ R9, 960(DI)
+	MOVQ 960(DI), R9
+	MOVQ 832(DI), R10
+	CMPQ R9, R10
+	JLT  head2
+
+head2_end:
+	MOVQ 576(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 576(DI)
+	MOVQ 576(DI), CX
+	MOVQ 448(DI), DX
+	CMPQ CX, DX
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET

@@ -41,6 +41,10 @@ TEXT ·ropehalves_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006803 // str x3, [x0, #208]
 	WORD $0xd2800003 // movz x3, #0
 	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token1_end
 
 token1:
 	WORD $0xf9407803 // ldr x3, [x0, #240]
@@ -60,6 +64,10 @@ token1:
 	WORD $0xf9406008 // ldr x8, [x0, #192]
 	WORD $0x8b040104 // add x4, x8, x4
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xf9409809 // ldr x9, [x0, #304]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01013f // cmp x9, x1
+	BLT head2_end
 
 head2:
 	WORD $0x8b080069 // add x9, x3, x8
@@ -72,6 +80,9 @@ head2:
 	WORD $0xf940900b // ldr x11, [x0, #288]
 	WORD $0x8b090169 // add x9, x11, x9
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT channel3_end
 
 channel3:
 	WORD $0xd2800201 // movz x1, #16
@@ -97,10 +108,14 @@ channel3:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb02017f // cmp x11, x2
 	BLT channel3
+
+channel3_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xf9409809 // ldr x9, [x0, #304]
 	WORD $0xeb09011f // cmp x8, x9
 	BLT head2
+
+head2_end:
 	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0x91000463 // add x3, x3, #1
 	WORD $0xf9007803 // str x3, [x0, #240]
@@ -108,4 +123,6 @@ channel3:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
+
+token1_end:
 	RET

@@ -12,6 +12,8 @@ TEXT ·scale_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	IMUL3Q       $+4, DX, DX
 	MOVQ         64(DI), SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -19,6 +21,8 @@ row1:
 	IMUL3Q $+4, R9, R9
 	LEAQ   (BX)(R9*1), R9
 	MOVQ   $+0, R10
+	CMPQ   DX, $+1
+	JLT    column2_end
 
 column2:
 	IMUL3Q  $+32, R10, R11
@@ -29,8 +33,12 @@ column2:
 	ADDQ    $+1, R10
 	CMPQ    R10, DX
 	JLT     column2
-	ADDQ    $+1, R8
-	CMPQ    R8, SI
-	JLT     row1
+
+column2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

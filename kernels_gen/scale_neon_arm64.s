@@ -14,6 +14,9 @@ TEXT ·scale_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -21,6 +24,9 @@ row1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
@@ -32,7 +38,11 @@ column2:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb04011f // cmp x8, x4
 	BLT column2
+
+column2_end:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
+
+row1_end:
 	RET

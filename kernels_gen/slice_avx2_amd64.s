@@ -16,6 +16,8 @@ TEXT ·slice_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	IMUL3Q $+4, CX, CX
 	MOVQ   64(DI), R9
 	MOVQ   $+0, R10
+	CMPQ   R9, $+1
+	JLT    row1_end
 
 row1:
 	MOVQ   R10, R11
@@ -27,6 +29,8 @@ row1:
 	IMUL3Q $+4, R12, R12
 	LEAQ   (SI)(R12*1), R12
 	MOVQ   $+0, R13
+	CMPQ   CX, $+1
+	JLT    column2_end
 
 column2:
 	IMUL3Q  $+32, R13, R14
@@ -37,8 +41,12 @@ column2:
 	ADDQ    $+1, R13
 	CMPQ    R13, CX
 	JLT     column2
-	ADDQ    $+1, R10
-	CMPQ    R10, R9
-	JLT     row1
+
+column2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -19,6 +19,9 @@ TEXT ·slice_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b047d09 // mul x9, x8, x4
@@ -30,6 +33,9 @@ row1:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00aa // add x10, x5, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
@@ -41,7 +47,11 @@ column2:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb03017f // cmp x11, x3
 	BLT column2
+
+column2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

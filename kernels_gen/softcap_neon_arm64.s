@@ -59,11 +59,25 @@ TEXT ·softcap_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c31 // dup v17.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c32 // dup v18.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c33 // dup v19.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c34 // dup v20.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff801 // movk x1, #32704, lsl #16
+	WORD $0x4e040c35 // dup v21.4s, w1
 	WORD $0xf9402404 // ldr x4, [x0, #72]
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9402005 // ldr x5, [x0, #64]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -71,46 +85,64 @@ row1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070047 // add x7, x2, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
-	WORD $0x3dc00132 // ldr q18, [x9, #0]
-	WORD $0x6e22de52 // fmul v18.4s, v18.4s, v2.4s
-	WORD $0x6e23de52 // fmul v18.4s, v18.4s, v3.4s
-	WORD $0x4ea4c652 // fminnm v18.4s, v18.4s, v4.4s
-	WORD $0x4e25c652 // fmaxnm v18.4s, v18.4s, v5.4s
-	WORD $0x4ea6c652 // fminnm v18.4s, v18.4s, v6.4s
-	WORD $0x4ea81d13 // orr v19.16b, v8.16b, v8.16b
-	WORD $0x4e27ce53 // fmla v19.4s, v18.4s, v7.4s
-	WORD $0x4ea8d674 // fsub v20.4s, v19.4s, v8.4s
-	WORD $0x4e29ce92 // fmla v18.4s, v20.4s, v9.4s
-	WORD $0x4e2ace92 // fmla v18.4s, v20.4s, v10.4s
-	WORD $0x4eac1d94 // orr v20.16b, v12.16b, v12.16b
-	WORD $0x4e32cd74 // fmla v20.4s, v11.4s, v18.4s
-	WORD $0x4ead1db5 // orr v21.16b, v13.16b, v13.16b
-	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
-	WORD $0x4eae1dd4 // orr v20.16b, v14.16b, v14.16b
-	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
-	WORD $0x4eaf1df5 // orr v21.16b, v15.16b, v15.16b
-	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
-	WORD $0x4eb01e14 // orr v20.16b, v16.16b, v16.16b
-	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
-	WORD $0x4eb11e35 // orr v21.16b, v17.16b, v17.16b
-	WORD $0x4e32ce95 // fmla v21.4s, v20.4s, v18.4s
-	WORD $0x4eb11e34 // orr v20.16b, v17.16b, v17.16b
-	WORD $0x4e32ceb4 // fmla v20.4s, v21.4s, v18.4s
-	WORD $0x4f375672 // shl v18.4s, v19.4s, #23
-	WORD $0x4eb28692 // add v18.4s, v20.4s, v18.4s
-	WORD $0x4e31d652 // fadd v18.4s, v18.4s, v17.4s
-	WORD $0x6e32fc32 // fdiv v18.4s, v1.4s, v18.4s
-	WORD $0x4ea0d652 // fsub v18.4s, v18.4s, v0.4s
-	WORD $0x3d800132 // str q18, [x9, #0]
+	WORD $0x3dc00136 // ldr q22, [x9, #0]
+	WORD $0x6e22ded6 // fmul v22.4s, v22.4s, v2.4s
+	WORD $0x6e23ded7 // fmul v23.4s, v22.4s, v3.4s
+	WORD $0x6eb7e498 // fcmgt v24.4s, v4.4s, v23.4s
+	WORD $0x6e641ef8 // bsl v24.16b, v23.16b, v4.16b
+	WORD $0x4eb81f17 // orr v23.16b, v24.16b, v24.16b
+	WORD $0x6eb7e4b8 // fcmgt v24.4s, v5.4s, v23.4s
+	WORD $0x6e771cb8 // bsl v24.16b, v5.16b, v23.16b
+	WORD $0x4eb81f17 // orr v23.16b, v24.16b, v24.16b
+	WORD $0x6ea6e6f8 // fcmgt v24.4s, v23.4s, v6.4s
+	WORD $0x6e771cd8 // bsl v24.16b, v6.16b, v23.16b
+	WORD $0x4eb81f17 // orr v23.16b, v24.16b, v24.16b
+	WORD $0x4ea81d18 // orr v24.16b, v8.16b, v8.16b
+	WORD $0x4e27cef8 // fmla v24.4s, v23.4s, v7.4s
+	WORD $0x4ea8d719 // fsub v25.4s, v24.4s, v8.4s
+	WORD $0x4e29cf37 // fmla v23.4s, v25.4s, v9.4s
+	WORD $0x4e2acf37 // fmla v23.4s, v25.4s, v10.4s
+	WORD $0x4eac1d99 // orr v25.16b, v12.16b, v12.16b
+	WORD $0x4e37cd79 // fmla v25.4s, v11.4s, v23.4s
+	WORD $0x4ead1dba // orr v26.16b, v13.16b, v13.16b
+	WORD $0x4e37cf3a // fmla v26.4s, v25.4s, v23.4s
+	WORD $0x4eae1dd9 // orr v25.16b, v14.16b, v14.16b
+	WORD $0x4e37cf59 // fmla v25.4s, v26.4s, v23.4s
+	WORD $0x4eaf1dfa // orr v26.16b, v15.16b, v15.16b
+	WORD $0x4e37cf3a // fmla v26.4s, v25.4s, v23.4s
+	WORD $0x4eb01e19 // orr v25.16b, v16.16b, v16.16b
+	WORD $0x4e37cf59 // fmla v25.4s, v26.4s, v23.4s
+	WORD $0x4eb11e3a // orr v26.16b, v17.16b, v17.16b
+	WORD $0x4e37cf3a // fmla v26.4s, v25.4s, v23.4s
+	WORD $0x4eb11e39 // orr v25.16b, v17.16b, v17.16b
+	WORD $0x4e37cf59 // fmla v25.4s, v26.4s, v23.4s
+	WORD $0x4eb28717 // add v23.4s, v24.4s, v18.4s
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x6e37df37 // fmul v23.4s, v25.4s, v23.4s
+	WORD $0x4e31d6f7 // fadd v23.4s, v23.4s, v17.4s
+	WORD $0x6e37fc37 // fdiv v23.4s, v1.4s, v23.4s
+	WORD $0x4e331ed6 // and v22.16b, v22.16b, v19.16b
+	WORD $0x4eb63698 // cmgt v24.4s, v20.4s, v22.4s
+	WORD $0x6e751ef8 // bsl v24.16b, v23.16b, v21.16b
+	WORD $0x4eb81f16 // orr v22.16b, v24.16b, v24.16b
+	WORD $0x4ea0d6d6 // fsub v22.4s, v22.4s, v0.4s
+	WORD $0x3d800136 // str q22, [x9, #0]
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb04011f // cmp x8, x4
 	BLT column2
+
+column2_end:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
+
+row1_end:
 	RET

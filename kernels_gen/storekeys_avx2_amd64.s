@@ -5,87 +5,117 @@
 // storekeys_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
 TEXT ·storekeys_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Y0
 	MOVQ         (DI), BX
 	MOVQ         BX, 160(DI)
 	MOVQ         80(DI), BX
 	MOVQ         BX, 192(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 352(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVQ         16(DI), CX
-	MOVQ         CX, 224(DI)
+	MOVL         $0x477fe000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x7f800000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
 	MOVQ         8(DI), CX
+	MOVQ         CX, 224(DI)
+	MOVQ         24(DI), CX
 	MOVQ         CX, 256(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         96(DI), CX
-	MOVQ         CX, 416(DI)
-	MOVQ         64(DI), CX
+	MOVQ         16(DI), CX
 	MOVQ         CX, 288(DI)
-	MOVQ         $+0, CX
+	MOVQ         88(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVQ         96(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         64(DI), CX
 	MOVQ         CX, 320(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 352(DI)
+	MOVQ         320(DI), CX
+	CMPQ         CX, $+1
+	JLT          token1_end
 
 token1:
-	MOVQ    320(DI), CX
+	MOVQ    352(DI), CX
 	MOVQ    192(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    160(DI), DX
+	ADDQ    CX, DX
+	MOVQ    DX, 480(DI)
+	MOVQ    224(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    320(DI), DX
-	IMUL3Q  $+4, DX, DX
+	MOVQ    CX, 512(DI)
+	MOVQ    352(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    288(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    CX, DX
+	SHRQ    $0x05, DX
+	IMUL3Q  $-32, DX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+2, DX, DX
 	MOVQ    256(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVLQSX (DX), DX
-	MOVQ    DX, SI
-	SHRQ    $0x05, SI
-	IMUL3Q  $-32, SI, SI
-	LEAQ    (DX)(SI*1), SI
-	IMUL3Q  $+2, SI, SI
-	MOVQ    224(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	SHRQ    $0x05, DX
-	IMULQ   BX, DX
-	IMUL3Q  $+2048, DX, DX
-	LEAQ    (SI)(DX*1), DX
-	MOVQ    $+0, SI
+	SHRQ    $0x05, CX
+	IMULQ   BX, CX
+	IMUL3Q  $+2048, CX, CX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 544(DI)
+	MOVQ    $+0, CX
+	MOVQ    448(DI), DX
+	CMPQ    DX, $+1
+	JLT     head2_end
 
 head2:
-	MOVQ   352(DI), R8
-	ADDQ   SI, R8
+	MOVQ   384(DI), DX
+	ADDQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+128, DX, DX
+	MOVQ   480(DI), SI
+	ADDQ   DX, SI
+	MOVQ   512(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   CX, R8
 	IMULQ  BX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (CX)(R8*1), R8
-	MOVQ   SI, R9
-	IMULQ  BX, R9
-	MOVQ   384(DI), R10
-	IMULQ  R10, R9
-	IMUL3Q $+2048, R9, R9
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   $+0, R10
+	MOVQ   416(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+2048, R8, R8
+	MOVQ   544(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
-	IMUL3Q $+128, R10, R11
-	LEAQ   (R8)(R11*1), R11
-	IMUL3Q $+2048, R10, R12
-	LEAQ   (R9)(R12*1), R12
+	IMUL3Q $+128, R9, R10
+	LEAQ   (SI)(R10*1), R11
+	LEAQ   (DX)(R10*1), R10
+	IMUL3Q $+2048, R9, R12
+	LEAQ   (R8)(R12*1), R12
 	MOVQ   $+0, R13
 
 channel4:
 	IMUL3Q    $+32, R13, R14
-	LEAQ      (R11)(R14*1), R14
-	VMOVUPS   (R14), Y2
-	VMINPS    Y0, Y2, Y2
-	VMAXPS    Y1, Y2, Y2
+	LEAQ      (R11)(R14*1), R15
+	VMOVUPS   (R15), Y4
+	VPAND     Y1, Y4, Y5
+	VPCMPGTD  Y2, Y5, Y6
+	VBLENDVPS Y6, Y3, Y4, Y4
+	LEAQ      (R10)(R14*1), R14
+	VMOVUPS   (R14), Y5
+	VPAND     Y1, Y5, Y5
+	VPCMPGTD  Y0, Y5, Y6
+	VBLENDVPS Y6, Y3, Y4, Y4
 	IMUL3Q    $+512, R13, R14
 	LEAQ      (R12)(R14*1), R14
-	VCVTPS2PH $0x00, Y2, 128(DI)
+	VCVTPS2PH $0x00, Y4, 128(DI)
 	MOVWQZX   128(DI), R15
 	MOVW      R15, (R14)
 	MOVWQZX   130(DI), R15
@@ -105,75 +135,113 @@ channel4:
 	ADDQ      $+1, R13
 	CMPQ      R13, $+4
 	JLT       channel4
-	ADDQ      $+1, R10
-	CMPQ      R10, BX
+	ADDQ      $+1, R9
+	CMPQ      R9, BX
 	JLT       block3
-	ADDQ      $+1, SI
-	MOVQ      416(DI), R8
-	CMPQ      SI, R8
-	JLT       head2
-	MOVQ      320(DI), CX
-	ADDQ      $+1, CX
-	MOVQ      CX, 320(DI)
-	MOVQ      320(DI), CX
-	MOVQ      288(DI), DX
-	CMPQ      CX, DX
-	JLT       token1
+
+block3_end:
+	ADDQ $+1, CX
+	MOVQ 448(DI), DX
+	CMPQ CX, DX
+	JLT  head2
+
+head2_end:
+	MOVQ 352(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET
 
 // storekeys_q8_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
 TEXT ·storekeys_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Y0
 	MOVQ         (DI), BX
 	MOVQ         BX, 160(DI)
 	MOVQ         80(DI), BX
 	MOVQ         BX, 192(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 352(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
-	VMOVD        AX, X0
-	VPBROADCASTD X0, Y0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0x7fffffff, AX
+	MOVL         $0x4afde040, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0x1e3ce508, AX
+	MOVL         $0x7f800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0x3c010204, AX
-	VMOVD        AX, X4
-	VPBROADCASTD X4, Y4
-	MOVQ         16(DI), CX
-	MOVQ         CX, 288(DI)
 	MOVQ         8(DI), CX
 	MOVQ         CX, 224(DI)
+	MOVL         $0x1e3ce508, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 576(DI)
+	VPXOR        X4, X4, X4
+	MOVL         $0x7f800001, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 608(DI)
+	MOVL         $0x3c010204, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 512(DI)
+	MOVQ         24(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
 	MOVQ         88(DI), CX
-	MOVQ         CX, 384(DI)
+	MOVQ         CX, 416(DI)
 	MOVL         $0x42fe0000, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 544(DI)
+	MOVL         $0x4f000000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 640(DI)
+	MOVL         $0xceffffff, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 672(DI)
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
+	VMOVUPS      Y5, 704(DI)
+	MOVL         $0x4effffff, AX
+	VMOVD        AX, X5
+	VPBROADCASTD X5, Y5
 	MOVQ         96(DI), CX
-	MOVQ         CX, 416(DI)
+	MOVQ         CX, 448(DI)
 	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
+	MOVQ         CX, 288(DI)
 	MOVQ         $+0, CX
-	MOVQ         CX, 320(DI)
+	MOVQ         CX, 352(DI)
+	MOVQ         288(DI), CX
+	CMPQ         CX, $+1
+	JLT          token1_end
 
 token1:
-	MOVQ    320(DI), CX
+	MOVQ    352(DI), CX
 	MOVQ    192(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    160(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 448(DI)
-	MOVQ    320(DI), CX
-	IMUL3Q  $+4, CX, CX
+	ADDQ    CX, DX
+	MOVQ    DX, 480(DI)
 	MOVQ    224(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 736(DI)
+	MOVQ    352(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    256(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
@@ -181,70 +249,133 @@ token1:
 	IMUL3Q  $-32, DX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    288(DI), R8
+	MOVQ    320(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+1088, CX, CX
 	ADDQ    CX, SI
-	MOVQ    SI, 480(DI)
-	MOVQ    288(DI), SI
+	MOVQ    SI, 768(DI)
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    $+0, DX
+	MOVQ    CX, 800(DI)
+	MOVQ    $+0, CX
+	MOVQ    CX, 832(DI)
+	MOVQ    448(DI), CX
+	CMPQ    CX, $+1
+	JLT     head2_end
 
 head2:
-	MOVQ   352(DI), SI
-	ADDQ   DX, SI
+	MOVQ   384(DI), CX
+	MOVQ   832(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+128, CX, CX
+	MOVQ   480(DI), DX
+	ADDQ   CX, DX
+	MOVQ   736(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   832(DI), SI
 	IMULQ  BX, SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   448(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   DX, R8
-	IMULQ  BX, R8
-	MOVQ   384(DI), R9
-	IMULQ  R9, R8
-	IMUL3Q $+1088, R8, R8
-	MOVQ   480(DI), R9
-	ADDQ   R8, R9
-	LEAQ   (CX)(R8*1), R8
-	MOVQ   $+0, R10
+	MOVQ   416(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1088, SI, SI
+	MOVQ   768(DI), R8
+	ADDQ   SI, R8
+	MOVQ   800(DI), R9
+	LEAQ   (R9)(SI*1), SI
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
-	IMUL3Q     $+128, R10, R11
-	LEAQ       (SI)(R11*1), R11
+	IMUL3Q     $+128, R9, R10
+	LEAQ       (DX)(R10*1), R11
 	VMOVUPS    (R11), Y6
-	VMINPS     Y0, Y6, Y6
 	VMOVUPS    32(R11), Y7
-	VMINPS     Y0, Y7, Y7
 	VMOVUPS    64(R11), Y8
-	VMINPS     Y0, Y8, Y8
 	VMOVUPS    96(R11), Y9
-	VMINPS     Y0, Y9, Y9
-	VMAXPS     Y1, Y6, Y6
-	VMAXPS     Y1, Y7, Y7
-	VMAXPS     Y1, Y8, Y8
-	VMAXPS     Y1, Y9, Y9
-	VPAND      Y2, Y6, Y6
-	VPAND      Y2, Y7, Y7
-	VPAND      Y2, Y8, Y8
-	VPAND      Y2, Y9, Y9
-	VMAXPS     Y3, Y6, Y6
-	VMAXPS     Y3, Y7, Y7
-	VMAXPS     Y3, Y8, Y8
-	VMAXPS     Y8, Y6, Y6
-	VMAXPS     Y3, Y9, Y8
-	VMAXPS     Y8, Y7, Y7
-	VMAXPS     Y7, Y6, Y6
+	VPAND      Y1, Y6, Y10
+	VPAND      Y1, Y7, Y11
+	VPAND      Y1, Y8, Y12
+	VPAND      Y1, Y9, Y13
+	VPCMPGTD   Y2, Y10, Y14
+	VBLENDVPS  Y14, Y3, Y6, Y6
+	VPCMPGTD   Y2, Y11, Y10
+	VBLENDVPS  Y10, Y3, Y7, Y7
+	VPCMPGTD   Y2, Y12, Y10
+	VBLENDVPS  Y10, Y3, Y8, Y8
+	VPCMPGTD   Y2, Y13, Y10
+	VBLENDVPS  Y10, Y3, Y9, Y9
+	LEAQ       (CX)(R10*1), R10
+	VMOVUPS    (R10), Y10
+	VMOVUPS    32(R10), Y11
+	VMOVUPS    64(R10), Y12
+	VMOVUPS    96(R10), Y13
+	VPAND      Y1, Y10, Y10
+	VPCMPGTD   Y0, Y10, Y14
+	VBLENDVPS  Y14, Y3, Y6, Y6
+	VPAND      Y1, Y11, Y10
+	VPCMPGTD   Y0, Y10, Y11
+	VBLENDVPS  Y11, Y3, Y7, Y7
+	VPAND      Y1, Y12, Y10
+	VPCMPGTD   Y0, Y10, Y11
+	VBLENDVPS  Y11, Y3, Y8, Y8
+	VPAND      Y1, Y13, Y10
+	VPCMPGTD   Y0, Y10, Y11
+	VBLENDVPS  Y11, Y3, Y9, Y9
+	VPAND      Y1, Y6, Y6
+	VPAND      Y1, Y7, Y7
+	VPAND      Y1, Y8, Y8
+	VPAND      Y1, Y9, Y9
+	VMAXPS     576(DI), Y6, Y6
+	VMAXPS     576(DI), Y7, Y7
+	VMAXPS     576(DI), Y8, Y8
+	VMAXPS     576(DI), Y9, Y9
+	VPAND      Y1, Y6, Y10
+	VPAND      Y1, Y7, Y11
+	VPAND      Y1, Y8, Y12
+	VPAND      Y1, Y9, Y13
+	VPXOR      Y1, Y6, Y14
+	VPCMPGTD   Y6, Y4, Y15
+	VBLENDVPS  Y15, Y14, Y6, Y6
+	VMOVUPS    608(DI), Y14
+	VPCMPGTD   Y10, Y14, Y15
+	VBLENDVPS  Y15, Y6, Y1, Y6
+	VPXOR      Y1, Y7, Y10
+	VPCMPGTD   Y7, Y4, Y14
+	VBLENDVPS  Y14, Y10, Y7, Y7
+	VMOVUPS    608(DI), Y10
+	VPCMPGTD   Y11, Y10, Y14
+	VBLENDVPS  Y14, Y7, Y1, Y7
+	VPXOR      Y1, Y8, Y10
+	VPCMPGTD   Y8, Y4, Y11
+	VBLENDVPS  Y11, Y10, Y8, Y8
+	VMOVUPS    608(DI), Y10
+	VPCMPGTD   Y12, Y10, Y11
+	VBLENDVPS  Y11, Y8, Y1, Y8
+	VPMAXSD    Y8, Y6, Y6
+	VPXOR      Y1, Y9, Y8
+	VPCMPGTD   Y9, Y4, Y10
+	VBLENDVPS  Y10, Y8, Y9, Y8
+	VMOVUPS    608(DI), Y9
+	VPCMPGTD   Y13, Y9, Y10
+	VBLENDVPS  Y10, Y8, Y1, Y8
+	VPMAXSD    Y8, Y7, Y7
+	VPMAXSD    Y7, Y6, Y6
 	VPERM2I128 $0x01, Y6, Y6, Y7
-	VMAXPS     Y7, Y6, Y6
+	VPMAXSD    Y7, Y6, Y6
 	VPSHUFD    $0x4e, Y6, Y7
-	VMAXPS     Y7, Y6, Y6
+	VPMAXSD    Y7, Y6, Y6
 	VPSHUFD    $0xb1, Y6, Y7
-	VMAXPS     Y7, Y6, Y6
-	VMULPS     Y4, Y6, Y7
-	IMUL3Q     $+1088, R10, R12
-	LEAQ       (R9)(R12*1), R13
+	VPMAXSD    Y7, Y6, Y6
+	VPXOR      Y1, Y6, Y7
+	VPCMPGTD   Y6, Y4, Y8
+	VBLENDVPS  Y8, Y7, Y6, Y6
+	VMULPS     512(DI), Y6, Y7
+	IMUL3Q     $+1088, R9, R12
+	LEAQ       (R8)(R12*1), R13
 	VCVTPS2PH  $0x00, Y7, 128(DI)
 	MOVWQZX    128(DI), R14
 	MOVW       R14, 1024(R13)
@@ -262,118 +393,186 @@ block3:
 	MOVW       R14, 1024(R13)
 	MOVWQZX    142(DI), R14
 	MOVW       R14, 1024(R13)
-	VDIVPS     Y6, Y5, Y6
-	LEAQ       (R8)(R12*1), R12
+	VMOVUPS    544(DI), Y7
+	VDIVPS     Y6, Y7, Y6
+	LEAQ       (SI)(R12*1), R12
 	MOVQ       $+0, R13
 
 channel4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      (R14), Y7
-	VMINPS       Y0, Y7, Y7
-	VMAXPS       Y1, Y7, Y7
-	VMULPS       Y6, Y7, Y7
-	VCVTPS2DQ    Y7, Y7
-	IMUL3Q       $+256, R13, R14
-	LEAQ         (R12)(R14*1), R14
-	VEXTRACTI128 $0x01, Y7, X8
-	VPACKSSDW    X8, X7, X8
-	VPACKSSWB    X8, X8, X8
-	VMOVQ        X8, 128(DI)
-	MOVBQZX      128(DI), R15
-	MOVB         R15, (R14)
-	MOVBQZX      129(DI), R15
-	MOVB         R15, 32(R14)
-	MOVBQZX      130(DI), R15
-	MOVB         R15, 64(R14)
-	MOVBQZX      131(DI), R15
-	MOVB         R15, 96(R14)
-	MOVBQZX      132(DI), R15
-	MOVB         R15, 128(R14)
-	MOVBQZX      133(DI), R15
-	MOVB         R15, 160(R14)
-	MOVBQZX      134(DI), R15
-	MOVB         R15, 192(R14)
-	MOVBQZX      135(DI), R15
-	MOVB         R15, 224(R14)
-	ADDQ         $+1, R13
-	CMPQ         R13, $+4
-	JLT          channel4
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          block3
-	ADDQ         $+1, DX
-	MOVQ         416(DI), SI
-	CMPQ         DX, SI
-	JLT          head2
-	MOVQ         320(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          token1
+	IMUL3Q    $+32, R13, R14
+	LEAQ      (R11)(R14*1), R15
+	VMOVUPS   (R15), Y7
+	VPAND     Y1, Y7, Y8
+	VPCMPGTD  Y2, Y8, Y9
+	VBLENDVPS Y9, Y3, Y7, Y7
+	LEAQ      (R10)(R14*1), R14
+	VMOVUPS   (R14), Y8
+	VPAND     Y1, Y8, Y8
+	VPCMPGTD  Y0, Y8, Y9
+	VBLENDVPS Y9, Y3, Y7, Y7
+	VMULPS    Y6, Y7, Y7
+	VPAND     Y1, Y7, Y8
+	VMOVUPS   640(DI), Y9
+	VCMPPS    $0x11, Y9, Y8, Y10
+	VBLENDVPS Y10, Y7, Y4, Y8
+	VCVTPS2DQ Y8, Y8
+	VMOVUPS   672(DI), Y9
+	VMOVUPS   704(DI), Y10
+	VCMPPS    $0x11, Y9, Y7, Y11
+	VBLENDVPS Y11, Y10, Y8, Y8
+	VCMPPS    $0x11, Y7, Y5, Y9
+	VBLENDVPS Y9, Y1, Y8, Y7
+	IMUL3Q    $+256, R13, R14
+	LEAQ      (R12)(R14*1), R14
+	VPSLLD    $0x18, Y7, Y8
+	VPSRLD    $0x18, Y8, Y8
+	VPACKUSDW Y8, Y8, Y8
+	VPERMQ    $0x08, Y8, Y8
+	VPACKUSWB X8, X8, X8
+	VMOVQ     X8, 128(DI)
+	MOVBQZX   128(DI), R15
+	MOVB      R15, (R14)
+	MOVBQZX   129(DI), R15
+	MOVB      R15, 32(R14)
+	MOVBQZX   130(DI), R15
+	MOVB      R15, 64(R14)
+	MOVBQZX   131(DI), R15
+	MOVB      R15, 96(R14)
+	MOVBQZX   132(DI), R15
+	MOVB      R15, 128(R14)
+	MOVBQZX   133(DI), R15
+	MOVB      R15, 160(R14)
+	MOVBQZX   134(DI), R15
+	MOVB      R15, 192(R14)
+	MOVBQZX   135(DI), R15
+	MOVB      R15, 224(R14)
+	ADDQ      $+1, R13
+	CMPQ      R13, $+4
+	JLT       channel4
+	ADDQ      $+1, R9
+	CMPQ      R9, BX
+	JLT       block3
+
+block3_end:
+	MOVQ 832(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 832(DI)
+	MOVQ 832(DI), CX
+	MOVQ 448(DI), DX
+	CMPQ CX, DX
+	JLT  head2
+
+head2_end:
+	MOVQ 352(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 288(DI), DX
+	CMPQ CX, DX
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET
 
 // storekeys_q4_0_avx2: channel: lanes(8); column: lanes(8); lane: lanes(8)
 TEXT ·storekeys_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Y0
+	VMOVUPS      Y0, 928(DI)
 	MOVQ         (DI), BX
 	MOVQ         BX, 160(DI)
 	MOVQ         80(DI), BX
 	MOVQ         BX, 192(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 352(DI)
+	MOVQ         BX, 384(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
+	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x48ffe000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0x1e3ce508, AX
+	MOVL         $0x7f800000, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0xbf800000, AX
+	MOVQ         8(DI), CX
+	MOVQ         CX, 224(DI)
+	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 608(DI)
+	VPXOR        X3, X3, X3
+	MOVL         $0x7f800001, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 640(DI)
+	MOVL         $0xbf800000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 576(DI)
 	MOVL         $0x3e000000, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	MOVQ         16(DI), CX
-	MOVQ         CX, 288(DI)
-	MOVQ         8(DI), CX
-	MOVQ         CX, 224(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVL         $0x3f800000, AX
-	VMOVD        AX, X5
-	VPBROADCASTD X5, Y5
-	MOVL         $0x41000000, AX
-	VMOVD        AX, X6
-	VPBROADCASTD X6, Y6
-	MOVL         $0x41700000, AX
-	VMOVD        AX, X7
-	VPBROADCASTD X7, Y7
-	MOVQ         96(DI), CX
-	MOVQ         CX, 416(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 256(DI)
-	MOVQ         $+0, CX
+	VMOVUPS      Y4, 512(DI)
+	MOVQ         24(DI), CX
 	MOVQ         CX, 320(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 256(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 416(DI)
+	MOVL         $0x3f800000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 544(DI)
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 672(DI)
+	MOVL         $0x41700000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 704(DI)
+	MOVL         $0x4f000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 736(DI)
+	MOVL         $0xceffffff, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 768(DI)
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 800(DI)
+	MOVL         $0x4effffff, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	VMOVUPS      Y4, 832(DI)
+	MOVQ         96(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 288(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 352(DI)
+	MOVQ         288(DI), CX
+	CMPQ         CX, $+1
+	JLT          token1_end
 
 token1:
-	MOVQ    320(DI), CX
+	MOVQ    352(DI), CX
 	MOVQ    192(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    160(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 448(DI)
-	MOVQ    320(DI), CX
-	IMUL3Q  $+4, CX, CX
+	ADDQ    CX, DX
+	MOVQ    DX, 480(DI)
 	MOVQ    224(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 960(DI)
+	MOVQ    352(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    256(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
@@ -381,87 +580,191 @@ token1:
 	IMUL3Q  $-32, DX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    288(DI), R8
+	MOVQ    320(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+576, CX, CX
 	ADDQ    CX, SI
-	MOVQ    SI, 480(DI)
-	MOVQ    288(DI), SI
+	MOVQ    SI, 992(DI)
+	MOVQ    320(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    $+0, DX
+	MOVQ    CX, 1024(DI)
+	MOVQ    $+0, CX
+	MOVQ    CX, 1056(DI)
+	MOVQ    448(DI), CX
+	CMPQ    CX, $+1
+	JLT     head2_end
 
 head2:
-	MOVQ   352(DI), SI
-	ADDQ   DX, SI
+	MOVQ   384(DI), CX
+	MOVQ   1056(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+128, CX, CX
+	MOVQ   480(DI), DX
+	ADDQ   CX, DX
+	MOVQ   960(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   1056(DI), SI
 	IMULQ  BX, SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   448(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   DX, R8
-	IMULQ  BX, R8
-	MOVQ   384(DI), R9
-	IMULQ  R9, R8
-	IMUL3Q $+576, R8, R8
-	MOVQ   480(DI), R9
-	ADDQ   R8, R9
-	LEAQ   (CX)(R8*1), R8
-	MOVQ   $+0, R10
+	MOVQ   416(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+576, SI, SI
+	MOVQ   992(DI), R8
+	ADDQ   SI, R8
+	MOVQ   1024(DI), R9
+	LEAQ   (R9)(SI*1), SI
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
-	IMUL3Q     $+128, R10, R11
-	LEAQ       (SI)(R11*1), R11
-	VMOVUPS    (R11), Y8
-	VMINPS     Y0, Y8, Y8
-	VMOVUPS    32(R11), Y9
-	VMINPS     Y0, Y9, Y9
-	VMOVUPS    64(R11), Y10
-	VMINPS     Y0, Y10, Y10
-	VMOVUPS    96(R11), Y11
-	VMINPS     Y0, Y11, Y11
-	VMAXPS     Y1, Y8, Y8
-	VMAXPS     Y1, Y9, Y9
-	VMAXPS     Y1, Y10, Y10
-	VMAXPS     Y1, Y11, Y11
-	VMAXPS     Y2, Y8, Y12
-	VMAXPS     Y2, Y9, Y13
-	VMAXPS     Y2, Y10, Y14
-	VMAXPS     Y14, Y12, Y12
-	VMAXPS     Y2, Y11, Y14
-	VMAXPS     Y14, Y13, Y13
-	VMAXPS     Y13, Y12, Y12
-	VPERM2I128 $0x01, Y12, Y12, Y13
-	VMAXPS     Y13, Y12, Y12
-	VPSHUFD    $0x4e, Y12, Y13
-	VMAXPS     Y13, Y12, Y12
-	VPSHUFD    $0xb1, Y12, Y13
-	VMAXPS     Y13, Y12, Y12
-	VMULPS     Y3, Y8, Y8
-	VMULPS     Y3, Y9, Y9
-	VMULPS     Y3, Y10, Y10
-	VMULPS     Y3, Y11, Y11
-	VMAXPS     Y2, Y8, Y8
-	VMAXPS     Y2, Y9, Y9
-	VMAXPS     Y2, Y10, Y10
-	VMAXPS     Y10, Y8, Y8
-	VMAXPS     Y2, Y11, Y10
-	VMAXPS     Y10, Y9, Y9
-	VMAXPS     Y9, Y8, Y8
-	VPERM2I128 $0x01, Y8, Y8, Y9
-	VMAXPS     Y9, Y8, Y8
-	VPSHUFD    $0x4e, Y8, Y9
-	VMAXPS     Y9, Y8, Y8
-	VPSHUFD    $0xb1, Y8, Y9
-	VMAXPS     Y9, Y8, Y8
-	VMULPS     Y3, Y12, Y9
-	VCMPPS     $0x11, Y8, Y12, Y10
+	IMUL3Q     $+128, R9, R10
+	LEAQ       (DX)(R10*1), R11
+	VMOVUPS    (R11), Y4
+	VMOVUPS    32(R11), Y5
+	VMOVUPS    64(R11), Y6
+	VMOVUPS    96(R11), Y7
+	VPAND      Y0, Y4, Y8
+	VPAND      Y0, Y5, Y9
+	VPAND      Y0, Y6, Y10
+	VPAND      Y0, Y7, Y11
+	VPCMPGTD   Y1, Y8, Y12
+	VBLENDVPS  Y12, Y2, Y4, Y4
+	VPCMPGTD   Y1, Y9, Y8
+	VBLENDVPS  Y8, Y2, Y5, Y5
+	VPCMPGTD   Y1, Y10, Y8
+	VBLENDVPS  Y8, Y2, Y6, Y6
+	VPCMPGTD   Y1, Y11, Y8
+	VBLENDVPS  Y8, Y2, Y7, Y7
+	LEAQ       (CX)(R10*1), R10
+	VMOVUPS    (R10), Y8
+	VMOVUPS    32(R10), Y9
+	VMOVUPS    64(R10), Y10
+	VMOVUPS    96(R10), Y11
+	VPAND      Y0, Y8, Y8
+	VMOVUPS    928(DI), Y12
+	VPCMPGTD   Y12, Y8, Y13
+	VBLENDVPS  Y13, Y2, Y4, Y4
+	VMOVUPS    Y4, 864(DI)
+	VPAND      Y0, Y9, Y4
+	VMOVUPS    928(DI), Y8
+	VPCMPGTD   Y8, Y4, Y9
+	VBLENDVPS  Y9, Y2, Y5, Y4
+	VMOVUPS    Y4, 896(DI)
+	VPAND      Y0, Y10, Y4
+	VMOVUPS    928(DI), Y5
+	VPCMPGTD   Y5, Y4, Y8
+	VBLENDVPS  Y8, Y2, Y6, Y4
+	VPAND      Y0, Y11, Y5
+	VMOVUPS    928(DI), Y6
+	VPCMPGTD   Y6, Y5, Y8
+	VBLENDVPS  Y8, Y2, Y7, Y5
+	VMOVUPS    864(DI), Y6
+	VMAXPS     608(DI), Y6, Y6
+	VMOVUPS    896(DI), Y7
+	VMAXPS     608(DI), Y7, Y7
+	VMAXPS     608(DI), Y4, Y8
+	VMAXPS     608(DI), Y5, Y9
+	VPAND      Y0, Y6, Y10
+	VPAND      Y0, Y7, Y11
+	VPAND      Y0, Y8, Y12
+	VPAND      Y0, Y9, Y13
+	VPXOR      Y0, Y6, Y14
+	VPCMPGTD   Y6, Y3, Y15
+	VBLENDVPS  Y15, Y14, Y6, Y6
+	VMOVUPS    640(DI), Y14
+	VPCMPGTD   Y10, Y14, Y15
+	VBLENDVPS  Y15, Y6, Y0, Y6
+	VPXOR      Y0, Y7, Y10
+	VPCMPGTD   Y7, Y3, Y14
+	VBLENDVPS  Y14, Y10, Y7, Y7
+	VMOVUPS    640(DI), Y10
+	VPCMPGTD   Y11, Y10, Y14
+	VBLENDVPS  Y14, Y7, Y0, Y7
+	VPXOR      Y0, Y8, Y10
+	VPCMPGTD   Y8, Y3, Y11
+	VBLENDVPS  Y11, Y10, Y8, Y8
+	VMOVUPS    640(DI), Y10
+	VPCMPGTD   Y12, Y10, Y11
+	VBLENDVPS  Y11, Y8, Y0, Y8
+	VPMAXSD    Y8, Y6, Y6
+	VPXOR      Y0, Y9, Y8
+	VPCMPGTD   Y9, Y3, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMULPS     Y4, Y8, Y8
-	IMUL3Q     $+576, R10, R12
-	LEAQ       (R9)(R12*1), R13
-	VCVTPS2PH  $0x00, Y8, 128(DI)
+	VMOVUPS    640(DI), Y9
+	VPCMPGTD   Y13, Y9, Y10
+	VBLENDVPS  Y10, Y8, Y0, Y8
+	VPMAXSD    Y8, Y7, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPERM2I128 $0x01, Y6, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPSHUFD    $0x4e, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPSHUFD    $0xb1, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPXOR      Y0, Y6, Y7
+	VPCMPGTD   Y6, Y3, Y8
+	VBLENDVPS  Y8, Y7, Y6, Y6
+	VMOVUPS    576(DI), Y7
+	VMULPS     864(DI), Y7, Y7
+	VMOVUPS    576(DI), Y8
+	VMULPS     896(DI), Y8, Y8
+	VMULPS     576(DI), Y4, Y4
+	VMULPS     576(DI), Y5, Y5
+	VMAXPS     608(DI), Y7, Y7
+	VMAXPS     608(DI), Y8, Y8
+	VMAXPS     608(DI), Y4, Y4
+	VMAXPS     608(DI), Y5, Y5
+	VPAND      Y0, Y7, Y9
+	VPAND      Y0, Y8, Y10
+	VPAND      Y0, Y4, Y11
+	VPAND      Y0, Y5, Y12
+	VPXOR      Y0, Y7, Y13
+	VPCMPGTD   Y7, Y3, Y14
+	VBLENDVPS  Y14, Y13, Y7, Y7
+	VMOVUPS    640(DI), Y13
+	VPCMPGTD   Y9, Y13, Y14
+	VBLENDVPS  Y14, Y7, Y0, Y7
+	VPXOR      Y0, Y8, Y9
+	VPCMPGTD   Y8, Y3, Y13
+	VBLENDVPS  Y13, Y9, Y8, Y8
+	VMOVUPS    640(DI), Y9
+	VPCMPGTD   Y10, Y9, Y13
+	VBLENDVPS  Y13, Y8, Y0, Y8
+	VPXOR      Y0, Y4, Y9
+	VPCMPGTD   Y4, Y3, Y10
+	VBLENDVPS  Y10, Y9, Y4, Y4
+	VMOVUPS    640(DI), Y9
+	VPCMPGTD   Y11, Y9, Y10
+	VBLENDVPS  Y10, Y4, Y0, Y4
+	VPMAXSD    Y4, Y7, Y4
+	VPXOR      Y0, Y5, Y7
+	VPCMPGTD   Y5, Y3, Y9
+	VBLENDVPS  Y9, Y7, Y5, Y5
+	VMOVUPS    640(DI), Y7
+	VPCMPGTD   Y12, Y7, Y9
+	VBLENDVPS  Y9, Y5, Y0, Y5
+	VPMAXSD    Y5, Y8, Y5
+	VPMAXSD    Y5, Y4, Y4
+	VPERM2I128 $0x01, Y4, Y4, Y5
+	VPMAXSD    Y5, Y4, Y4
+	VPSHUFD    $0x4e, Y4, Y5
+	VPMAXSD    Y5, Y4, Y4
+	VPSHUFD    $0xb1, Y4, Y5
+	VPMAXSD    Y5, Y4, Y4
+	VPXOR      Y0, Y4, Y5
+	VPCMPGTD   Y4, Y3, Y7
+	VBLENDVPS  Y7, Y5, Y4, Y4
+	VMULPS     576(DI), Y6, Y5
+	VCMPPS     $0x11, Y4, Y6, Y7
+	VBLENDVPS  Y7, Y4, Y5, Y4
+	VMULPS     512(DI), Y4, Y4
+	IMUL3Q     $+576, R9, R12
+	LEAQ       (R8)(R12*1), R13
+	VCVTPS2PH  $0x00, Y4, 128(DI)
 	MOVWQZX    128(DI), R14
 	MOVW       R14, 512(R13)
 	MOVWQZX    130(DI), R14
@@ -478,65 +781,112 @@ block3:
 	MOVW       R14, 512(R13)
 	MOVWQZX    142(DI), R14
 	MOVW       R14, 512(R13)
-	VDIVPS     Y8, Y5, Y8
-	LEAQ       (R8)(R12*1), R12
+	VMOVUPS    544(DI), Y5
+	VDIVPS     Y4, Y5, Y4
+	LEAQ       (SI)(R12*1), R12
 	MOVQ       $+0, R13
 
 channel4:
-	IMUL3Q       $+32, R13, R14
-	LEAQ         (R11)(R14*1), R14
-	VMOVUPS      (R14), Y9
-	VMINPS       Y0, Y9, Y9
-	VMAXPS       Y1, Y9, Y9
-	VFMADD213PS  Y6, Y8, Y9
-	VMINPS       Y7, Y9, Y9
-	VCVTPS2DQ    Y9, Y9
-	VMOVUPS      64(R14), Y10
-	VMINPS       Y0, Y10, Y10
-	VMAXPS       Y1, Y10, Y10
-	VFMADD213PS  Y6, Y8, Y10
-	VMINPS       Y7, Y10, Y10
-	VCVTPS2DQ    Y10, Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPOR         Y10, Y9, Y9
-	IMUL3Q       $+256, R13, R14
-	LEAQ         (R12)(R14*1), R14
-	VEXTRACTI128 $0x01, Y9, X10
-	VPACKSSDW    X10, X9, X10
-	VPACKUSWB    X10, X10, X10
-	VMOVQ        X10, 128(DI)
-	MOVBQZX      128(DI), R15
-	MOVB         R15, (R14)
-	MOVBQZX      129(DI), R15
-	MOVB         R15, 32(R14)
-	MOVBQZX      130(DI), R15
-	MOVB         R15, 64(R14)
-	MOVBQZX      131(DI), R15
-	MOVB         R15, 96(R14)
-	MOVBQZX      132(DI), R15
-	MOVB         R15, 128(R14)
-	MOVBQZX      133(DI), R15
-	MOVB         R15, 160(R14)
-	MOVBQZX      134(DI), R15
-	MOVB         R15, 192(R14)
-	MOVBQZX      135(DI), R15
-	MOVB         R15, 224(R14)
-	ADDQ         $+1, R13
-	CMPQ         R13, $+2
-	JLT          channel4
-	ADDQ         $+1, R10
-	CMPQ         R10, BX
-	JLT          block3
-	ADDQ         $+1, DX
-	MOVQ         416(DI), SI
-	CMPQ         DX, SI
-	JLT          head2
-	MOVQ         320(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 320(DI)
-	MOVQ         320(DI), CX
-	MOVQ         256(DI), DX
-	CMPQ         CX, DX
-	JLT          token1
+	IMUL3Q      $+32, R13, R14
+	LEAQ        (R11)(R14*1), R15
+	VMOVUPS     (R15), Y5
+	VPAND       Y0, Y5, Y6
+	VPCMPGTD    Y1, Y6, Y7
+	VBLENDVPS   Y7, Y2, Y5, Y5
+	LEAQ        (R10)(R14*1), R14
+	VMOVUPS     (R14), Y6
+	VPAND       Y0, Y6, Y6
+	VMOVUPS     928(DI), Y7
+	VPCMPGTD    Y7, Y6, Y8
+	VBLENDVPS   Y8, Y2, Y5, Y5
+	VFMADD213PS 672(DI), Y4, Y5
+	VMINPS      704(DI), Y5, Y5
+	VPAND       Y0, Y5, Y6
+	VMOVUPS     736(DI), Y7
+	VCMPPS      $0x11, Y7, Y6, Y8
+	VBLENDVPS   Y8, Y5, Y3, Y6
+	VCVTPS2DQ   Y6, Y6
+	VMOVUPS     768(DI), Y7
+	VMOVUPS     800(DI), Y8
+	VCMPPS      $0x11, Y7, Y5, Y9
+	VBLENDVPS   Y9, Y8, Y6, Y6
+	VMOVUPS     832(DI), Y7
+	VCMPPS      $0x11, Y5, Y7, Y8
+	VBLENDVPS   Y8, Y0, Y6, Y5
+	VMOVUPS     64(R15), Y6
+	VPAND       Y0, Y6, Y7
+	VPCMPGTD    Y1, Y7, Y8
+	VBLENDVPS   Y8, Y2, Y6, Y6
+	VMOVUPS     64(R14), Y7
+	VPAND       Y0, Y7, Y7
+	VMOVUPS     928(DI), Y8
+	VPCMPGTD    Y8, Y7, Y9
+	VBLENDVPS   Y9, Y2, Y6, Y6
+	VFMADD213PS 672(DI), Y4, Y6
+	VMINPS      704(DI), Y6, Y6
+	VPAND       Y0, Y6, Y7
+	VMOVUPS     736(DI), Y8
+	VCMPPS      $0x11, Y8, Y7, Y9
+	VBLENDVPS   Y9, Y6, Y3, Y7
+	VCVTPS2DQ   Y7, Y7
+	VMOVUPS     768(DI), Y8
+	VMOVUPS     800(DI), Y9
+	VCMPPS      $0x11, Y8, Y6, Y10
+	VBLENDVPS   Y10, Y9, Y7, Y7
+	VMOVUPS     832(DI), Y8
+	VCMPPS      $0x11, Y6, Y8, Y9
+	VBLENDVPS   Y9, Y0, Y7, Y6
+	VPSLLD      $0x04, Y6, Y6
+	VPOR        Y6, Y5, Y5
+	IMUL3Q      $+256, R13, R14
+	LEAQ        (R12)(R14*1), R14
+	VPSLLD      $0x18, Y5, Y6
+	VPSRLD      $0x18, Y6, Y6
+	VPACKUSDW   Y6, Y6, Y6
+	VPERMQ      $0x08, Y6, Y6
+	VPACKUSWB   X6, X6, X6
+	VMOVQ       X6, 128(DI)
+	MOVBQZX     128(DI), R15
+	MOVB        R15, (R14)
+	MOVBQZX     129(DI), R15
+	MOVB        R15, 32(R14)
+	MOVBQZX     130(DI), R15
+	MOVB        R15, 64(R14)
+	MOVBQZX     131(DI), R15
+	MOVB        R15, 96(R14)
+	MOVBQZX     132(DI), R15
+	MOVB        R15, 128(R14)
+	MOVBQZX     133(DI), R15
+	MOVB        R15, 160(R14)
+	MOVBQZX     134(DI), R15
+	MOVB        R15, 192(R14)
+	MOVBQZX     135(DI), R15
+	MOVB        R15, 224(R14)
+	ADDQ        $+1, R13
+	CMPQ        R13, $+2
+	JLT         channel4
+	ADDQ        $+1, R9
+	CMPQ        R9, BX
+	JLT         block3
+
+block3_end:
+	MOVQ 1056(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 1056(DI)
+	MOVQ 1056(DI), CX
+	MOVQ 448(DI), DX
+	CMPQ CX, DX
+	JLT  head2
+
+head2_end:
+	MOVQ 352(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 352(DI)
+	MOVQ 352(DI), CX
+	MOVQ 288(DI), DX
+	CMPQ CX, DX
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET

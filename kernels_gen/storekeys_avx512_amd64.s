@@ -5,85 +5,114 @@
 // storekeys_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
 TEXT ·storekeys_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Z0
 	MOVQ         (DI), BX
 	MOVQ         BX, 192(DI)
 	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z1
-	MOVQ         16(DI), CX
-	MOVQ         CX, 320(DI)
+	MOVL         $0x477fe000, AX
+	VPBROADCASTD AX, Z2
+	MOVL         $0x7f800000, AX
+	VPBROADCASTD AX, Z3
 	MOVQ         8(DI), CX
+	MOVQ         CX, 320(DI)
+	MOVQ         24(DI), CX
 	MOVQ         CX, 384(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVQ         96(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         64(DI), CX
+	MOVQ         16(DI), CX
 	MOVQ         CX, 448(DI)
-	MOVQ         $+0, CX
+	MOVQ         88(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVQ         96(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         64(DI), CX
 	MOVQ         CX, 512(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         512(DI), CX
+	CMPQ         CX, $+1
+	JLT          token1_end
 
 token1:
-	MOVQ    512(DI), CX
+	MOVQ    576(DI), CX
 	MOVQ    256(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    192(DI), DX
+	ADDQ    CX, DX
+	MOVQ    DX, 832(DI)
+	MOVQ    320(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    512(DI), DX
-	IMUL3Q  $+4, DX, DX
+	MOVQ    CX, 896(DI)
+	MOVQ    576(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    448(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    CX, DX
+	SHRQ    $0x05, DX
+	IMUL3Q  $-32, DX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+2, DX, DX
 	MOVQ    384(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVLQSX (DX), DX
-	MOVQ    DX, SI
-	SHRQ    $0x05, SI
-	IMUL3Q  $-32, SI, SI
-	LEAQ    (DX)(SI*1), SI
-	IMUL3Q  $+2, SI, SI
-	MOVQ    320(DI), R8
-	LEAQ    (R8)(SI*1), SI
-	SHRQ    $0x05, DX
-	IMULQ   BX, DX
-	IMUL3Q  $+2048, DX, DX
-	LEAQ    (SI)(DX*1), DX
-	MOVQ    $+0, SI
+	SHRQ    $0x05, CX
+	IMULQ   BX, CX
+	IMUL3Q  $+2048, CX, CX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 960(DI)
+	MOVQ    $+0, CX
+	MOVQ    768(DI), DX
+	CMPQ    DX, $+1
+	JLT     head2_end
 
 head2:
-	MOVQ   576(DI), R8
-	ADDQ   SI, R8
+	MOVQ   640(DI), DX
+	ADDQ   CX, DX
+	IMULQ  BX, DX
+	IMUL3Q $+128, DX, DX
+	MOVQ   832(DI), SI
+	ADDQ   DX, SI
+	MOVQ   896(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   CX, R8
 	IMULQ  BX, R8
-	IMUL3Q $+128, R8, R8
-	LEAQ   (CX)(R8*1), R8
-	MOVQ   SI, R9
-	IMULQ  BX, R9
-	MOVQ   640(DI), R10
-	IMULQ  R10, R9
-	IMUL3Q $+2048, R9, R9
-	LEAQ   (DX)(R9*1), R9
-	MOVQ   $+0, R10
+	MOVQ   704(DI), R9
+	IMULQ  R9, R8
+	IMUL3Q $+2048, R8, R8
+	MOVQ   960(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
-	IMUL3Q $+128, R10, R11
-	LEAQ   (R8)(R11*1), R11
-	IMUL3Q $+2048, R10, R12
-	LEAQ   (R9)(R12*1), R12
+	IMUL3Q $+128, R9, R10
+	LEAQ   (SI)(R10*1), R11
+	LEAQ   (DX)(R10*1), R10
+	IMUL3Q $+2048, R9, R12
+	LEAQ   (R8)(R12*1), R12
 	MOVQ   $+0, R13
 
 channel4:
 	IMUL3Q    $+64, R13, R14
-	LEAQ      (R11)(R14*1), R14
-	VMOVUPS   (R14), Z2
-	VMINPS    Z0, Z2, Z2
-	VMAXPS    Z1, Z2, Z2
+	LEAQ      (R11)(R14*1), R15
+	VMOVUPS   (R15), Z4
+	VPANDD    Z1, Z4, Z5
+	VPCMPGTD  Z2, Z5, K1
+	VBLENDMPS Z3, Z4, K1, Z4
+	LEAQ      (R10)(R14*1), R14
+	VMOVUPS   (R14), Z5
+	VPANDD    Z1, Z5, Z5
+	VPCMPGTD  Z0, Z5, K1
+	VBLENDMPS Z3, Z4, K1, Z4
 	IMUL3Q    $+1024, R13, R14
 	LEAQ      (R12)(R14*1), R14
-	VCVTPS2PH $0x00, Z2, 128(DI)
+	VCVTPS2PH $0x00, Z4, 128(DI)
 	MOVWQZX   128(DI), R15
 	MOVW      R15, (R14)
 	MOVWQZX   130(DI), R15
@@ -119,69 +148,95 @@ channel4:
 	ADDQ      $+1, R13
 	CMPQ      R13, $+2
 	JLT       channel4
-	ADDQ      $+1, R10
-	CMPQ      R10, BX
+	ADDQ      $+1, R9
+	CMPQ      R9, BX
 	JLT       block3
-	ADDQ      $+1, SI
-	MOVQ      704(DI), R8
-	CMPQ      SI, R8
-	JLT       head2
-	MOVQ      512(DI), CX
-	ADDQ      $+1, CX
-	MOVQ      CX, 512(DI)
-	MOVQ      512(DI), CX
-	MOVQ      448(DI), DX
-	CMPQ      CX, DX
-	JLT       token1
+
+block3_end:
+	ADDQ $+1, CX
+	MOVQ 768(DI), DX
+	CMPQ CX, DX
+	JLT  head2
+
+head2_end:
+	MOVQ 576(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 576(DI)
+	MOVQ 576(DI), CX
+	MOVQ 512(DI), DX
+	CMPQ CX, DX
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET
 
 // storekeys_q8_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
 TEXT ·storekeys_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Z0
 	MOVQ         (DI), BX
 	MOVQ         BX, 192(DI)
 	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0xc77fe000, AX
-	VPBROADCASTD AX, Z1
 	MOVL         $0x7fffffff, AX
+	VPBROADCASTD AX, Z1
+	MOVL         $0x4afde040, AX
 	VPBROADCASTD AX, Z2
-	MOVL         $0x1e3ce508, AX
+	MOVL         $0x7f800000, AX
 	VPBROADCASTD AX, Z3
-	MOVL         $0x3c010204, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), CX
-	MOVQ         CX, 448(DI)
 	MOVQ         8(DI), CX
 	MOVQ         CX, 320(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVL         $0x42fe0000, AX
-	VPBROADCASTD AX, Z5
-	MOVQ         96(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z4
+	VPXORD       X5, X5, X5
+	MOVL         $0x7f800001, AX
+	VPBROADCASTD AX, Z6
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z7
+	MOVQ         24(DI), CX
 	MOVQ         CX, 512(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVL         $0x42fe0000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x4f000000, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0xceffffff, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x80000000, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x4effffff, AX
+	VPBROADCASTD AX, Z12
+	MOVQ         96(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         448(DI), CX
+	CMPQ         CX, $+1
+	JLT          token1_end
 
 token1:
-	MOVQ    512(DI), CX
+	MOVQ    576(DI), CX
 	MOVQ    256(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    192(DI), DX
-	LEAQ    (DX)(CX*1), CX
-	MOVQ    CX, 768(DI)
-	MOVQ    512(DI), CX
-	IMUL3Q  $+4, CX, CX
+	ADDQ    CX, DX
+	MOVQ    DX, 832(DI)
 	MOVQ    320(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    CX, 896(DI)
+	MOVQ    576(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
 	LEAQ    (DX)(CX*1), CX
 	MOVLQSX (CX), CX
 	MOVQ    CX, DX
@@ -189,61 +244,98 @@ token1:
 	IMUL3Q  $-32, DX, DX
 	LEAQ    (CX)(DX*1), DX
 	IMUL3Q  $+2, DX, SI
-	MOVQ    448(DI), R8
+	MOVQ    512(DI), R8
 	LEAQ    (R8)(SI*1), SI
 	SHRQ    $0x05, CX
 	IMULQ   BX, CX
 	IMUL3Q  $+1088, CX, CX
 	ADDQ    CX, SI
-	MOVQ    SI, 832(DI)
-	MOVQ    448(DI), SI
+	MOVQ    SI, 960(DI)
+	MOVQ    512(DI), SI
 	LEAQ    (SI)(DX*1), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    $+0, DX
+	MOVQ    CX, 1024(DI)
+	MOVQ    $+0, CX
+	MOVQ    CX, 1088(DI)
+	MOVQ    768(DI), CX
+	CMPQ    CX, $+1
+	JLT     head2_end
 
 head2:
-	MOVQ   576(DI), SI
-	ADDQ   DX, SI
+	MOVQ   640(DI), CX
+	MOVQ   1088(DI), DX
+	ADDQ   DX, CX
+	IMULQ  BX, CX
+	IMUL3Q $+128, CX, CX
+	MOVQ   832(DI), DX
+	ADDQ   CX, DX
+	MOVQ   896(DI), SI
+	LEAQ   (SI)(CX*1), CX
+	MOVQ   1088(DI), SI
 	IMULQ  BX, SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   768(DI), R8
-	LEAQ   (R8)(SI*1), SI
-	MOVQ   DX, R8
-	IMULQ  BX, R8
-	MOVQ   640(DI), R9
-	IMULQ  R9, R8
-	IMUL3Q $+1088, R8, R8
-	MOVQ   832(DI), R9
-	ADDQ   R8, R9
-	LEAQ   (CX)(R8*1), R8
-	MOVQ   $+0, R10
+	MOVQ   704(DI), R8
+	IMULQ  R8, SI
+	IMUL3Q $+1088, SI, SI
+	MOVQ   960(DI), R8
+	ADDQ   SI, R8
+	MOVQ   1024(DI), R9
+	LEAQ   (R9)(SI*1), SI
+	MOVQ   $+0, R9
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
-	IMUL3Q     $+128, R10, R11
-	LEAQ       (SI)(R11*1), R11
-	VMOVUPS    (R11), Z6
-	VMINPS     Z0, Z6, Z6
-	VMOVUPS    64(R11), Z7
-	VMINPS     Z0, Z7, Z7
-	VMAXPS     Z1, Z6, Z6
-	VMAXPS     Z1, Z7, Z7
-	VPANDD     Z2, Z6, Z6
-	VPANDD     Z2, Z7, Z7
-	VMAXPS     Z3, Z6, Z6
-	VMAXPS     Z3, Z7, Z7
-	VMAXPS     Z7, Z6, Z6
-	VSHUFI32X4 $0x4e, Z6, Z6, Z7
-	VMAXPS     Z7, Z6, Z6
-	VSHUFI32X4 $0xb1, Z6, Z6, Z7
-	VMAXPS     Z7, Z6, Z6
-	VPSHUFD    $0x4e, Z6, Z7
-	VMAXPS     Z7, Z6, Z6
-	VPSHUFD    $0xb1, Z6, Z7
-	VMAXPS     Z7, Z6, Z6
-	VMULPS     Z4, Z6, Z7
-	IMUL3Q     $+1088, R10, R12
-	LEAQ       (R9)(R12*1), R13
-	VCVTPS2PH  $0x00, Z7, 128(DI)
+	IMUL3Q     $+128, R9, R10
+	LEAQ       (DX)(R10*1), R11
+	VMOVUPS    (R11), Z13
+	VMOVUPS    64(R11), Z14
+	VPANDD     Z1, Z13, Z15
+	VPANDD     Z1, Z14, Z16
+	VPCMPGTD   Z2, Z15, K1
+	VBLENDMPS  Z3, Z13, K1, Z13
+	VPCMPGTD   Z2, Z16, K1
+	VBLENDMPS  Z3, Z14, K1, Z14
+	LEAQ       (CX)(R10*1), R10
+	VMOVUPS    (R10), Z15
+	VMOVUPS    64(R10), Z16
+	VPANDD     Z1, Z15, Z15
+	VPCMPGTD   Z0, Z15, K1
+	VBLENDMPS  Z3, Z13, K1, Z13
+	VPANDD     Z1, Z16, Z15
+	VPCMPGTD   Z0, Z15, K1
+	VBLENDMPS  Z3, Z14, K1, Z14
+	VPANDD     Z1, Z13, Z13
+	VPANDD     Z1, Z14, Z14
+	VMAXPS     Z4, Z13, Z13
+	VMAXPS     Z4, Z14, Z14
+	VPANDD     Z1, Z13, Z15
+	VPANDD     Z1, Z14, Z16
+	VPXORD     Z1, Z13, Z17
+	VPCMPGTD   Z13, Z5, K1
+	VBLENDMPS  Z17, Z13, K1, Z13
+	VPCMPGTD   Z15, Z6, K1
+	VBLENDMPS  Z13, Z1, K1, Z13
+	VPXORD     Z1, Z14, Z15
+	VPCMPGTD   Z14, Z5, K1
+	VBLENDMPS  Z15, Z14, K1, Z14
+	VPCMPGTD   Z16, Z6, K1
+	VBLENDMPS  Z14, Z1, K1, Z14
+	VPMAXSD    Z14, Z13, Z13
+	VSHUFI32X4 $0x4e, Z13, Z13, Z14
+	VPMAXSD    Z14, Z13, Z13
+	VSHUFI32X4 $0xb1, Z13, Z13, Z14
+	VPMAXSD    Z14, Z13, Z13
+	VPSHUFD    $0x4e, Z13, Z14
+	VPMAXSD    Z14, Z13, Z13
+	VPSHUFD    $0xb1, Z13, Z14
+	VPMAXSD    Z14, Z13, Z13
+	VPXORD     Z1, Z13, Z14
+	VPCMPGTD   Z13, Z5, K1
+	VBLENDMPS  Z14, Z13, K1, Z13
+	VMULPS     Z7, Z13, Z14
+	IMUL3Q     $+1088, R9, R12
+	LEAQ       (R8)(R12*1), R13
+	VCVTPS2PH  $0x00, Z14, 128(DI)
 	MOVWQZX    128(DI), R14
 	MOVW       R14, 1024(R13)
 	MOVWQZX    130(DI), R14
@@ -276,21 +368,34 @@ block3:
 	MOVW       R14, 1024(R13)
 	MOVWQZX    158(DI), R14
 	MOVW       R14, 1024(R13)
-	VDIVPS     Z6, Z5, Z6
-	LEAQ       (R8)(R12*1), R12
+	VDIVPS     Z13, Z8, Z13
+	LEAQ       (SI)(R12*1), R12
 	MOVQ       $+0, R13
 
 channel4:
 	IMUL3Q    $+64, R13, R14
-	LEAQ      (R11)(R14*1), R14
-	VMOVUPS   (R14), Z7
-	VMINPS    Z0, Z7, Z7
-	VMAXPS    Z1, Z7, Z7
-	VMULPS    Z6, Z7, Z7
-	VCVTPS2DQ Z7, Z7
+	LEAQ      (R11)(R14*1), R15
+	VMOVUPS   (R15), Z14
+	VPANDD    Z1, Z14, Z15
+	VPCMPGTD  Z2, Z15, K1
+	VBLENDMPS Z3, Z14, K1, Z14
+	LEAQ      (R10)(R14*1), R14
+	VMOVUPS   (R14), Z15
+	VPANDD    Z1, Z15, Z15
+	VPCMPGTD  Z0, Z15, K1
+	VBLENDMPS Z3, Z14, K1, Z14
+	VMULPS    Z13, Z14, Z14
+	VPANDD    Z1, Z14, Z15
+	VCMPPS    $0x11, Z9, Z15, K1
+	VBLENDMPS Z14, Z5, K1, Z15
+	VCVTPS2DQ Z15, Z15
+	VCMPPS    $0x11, Z10, Z14, K1
+	VBLENDMPS Z11, Z15, K1, Z15
+	VCMPPS    $0x11, Z14, Z12, K1
+	VBLENDMPS Z1, Z15, K1, Z14
 	IMUL3Q    $+512, R13, R14
 	LEAQ      (R12)(R14*1), R14
-	VPMOVDB   Z7, 128(DI)
+	VPMOVDB   Z14, 128(DI)
 	MOVBQZX   128(DI), R15
 	MOVB      R15, (R14)
 	MOVBQZX   129(DI), R15
@@ -326,145 +431,226 @@ channel4:
 	ADDQ      $+1, R13
 	CMPQ      R13, $+2
 	JLT       channel4
-	ADDQ      $+1, R10
-	CMPQ      R10, BX
+	ADDQ      $+1, R9
+	CMPQ      R9, BX
 	JLT       block3
-	ADDQ      $+1, DX
-	MOVQ      704(DI), SI
-	CMPQ      DX, SI
-	JLT       head2
-	MOVQ      512(DI), CX
-	ADDQ      $+1, CX
-	MOVQ      CX, 512(DI)
-	MOVQ      512(DI), CX
-	MOVQ      384(DI), DX
-	CMPQ      CX, DX
-	JLT       token1
+
+block3_end:
+	MOVQ 1088(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 1088(DI)
+	MOVQ 1088(DI), CX
+	MOVQ 768(DI), DX
+	CMPQ CX, DX
+	JLT  head2
+
+head2_end:
+	MOVQ 576(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 576(DI)
+	MOVQ 576(DI), CX
+	MOVQ 448(DI), DX
+	CMPQ CX, DX
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET
 
 // storekeys_q4_0_avx512: channel: lanes(16); column: lanes(16); lane: lanes(16)
 TEXT ·storekeys_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         args+0(FP), DI
+	VPBROADCASTD 112(DI), Z0
 	MOVQ         (DI), BX
 	MOVQ         BX, 192(DI)
 	MOVQ         80(DI), BX
 	MOVQ         BX, 256(DI)
 	MOVQ         104(DI), BX
-	MOVQ         BX, 576(DI)
+	MOVQ         BX, 640(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z1
-	MOVL         $0x1e3ce508, AX
+	MOVL         $0x48ffe000, AX
 	VPBROADCASTD AX, Z2
-	MOVL         $0xbf800000, AX
+	MOVL         $0x7f800000, AX
 	VPBROADCASTD AX, Z3
-	MOVL         $0x3e000000, AX
-	VPBROADCASTD AX, Z4
-	MOVQ         16(DI), CX
-	MOVQ         CX, 448(DI)
 	MOVQ         8(DI), CX
 	MOVQ         CX, 320(DI)
-	MOVQ         88(DI), CX
-	MOVQ         CX, 640(DI)
-	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x41000000, AX
+	MOVL         $0x1e3ce508, AX
+	VPBROADCASTD AX, Z4
+	VPXORD       X5, X5, X5
+	MOVL         $0x7f800001, AX
 	VPBROADCASTD AX, Z6
-	MOVL         $0x41700000, AX
+	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z7
-	MOVQ         96(DI), CX
-	MOVQ         CX, 704(DI)
-	MOVQ         64(DI), CX
-	MOVQ         CX, 384(DI)
-	MOVQ         $+0, CX
+	MOVL         $0x3e000000, AX
+	VPBROADCASTD AX, Z8
+	MOVQ         24(DI), CX
 	MOVQ         CX, 512(DI)
+	MOVQ         16(DI), CX
+	MOVQ         CX, 384(DI)
+	MOVQ         88(DI), CX
+	MOVQ         CX, 704(DI)
+	MOVL         $0x3f800000, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x41000000, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0x41700000, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x4f000000, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0xceffffff, AX
+	VPBROADCASTD AX, Z13
+	MOVL         $0x80000000, AX
+	VPBROADCASTD AX, Z14
+	MOVL         $0x4effffff, AX
+	VPBROADCASTD AX, Z15
+	MOVQ         96(DI), CX
+	MOVQ         CX, 768(DI)
+	MOVQ         64(DI), CX
+	MOVQ         CX, 448(DI)
+	MOVQ         $+0, CX
+	MOVQ         CX, 576(DI)
+	MOVQ         448(DI), CX
+	CMPQ         CX, $+1
+	JLT          token1_end
 
 token1:
-	MOVQ    512(DI), CX
+	MOVQ    576(DI), CX
 	MOVQ    256(DI), DX
 	IMULQ   DX, CX
 	IMUL3Q  $+4, CX, CX
 	MOVQ    192(DI), DX
+	ADDQ    CX, DX
+	MOVQ    DX, 832(DI)
+	MOVQ    320(DI), DX
 	LEAQ    (DX)(CX*1), CX
-	MOVQ    512(DI), DX
-	IMUL3Q  $+4, DX, DX
-	MOVQ    320(DI), SI
-	LEAQ    (SI)(DX*1), DX
-	MOVLQSX (DX), DX
-	MOVQ    DX, SI
-	SHRQ    $0x05, SI
-	IMUL3Q  $-32, SI, SI
-	LEAQ    (DX)(SI*1), SI
-	IMUL3Q  $+2, SI, R8
-	MOVQ    448(DI), R9
-	LEAQ    (R9)(R8*1), R8
+	MOVQ    CX, 896(DI)
+	MOVQ    576(DI), CX
+	IMUL3Q  $+4, CX, CX
+	MOVQ    384(DI), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVLQSX (CX), CX
+	MOVQ    CX, DX
 	SHRQ    $0x05, DX
-	IMULQ   BX, DX
-	IMUL3Q  $+576, DX, DX
-	ADDQ    DX, R8
-	MOVQ    448(DI), R9
-	LEAQ    (R9)(SI*1), SI
-	LEAQ    (SI)(DX*1), DX
-	MOVQ    $+0, SI
+	IMUL3Q  $-32, DX, DX
+	LEAQ    (CX)(DX*1), DX
+	IMUL3Q  $+2, DX, SI
+	MOVQ    512(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	SHRQ    $0x05, CX
+	IMULQ   BX, CX
+	IMUL3Q  $+576, CX, CX
+	ADDQ    CX, SI
+	MOVQ    512(DI), R8
+	LEAQ    (R8)(DX*1), DX
+	LEAQ    (DX)(CX*1), CX
+	MOVQ    $+0, DX
+	MOVQ    768(DI), R8
+	CMPQ    R8, $+1
+	JLT     head2_end
 
 head2:
-	MOVQ   576(DI), R9
-	ADDQ   SI, R9
-	IMULQ  BX, R9
-	IMUL3Q $+128, R9, R9
-	LEAQ   (CX)(R9*1), R9
-	MOVQ   SI, R10
+	MOVQ   640(DI), R8
+	ADDQ   DX, R8
+	IMULQ  BX, R8
+	IMUL3Q $+128, R8, R8
+	MOVQ   832(DI), R9
+	ADDQ   R8, R9
+	MOVQ   896(DI), R10
+	LEAQ   (R10)(R8*1), R8
+	MOVQ   DX, R10
 	IMULQ  BX, R10
-	MOVQ   640(DI), R11
+	MOVQ   704(DI), R11
 	IMULQ  R11, R10
 	IMUL3Q $+576, R10, R10
-	LEAQ   (R8)(R10*1), R11
-	LEAQ   (DX)(R10*1), R10
+	LEAQ   (SI)(R10*1), R11
+	LEAQ   (CX)(R10*1), R10
 	MOVQ   $+0, R12
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q      $+128, R12, R13
-	LEAQ        (R9)(R13*1), R13
-	VMOVUPS     (R13), Z8
-	VMINPS      Z0, Z8, Z8
-	VMOVUPS     64(R13), Z9
-	VMINPS      Z0, Z9, Z9
-	VMAXPS      Z1, Z8, Z8
-	VMAXPS      Z1, Z9, Z9
-	VMAXPS      Z2, Z8, Z10
-	VMAXPS      Z2, Z9, Z11
-	VMAXPS      Z11, Z10, Z10
-	VSHUFI32X4  $0x4e, Z10, Z10, Z11
-	VMAXPS      Z11, Z10, Z10
-	VSHUFI32X4  $0xb1, Z10, Z10, Z11
-	VMAXPS      Z11, Z10, Z10
-	VPSHUFD     $0x4e, Z10, Z11
-	VMAXPS      Z11, Z10, Z10
-	VPSHUFD     $0xb1, Z10, Z11
-	VMAXPS      Z11, Z10, Z10
-	VMULPS      Z3, Z8, Z11
-	VMULPS      Z3, Z9, Z12
-	VMAXPS      Z2, Z11, Z11
-	VMAXPS      Z2, Z12, Z12
-	VMAXPS      Z12, Z11, Z11
-	VSHUFI32X4  $0x4e, Z11, Z11, Z12
-	VMAXPS      Z12, Z11, Z11
-	VSHUFI32X4  $0xb1, Z11, Z11, Z12
-	VMAXPS      Z12, Z11, Z11
-	VPSHUFD     $0x4e, Z11, Z12
-	VMAXPS      Z12, Z11, Z11
-	VPSHUFD     $0xb1, Z11, Z12
-	VMAXPS      Z12, Z11, Z11
-	VMULPS      Z3, Z10, Z12
-	VCMPPS      $0x11, Z11, Z10, K1
-	VBLENDMPS   Z11, Z12, K1, Z10
-	VMULPS      Z4, Z10, Z10
+	LEAQ        (R9)(R13*1), R14
+	VMOVUPS     (R14), Z16
+	VMOVUPS     64(R14), Z17
+	VPANDD      Z1, Z16, Z18
+	VPANDD      Z1, Z17, Z19
+	VPCMPGTD    Z2, Z18, K1
+	VBLENDMPS   Z3, Z16, K1, Z16
+	VPCMPGTD    Z2, Z19, K1
+	VBLENDMPS   Z3, Z17, K1, Z17
+	LEAQ        (R8)(R13*1), R13
+	VMOVUPS     (R13), Z18
+	VMOVUPS     64(R13), Z19
+	VPANDD      Z1, Z18, Z18
+	VPCMPGTD    Z0, Z18, K1
+	VBLENDMPS   Z3, Z16, K1, Z16
+	VPANDD      Z1, Z19, Z18
+	VPCMPGTD    Z0, Z18, K1
+	VBLENDMPS   Z3, Z17, K1, Z17
+	VMAXPS      Z4, Z16, Z18
+	VMAXPS      Z4, Z17, Z19
+	VPANDD      Z1, Z18, Z20
+	VPANDD      Z1, Z19, Z21
+	VPXORD      Z1, Z18, Z22
+	VPCMPGTD    Z18, Z5, K1
+	VBLENDMPS   Z22, Z18, K1, Z18
+	VPCMPGTD    Z20, Z6, K1
+	VBLENDMPS   Z18, Z1, K1, Z18
+	VPXORD      Z1, Z19, Z20
+	VPCMPGTD    Z19, Z5, K1
+	VBLENDMPS   Z20, Z19, K1, Z19
+	VPCMPGTD    Z21, Z6, K1
+	VBLENDMPS   Z19, Z1, K1, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VSHUFI32X4  $0x4e, Z18, Z18, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VSHUFI32X4  $0xb1, Z18, Z18, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VPSHUFD     $0x4e, Z18, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VPSHUFD     $0xb1, Z18, Z19
+	VPMAXSD     Z19, Z18, Z18
+	VPXORD      Z1, Z18, Z19
+	VPCMPGTD    Z18, Z5, K1
+	VBLENDMPS   Z19, Z18, K1, Z18
+	VMULPS      Z7, Z16, Z19
+	VMULPS      Z7, Z17, Z20
+	VMAXPS      Z4, Z19, Z19
+	VMAXPS      Z4, Z20, Z20
+	VPANDD      Z1, Z19, Z21
+	VPANDD      Z1, Z20, Z22
+	VPXORD      Z1, Z19, Z23
+	VPCMPGTD    Z19, Z5, K1
+	VBLENDMPS   Z23, Z19, K1, Z19
+	VPCMPGTD    Z21, Z6, K1
+	VBLENDMPS   Z19, Z1, K1, Z19
+	VPXORD      Z1, Z20, Z21
+	VPCMPGTD    Z20, Z5, K1
+	VBLENDMPS   Z21, Z20, K1, Z20
+	VPCMPGTD    Z22, Z6, K1
+	VBLENDMPS   Z20, Z1, K1, Z20
+	VPMAXSD     Z20, Z19, Z19
+	VSHUFI32X4  $0x4e, Z19, Z19, Z20
+	VPMAXSD     Z20, Z19, Z19
+	VSHUFI32X4  $0xb1, Z19, Z19, Z20
+	VPMAXSD     Z20, Z19, Z19
+	VPSHUFD     $0x4e, Z19, Z20
+	VPMAXSD     Z20, Z19, Z19
+	VPSHUFD     $0xb1, Z19, Z20
+	VPMAXSD     Z20, Z19, Z19
+	VPXORD      Z1, Z19, Z20
+	VPCMPGTD    Z19, Z5, K1
+	VBLENDMPS   Z20, Z19, K1, Z19
+	VMULPS      Z7, Z18, Z20
+	VCMPPS      $0x11, Z19, Z18, K1
+	VBLENDMPS   Z19, Z20, K1, Z18
+	VMULPS      Z8, Z18, Z18
 	IMUL3Q      $+576, R12, R13
 	LEAQ        (R11)(R13*1), R14
-	VCVTPS2PH   $0x00, Z10, 128(DI)
+	VCVTPS2PH   $0x00, Z18, 128(DI)
 	MOVWQZX     128(DI), R15
 	MOVW        R15, 512(R14)
 	MOVWQZX     130(DI), R15
@@ -497,17 +683,31 @@ block3:
 	MOVW        R15, 512(R14)
 	MOVWQZX     158(DI), R15
 	MOVW        R15, 512(R14)
-	VDIVPS      Z10, Z5, Z10
-	VFMADD213PS Z6, Z10, Z8
-	VMINPS      Z7, Z8, Z8
-	VCVTPS2DQ   Z8, Z8
-	VFMADD213PS Z6, Z10, Z9
-	VMINPS      Z7, Z9, Z9
-	VCVTPS2DQ   Z9, Z9
-	VPSLLD      $0x04, Z9, Z9
-	VPORD       Z9, Z8, Z8
+	VDIVPS      Z18, Z9, Z18
+	VFMADD213PS Z10, Z18, Z16
+	VMINPS      Z11, Z16, Z16
+	VPANDD      Z1, Z16, Z19
+	VCMPPS      $0x11, Z12, Z19, K1
+	VBLENDMPS   Z16, Z5, K1, Z19
+	VCVTPS2DQ   Z19, Z19
+	VCMPPS      $0x11, Z13, Z16, K1
+	VBLENDMPS   Z14, Z19, K1, Z19
+	VCMPPS      $0x11, Z16, Z15, K1
+	VBLENDMPS   Z1, Z19, K1, Z16
+	VFMADD213PS Z10, Z18, Z17
+	VMINPS      Z11, Z17, Z17
+	VPANDD      Z1, Z17, Z18
+	VCMPPS      $0x11, Z12, Z18, K1
+	VBLENDMPS   Z17, Z5, K1, Z18
+	VCVTPS2DQ   Z18, Z18
+	VCMPPS      $0x11, Z13, Z17, K1
+	VBLENDMPS   Z14, Z18, K1, Z18
+	VCMPPS      $0x11, Z17, Z15, K1
+	VBLENDMPS   Z1, Z18, K1, Z17
+	VPSLLD      $0x04, Z17, Z17
+	VPORD       Z17, Z16, Z16
 	LEAQ        (R10)(R13*1), R13
-	VPMOVDB     Z8, 128(DI)
+	VPMOVDB     Z16, 128(DI)
 	MOVBQZX     128(DI), R14
 	MOVB        R14, (R13)
 	MOVBQZX     129(DI), R14
@@ -543,16 +743,22 @@ block3:
 	ADDQ        $+1, R12
 	CMPQ        R12, BX
 	JLT         block3
-	ADDQ        $+1, SI
-	MOVQ        704(DI), R9
-	CMPQ        SI, R9
-	JLT         head2
-	MOVQ        512(DI), CX
-	ADDQ        $+1, CX
-	MOVQ        CX, 512(DI)
-	MOVQ        512(DI), CX
-	MOVQ        384(DI), DX
-	CMPQ        CX, DX
-	JLT         token1
+
+block3_end:
+	ADDQ $+1, DX
+	MOVQ 768(DI), R8
+	CMPQ DX, R8
+	JLT  head2
+
+head2_end:
+	MOVQ 576(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 576(DI)
+	MOVQ 576(DI), CX
+	MOVQ 448(DI), DX
+	CMPQ CX, DX
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET

@@ -5,96 +5,131 @@
 // storekeys_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
 TEXT ·storekeys_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
+	WORD $0x9101c001 // add x1, x0, #112
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9004802 // str x2, [x0, #144]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd29c0001 // movz x1, #57344
 	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x9283ffe1 // movn x1, #8191
-	WORD $0xf2b8efe1 // movk x1, #51071, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
+	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0xf9400c03 // ldr x3, [x0, #24]
 	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9006803 // str x3, [x0, #208]
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9403004 // ldr x4, [x0, #96]
-	WORD $0xf9402005 // ldr x5, [x0, #64]
-	WORD $0xf9006805 // str x5, [x0, #208]
-	WORD $0xd2800005 // movz x5, #0
-	WORD $0xf9007005 // str x5, [x0, #224]
+	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9403003 // ldr x3, [x0, #96]
+	WORD $0xf9009003 // str x3, [x0, #288]
+	WORD $0xf9402003 // ldr x3, [x0, #64]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xd2800003 // movz x3, #0
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token1_end
 
 token1:
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xf9405006 // ldr x6, [x0, #160]
-	WORD $0x9b067ca5 // mul x5, x5, x6
+	WORD $0xf9407803 // ldr x3, [x0, #240]
+	WORD $0xf9405004 // ldr x4, [x0, #160]
+	WORD $0x9b047c63 // mul x3, x3, x4
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0xf9404806 // ldr x6, [x0, #144]
-	WORD $0x8b0500c5 // add x5, x6, x5
-	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xf9407804 // ldr x4, [x0, #240]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0xf9406007 // ldr x7, [x0, #192]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xb98000c6 // ldrsw x6, [x6, #0]
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0xf9406805 // ldr x5, [x0, #208]
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xb9800084 // ldrsw x4, [x4, #0]
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac124c7 // lsr x7, x6, x1
+	WORD $0x9ac12485 // lsr x5, x4, x1
 	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b0700c7 // add x7, x6, x7
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0x8b050085 // add x5, x4, x5
 	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0xf9405808 // ldr x8, [x0, #176]
-	WORD $0x8b070107 // add x7, x8, x7
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac124c6 // lsr x6, x6, x1
-	WORD $0x9b027cc6 // mul x6, x6, x2
+	WORD $0x9ac12484 // lsr x4, x4, x1
+	WORD $0x9b027c84 // mul x4, x4, x2
 	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017cc6 // mul x6, x6, x1
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd2800007 // movz x7, #0
+	WORD $0x9b017c84 // mul x4, x4, x1
+	WORD $0x8b0400a4 // add x4, x5, x4
+	WORD $0xd2800005 // movz x5, #0
+	WORD $0xf9409006 // ldr x6, [x0, #288]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT head2_end
 
 head2:
-	WORD $0xf9407808 // ldr x8, [x0, #240]
-	WORD $0x8b070108 // add x8, x8, x7
-	WORD $0x9b027d08 // mul x8, x8, x2
+	WORD $0xf9408006 // ldr x6, [x0, #256]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0x9b027cc6 // mul x6, x6, x2
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800a8 // add x8, x5, x8
-	WORD $0x9b027ce9 // mul x9, x7, x2
-	WORD $0x9b037d29 // mul x9, x9, x3
+	WORD $0x9b017cc6 // mul x6, x6, x1
+	WORD $0xf9409807 // ldr x7, [x0, #304]
+	WORD $0x8b0600e7 // add x7, x7, x6
+	WORD $0x8b060066 // add x6, x3, x6
+	WORD $0x9b027ca8 // mul x8, x5, x2
+	WORD $0xf9408809 // ldr x9, [x0, #272]
+	WORD $0x9b097d08 // mul x8, x8, x9
 	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d29 // mul x9, x9, x1
-	WORD $0x8b0900c9 // add x9, x6, x9
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x9b017d08 // mul x8, x8, x1
+	WORD $0x8b080088 // add x8, x4, x8
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b010b // add x11, x8, x11
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00eb // add x11, x7, x10
+	WORD $0x8b0a00ca // add x10, x6, x10
 	WORD $0xd2810001 // movz x1, #2048
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012c // add x12, x9, x12
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c010c // add x12, x8, x12
 	WORD $0xd280000d // movz x13, #0
 
 channel4:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3dc001c2 // ldr q2, [x14, #0]
-	WORD $0x4ea0c442 // fminnm v2.4s, v2.4s, v0.4s
-	WORD $0x4e21c442 // fmaxnm v2.4s, v2.4s, v1.4s
+	WORD $0x8b0e016f // add x15, x11, x14
+	WORD $0x3dc001e4 // ldr q4, [x15, #0]
+	WORD $0x4e211c85 // and v5.16b, v4.16b, v1.16b
+	WORD $0x4ea234a6 // cmgt v6.4s, v5.4s, v2.4s
+	WORD $0x6e641c66 // bsl v6.16b, v3.16b, v4.16b
+	WORD $0x4ea61cc4 // orr v4.16b, v6.16b, v6.16b
+	WORD $0x8b0e014e // add x14, x10, x14
+	WORD $0x3dc001c5 // ldr q5, [x14, #0]
+	WORD $0x4e211ca5 // and v5.16b, v5.16b, v1.16b
+	WORD $0x4ea034a6 // cmgt v6.4s, v5.4s, v0.4s
+	WORD $0x6e641c66 // bsl v6.16b, v3.16b, v4.16b
+	WORD $0x4ea61cc4 // orr v4.16b, v6.16b, v6.16b
 	WORD $0xd2802001 // movz x1, #256
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x0e216843 // fcvtn v3.4h, v2.4s
-	WORD $0xfd004003 // str d3, [x0, #128]
+	WORD $0x0e216885 // fcvtn v5.4h, v4.4s
+	WORD $0xfd004005 // str d5, [x0, #128]
 	WORD $0x7941000f // ldrh w15, [x0, #128]
 	WORD $0x790001cf // strh w15, [x14, #0]
 	WORD $0x7941040f // ldrh w15, [x0, #130]
@@ -107,173 +142,361 @@ channel4:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT channel4
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb02015f // cmp x10, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
-	WORD $0x910004e7 // add x7, x7, #1
-	WORD $0xeb0400ff // cmp x7, x4
-	BLT head2
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+
+block3_end:
 	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9007005 // str x5, [x0, #224]
-	WORD $0xf9407005 // ldr x5, [x0, #224]
-	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xf9409006 // ldr x6, [x0, #288]
 	WORD $0xeb0600bf // cmp x5, x6
+	BLT head2
+
+head2_end:
+	WORD $0xf9407803 // ldr x3, [x0, #240]
+	WORD $0x91000463 // add x3, x3, #1
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
+	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
+
+token1_end:
 	RET
 
 // storekeys_q8_0_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
 TEXT ·storekeys_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
+	WORD $0x9101c001 // add x1, x0, #112
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9004802 // str x2, [x0, #144]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xd29c0001 // movz x1, #57344
-	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x9283ffe1 // movn x1, #8191
-	WORD $0xf2b8efe1 // movk x1, #51071, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0xd29c0801 // movz x1, #57408
+	WORD $0xf2a95fa1 // movk x1, #19197, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0xd29ca101 // movz x1, #58632
-	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
-	WORD $0xd2804081 // movz x1, #516
-	WORD $0xf2a78021 // movk x1, #15361, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9006803 // str x3, [x0, #208]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0xd2804081 // movz x1, #516
+	WORD $0xf2a78021 // movk x1, #15361, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0xf9400c03 // ldr x3, [x0, #24]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9006003 // str x3, [x0, #192]
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
+	WORD $0x4e040c29 // dup v9.4s, w1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c2a // dup v10.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c2b // dup v11.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c2c // dup v12.4s, w1
 	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf9009003 // str x3, [x0, #288]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9006803 // str x3, [x0, #208]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token1_end
 
 token1:
-	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0xf9405004 // ldr x4, [x0, #160]
 	WORD $0x9b047c63 // mul x3, x3, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0xf9009804 // str x4, [x0, #304]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf900a003 // str x3, [x0, #320]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xb9800084 // ldrsw x4, [x4, #0]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xb9800063 // ldrsw x3, [x3, #0]
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0x9ac12464 // lsr x4, x3, x1
 	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x9b027c84 // mul x4, x4, x2
-	WORD $0xd2808801 // movz x1, #1088
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x8b040064 // add x4, x3, x4
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0x9b027c63 // mul x3, x3, x2
+	WORD $0xd2808801 // movz x1, #1088
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x8b0300a5 // add x5, x5, x3
+	WORD $0xf900a805 // str x5, [x0, #336]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT head2_end
 
 head2:
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0500e7 // add x7, x7, x5
-	WORD $0x9b027ce7 // mul x7, x7, x2
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070067 // add x7, x3, x7
-	WORD $0x9b027ca8 // mul x8, x5, x2
-	WORD $0xf9408009 // ldr x9, [x0, #256]
-	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf9409806 // ldr x6, [x0, #304]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0xf940a007 // ldr x7, [x0, #320]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x9b027c87 // mul x7, x4, x2
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c9 // add x9, x6, x8
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940a808 // ldr x8, [x0, #336]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x8b070067 // add x7, x3, x7
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0x3dc00166 // ldr q6, [x11, #0]
-	WORD $0x4ea0c4c6 // fminnm v6.4s, v6.4s, v0.4s
-	WORD $0x3dc00567 // ldr q7, [x11, #16]
-	WORD $0x4ea0c4e7 // fminnm v7.4s, v7.4s, v0.4s
-	WORD $0x3dc00968 // ldr q8, [x11, #32]
-	WORD $0x4ea0c508 // fminnm v8.4s, v8.4s, v0.4s
-	WORD $0x3dc00d69 // ldr q9, [x11, #48]
-	WORD $0x4ea0c529 // fminnm v9.4s, v9.4s, v0.4s
-	WORD $0x3dc0116a // ldr q10, [x11, #64]
-	WORD $0x4ea0c54a // fminnm v10.4s, v10.4s, v0.4s
-	WORD $0x3dc0156b // ldr q11, [x11, #80]
-	WORD $0x4ea0c56b // fminnm v11.4s, v11.4s, v0.4s
-	WORD $0x3dc0196c // ldr q12, [x11, #96]
-	WORD $0x4ea0c58c // fminnm v12.4s, v12.4s, v0.4s
-	WORD $0x3dc01d6d // ldr q13, [x11, #112]
-	WORD $0x4ea0c5ad // fminnm v13.4s, v13.4s, v0.4s
-	WORD $0x4e21c4c6 // fmaxnm v6.4s, v6.4s, v1.4s
-	WORD $0x4e21c4e7 // fmaxnm v7.4s, v7.4s, v1.4s
-	WORD $0x4e21c508 // fmaxnm v8.4s, v8.4s, v1.4s
-	WORD $0x4e21c529 // fmaxnm v9.4s, v9.4s, v1.4s
-	WORD $0x4e21c54a // fmaxnm v10.4s, v10.4s, v1.4s
-	WORD $0x4e21c56b // fmaxnm v11.4s, v11.4s, v1.4s
-	WORD $0x4e21c58c // fmaxnm v12.4s, v12.4s, v1.4s
-	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
-	WORD $0x4e221d4a // and v10.16b, v10.16b, v2.16b
-	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
-	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
-	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
-	WORD $0x4e23c4c6 // fmaxnm v6.4s, v6.4s, v3.4s
-	WORD $0x4e23c4e7 // fmaxnm v7.4s, v7.4s, v3.4s
-	WORD $0x4e23c508 // fmaxnm v8.4s, v8.4s, v3.4s
-	WORD $0x4e23c529 // fmaxnm v9.4s, v9.4s, v3.4s
-	WORD $0x4e23c54a // fmaxnm v10.4s, v10.4s, v3.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e23c56a // fmaxnm v10.4s, v11.4s, v3.4s
-	WORD $0x4e2ac4e7 // fmaxnm v7.4s, v7.4s, v10.4s
-	WORD $0x4e23c58a // fmaxnm v10.4s, v12.4s, v3.4s
-	WORD $0x4e2ac508 // fmaxnm v8.4s, v8.4s, v10.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e23c5a8 // fmaxnm v8.4s, v13.4s, v3.4s
-	WORD $0x4e28c528 // fmaxnm v8.4s, v9.4s, v8.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6e24dcc7 // fmul v7.4s, v6.4s, v4.4s
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00cb // add x11, x6, x10
+	WORD $0x3dc0016d // ldr q13, [x11, #0]
+	WORD $0x3dc0056e // ldr q14, [x11, #16]
+	WORD $0x3dc0096f // ldr q15, [x11, #32]
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x3dc01171 // ldr q17, [x11, #64]
+	WORD $0x3dc01572 // ldr q18, [x11, #80]
+	WORD $0x3dc01973 // ldr q19, [x11, #96]
+	WORD $0x3dc01d74 // ldr q20, [x11, #112]
+	WORD $0x4e211db5 // and v21.16b, v13.16b, v1.16b
+	WORD $0x4e211dd6 // and v22.16b, v14.16b, v1.16b
+	WORD $0x4e211df7 // and v23.16b, v15.16b, v1.16b
+	WORD $0x4e211e18 // and v24.16b, v16.16b, v1.16b
+	WORD $0x4e211e39 // and v25.16b, v17.16b, v1.16b
+	WORD $0x4e211e5a // and v26.16b, v18.16b, v1.16b
+	WORD $0x4e211e7b // and v27.16b, v19.16b, v1.16b
+	WORD $0x4e211e9c // and v28.16b, v20.16b, v1.16b
+	WORD $0x4ea236bd // cmgt v29.4s, v21.4s, v2.4s
+	WORD $0x6e6d1c7d // bsl v29.16b, v3.16b, v13.16b
+	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
+	WORD $0x4ea236d5 // cmgt v21.4s, v22.4s, v2.4s
+	WORD $0x6e6e1c75 // bsl v21.16b, v3.16b, v14.16b
+	WORD $0x4eb51eae // orr v14.16b, v21.16b, v21.16b
+	WORD $0x4ea236f5 // cmgt v21.4s, v23.4s, v2.4s
+	WORD $0x6e6f1c75 // bsl v21.16b, v3.16b, v15.16b
+	WORD $0x4eb51eaf // orr v15.16b, v21.16b, v21.16b
+	WORD $0x4ea23715 // cmgt v21.4s, v24.4s, v2.4s
+	WORD $0x6e701c75 // bsl v21.16b, v3.16b, v16.16b
+	WORD $0x4eb51eb0 // orr v16.16b, v21.16b, v21.16b
+	WORD $0x4ea23735 // cmgt v21.4s, v25.4s, v2.4s
+	WORD $0x6e711c75 // bsl v21.16b, v3.16b, v17.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x4ea23755 // cmgt v21.4s, v26.4s, v2.4s
+	WORD $0x6e721c75 // bsl v21.16b, v3.16b, v18.16b
+	WORD $0x4eb51eb2 // orr v18.16b, v21.16b, v21.16b
+	WORD $0x4ea23775 // cmgt v21.4s, v27.4s, v2.4s
+	WORD $0x6e731c75 // bsl v21.16b, v3.16b, v19.16b
+	WORD $0x4eb51eb3 // orr v19.16b, v21.16b, v21.16b
+	WORD $0x4ea23795 // cmgt v21.4s, v28.4s, v2.4s
+	WORD $0x6e741c75 // bsl v21.16b, v3.16b, v20.16b
+	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x3dc00155 // ldr q21, [x10, #0]
+	WORD $0x3dc00556 // ldr q22, [x10, #16]
+	WORD $0x3dc00957 // ldr q23, [x10, #32]
+	WORD $0x3dc00d58 // ldr q24, [x10, #48]
+	WORD $0x3dc01159 // ldr q25, [x10, #64]
+	WORD $0x3dc0155a // ldr q26, [x10, #80]
+	WORD $0x3dc0195b // ldr q27, [x10, #96]
+	WORD $0x3dc01d5c // ldr q28, [x10, #112]
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea036bd // cmgt v29.4s, v21.4s, v0.4s
+	WORD $0x6e6d1c7d // bsl v29.16b, v3.16b, v13.16b
+	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
+	WORD $0x4e211ed5 // and v21.16b, v22.16b, v1.16b
+	WORD $0x4ea036b6 // cmgt v22.4s, v21.4s, v0.4s
+	WORD $0x6e6e1c76 // bsl v22.16b, v3.16b, v14.16b
+	WORD $0x4eb61ece // orr v14.16b, v22.16b, v22.16b
+	WORD $0x4e211ef5 // and v21.16b, v23.16b, v1.16b
+	WORD $0x4ea036b6 // cmgt v22.4s, v21.4s, v0.4s
+	WORD $0x6e6f1c76 // bsl v22.16b, v3.16b, v15.16b
+	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
+	WORD $0x4e211f15 // and v21.16b, v24.16b, v1.16b
+	WORD $0x4ea036b6 // cmgt v22.4s, v21.4s, v0.4s
+	WORD $0x6e701c76 // bsl v22.16b, v3.16b, v16.16b
+	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
+	WORD $0x4e211f35 // and v21.16b, v25.16b, v1.16b
+	WORD $0x4ea036b6 // cmgt v22.4s, v21.4s, v0.4s
+	WORD $0x6e711c76 // bsl v22.16b, v3.16b, v17.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x4e211f55 // and v21.16b, v26.16b, v1.16b
+	WORD $0x4ea036b6 // cmgt v22.4s, v21.4s, v0.4s
+	WORD $0x6e721c76 // bsl v22.16b, v3.16b, v18.16b
+	WORD $0x4eb61ed2 // orr v18.16b, v22.16b, v22.16b
+	WORD $0x4e211f75 // and v21.16b, v27.16b, v1.16b
+	WORD $0x4ea036b6 // cmgt v22.4s, v21.4s, v0.4s
+	WORD $0x6e731c76 // bsl v22.16b, v3.16b, v19.16b
+	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
+	WORD $0x4e211f95 // and v21.16b, v28.16b, v1.16b
+	WORD $0x4ea036b6 // cmgt v22.4s, v21.4s, v0.4s
+	WORD $0x6e741c76 // bsl v22.16b, v3.16b, v20.16b
+	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
+	WORD $0x4e211dad // and v13.16b, v13.16b, v1.16b
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4e211e31 // and v17.16b, v17.16b, v1.16b
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4e211e94 // and v20.16b, v20.16b, v1.16b
+	WORD $0x6ea4e5b5 // fcmgt v21.4s, v13.4s, v4.4s
+	WORD $0x6e641db5 // bsl v21.16b, v13.16b, v4.16b
+	WORD $0x4eb51ead // orr v13.16b, v21.16b, v21.16b
+	WORD $0x6ea4e5d5 // fcmgt v21.4s, v14.4s, v4.4s
+	WORD $0x6e641dd5 // bsl v21.16b, v14.16b, v4.16b
+	WORD $0x4eb51eae // orr v14.16b, v21.16b, v21.16b
+	WORD $0x6ea4e5f5 // fcmgt v21.4s, v15.4s, v4.4s
+	WORD $0x6e641df5 // bsl v21.16b, v15.16b, v4.16b
+	WORD $0x4eb51eaf // orr v15.16b, v21.16b, v21.16b
+	WORD $0x6ea4e615 // fcmgt v21.4s, v16.4s, v4.4s
+	WORD $0x6e641e15 // bsl v21.16b, v16.16b, v4.16b
+	WORD $0x4eb51eb0 // orr v16.16b, v21.16b, v21.16b
+	WORD $0x6ea4e635 // fcmgt v21.4s, v17.4s, v4.4s
+	WORD $0x6e641e35 // bsl v21.16b, v17.16b, v4.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x6ea4e655 // fcmgt v21.4s, v18.4s, v4.4s
+	WORD $0x6e641e55 // bsl v21.16b, v18.16b, v4.16b
+	WORD $0x4eb51eb2 // orr v18.16b, v21.16b, v21.16b
+	WORD $0x6ea4e675 // fcmgt v21.4s, v19.4s, v4.4s
+	WORD $0x6e641e75 // bsl v21.16b, v19.16b, v4.16b
+	WORD $0x4eb51eb3 // orr v19.16b, v21.16b, v21.16b
+	WORD $0x6ea4e695 // fcmgt v21.4s, v20.4s, v4.4s
+	WORD $0x6e641e95 // bsl v21.16b, v20.16b, v4.16b
+	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
+	WORD $0x4e211db5 // and v21.16b, v13.16b, v1.16b
+	WORD $0x4e211dd6 // and v22.16b, v14.16b, v1.16b
+	WORD $0x4e211df7 // and v23.16b, v15.16b, v1.16b
+	WORD $0x4e211e18 // and v24.16b, v16.16b, v1.16b
+	WORD $0x4e211e39 // and v25.16b, v17.16b, v1.16b
+	WORD $0x4e211e5a // and v26.16b, v18.16b, v1.16b
+	WORD $0x4e211e7b // and v27.16b, v19.16b, v1.16b
+	WORD $0x4e211e9c // and v28.16b, v20.16b, v1.16b
+	WORD $0x6e211dbd // eor v29.16b, v13.16b, v1.16b
+	WORD $0x4ead34be // cmgt v30.4s, v5.4s, v13.4s
+	WORD $0x6e6d1fbe // bsl v30.16b, v29.16b, v13.16b
+	WORD $0x4ebe1fcd // orr v13.16b, v30.16b, v30.16b
+	WORD $0x4eb534dd // cmgt v29.4s, v6.4s, v21.4s
+	WORD $0x6e611dbd // bsl v29.16b, v13.16b, v1.16b
+	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
+	WORD $0x6e211dd5 // eor v21.16b, v14.16b, v1.16b
+	WORD $0x4eae34bd // cmgt v29.4s, v5.4s, v14.4s
+	WORD $0x6e6e1ebd // bsl v29.16b, v21.16b, v14.16b
+	WORD $0x4ebd1fae // orr v14.16b, v29.16b, v29.16b
+	WORD $0x4eb634d5 // cmgt v21.4s, v6.4s, v22.4s
+	WORD $0x6e611dd5 // bsl v21.16b, v14.16b, v1.16b
+	WORD $0x4eb51eae // orr v14.16b, v21.16b, v21.16b
+	WORD $0x6e211df5 // eor v21.16b, v15.16b, v1.16b
+	WORD $0x4eaf34b6 // cmgt v22.4s, v5.4s, v15.4s
+	WORD $0x6e6f1eb6 // bsl v22.16b, v21.16b, v15.16b
+	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
+	WORD $0x4eb734d5 // cmgt v21.4s, v6.4s, v23.4s
+	WORD $0x6e611df5 // bsl v21.16b, v15.16b, v1.16b
+	WORD $0x4eb51eaf // orr v15.16b, v21.16b, v21.16b
+	WORD $0x6e211e15 // eor v21.16b, v16.16b, v1.16b
+	WORD $0x4eb034b6 // cmgt v22.4s, v5.4s, v16.4s
+	WORD $0x6e701eb6 // bsl v22.16b, v21.16b, v16.16b
+	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
+	WORD $0x4eb834d5 // cmgt v21.4s, v6.4s, v24.4s
+	WORD $0x6e611e15 // bsl v21.16b, v16.16b, v1.16b
+	WORD $0x4eb51eb0 // orr v16.16b, v21.16b, v21.16b
+	WORD $0x6e211e35 // eor v21.16b, v17.16b, v1.16b
+	WORD $0x4eb134b6 // cmgt v22.4s, v5.4s, v17.4s
+	WORD $0x6e711eb6 // bsl v22.16b, v21.16b, v17.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x4eb934d5 // cmgt v21.4s, v6.4s, v25.4s
+	WORD $0x6e611e35 // bsl v21.16b, v17.16b, v1.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x4eb165ad // smax v13.4s, v13.4s, v17.4s
+	WORD $0x6e211e51 // eor v17.16b, v18.16b, v1.16b
+	WORD $0x4eb234b5 // cmgt v21.4s, v5.4s, v18.4s
+	WORD $0x6e721e35 // bsl v21.16b, v17.16b, v18.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x4eba34d2 // cmgt v18.4s, v6.4s, v26.4s
+	WORD $0x6e611e32 // bsl v18.16b, v17.16b, v1.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x4eb165ce // smax v14.4s, v14.4s, v17.4s
+	WORD $0x6e211e71 // eor v17.16b, v19.16b, v1.16b
+	WORD $0x4eb334b2 // cmgt v18.4s, v5.4s, v19.4s
+	WORD $0x6e731e32 // bsl v18.16b, v17.16b, v19.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x4ebb34d2 // cmgt v18.4s, v6.4s, v27.4s
+	WORD $0x6e611e32 // bsl v18.16b, v17.16b, v1.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x6e211e8f // eor v15.16b, v20.16b, v1.16b
+	WORD $0x4eb434b1 // cmgt v17.4s, v5.4s, v20.4s
+	WORD $0x6e741df1 // bsl v17.16b, v15.16b, v20.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x4ebc34d1 // cmgt v17.4s, v6.4s, v28.4s
+	WORD $0x6e611df1 // bsl v17.16b, v15.16b, v1.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x4eaf660f // smax v15.4s, v16.4s, v15.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e0d41ae // ext v14.16b, v13.16b, v13.16b, #8
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x4ea009ae // rev64 v14.4s, v13.4s
+	WORD $0x4eae65ad // smax v13.4s, v13.4s, v14.4s
+	WORD $0x6e211dae // eor v14.16b, v13.16b, v1.16b
+	WORD $0x4ead34af // cmgt v15.4s, v5.4s, v13.4s
+	WORD $0x6e6d1dcf // bsl v15.16b, v14.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6e27ddae // fmul v14.4s, v13.4s, v7.4s
 	WORD $0xd2808801 // movz x1, #1088
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x0e2168e8 // fcvtn v8.4h, v7.4s
-	WORD $0xfd004008 // str d8, [x0, #128]
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c010d // add x13, x8, x12
+	WORD $0x0e2169cf // fcvtn v15.4h, v14.4s
+	WORD $0xfd00400f // str d15, [x0, #128]
 	WORD $0x7941000e // ldrh w14, [x0, #128]
 	WORD $0x790801ae // strh w14, [x13, #1024]
 	WORD $0x7941040e // ldrh w14, [x0, #130]
@@ -282,25 +505,43 @@ block3:
 	WORD $0x790801ae // strh w14, [x13, #1024]
 	WORD $0x79410c0e // ldrh w14, [x0, #134]
 	WORD $0x790801ae // strh w14, [x13, #1024]
-	WORD $0x6e26fca6 // fdiv v6.4s, v5.4s, v6.4s
-	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0x6e2dfd0d // fdiv v13.4s, v8.4s, v13.4s
+	WORD $0x8b0c00ec // add x12, x7, x12
 	WORD $0xd280000d // movz x13, #0
 
 channel4:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3dc001c7 // ldr q7, [x14, #0]
-	WORD $0x4ea0c4e7 // fminnm v7.4s, v7.4s, v0.4s
-	WORD $0x4e21c4e7 // fmaxnm v7.4s, v7.4s, v1.4s
-	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x8b0e016f // add x15, x11, x14
+	WORD $0x3dc001ee // ldr q14, [x15, #0]
+	WORD $0x4e211dcf // and v15.16b, v14.16b, v1.16b
+	WORD $0x4ea235f0 // cmgt v16.4s, v15.4s, v2.4s
+	WORD $0x6e6e1c70 // bsl v16.16b, v3.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x8b0e014e // add x14, x10, x14
+	WORD $0x3dc001cf // ldr q15, [x14, #0]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea035f0 // cmgt v16.4s, v15.4s, v0.4s
+	WORD $0x6e6e1c70 // bsl v16.16b, v3.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x6e2dddce // fmul v14.4s, v14.4s, v13.4s
+	WORD $0x4e211dcf // and v15.16b, v14.16b, v1.16b
+	WORD $0x6eafe530 // fcmgt v16.4s, v9.4s, v15.4s
+	WORD $0x6e651dd0 // bsl v16.16b, v14.16b, v5.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x6eaee550 // fcmgt v16.4s, v10.4s, v14.4s
+	WORD $0x6e6f1d70 // bsl v16.16b, v11.16b, v15.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x6eace5d0 // fcmgt v16.4s, v14.4s, v12.4s
+	WORD $0x6e6f1c30 // bsl v16.16b, v1.16b, v15.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x0e6128e8 // xtn v8.4h, v7.4s
-	WORD $0x0e212908 // xtn v8.8b, v8.8h
-	WORD $0xbd008008 // str s8, [x0, #128]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00800f // str s15, [x0, #128]
 	WORD $0x3942000f // ldrb w15, [x0, #128]
 	WORD $0x390001cf // strb w15, [x14, #0]
 	WORD $0x3942040f // ldrb w15, [x0, #129]
@@ -313,203 +554,511 @@ channel4:
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT channel4
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb02015f // cmp x10, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0xeb0700bf // cmp x5, x7
+
+block3_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf9409005 // ldr x5, [x0, #288]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT head2
-	WORD $0xf9407003 // ldr x3, [x0, #224]
+
+head2_end:
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9007003 // str x3, [x0, #224]
-	WORD $0xf9407003 // ldr x3, [x0, #224]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
+
+token1_end:
 	RET
 
 // storekeys_q4_0_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
 TEXT ·storekeys_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	MOVD args+0(FP), R0
+	WORD $0x9101c001 // add x1, x0, #112
+	WORD $0x4d40c820 // ld1r {v0.4s}, [x1]
 	WORD $0xf9400002 // ldr x2, [x0, #0]
 	WORD $0xf9004802 // str x2, [x0, #144]
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf9008002 // str x2, [x0, #256]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xd29c0001 // movz x1, #57344
-	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x9283ffe1 // movn x1, #8191
-	WORD $0xf2b8efe1 // movk x1, #51071, lsl #16
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
-	WORD $0xd29ca101 // movz x1, #58632
-	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0xd29c0001 // movz x1, #57344
+	WORD $0xf2a91fe1 // movk x1, #18687, lsl #16
 	WORD $0x4e040c22 // dup v2.4s, w1
-	WORD $0x929fffe1 // movn x1, #65535
-	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xd2800001 // movz x1, #0
-	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
-	WORD $0xf9400803 // ldr x3, [x0, #16]
-	WORD $0xf9006803 // str x3, [x0, #208]
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c23 // dup v3.4s, w1
 	WORD $0xf9400403 // ldr x3, [x0, #8]
 	WORD $0xf9005803 // str x3, [x0, #176]
+	WORD $0xd29ca101 // movz x1, #58632
+	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x3d805007 // str q7, [x0, #320]
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x3d804807 // str q7, [x0, #288]
+	WORD $0xf9400c03 // ldr x3, [x0, #24]
+	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9400803 // ldr x3, [x0, #16]
+	WORD $0xf9006003 // str x3, [x0, #192]
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
-	WORD $0xf9008003 // str x3, [x0, #256]
+	WORD $0xf9008803 // str x3, [x0, #272]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x3d804c07 // str q7, [x0, #304]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a82001 // movk x1, #16640, lsl #16
-	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x4e040c27 // dup v7.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a82e01 // movk x1, #16752, lsl #16
-	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
+	WORD $0x4e040c29 // dup v9.4s, w1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c2a // dup v10.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c2b // dup v11.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c2c // dup v12.4s, w1
 	WORD $0xf9403003 // ldr x3, [x0, #96]
-	WORD $0xf9008803 // str x3, [x0, #272]
+	WORD $0xf900e003 // str x3, [x0, #448]
 	WORD $0xf9402003 // ldr x3, [x0, #64]
-	WORD $0xf9006003 // str x3, [x0, #192]
+	WORD $0xf9006803 // str x3, [x0, #208]
 	WORD $0xd2800003 // movz x3, #0
-	WORD $0xf9007003 // str x3, [x0, #224]
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9406803 // ldr x3, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT token1_end
 
 token1:
-	WORD $0xf9407003 // ldr x3, [x0, #224]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0xf9405004 // ldr x4, [x0, #160]
 	WORD $0x9b047c63 // mul x3, x3, x4
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c63 // mul x3, x3, x1
 	WORD $0xf9404804 // ldr x4, [x0, #144]
+	WORD $0x8b030084 // add x4, x4, x3
+	WORD $0xf900e804 // str x4, [x0, #464]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
 	WORD $0x8b030083 // add x3, x4, x3
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf900f003 // str x3, [x0, #480]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0xd2800081 // movz x1, #4
-	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0xf9405805 // ldr x5, [x0, #176]
-	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xb9800084 // ldrsw x4, [x4, #0]
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xb9800063 // ldrsw x3, [x3, #0]
 	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12485 // lsr x5, x4, x1
+	WORD $0x9ac12464 // lsr x4, x3, x1
 	WORD $0x928003e1 // movn x1, #31
-	WORD $0x9b017ca5 // mul x5, x5, x1
-	WORD $0x8b050085 // add x5, x4, x5
-	WORD $0xd2800041 // movz x1, #2
-	WORD $0x9b017ca6 // mul x6, x5, x1
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0600e6 // add x6, x7, x6
-	WORD $0xd28000a1 // movz x1, #5
-	WORD $0x9ac12484 // lsr x4, x4, x1
-	WORD $0x9b027c84 // mul x4, x4, x2
-	WORD $0xd2804801 // movz x1, #576
 	WORD $0x9b017c84 // mul x4, x4, x1
-	WORD $0x8b0400c6 // add x6, x6, x4
-	WORD $0xf9406807 // ldr x7, [x0, #208]
-	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x8b040064 // add x4, x3, x4
+	WORD $0xd2800041 // movz x1, #2
+	WORD $0x9b017c85 // mul x5, x4, x1
+	WORD $0xf9407006 // ldr x6, [x0, #224]
+	WORD $0x8b0500c5 // add x5, x6, x5
+	WORD $0xd28000a1 // movz x1, #5
+	WORD $0x9ac12463 // lsr x3, x3, x1
+	WORD $0x9b027c63 // mul x3, x3, x2
+	WORD $0xd2804801 // movz x1, #576
+	WORD $0x9b017c63 // mul x3, x3, x1
+	WORD $0x8b0300a5 // add x5, x5, x3
+	WORD $0xf900f805 // str x5, [x0, #496]
+	WORD $0xf9407005 // ldr x5, [x0, #224]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xd2800005 // movz x5, #0
+	WORD $0x8b030083 // add x3, x4, x3
+	WORD $0xd2800004 // movz x4, #0
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT head2_end
 
 head2:
-	WORD $0xf9407807 // ldr x7, [x0, #240]
-	WORD $0x8b0500e7 // add x7, x7, x5
-	WORD $0x9b027ce7 // mul x7, x7, x2
+	WORD $0xf9408005 // ldr x5, [x0, #256]
+	WORD $0x8b0400a5 // add x5, x5, x4
+	WORD $0x9b027ca5 // mul x5, x5, x2
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017ce7 // mul x7, x7, x1
-	WORD $0x8b070067 // add x7, x3, x7
-	WORD $0x9b027ca8 // mul x8, x5, x2
-	WORD $0xf9408009 // ldr x9, [x0, #256]
-	WORD $0x9b097d08 // mul x8, x8, x9
+	WORD $0x9b017ca5 // mul x5, x5, x1
+	WORD $0xf940e806 // ldr x6, [x0, #464]
+	WORD $0x8b0500c6 // add x6, x6, x5
+	WORD $0xf940f007 // ldr x7, [x0, #480]
+	WORD $0x8b0500e5 // add x5, x7, x5
+	WORD $0x9b027c87 // mul x7, x4, x2
+	WORD $0xf9408808 // ldr x8, [x0, #272]
+	WORD $0x9b087ce7 // mul x7, x7, x8
 	WORD $0xd2804801 // movz x1, #576
-	WORD $0x9b017d08 // mul x8, x8, x1
-	WORD $0x8b0800c9 // add x9, x6, x8
-	WORD $0x8b080088 // add x8, x4, x8
-	WORD $0xd280000a // movz x10, #0
+	WORD $0x9b017ce7 // mul x7, x7, x1
+	WORD $0xf940f808 // ldr x8, [x0, #496]
+	WORD $0x8b070108 // add x8, x8, x7
+	WORD $0x8b070067 // add x7, x3, x7
+	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2801001 // movz x1, #128
-	WORD $0x9b017d4b // mul x11, x10, x1
-	WORD $0x8b0b00eb // add x11, x7, x11
-	WORD $0x3dc00168 // ldr q8, [x11, #0]
-	WORD $0x4ea0c508 // fminnm v8.4s, v8.4s, v0.4s
-	WORD $0x3dc00569 // ldr q9, [x11, #16]
-	WORD $0x4ea0c529 // fminnm v9.4s, v9.4s, v0.4s
-	WORD $0x3dc0096a // ldr q10, [x11, #32]
-	WORD $0x4ea0c54a // fminnm v10.4s, v10.4s, v0.4s
-	WORD $0x3dc00d6b // ldr q11, [x11, #48]
-	WORD $0x4ea0c56b // fminnm v11.4s, v11.4s, v0.4s
-	WORD $0x3dc0116c // ldr q12, [x11, #64]
-	WORD $0x4ea0c58c // fminnm v12.4s, v12.4s, v0.4s
-	WORD $0x3dc0156d // ldr q13, [x11, #80]
-	WORD $0x4ea0c5ad // fminnm v13.4s, v13.4s, v0.4s
-	WORD $0x3dc0196e // ldr q14, [x11, #96]
-	WORD $0x4ea0c5ce // fminnm v14.4s, v14.4s, v0.4s
-	WORD $0x3dc01d6f // ldr q15, [x11, #112]
-	WORD $0x4ea0c5ef // fminnm v15.4s, v15.4s, v0.4s
-	WORD $0x4e21c508 // fmaxnm v8.4s, v8.4s, v1.4s
-	WORD $0x4e21c529 // fmaxnm v9.4s, v9.4s, v1.4s
-	WORD $0x4e21c54a // fmaxnm v10.4s, v10.4s, v1.4s
-	WORD $0x4e21c56b // fmaxnm v11.4s, v11.4s, v1.4s
-	WORD $0x4e21c58c // fmaxnm v12.4s, v12.4s, v1.4s
-	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
-	WORD $0x4e21c5ce // fmaxnm v14.4s, v14.4s, v1.4s
-	WORD $0x4e21c5ef // fmaxnm v15.4s, v15.4s, v1.4s
-	WORD $0x4e22c510 // fmaxnm v16.4s, v8.4s, v2.4s
-	WORD $0x4e22c531 // fmaxnm v17.4s, v9.4s, v2.4s
-	WORD $0x4e22c552 // fmaxnm v18.4s, v10.4s, v2.4s
-	WORD $0x4e22c573 // fmaxnm v19.4s, v11.4s, v2.4s
-	WORD $0x4e22c594 // fmaxnm v20.4s, v12.4s, v2.4s
-	WORD $0x4e34c610 // fmaxnm v16.4s, v16.4s, v20.4s
-	WORD $0x4e22c5b4 // fmaxnm v20.4s, v13.4s, v2.4s
-	WORD $0x4e34c631 // fmaxnm v17.4s, v17.4s, v20.4s
-	WORD $0x4e22c5d4 // fmaxnm v20.4s, v14.4s, v2.4s
-	WORD $0x4e34c652 // fmaxnm v18.4s, v18.4s, v20.4s
-	WORD $0x4e32c610 // fmaxnm v16.4s, v16.4s, v18.4s
-	WORD $0x4e22c5f2 // fmaxnm v18.4s, v15.4s, v2.4s
-	WORD $0x4e32c672 // fmaxnm v18.4s, v19.4s, v18.4s
-	WORD $0x4e32c631 // fmaxnm v17.4s, v17.4s, v18.4s
-	WORD $0x4e31c610 // fmaxnm v16.4s, v16.4s, v17.4s
-	WORD $0x6e104211 // ext v17.16b, v16.16b, v16.16b, #8
-	WORD $0x4e31c610 // fmaxnm v16.4s, v16.4s, v17.4s
-	WORD $0x4ea00a11 // rev64 v17.4s, v16.4s
-	WORD $0x4e31c610 // fmaxnm v16.4s, v16.4s, v17.4s
-	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
-	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
-	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
-	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
-	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
-	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x4e22c508 // fmaxnm v8.4s, v8.4s, v2.4s
-	WORD $0x4e22c529 // fmaxnm v9.4s, v9.4s, v2.4s
-	WORD $0x4e22c54a // fmaxnm v10.4s, v10.4s, v2.4s
-	WORD $0x4e22c56b // fmaxnm v11.4s, v11.4s, v2.4s
-	WORD $0x4e22c58c // fmaxnm v12.4s, v12.4s, v2.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e22c5ac // fmaxnm v12.4s, v13.4s, v2.4s
-	WORD $0x4e2cc529 // fmaxnm v9.4s, v9.4s, v12.4s
-	WORD $0x4e22c5cc // fmaxnm v12.4s, v14.4s, v2.4s
-	WORD $0x4e2cc54a // fmaxnm v10.4s, v10.4s, v12.4s
-	WORD $0x4e2ac508 // fmaxnm v8.4s, v8.4s, v10.4s
-	WORD $0x4e22c5ea // fmaxnm v10.4s, v15.4s, v2.4s
-	WORD $0x4e2ac56a // fmaxnm v10.4s, v11.4s, v10.4s
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x6e084109 // ext v9.16b, v8.16b, v8.16b, #8
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x4ea00909 // rev64 v9.4s, v8.4s
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x6e23de09 // fmul v9.4s, v16.4s, v3.4s
-	WORD $0x6eb0e50a // fcmgt v10.4s, v8.4s, v16.4s
-	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x9b017d2a // mul x10, x9, x1
+	WORD $0x8b0a00cb // add x11, x6, x10
+	WORD $0x3dc0016d // ldr q13, [x11, #0]
+	WORD $0x3dc0056e // ldr q14, [x11, #16]
+	WORD $0x3dc0096f // ldr q15, [x11, #32]
+	WORD $0x3dc00d70 // ldr q16, [x11, #48]
+	WORD $0x3dc01171 // ldr q17, [x11, #64]
+	WORD $0x3dc01572 // ldr q18, [x11, #80]
+	WORD $0x3dc01973 // ldr q19, [x11, #96]
+	WORD $0x3dc01d74 // ldr q20, [x11, #112]
+	WORD $0x4e211db5 // and v21.16b, v13.16b, v1.16b
+	WORD $0x4e211dd6 // and v22.16b, v14.16b, v1.16b
+	WORD $0x4e211df7 // and v23.16b, v15.16b, v1.16b
+	WORD $0x4e211e18 // and v24.16b, v16.16b, v1.16b
+	WORD $0x4e211e39 // and v25.16b, v17.16b, v1.16b
+	WORD $0x4e211e5a // and v26.16b, v18.16b, v1.16b
+	WORD $0x4e211e7b // and v27.16b, v19.16b, v1.16b
+	WORD $0x4e211e9c // and v28.16b, v20.16b, v1.16b
+	WORD $0x4ea236bd // cmgt v29.4s, v21.4s, v2.4s
+	WORD $0x6e6d1c7d // bsl v29.16b, v3.16b, v13.16b
+	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
+	WORD $0x4ea236d5 // cmgt v21.4s, v22.4s, v2.4s
+	WORD $0x6e6e1c75 // bsl v21.16b, v3.16b, v14.16b
+	WORD $0x4eb51eae // orr v14.16b, v21.16b, v21.16b
+	WORD $0x4ea236f5 // cmgt v21.4s, v23.4s, v2.4s
+	WORD $0x6e6f1c75 // bsl v21.16b, v3.16b, v15.16b
+	WORD $0x4eb51eaf // orr v15.16b, v21.16b, v21.16b
+	WORD $0x4ea23715 // cmgt v21.4s, v24.4s, v2.4s
+	WORD $0x6e701c75 // bsl v21.16b, v3.16b, v16.16b
+	WORD $0x4eb51eb0 // orr v16.16b, v21.16b, v21.16b
+	WORD $0x4ea23735 // cmgt v21.4s, v25.4s, v2.4s
+	WORD $0x6e711c75 // bsl v21.16b, v3.16b, v17.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x4ea23755 // cmgt v21.4s, v26.4s, v2.4s
+	WORD $0x6e721c75 // bsl v21.16b, v3.16b, v18.16b
+	WORD $0x4eb51eb2 // orr v18.16b, v21.16b, v21.16b
+	WORD $0x4ea23775 // cmgt v21.4s, v27.4s, v2.4s
+	WORD $0x6e731c75 // bsl v21.16b, v3.16b, v19.16b
+	WORD $0x4eb51eb3 // orr v19.16b, v21.16b, v21.16b
+	WORD $0x4ea23795 // cmgt v21.4s, v28.4s, v2.4s
+	WORD $0x6e741c75 // bsl v21.16b, v3.16b, v20.16b
+	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
+	WORD $0x8b0a00aa // add x10, x5, x10
+	WORD $0x3dc00155 // ldr q21, [x10, #0]
+	WORD $0x3dc00556 // ldr q22, [x10, #16]
+	WORD $0x3dc00957 // ldr q23, [x10, #32]
+	WORD $0x3dc00d58 // ldr q24, [x10, #48]
+	WORD $0x3dc01159 // ldr q25, [x10, #64]
+	WORD $0x3dc0155a // ldr q26, [x10, #80]
+	WORD $0x3dc0195b // ldr q27, [x10, #96]
+	WORD $0x3dc01d5c // ldr q28, [x10, #112]
+	WORD $0x4e211eb5 // and v21.16b, v21.16b, v1.16b
+	WORD $0x4ea036bd // cmgt v29.4s, v21.4s, v0.4s
+	WORD $0x6e6d1c7d // bsl v29.16b, v3.16b, v13.16b
+	WORD $0x4ebd1fad // orr v13.16b, v29.16b, v29.16b
+	WORD $0x3d80540d // str q13, [x0, #336]
+	WORD $0x4e211ecd // and v13.16b, v22.16b, v1.16b
+	WORD $0x4ea035b5 // cmgt v21.4s, v13.4s, v0.4s
+	WORD $0x6e6e1c75 // bsl v21.16b, v3.16b, v14.16b
+	WORD $0x4eb51ead // orr v13.16b, v21.16b, v21.16b
+	WORD $0x3d80580d // str q13, [x0, #352]
+	WORD $0x4e211eed // and v13.16b, v23.16b, v1.16b
+	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
+	WORD $0x6e6f1c6e // bsl v14.16b, v3.16b, v15.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x3d805c0d // str q13, [x0, #368]
+	WORD $0x4e211f0d // and v13.16b, v24.16b, v1.16b
+	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
+	WORD $0x6e701c6e // bsl v14.16b, v3.16b, v16.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x3d80600d // str q13, [x0, #384]
+	WORD $0x4e211f2d // and v13.16b, v25.16b, v1.16b
+	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
+	WORD $0x6e711c6e // bsl v14.16b, v3.16b, v17.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x3d80640d // str q13, [x0, #400]
+	WORD $0x4e211f4d // and v13.16b, v26.16b, v1.16b
+	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
+	WORD $0x6e721c6e // bsl v14.16b, v3.16b, v18.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x3d80680d // str q13, [x0, #416]
+	WORD $0x4e211f6d // and v13.16b, v27.16b, v1.16b
+	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
+	WORD $0x6e731c6e // bsl v14.16b, v3.16b, v19.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x3d806c0d // str q13, [x0, #432]
+	WORD $0x4e211f8d // and v13.16b, v28.16b, v1.16b
+	WORD $0x4ea035ae // cmgt v14.4s, v13.4s, v0.4s
+	WORD $0x6e741c6e // bsl v14.16b, v3.16b, v20.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x3dc0540e // ldr q14, [x0, #336]
+	WORD $0x6ea4e5cf // fcmgt v15.4s, v14.4s, v4.4s
+	WORD $0x6e641dcf // bsl v15.16b, v14.16b, v4.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x3dc0580f // ldr q15, [x0, #352]
+	WORD $0x6ea4e5f0 // fcmgt v16.4s, v15.4s, v4.4s
+	WORD $0x6e641df0 // bsl v16.16b, v15.16b, v4.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x3dc05c10 // ldr q16, [x0, #368]
+	WORD $0x6ea4e611 // fcmgt v17.4s, v16.4s, v4.4s
+	WORD $0x6e641e11 // bsl v17.16b, v16.16b, v4.16b
+	WORD $0x4eb11e30 // orr v16.16b, v17.16b, v17.16b
+	WORD $0x3dc06011 // ldr q17, [x0, #384]
+	WORD $0x6ea4e632 // fcmgt v18.4s, v17.4s, v4.4s
+	WORD $0x6e641e32 // bsl v18.16b, v17.16b, v4.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x3dc06412 // ldr q18, [x0, #400]
+	WORD $0x6ea4e653 // fcmgt v19.4s, v18.4s, v4.4s
+	WORD $0x6e641e53 // bsl v19.16b, v18.16b, v4.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x3dc06813 // ldr q19, [x0, #416]
+	WORD $0x6ea4e674 // fcmgt v20.4s, v19.4s, v4.4s
+	WORD $0x6e641e74 // bsl v20.16b, v19.16b, v4.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x3dc06c14 // ldr q20, [x0, #432]
+	WORD $0x6ea4e695 // fcmgt v21.4s, v20.4s, v4.4s
+	WORD $0x6e641e95 // bsl v21.16b, v20.16b, v4.16b
+	WORD $0x4eb51eb4 // orr v20.16b, v21.16b, v21.16b
+	WORD $0x6ea4e5b5 // fcmgt v21.4s, v13.4s, v4.4s
+	WORD $0x6e641db5 // bsl v21.16b, v13.16b, v4.16b
+	WORD $0x4eb51eb6 // orr v22.16b, v21.16b, v21.16b
+	WORD $0x4e211dd5 // and v21.16b, v14.16b, v1.16b
+	WORD $0x4e211df7 // and v23.16b, v15.16b, v1.16b
+	WORD $0x4e211e18 // and v24.16b, v16.16b, v1.16b
+	WORD $0x4e211e39 // and v25.16b, v17.16b, v1.16b
+	WORD $0x4e211e5a // and v26.16b, v18.16b, v1.16b
+	WORD $0x4e211e7b // and v27.16b, v19.16b, v1.16b
+	WORD $0x4e211e9c // and v28.16b, v20.16b, v1.16b
+	WORD $0x4e211edd // and v29.16b, v22.16b, v1.16b
+	WORD $0x6e211dde // eor v30.16b, v14.16b, v1.16b
+	WORD $0x4eae34bf // cmgt v31.4s, v5.4s, v14.4s
+	WORD $0x6e6e1fdf // bsl v31.16b, v30.16b, v14.16b
+	WORD $0x4ebf1fee // orr v14.16b, v31.16b, v31.16b
+	WORD $0x4eb534de // cmgt v30.4s, v6.4s, v21.4s
+	WORD $0x6e611dde // bsl v30.16b, v14.16b, v1.16b
+	WORD $0x4ebe1fce // orr v14.16b, v30.16b, v30.16b
+	WORD $0x6e211df5 // eor v21.16b, v15.16b, v1.16b
+	WORD $0x4eaf34be // cmgt v30.4s, v5.4s, v15.4s
+	WORD $0x6e6f1ebe // bsl v30.16b, v21.16b, v15.16b
+	WORD $0x4ebe1fcf // orr v15.16b, v30.16b, v30.16b
+	WORD $0x4eb734d5 // cmgt v21.4s, v6.4s, v23.4s
+	WORD $0x6e611df5 // bsl v21.16b, v15.16b, v1.16b
+	WORD $0x4eb51eaf // orr v15.16b, v21.16b, v21.16b
+	WORD $0x6e211e15 // eor v21.16b, v16.16b, v1.16b
+	WORD $0x4eb034b7 // cmgt v23.4s, v5.4s, v16.4s
+	WORD $0x6e701eb7 // bsl v23.16b, v21.16b, v16.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x4eb834d5 // cmgt v21.4s, v6.4s, v24.4s
+	WORD $0x6e611e15 // bsl v21.16b, v16.16b, v1.16b
+	WORD $0x4eb51eb0 // orr v16.16b, v21.16b, v21.16b
+	WORD $0x6e211e35 // eor v21.16b, v17.16b, v1.16b
+	WORD $0x4eb134b7 // cmgt v23.4s, v5.4s, v17.4s
+	WORD $0x6e711eb7 // bsl v23.16b, v21.16b, v17.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x4eb934d5 // cmgt v21.4s, v6.4s, v25.4s
+	WORD $0x6e611e35 // bsl v21.16b, v17.16b, v1.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x6e211e55 // eor v21.16b, v18.16b, v1.16b
+	WORD $0x4eb234b7 // cmgt v23.4s, v5.4s, v18.4s
+	WORD $0x6e721eb7 // bsl v23.16b, v21.16b, v18.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x4eba34d5 // cmgt v21.4s, v6.4s, v26.4s
+	WORD $0x6e611e55 // bsl v21.16b, v18.16b, v1.16b
+	WORD $0x4eb51eb2 // orr v18.16b, v21.16b, v21.16b
+	WORD $0x4eb265ce // smax v14.4s, v14.4s, v18.4s
+	WORD $0x6e211e72 // eor v18.16b, v19.16b, v1.16b
+	WORD $0x4eb334b5 // cmgt v21.4s, v5.4s, v19.4s
+	WORD $0x6e731e55 // bsl v21.16b, v18.16b, v19.16b
+	WORD $0x4eb51eb2 // orr v18.16b, v21.16b, v21.16b
+	WORD $0x4ebb34d3 // cmgt v19.4s, v6.4s, v27.4s
+	WORD $0x6e611e53 // bsl v19.16b, v18.16b, v1.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4eb265ef // smax v15.4s, v15.4s, v18.4s
+	WORD $0x6e211e92 // eor v18.16b, v20.16b, v1.16b
+	WORD $0x4eb434b3 // cmgt v19.4s, v5.4s, v20.4s
+	WORD $0x6e741e53 // bsl v19.16b, v18.16b, v20.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4ebc34d3 // cmgt v19.4s, v6.4s, v28.4s
+	WORD $0x6e611e53 // bsl v19.16b, v18.16b, v1.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4eb26610 // smax v16.4s, v16.4s, v18.4s
+	WORD $0x4eb065ce // smax v14.4s, v14.4s, v16.4s
+	WORD $0x6e211ed0 // eor v16.16b, v22.16b, v1.16b
+	WORD $0x4eb634b2 // cmgt v18.4s, v5.4s, v22.4s
+	WORD $0x6e761e12 // bsl v18.16b, v16.16b, v22.16b
+	WORD $0x4eb21e50 // orr v16.16b, v18.16b, v18.16b
+	WORD $0x4ebd34d2 // cmgt v18.4s, v6.4s, v29.4s
+	WORD $0x6e611e12 // bsl v18.16b, v16.16b, v1.16b
+	WORD $0x4eb21e50 // orr v16.16b, v18.16b, v18.16b
+	WORD $0x4eb06630 // smax v16.4s, v17.4s, v16.4s
+	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x6e0e41cf // ext v15.16b, v14.16b, v14.16b, #8
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x4ea009cf // rev64 v15.4s, v14.4s
+	WORD $0x4eaf65ce // smax v14.4s, v14.4s, v15.4s
+	WORD $0x6e211dcf // eor v15.16b, v14.16b, v1.16b
+	WORD $0x4eae34b0 // cmgt v16.4s, v5.4s, v14.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc0540f // ldr q15, [x0, #336]
+	WORD $0x3dc05010 // ldr q16, [x0, #320]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x3dc05810 // ldr q16, [x0, #352]
+	WORD $0x3dc05011 // ldr q17, [x0, #320]
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0x3dc05c11 // ldr q17, [x0, #368]
+	WORD $0x3dc05012 // ldr q18, [x0, #320]
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x3dc06012 // ldr q18, [x0, #384]
+	WORD $0x3dc05013 // ldr q19, [x0, #320]
+	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3dc06413 // ldr q19, [x0, #400]
+	WORD $0x3dc05014 // ldr q20, [x0, #320]
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x3dc06814 // ldr q20, [x0, #416]
+	WORD $0x3dc05015 // ldr q21, [x0, #320]
+	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
+	WORD $0x3dc06c15 // ldr q21, [x0, #432]
+	WORD $0x3dc05016 // ldr q22, [x0, #320]
+	WORD $0x6e36deb5 // fmul v21.4s, v21.4s, v22.4s
+	WORD $0x3dc05016 // ldr q22, [x0, #320]
+	WORD $0x6e36ddad // fmul v13.4s, v13.4s, v22.4s
+	WORD $0x6ea4e5f6 // fcmgt v22.4s, v15.4s, v4.4s
+	WORD $0x6e641df6 // bsl v22.16b, v15.16b, v4.16b
+	WORD $0x4eb61ecf // orr v15.16b, v22.16b, v22.16b
+	WORD $0x6ea4e616 // fcmgt v22.4s, v16.4s, v4.4s
+	WORD $0x6e641e16 // bsl v22.16b, v16.16b, v4.16b
+	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
+	WORD $0x6ea4e636 // fcmgt v22.4s, v17.4s, v4.4s
+	WORD $0x6e641e36 // bsl v22.16b, v17.16b, v4.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x6ea4e656 // fcmgt v22.4s, v18.4s, v4.4s
+	WORD $0x6e641e56 // bsl v22.16b, v18.16b, v4.16b
+	WORD $0x4eb61ed2 // orr v18.16b, v22.16b, v22.16b
+	WORD $0x6ea4e676 // fcmgt v22.4s, v19.4s, v4.4s
+	WORD $0x6e641e76 // bsl v22.16b, v19.16b, v4.16b
+	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
+	WORD $0x6ea4e696 // fcmgt v22.4s, v20.4s, v4.4s
+	WORD $0x6e641e96 // bsl v22.16b, v20.16b, v4.16b
+	WORD $0x4eb61ed4 // orr v20.16b, v22.16b, v22.16b
+	WORD $0x6ea4e6b6 // fcmgt v22.4s, v21.4s, v4.4s
+	WORD $0x6e641eb6 // bsl v22.16b, v21.16b, v4.16b
+	WORD $0x4eb61ed5 // orr v21.16b, v22.16b, v22.16b
+	WORD $0x6ea4e5b6 // fcmgt v22.4s, v13.4s, v4.4s
+	WORD $0x6e641db6 // bsl v22.16b, v13.16b, v4.16b
+	WORD $0x4eb61ecd // orr v13.16b, v22.16b, v22.16b
+	WORD $0x4e211df6 // and v22.16b, v15.16b, v1.16b
+	WORD $0x4e211e17 // and v23.16b, v16.16b, v1.16b
+	WORD $0x4e211e38 // and v24.16b, v17.16b, v1.16b
+	WORD $0x4e211e59 // and v25.16b, v18.16b, v1.16b
+	WORD $0x4e211e7a // and v26.16b, v19.16b, v1.16b
+	WORD $0x4e211e9b // and v27.16b, v20.16b, v1.16b
+	WORD $0x4e211ebc // and v28.16b, v21.16b, v1.16b
+	WORD $0x4e211dbd // and v29.16b, v13.16b, v1.16b
+	WORD $0x6e211dfe // eor v30.16b, v15.16b, v1.16b
+	WORD $0x4eaf34bf // cmgt v31.4s, v5.4s, v15.4s
+	WORD $0x6e6f1fdf // bsl v31.16b, v30.16b, v15.16b
+	WORD $0x4ebf1fef // orr v15.16b, v31.16b, v31.16b
+	WORD $0x4eb634de // cmgt v30.4s, v6.4s, v22.4s
+	WORD $0x6e611dfe // bsl v30.16b, v15.16b, v1.16b
+	WORD $0x4ebe1fcf // orr v15.16b, v30.16b, v30.16b
+	WORD $0x6e211e16 // eor v22.16b, v16.16b, v1.16b
+	WORD $0x4eb034be // cmgt v30.4s, v5.4s, v16.4s
+	WORD $0x6e701ede // bsl v30.16b, v22.16b, v16.16b
+	WORD $0x4ebe1fd0 // orr v16.16b, v30.16b, v30.16b
+	WORD $0x4eb734d6 // cmgt v22.4s, v6.4s, v23.4s
+	WORD $0x6e611e16 // bsl v22.16b, v16.16b, v1.16b
+	WORD $0x4eb61ed0 // orr v16.16b, v22.16b, v22.16b
+	WORD $0x6e211e36 // eor v22.16b, v17.16b, v1.16b
+	WORD $0x4eb134b7 // cmgt v23.4s, v5.4s, v17.4s
+	WORD $0x6e711ed7 // bsl v23.16b, v22.16b, v17.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x4eb834d6 // cmgt v22.4s, v6.4s, v24.4s
+	WORD $0x6e611e36 // bsl v22.16b, v17.16b, v1.16b
+	WORD $0x4eb61ed1 // orr v17.16b, v22.16b, v22.16b
+	WORD $0x6e211e56 // eor v22.16b, v18.16b, v1.16b
+	WORD $0x4eb234b7 // cmgt v23.4s, v5.4s, v18.4s
+	WORD $0x6e721ed7 // bsl v23.16b, v22.16b, v18.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x4eb934d6 // cmgt v22.4s, v6.4s, v25.4s
+	WORD $0x6e611e56 // bsl v22.16b, v18.16b, v1.16b
+	WORD $0x4eb61ed2 // orr v18.16b, v22.16b, v22.16b
+	WORD $0x6e211e76 // eor v22.16b, v19.16b, v1.16b
+	WORD $0x4eb334b7 // cmgt v23.4s, v5.4s, v19.4s
+	WORD $0x6e731ed7 // bsl v23.16b, v22.16b, v19.16b
+	WORD $0x4eb71ef3 // orr v19.16b, v23.16b, v23.16b
+	WORD $0x4eba34d6 // cmgt v22.4s, v6.4s, v26.4s
+	WORD $0x6e611e76 // bsl v22.16b, v19.16b, v1.16b
+	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
+	WORD $0x4eb365ef // smax v15.4s, v15.4s, v19.4s
+	WORD $0x6e211e93 // eor v19.16b, v20.16b, v1.16b
+	WORD $0x4eb434b6 // cmgt v22.4s, v5.4s, v20.4s
+	WORD $0x6e741e76 // bsl v22.16b, v19.16b, v20.16b
+	WORD $0x4eb61ed3 // orr v19.16b, v22.16b, v22.16b
+	WORD $0x4ebb34d4 // cmgt v20.4s, v6.4s, v27.4s
+	WORD $0x6e611e74 // bsl v20.16b, v19.16b, v1.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x4eb36610 // smax v16.4s, v16.4s, v19.4s
+	WORD $0x6e211eb3 // eor v19.16b, v21.16b, v1.16b
+	WORD $0x4eb534b4 // cmgt v20.4s, v5.4s, v21.4s
+	WORD $0x6e751e74 // bsl v20.16b, v19.16b, v21.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x4ebc34d4 // cmgt v20.4s, v6.4s, v28.4s
+	WORD $0x6e611e74 // bsl v20.16b, v19.16b, v1.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x4eb36631 // smax v17.4s, v17.4s, v19.4s
+	WORD $0x4eb165ef // smax v15.4s, v15.4s, v17.4s
+	WORD $0x6e211db1 // eor v17.16b, v13.16b, v1.16b
+	WORD $0x4ead34b3 // cmgt v19.4s, v5.4s, v13.4s
+	WORD $0x6e6d1e33 // bsl v19.16b, v17.16b, v13.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x4ebd34d1 // cmgt v17.4s, v6.4s, v29.4s
+	WORD $0x6e611db1 // bsl v17.16b, v13.16b, v1.16b
+	WORD $0x4eb11e2d // orr v13.16b, v17.16b, v17.16b
+	WORD $0x4ead664d // smax v13.4s, v18.4s, v13.4s
+	WORD $0x4ead660d // smax v13.4s, v16.4s, v13.4s
+	WORD $0x4ead65ed // smax v13.4s, v15.4s, v13.4s
+	WORD $0x6e0d41af // ext v15.16b, v13.16b, v13.16b, #8
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x4ea009af // rev64 v15.4s, v13.4s
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x6e211daf // eor v15.16b, v13.16b, v1.16b
+	WORD $0x4ead34b0 // cmgt v16.4s, v5.4s, v13.4s
+	WORD $0x6e6d1df0 // bsl v16.16b, v15.16b, v13.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0500f // ldr q15, [x0, #320]
+	WORD $0x6e2fddcf // fmul v15.4s, v14.4s, v15.4s
+	WORD $0x6eaee5b0 // fcmgt v16.4s, v13.4s, v14.4s
+	WORD $0x6e6f1db0 // bsl v16.16b, v13.16b, v15.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x3dc0480e // ldr q14, [x0, #288]
+	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
 	WORD $0xd2804801 // movz x1, #576
-	WORD $0x9b017d4c // mul x12, x10, x1
-	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x0e216909 // fcvtn v9.4h, v8.4s
-	WORD $0xfd004009 // str d9, [x0, #128]
+	WORD $0x9b017d2c // mul x12, x9, x1
+	WORD $0x8b0c010d // add x13, x8, x12
+	WORD $0x0e2169ae // fcvtn v14.4h, v13.4s
+	WORD $0xfd00400e // str d14, [x0, #128]
 	WORD $0x7941000e // ldrh w14, [x0, #128]
 	WORD $0x790401ae // strh w14, [x13, #512]
 	WORD $0x7941040e // ldrh w14, [x0, #130]
@@ -518,36 +1067,76 @@ block3:
 	WORD $0x790401ae // strh w14, [x13, #512]
 	WORD $0x79410c0e // ldrh w14, [x0, #134]
 	WORD $0x790401ae // strh w14, [x13, #512]
-	WORD $0x6e28fca8 // fdiv v8.4s, v5.4s, v8.4s
-	WORD $0x8b0c010c // add x12, x8, x12
+	WORD $0x3dc04c0e // ldr q14, [x0, #304]
+	WORD $0x6e2dfdcd // fdiv v13.4s, v14.4s, v13.4s
+	WORD $0x8b0c00ec // add x12, x7, x12
 	WORD $0xd280000d // movz x13, #0
 
 channel4:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dae // mul x14, x13, x1
-	WORD $0x8b0e016e // add x14, x11, x14
-	WORD $0x3dc001c9 // ldr q9, [x14, #0]
-	WORD $0x4ea0c529 // fminnm v9.4s, v9.4s, v0.4s
-	WORD $0x4e21c529 // fmaxnm v9.4s, v9.4s, v1.4s
-	WORD $0x4ea61cca // orr v10.16b, v6.16b, v6.16b
-	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	WORD $0x4ea7c549 // fminnm v9.4s, v10.4s, v7.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x3dc011ca // ldr q10, [x14, #64]
-	WORD $0x4ea0c54a // fminnm v10.4s, v10.4s, v0.4s
-	WORD $0x4e21c54a // fmaxnm v10.4s, v10.4s, v1.4s
-	WORD $0x4ea61ccb // orr v11.16b, v6.16b, v6.16b
-	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
-	WORD $0x4ea7c56a // fminnm v10.4s, v11.4s, v7.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0x8b0e016f // add x15, x11, x14
+	WORD $0x3dc001ee // ldr q14, [x15, #0]
+	WORD $0x4e211dcf // and v15.16b, v14.16b, v1.16b
+	WORD $0x4ea235f0 // cmgt v16.4s, v15.4s, v2.4s
+	WORD $0x6e6e1c70 // bsl v16.16b, v3.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x8b0e014e // add x14, x10, x14
+	WORD $0x3dc001cf // ldr q15, [x14, #0]
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4ea035f0 // cmgt v16.4s, v15.4s, v0.4s
+	WORD $0x6e6e1c70 // bsl v16.16b, v3.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ea71cef // orr v15.16b, v7.16b, v7.16b
+	WORD $0x4e2dcdcf // fmla v15.4s, v14.4s, v13.4s
+	WORD $0x6eafe50e // fcmgt v14.4s, v8.4s, v15.4s
+	WORD $0x6e681dee // bsl v14.16b, v15.16b, v8.16b
+	WORD $0x4eae1dcf // orr v15.16b, v14.16b, v14.16b
+	WORD $0x4e211dee // and v14.16b, v15.16b, v1.16b
+	WORD $0x6eaee530 // fcmgt v16.4s, v9.4s, v14.4s
+	WORD $0x6e651df0 // bsl v16.16b, v15.16b, v5.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4e21a9ce // fcvtns v14.4s, v14.4s
+	WORD $0x6eafe550 // fcmgt v16.4s, v10.4s, v15.4s
+	WORD $0x6e6e1d70 // bsl v16.16b, v11.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x6eace5f0 // fcmgt v16.4s, v15.4s, v12.4s
+	WORD $0x6e6e1c30 // bsl v16.16b, v1.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x3dc011ef // ldr q15, [x15, #64]
+	WORD $0x4e211df0 // and v16.16b, v15.16b, v1.16b
+	WORD $0x4ea23611 // cmgt v17.4s, v16.4s, v2.4s
+	WORD $0x6e6f1c71 // bsl v17.16b, v3.16b, v15.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x3dc011d0 // ldr q16, [x14, #64]
+	WORD $0x4e211e10 // and v16.16b, v16.16b, v1.16b
+	WORD $0x4ea03611 // cmgt v17.4s, v16.4s, v0.4s
+	WORD $0x6e6f1c71 // bsl v17.16b, v3.16b, v15.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x4ea71cf0 // orr v16.16b, v7.16b, v7.16b
+	WORD $0x4e2dcdf0 // fmla v16.4s, v15.4s, v13.4s
+	WORD $0x6eb0e50f // fcmgt v15.4s, v8.4s, v16.4s
+	WORD $0x6e681e0f // bsl v15.16b, v16.16b, v8.16b
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	WORD $0x4e211e0f // and v15.16b, v16.16b, v1.16b
+	WORD $0x6eafe531 // fcmgt v17.4s, v9.4s, v15.4s
+	WORD $0x6e651e11 // bsl v17.16b, v16.16b, v5.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x4e21a9ef // fcvtns v15.4s, v15.4s
+	WORD $0x6eb0e551 // fcmgt v17.4s, v10.4s, v16.4s
+	WORD $0x6e6f1d71 // bsl v17.16b, v11.16b, v15.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x6eace611 // fcmgt v17.4s, v16.4s, v12.4s
+	WORD $0x6e6f1c31 // bsl v17.16b, v1.16b, v15.16b
+	WORD $0x4eb11e2f // orr v15.16b, v17.16b, v17.16b
+	WORD $0x4f2455ef // shl v15.4s, v15.4s, #4
+	WORD $0x4eaf1dce // orr v14.16b, v14.16b, v15.16b
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017dae // mul x14, x13, x1
 	WORD $0x8b0e018e // add x14, x12, x14
-	WORD $0x0e61292a // xtn v10.4h, v9.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd00800a // str s10, [x0, #128]
+	WORD $0x0e6129cf // xtn v15.4h, v14.4s
+	WORD $0x0e2129ef // xtn v15.8b, v15.8h
+	WORD $0xbd00800f // str s15, [x0, #128]
 	WORD $0x3942000f // ldrb w15, [x0, #128]
 	WORD $0x390001cf // strb w15, [x14, #0]
 	WORD $0x3942040f // ldrb w15, [x0, #129]
@@ -560,18 +1149,24 @@ channel4:
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb0101bf // cmp x13, x1
 	BLT channel4
-	WORD $0x9100054a // add x10, x10, #1
-	WORD $0xeb02015f // cmp x10, x2
+	WORD $0x91000529 // add x9, x9, #1
+	WORD $0xeb02013f // cmp x9, x2
 	BLT block3
-	WORD $0x910004a5 // add x5, x5, #1
-	WORD $0xf9408807 // ldr x7, [x0, #272]
-	WORD $0xeb0700bf // cmp x5, x7
+
+block3_end:
+	WORD $0x91000484 // add x4, x4, #1
+	WORD $0xf940e005 // ldr x5, [x0, #448]
+	WORD $0xeb05009f // cmp x4, x5
 	BLT head2
-	WORD $0xf9407003 // ldr x3, [x0, #224]
+
+head2_end:
+	WORD $0xf9407803 // ldr x3, [x0, #240]
 	WORD $0x91000463 // add x3, x3, #1
-	WORD $0xf9007003 // str x3, [x0, #224]
-	WORD $0xf9407003 // ldr x3, [x0, #224]
-	WORD $0xf9406004 // ldr x4, [x0, #192]
+	WORD $0xf9007803 // str x3, [x0, #240]
+	WORD $0xf9407803 // ldr x3, [x0, #240]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0xeb04007f // cmp x3, x4
 	BLT token1
+
+token1_end:
 	RET

@@ -12,12 +12,13 @@ TEXT ·storevalues_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
+	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x477fe000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
+	VPXOR        X2, X2, X2
 	MOVQ         16(DI), CX
 	MOVQ         CX, 224(DI)
 	MOVQ         8(DI), CX
@@ -29,6 +30,9 @@ TEXT ·storevalues_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
+	CMPQ         DX, $+1
+	JLT          token1_end
 
 token1:
 	MOVQ    320(DI), DX
@@ -54,6 +58,9 @@ token1:
 	IMUL3Q  $+64, SI, SI
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    $+0, R8
+	MOVQ    384(DI), R9
+	CMPQ    R9, $+1
+	JLT     head2_end
 
 head2:
 	MOVQ   352(DI), R9
@@ -67,6 +74,8 @@ head2:
 	IMUL3Q $+2048, R10, R10
 	LEAQ   (SI)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+128, R11, R12
@@ -80,29 +89,36 @@ block3:
 channel4:
 	IMUL3Q    $+32, R14, R15
 	LEAQ      (R12)(R15*1), R15
-	VMOVUPS   (R15), Y2
-	VMINPS    Y0, Y2, Y2
-	VMAXPS    Y1, Y2, Y2
+	VMOVUPS   (R15), Y3
+	VPAND     Y0, Y3, Y4
+	VPCMPGTD  Y1, Y4, Y5
+	VBLENDVPS Y5, Y2, Y3, Y3
 	IMUL3Q    $+16, R14, R15
 	LEAQ      (R13)(R15*1), R15
-	VCVTPS2PH $0x00, Y2, (R15)
+	VCVTPS2PH $0x00, Y3, (R15)
 	ADDQ      $+1, R14
 	CMPQ      R14, $+4
 	JLT       channel4
 	ADDQ      $+1, R11
 	CMPQ      R11, BX
 	JLT       block3
-	ADDQ      $+1, R8
-	MOVQ      384(DI), R9
-	CMPQ      R8, R9
-	JLT       head2
-	MOVQ      320(DI), DX
-	ADDQ      $+1, DX
-	MOVQ      DX, 320(DI)
-	MOVQ      320(DI), DX
-	MOVQ      288(DI), SI
-	CMPQ      DX, SI
-	JLT       token1
+
+block3_end:
+	ADDQ $+1, R8
+	MOVQ 384(DI), R9
+	CMPQ R8, R9
+	JLT  head2
+
+head2_end:
+	MOVQ 320(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
+	CMPQ DX, SI
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET
 
@@ -116,35 +132,56 @@ TEXT ·storevalues_q8_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
+	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x4afde040, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0x7fffffff, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
+	VPXOR        X2, X2, X2
 	MOVL         $0x1e3ce508, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 448(DI)
+	MOVL         $0x7f800001, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 480(DI)
 	MOVL         $0x3c010204, AX
-	VMOVD        AX, X4
-	VPBROADCASTD X4, Y4
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 384(DI)
 	MOVQ         16(DI), CX
 	MOVQ         CX, 224(DI)
 	MOVQ         8(DI), CX
 	MOVQ         CX, 256(DI)
 	MOVQ         88(DI), CX
 	MOVL         $0x42fe0000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 416(DI)
+	MOVL         $0x4f000000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 512(DI)
+	MOVL         $0xceffffff, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
 	MOVQ         96(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 544(DI)
 	MOVQ         64(DI), DX
 	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
+	CMPQ         DX, $+1
+	JLT          token1_end
 
 token1:
 	MOVQ    320(DI), DX
@@ -153,7 +190,7 @@ token1:
 	IMUL3Q  $+4, DX, DX
 	MOVQ    160(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 416(DI)
+	MOVQ    DX, 576(DI)
 	MOVQ    320(DI), DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    256(DI), SI
@@ -170,100 +207,158 @@ token1:
 	ADDQ    R8, DX
 	IMUL3Q  $+4, DX, R8
 	LEAQ    (SI)(R8*1), R8
-	MOVQ    R8, 448(DI)
+	MOVQ    R8, 608(DI)
 	IMUL3Q  $+32, DX, DX
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    $+0, SI
+	MOVQ    544(DI), R8
+	CMPQ    R8, $+1
+	JLT     head2_end
 
 head2:
 	MOVQ   352(DI), R8
 	ADDQ   SI, R8
 	IMULQ  BX, R8
 	IMUL3Q $+128, R8, R8
-	MOVQ   416(DI), R9
+	MOVQ   576(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   SI, R9
 	IMULQ  BX, R9
 	IMULQ  CX, R9
 	IMUL3Q $+1152, R9, R9
-	MOVQ   448(DI), R10
+	MOVQ   608(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q     $+128, R11, R12
 	LEAQ       (R8)(R12*1), R12
 	VMOVUPS    (R12), Y6
-	VMINPS     Y0, Y6, Y6
 	VMOVUPS    32(R12), Y7
-	VMINPS     Y0, Y7, Y7
 	VMOVUPS    64(R12), Y8
-	VMINPS     Y0, Y8, Y8
 	VMOVUPS    96(R12), Y9
-	VMINPS     Y0, Y9, Y9
-	VMAXPS     Y1, Y6, Y6
-	VMAXPS     Y1, Y7, Y7
-	VMAXPS     Y1, Y8, Y8
-	VMAXPS     Y1, Y9, Y9
-	VPAND      Y2, Y6, Y6
-	VPAND      Y2, Y7, Y7
-	VPAND      Y2, Y8, Y8
-	VPAND      Y2, Y9, Y9
-	VMAXPS     Y3, Y6, Y6
-	VMAXPS     Y3, Y7, Y7
-	VMAXPS     Y3, Y8, Y8
-	VMAXPS     Y8, Y6, Y6
-	VMAXPS     Y3, Y9, Y8
-	VMAXPS     Y8, Y7, Y7
-	VMAXPS     Y7, Y6, Y6
+	VPAND      Y0, Y6, Y10
+	VPAND      Y0, Y7, Y11
+	VPAND      Y0, Y8, Y12
+	VPAND      Y0, Y9, Y13
+	VPCMPGTD   Y1, Y10, Y14
+	VBLENDVPS  Y14, Y2, Y6, Y6
+	VPCMPGTD   Y1, Y11, Y10
+	VBLENDVPS  Y10, Y2, Y7, Y7
+	VPCMPGTD   Y1, Y12, Y10
+	VBLENDVPS  Y10, Y2, Y8, Y8
+	VPCMPGTD   Y1, Y13, Y10
+	VBLENDVPS  Y10, Y2, Y9, Y9
+	VPAND      Y0, Y6, Y6
+	VPAND      Y0, Y7, Y7
+	VPAND      Y0, Y8, Y8
+	VPAND      Y0, Y9, Y9
+	VMAXPS     448(DI), Y6, Y6
+	VMAXPS     448(DI), Y7, Y7
+	VMAXPS     448(DI), Y8, Y8
+	VMAXPS     448(DI), Y9, Y9
+	VPAND      Y0, Y6, Y10
+	VPAND      Y0, Y7, Y11
+	VPAND      Y0, Y8, Y12
+	VPAND      Y0, Y9, Y13
+	VPXOR      Y0, Y6, Y14
+	VPCMPGTD   Y6, Y2, Y15
+	VBLENDVPS  Y15, Y14, Y6, Y6
+	VMOVUPS    480(DI), Y14
+	VPCMPGTD   Y10, Y14, Y15
+	VBLENDVPS  Y15, Y6, Y0, Y6
+	VPXOR      Y0, Y7, Y10
+	VPCMPGTD   Y7, Y2, Y14
+	VBLENDVPS  Y14, Y10, Y7, Y7
+	VMOVUPS    480(DI), Y10
+	VPCMPGTD   Y11, Y10, Y14
+	VBLENDVPS  Y14, Y7, Y0, Y7
+	VPXOR      Y0, Y8, Y10
+	VPCMPGTD   Y8, Y2, Y11
+	VBLENDVPS  Y11, Y10, Y8, Y8
+	VMOVUPS    480(DI), Y10
+	VPCMPGTD   Y12, Y10, Y11
+	VBLENDVPS  Y11, Y8, Y0, Y8
+	VPMAXSD    Y8, Y6, Y6
+	VPXOR      Y0, Y9, Y8
+	VPCMPGTD   Y9, Y2, Y10
+	VBLENDVPS  Y10, Y8, Y9, Y8
+	VMOVUPS    480(DI), Y9
+	VPCMPGTD   Y13, Y9, Y10
+	VBLENDVPS  Y10, Y8, Y0, Y8
+	VPMAXSD    Y8, Y7, Y7
+	VPMAXSD    Y7, Y6, Y6
 	VPERM2I128 $0x01, Y6, Y6, Y7
-	VMAXPS     Y7, Y6, Y6
+	VPMAXSD    Y7, Y6, Y6
 	VPSHUFD    $0x4e, Y6, Y7
-	VMAXPS     Y7, Y6, Y6
+	VPMAXSD    Y7, Y6, Y6
 	VPSHUFD    $0xb1, Y6, Y7
-	VMAXPS     Y7, Y6, Y6
-	VMULPS     Y4, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPXOR      Y0, Y6, Y7
+	VPCMPGTD   Y6, Y2, Y8
+	VBLENDVPS  Y8, Y7, Y6, Y6
+	VMULPS     384(DI), Y6, Y7
 	MOVQ       R11, R13
 	IMULQ      CX, R13
 	IMUL3Q     $+1152, R13, R13
 	LEAQ       (R10)(R13*1), R14
 	VMOVSS     X7, 1024(R14)
-	VDIVPS     Y6, Y5, Y6
+	VMOVUPS    416(DI), Y7
+	VDIVPS     Y6, Y7, Y6
 	LEAQ       (R9)(R13*1), R13
 	MOVQ       $+0, R14
 
 channel4:
-	IMUL3Q       $+32, R14, R15
-	LEAQ         (R12)(R15*1), R15
-	VMOVUPS      (R15), Y7
-	VMINPS       Y0, Y7, Y7
-	VMAXPS       Y1, Y7, Y7
-	VMULPS       Y6, Y7, Y7
-	VCVTPS2DQ    Y7, Y7
-	IMUL3Q       $+8, R14, R15
-	LEAQ         (R13)(R15*1), R15
-	VEXTRACTI128 $0x01, Y7, X8
-	VPACKSSDW    X8, X7, X8
-	VPACKSSWB    X8, X8, X8
-	VMOVQ        X8, (R15)
-	ADDQ         $+1, R14
-	CMPQ         R14, $+4
-	JLT          channel4
-	ADDQ         $+1, R11
-	CMPQ         R11, BX
-	JLT          block3
-	ADDQ         $+1, SI
-	MOVQ         384(DI), R8
-	CMPQ         SI, R8
-	JLT          head2
-	MOVQ         320(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	MOVQ         288(DI), SI
-	CMPQ         DX, SI
-	JLT          token1
+	IMUL3Q    $+32, R14, R15
+	LEAQ      (R12)(R15*1), R15
+	VMOVUPS   (R15), Y7
+	VPAND     Y0, Y7, Y8
+	VPCMPGTD  Y1, Y8, Y9
+	VBLENDVPS Y9, Y2, Y7, Y7
+	VMULPS    Y6, Y7, Y7
+	VPAND     Y0, Y7, Y8
+	VMOVUPS   512(DI), Y9
+	VCMPPS    $0x11, Y9, Y8, Y10
+	VBLENDVPS Y10, Y7, Y2, Y8
+	VCVTPS2DQ Y8, Y8
+	VCMPPS    $0x11, Y3, Y7, Y9
+	VBLENDVPS Y9, Y4, Y8, Y8
+	VCMPPS    $0x11, Y7, Y5, Y9
+	VBLENDVPS Y9, Y0, Y8, Y7
+	IMUL3Q    $+8, R14, R15
+	LEAQ      (R13)(R15*1), R15
+	VPSLLD    $0x18, Y7, Y8
+	VPSRLD    $0x18, Y8, Y8
+	VPACKUSDW Y8, Y8, Y8
+	VPERMQ    $0x08, Y8, Y8
+	VPACKUSWB X8, X8, X8
+	VMOVQ     X8, (R15)
+	ADDQ      $+1, R14
+	CMPQ      R14, $+4
+	JLT       channel4
+	ADDQ      $+1, R11
+	CMPQ      R11, BX
+	JLT       block3
+
+block3_end:
+	ADDQ $+1, SI
+	MOVQ 544(DI), R8
+	CMPQ SI, R8
+	JLT  head2
+
+head2_end:
+	MOVQ 320(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
+	CMPQ DX, SI
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET
 
@@ -277,41 +372,68 @@ TEXT ·storevalues_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 352(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
+	MOVL         $0x7fffffff, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x48ffe000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
+	VPXOR        X2, X2, X2
 	MOVL         $0x1e3ce508, AX
-	VMOVD        AX, X2
-	VPBROADCASTD X2, Y2
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 480(DI)
+	MOVL         $0x7f800001, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 512(DI)
 	MOVL         $0xbf800000, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 448(DI)
 	MOVL         $0x3e000000, AX
-	VMOVD        AX, X4
-	VPBROADCASTD X4, Y4
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 384(DI)
 	MOVQ         16(DI), CX
 	MOVQ         CX, 224(DI)
 	MOVQ         8(DI), CX
 	MOVQ         CX, 256(DI)
 	MOVQ         88(DI), CX
 	MOVL         $0x3f800000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 416(DI)
+	MOVL         $0x41000000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 544(DI)
+	MOVL         $0x41700000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 576(DI)
+	MOVL         $0x4f000000, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	VMOVUPS      Y3, 736(DI)
+	MOVL         $0xceffffff, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x80000000, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVL         $0x4effffff, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVL         $0x41000000, AX
-	VMOVD        AX, X6
-	VPBROADCASTD X6, Y6
-	MOVL         $0x41700000, AX
-	VMOVD        AX, X7
-	VPBROADCASTD X7, Y7
 	MOVQ         96(DI), DX
-	MOVQ         DX, 384(DI)
+	MOVQ         DX, 800(DI)
 	MOVQ         64(DI), DX
 	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
+	CMPQ         DX, $+1
+	JLT          token1_end
 
 token1:
 	MOVQ    320(DI), DX
@@ -320,7 +442,7 @@ token1:
 	IMUL3Q  $+4, DX, DX
 	MOVQ    160(DI), SI
 	LEAQ    (SI)(DX*1), DX
-	MOVQ    DX, 416(DI)
+	MOVQ    DX, 832(DI)
 	MOVQ    320(DI), DX
 	IMUL3Q  $+4, DX, DX
 	MOVQ    256(DI), SI
@@ -337,124 +459,237 @@ token1:
 	ADDQ    R8, DX
 	IMUL3Q  $+4, DX, R8
 	LEAQ    (SI)(R8*1), R8
-	MOVQ    R8, 448(DI)
+	MOVQ    R8, 864(DI)
 	IMUL3Q  $+16, DX, DX
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    $+0, SI
+	MOVQ    800(DI), R8
+	CMPQ    R8, $+1
+	JLT     head2_end
 
 head2:
 	MOVQ   352(DI), R8
 	ADDQ   SI, R8
 	IMULQ  BX, R8
 	IMUL3Q $+128, R8, R8
-	MOVQ   416(DI), R9
+	MOVQ   832(DI), R9
 	LEAQ   (R9)(R8*1), R8
 	MOVQ   SI, R9
 	IMULQ  BX, R9
 	IMULQ  CX, R9
 	IMUL3Q $+640, R9, R9
-	MOVQ   448(DI), R10
+	MOVQ   864(DI), R10
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q     $+128, R11, R12
 	LEAQ       (R8)(R12*1), R12
-	VMOVUPS    (R12), Y8
-	VMINPS     Y0, Y8, Y8
-	VMOVUPS    32(R12), Y9
-	VMINPS     Y0, Y9, Y9
-	VMOVUPS    64(R12), Y10
-	VMINPS     Y0, Y10, Y10
-	VMOVUPS    96(R12), Y11
-	VMINPS     Y0, Y11, Y11
-	VMAXPS     Y1, Y8, Y8
-	VMAXPS     Y1, Y9, Y9
-	VMAXPS     Y1, Y10, Y10
-	VMAXPS     Y1, Y11, Y11
-	VMAXPS     Y2, Y8, Y12
-	VMAXPS     Y2, Y9, Y13
-	VMAXPS     Y2, Y10, Y14
-	VMAXPS     Y14, Y12, Y12
-	VMAXPS     Y2, Y11, Y14
-	VMAXPS     Y14, Y13, Y13
-	VMAXPS     Y13, Y12, Y12
-	VPERM2I128 $0x01, Y12, Y12, Y13
-	VMAXPS     Y13, Y12, Y12
-	VPSHUFD    $0x4e, Y12, Y13
-	VMAXPS     Y13, Y12, Y12
-	VPSHUFD    $0xb1, Y12, Y13
-	VMAXPS     Y13, Y12, Y12
-	VMULPS     Y3, Y8, Y8
-	VMULPS     Y3, Y9, Y9
-	VMULPS     Y3, Y10, Y10
-	VMULPS     Y3, Y11, Y11
-	VMAXPS     Y2, Y8, Y8
-	VMAXPS     Y2, Y9, Y9
-	VMAXPS     Y2, Y10, Y10
-	VMAXPS     Y10, Y8, Y8
-	VMAXPS     Y2, Y11, Y10
-	VMAXPS     Y10, Y9, Y9
-	VMAXPS     Y9, Y8, Y8
-	VPERM2I128 $0x01, Y8, Y8, Y9
-	VMAXPS     Y9, Y8, Y8
-	VPSHUFD    $0x4e, Y8, Y9
-	VMAXPS     Y9, Y8, Y8
-	VPSHUFD    $0xb1, Y8, Y9
-	VMAXPS     Y9, Y8, Y8
-	VMULPS     Y3, Y12, Y9
-	VCMPPS     $0x11, Y8, Y12, Y10
+	VMOVUPS    (R12), Y6
+	VMOVUPS    32(R12), Y7
+	VMOVUPS    64(R12), Y8
+	VMOVUPS    96(R12), Y9
+	VPAND      Y0, Y6, Y10
+	VPAND      Y0, Y7, Y11
+	VPAND      Y0, Y8, Y12
+	VPAND      Y0, Y9, Y13
+	VPCMPGTD   Y1, Y10, Y14
+	VBLENDVPS  Y14, Y2, Y6, Y6
+	VMOVUPS    Y6, 672(DI)
+	VPCMPGTD   Y1, Y11, Y6
+	VBLENDVPS  Y6, Y2, Y7, Y7
+	VMOVUPS    Y7, 608(DI)
+	VPCMPGTD   Y1, Y12, Y6
+	VBLENDVPS  Y6, Y2, Y8, Y7
+	VMOVUPS    Y7, 640(DI)
+	VPCMPGTD   Y1, Y13, Y6
+	VBLENDVPS  Y6, Y2, Y9, Y7
+	VMOVUPS    Y7, 704(DI)
+	VMOVUPS    672(DI), Y6
+	VMAXPS     480(DI), Y6, Y6
+	VMOVUPS    608(DI), Y7
+	VMAXPS     480(DI), Y7, Y7
+	VMOVUPS    640(DI), Y8
+	VMAXPS     480(DI), Y8, Y8
+	VMOVUPS    704(DI), Y9
+	VMAXPS     480(DI), Y9, Y9
+	VPAND      Y0, Y6, Y10
+	VPAND      Y0, Y7, Y11
+	VPAND      Y0, Y8, Y12
+	VPAND      Y0, Y9, Y13
+	VPXOR      Y0, Y6, Y14
+	VPCMPGTD   Y6, Y2, Y15
+	VBLENDVPS  Y15, Y14, Y6, Y6
+	VMOVUPS    512(DI), Y14
+	VPCMPGTD   Y10, Y14, Y15
+	VBLENDVPS  Y15, Y6, Y0, Y6
+	VPXOR      Y0, Y7, Y10
+	VPCMPGTD   Y7, Y2, Y14
+	VBLENDVPS  Y14, Y10, Y7, Y7
+	VMOVUPS    512(DI), Y10
+	VPCMPGTD   Y11, Y10, Y14
+	VBLENDVPS  Y14, Y7, Y0, Y7
+	VPXOR      Y0, Y8, Y10
+	VPCMPGTD   Y8, Y2, Y11
+	VBLENDVPS  Y11, Y10, Y8, Y8
+	VMOVUPS    512(DI), Y10
+	VPCMPGTD   Y12, Y10, Y11
+	VBLENDVPS  Y11, Y8, Y0, Y8
+	VPMAXSD    Y8, Y6, Y6
+	VPXOR      Y0, Y9, Y8
+	VPCMPGTD   Y9, Y2, Y10
 	VBLENDVPS  Y10, Y8, Y9, Y8
-	VMULPS     Y4, Y8, Y8
+	VMOVUPS    512(DI), Y9
+	VPCMPGTD   Y13, Y9, Y10
+	VBLENDVPS  Y10, Y8, Y0, Y8
+	VPMAXSD    Y8, Y7, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPERM2I128 $0x01, Y6, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPSHUFD    $0x4e, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPSHUFD    $0xb1, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPXOR      Y0, Y6, Y7
+	VPCMPGTD   Y6, Y2, Y8
+	VBLENDVPS  Y8, Y7, Y6, Y6
+	VMOVUPS    Y6, 768(DI)
+	VMOVUPS    448(DI), Y6
+	VMULPS     672(DI), Y6, Y6
+	VMOVUPS    448(DI), Y7
+	VMULPS     608(DI), Y7, Y7
+	VMOVUPS    448(DI), Y8
+	VMULPS     640(DI), Y8, Y8
+	VMOVUPS    448(DI), Y9
+	VMULPS     704(DI), Y9, Y9
+	VMAXPS     480(DI), Y6, Y6
+	VMAXPS     480(DI), Y7, Y7
+	VMAXPS     480(DI), Y8, Y8
+	VMAXPS     480(DI), Y9, Y9
+	VPAND      Y0, Y6, Y10
+	VPAND      Y0, Y7, Y11
+	VPAND      Y0, Y8, Y12
+	VPAND      Y0, Y9, Y13
+	VPXOR      Y0, Y6, Y14
+	VPCMPGTD   Y6, Y2, Y15
+	VBLENDVPS  Y15, Y14, Y6, Y6
+	VMOVUPS    512(DI), Y14
+	VPCMPGTD   Y10, Y14, Y15
+	VBLENDVPS  Y15, Y6, Y0, Y6
+	VPXOR      Y0, Y7, Y10
+	VPCMPGTD   Y7, Y2, Y14
+	VBLENDVPS  Y14, Y10, Y7, Y7
+	VMOVUPS    512(DI), Y10
+	VPCMPGTD   Y11, Y10, Y14
+	VBLENDVPS  Y14, Y7, Y0, Y7
+	VPXOR      Y0, Y8, Y10
+	VPCMPGTD   Y8, Y2, Y11
+	VBLENDVPS  Y11, Y10, Y8, Y8
+	VMOVUPS    512(DI), Y10
+	VPCMPGTD   Y12, Y10, Y11
+	VBLENDVPS  Y11, Y8, Y0, Y8
+	VPMAXSD    Y8, Y6, Y6
+	VPXOR      Y0, Y9, Y8
+	VPCMPGTD   Y9, Y2, Y10
+	VBLENDVPS  Y10, Y8, Y9, Y8
+	VMOVUPS    512(DI), Y9
+	VPCMPGTD   Y13, Y9, Y10
+	VBLENDVPS  Y10, Y8, Y0, Y8
+	VPMAXSD    Y8, Y7, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPERM2I128 $0x01, Y6, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPSHUFD    $0x4e, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPSHUFD    $0xb1, Y6, Y7
+	VPMAXSD    Y7, Y6, Y6
+	VPXOR      Y0, Y6, Y7
+	VPCMPGTD   Y6, Y2, Y8
+	VBLENDVPS  Y8, Y7, Y6, Y6
+	VMOVUPS    448(DI), Y7
+	VMULPS     768(DI), Y7, Y7
+	VMOVUPS    768(DI), Y8
+	VCMPPS     $0x11, Y6, Y8, Y9
+	VBLENDVPS  Y9, Y6, Y7, Y6
+	VMULPS     384(DI), Y6, Y6
 	MOVQ       R11, R13
 	IMULQ      CX, R13
 	IMUL3Q     $+640, R13, R13
 	LEAQ       (R10)(R13*1), R14
-	VMOVSS     X8, 512(R14)
-	VDIVPS     Y8, Y5, Y8
+	VMOVSS     X6, 512(R14)
+	VMOVUPS    416(DI), Y7
+	VDIVPS     Y6, Y7, Y6
 	LEAQ       (R9)(R13*1), R13
 	MOVQ       $+0, R14
 
 channel4:
-	IMUL3Q       $+32, R14, R15
-	LEAQ         (R12)(R15*1), R15
-	VMOVUPS      (R15), Y9
-	VMINPS       Y0, Y9, Y9
-	VMAXPS       Y1, Y9, Y9
-	VFMADD213PS  Y6, Y8, Y9
-	VMINPS       Y7, Y9, Y9
-	VCVTPS2DQ    Y9, Y9
-	VMOVUPS      64(R15), Y10
-	VMINPS       Y0, Y10, Y10
-	VMAXPS       Y1, Y10, Y10
-	VFMADD213PS  Y6, Y8, Y10
-	VMINPS       Y7, Y10, Y10
-	VCVTPS2DQ    Y10, Y10
-	VPSLLD       $0x04, Y10, Y10
-	VPOR         Y10, Y9, Y9
-	IMUL3Q       $+8, R14, R15
-	LEAQ         (R13)(R15*1), R15
-	VEXTRACTI128 $0x01, Y9, X10
-	VPACKSSDW    X10, X9, X10
-	VPACKUSWB    X10, X10, X10
-	VMOVQ        X10, (R15)
-	ADDQ         $+1, R14
-	CMPQ         R14, $+2
-	JLT          channel4
-	ADDQ         $+1, R11
-	CMPQ         R11, BX
-	JLT          block3
-	ADDQ         $+1, SI
-	MOVQ         384(DI), R8
-	CMPQ         SI, R8
-	JLT          head2
-	MOVQ         320(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	MOVQ         288(DI), SI
-	CMPQ         DX, SI
-	JLT          token1
+	IMUL3Q      $+32, R14, R15
+	LEAQ        (R12)(R15*1), R15
+	VMOVUPS     (R15), Y7
+	VPAND       Y0, Y7, Y8
+	VPCMPGTD    Y1, Y8, Y9
+	VBLENDVPS   Y9, Y2, Y7, Y7
+	VFMADD213PS 544(DI), Y6, Y7
+	VMINPS      576(DI), Y7, Y7
+	VPAND       Y0, Y7, Y8
+	VMOVUPS     736(DI), Y9
+	VCMPPS      $0x11, Y9, Y8, Y10
+	VBLENDVPS   Y10, Y7, Y2, Y8
+	VCVTPS2DQ   Y8, Y8
+	VCMPPS      $0x11, Y3, Y7, Y9
+	VBLENDVPS   Y9, Y4, Y8, Y8
+	VCMPPS      $0x11, Y7, Y5, Y9
+	VBLENDVPS   Y9, Y0, Y8, Y7
+	VMOVUPS     64(R15), Y8
+	VPAND       Y0, Y8, Y9
+	VPCMPGTD    Y1, Y9, Y10
+	VBLENDVPS   Y10, Y2, Y8, Y8
+	VFMADD213PS 544(DI), Y6, Y8
+	VMINPS      576(DI), Y8, Y8
+	VPAND       Y0, Y8, Y9
+	VMOVUPS     736(DI), Y10
+	VCMPPS      $0x11, Y10, Y9, Y11
+	VBLENDVPS   Y11, Y8, Y2, Y9
+	VCVTPS2DQ   Y9, Y9
+	VCMPPS      $0x11, Y3, Y8, Y10
+	VBLENDVPS   Y10, Y4, Y9, Y9
+	VCMPPS      $0x11, Y8, Y5, Y10
+	VBLENDVPS   Y10, Y0, Y9, Y8
+	VPSLLD      $0x04, Y8, Y8
+	VPOR        Y8, Y7, Y7
+	IMUL3Q      $+8, R14, R15
+	LEAQ        (R13)(R15*1), R15
+	VPSLLD      $0x18, Y7, Y8
+	VPSRLD      $0x18, Y8, Y8
+	VPACKUSDW   Y8, Y8, Y8
+	VPERMQ      $0x08, Y8, Y8
+	VPACKUSWB   X8, X8, X8
+	VMOVQ       X8, (R15)
+	ADDQ        $+1, R14
+	CMPQ        R14, $+2
+	JLT         channel4
+	ADDQ        $+1, R11
+	CMPQ        R11, BX
+	JLT         block3
+
+block3_end:
+	ADDQ $+1, SI
+	MOVQ 800(DI), R8
+	CMPQ SI, R8
+	JLT  head2
+
+head2_end:
+	MOVQ 320(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
+	CMPQ DX, SI
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET

@@ -12,10 +12,11 @@ TEXT ·storevalues_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
+	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x477fe000, AX
 	VPBROADCASTD AX, Z1
+	VPXORD       X2, X2, X2
 	MOVQ         16(DI), CX
 	MOVQ         CX, 320(DI)
 	MOVQ         8(DI), CX
@@ -27,6 +28,9 @@ TEXT ·storevalues_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 448(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, $+1
+	JLT          token1_end
 
 token1:
 	MOVQ    512(DI), DX
@@ -52,6 +56,9 @@ token1:
 	IMUL3Q  $+64, SI, SI
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    $+0, R8
+	MOVQ    640(DI), R9
+	CMPQ    R9, $+1
+	JLT     head2_end
 
 head2:
 	MOVQ   576(DI), R9
@@ -65,6 +72,8 @@ head2:
 	IMUL3Q $+2048, R10, R10
 	LEAQ   (SI)(R10*1), R10
 	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q $+128, R11, R12
@@ -78,29 +87,36 @@ block3:
 channel4:
 	IMUL3Q    $+64, R14, R15
 	LEAQ      (R12)(R15*1), R15
-	VMOVUPS   (R15), Z2
-	VMINPS    Z0, Z2, Z2
-	VMAXPS    Z1, Z2, Z2
+	VMOVUPS   (R15), Z3
+	VPANDD    Z0, Z3, Z4
+	VPCMPGTD  Z1, Z4, K1
+	VBLENDMPS Z2, Z3, K1, Z3
 	IMUL3Q    $+32, R14, R15
 	LEAQ      (R13)(R15*1), R15
-	VCVTPS2PH $0x00, Z2, (R15)
+	VCVTPS2PH $0x00, Z3, (R15)
 	ADDQ      $+1, R14
 	CMPQ      R14, $+2
 	JLT       channel4
 	ADDQ      $+1, R11
 	CMPQ      R11, BX
 	JLT       block3
-	ADDQ      $+1, R8
-	MOVQ      640(DI), R9
-	CMPQ      R8, R9
-	JLT       head2
-	MOVQ      512(DI), DX
-	ADDQ      $+1, DX
-	MOVQ      DX, 512(DI)
-	MOVQ      512(DI), DX
-	MOVQ      448(DI), SI
-	CMPQ      DX, SI
-	JLT       token1
+
+block3_end:
+	ADDQ $+1, R8
+	MOVQ 640(DI), R9
+	CMPQ R8, R9
+	JLT  head2
+
+head2_end:
+	MOVQ 512(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
+	CMPQ DX, SI
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET
 
@@ -114,29 +130,41 @@ TEXT ·storevalues_q8_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
-	VPBROADCASTD AX, Z0
-	MOVL         $0xc77fe000, AX
-	VPBROADCASTD AX, Z1
 	MOVL         $0x7fffffff, AX
-	VPBROADCASTD AX, Z2
+	VPBROADCASTD AX, Z0
+	MOVL         $0x4afde040, AX
+	VPBROADCASTD AX, Z1
+	VPXORD       X2, X2, X2
 	MOVL         $0x1e3ce508, AX
 	VPBROADCASTD AX, Z3
-	MOVL         $0x3c010204, AX
+	MOVL         $0x7f800001, AX
 	VPBROADCASTD AX, Z4
+	MOVL         $0x3c010204, AX
+	VPBROADCASTD AX, Z5
 	MOVQ         16(DI), CX
 	MOVQ         CX, 320(DI)
 	MOVQ         8(DI), CX
 	MOVQ         CX, 384(DI)
 	MOVQ         88(DI), CX
 	MOVL         $0x42fe0000, AX
-	VPBROADCASTD AX, Z5
+	VPBROADCASTD AX, Z6
+	MOVL         $0x4f000000, AX
+	VPBROADCASTD AX, Z7
+	MOVL         $0xceffffff, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x80000000, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x4effffff, AX
+	VPBROADCASTD AX, Z10
 	MOVQ         96(DI), DX
 	MOVQ         DX, 640(DI)
 	MOVQ         64(DI), DX
 	MOVQ         DX, 448(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, $+1
+	JLT          token1_end
 
 token1:
 	MOVQ    512(DI), DX
@@ -166,6 +194,9 @@ token1:
 	IMUL3Q  $+32, DX, DX
 	LEAQ    (SI)(DX*1), DX
 	MOVQ    $+0, SI
+	MOVQ    640(DI), R8
+	CMPQ    R8, $+1
+	JLT     head2_end
 
 head2:
 	MOVQ   576(DI), R8
@@ -182,67 +213,100 @@ head2:
 	ADDQ   R9, R10
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q     $+128, R11, R12
 	LEAQ       (R8)(R12*1), R12
-	VMOVUPS    (R12), Z6
-	VMINPS     Z0, Z6, Z6
-	VMOVUPS    64(R12), Z7
-	VMINPS     Z0, Z7, Z7
-	VMAXPS     Z1, Z6, Z6
-	VMAXPS     Z1, Z7, Z7
-	VPANDD     Z2, Z6, Z6
-	VPANDD     Z2, Z7, Z7
-	VMAXPS     Z3, Z6, Z6
-	VMAXPS     Z3, Z7, Z7
-	VMAXPS     Z7, Z6, Z6
-	VSHUFI32X4 $0x4e, Z6, Z6, Z7
-	VMAXPS     Z7, Z6, Z6
-	VSHUFI32X4 $0xb1, Z6, Z6, Z7
-	VMAXPS     Z7, Z6, Z6
-	VPSHUFD    $0x4e, Z6, Z7
-	VMAXPS     Z7, Z6, Z6
-	VPSHUFD    $0xb1, Z6, Z7
-	VMAXPS     Z7, Z6, Z6
-	VMULPS     Z4, Z6, Z7
+	VMOVUPS    (R12), Z11
+	VMOVUPS    64(R12), Z12
+	VPANDD     Z0, Z11, Z13
+	VPANDD     Z0, Z12, Z14
+	VPCMPGTD   Z1, Z13, K1
+	VBLENDMPS  Z2, Z11, K1, Z11
+	VPCMPGTD   Z1, Z14, K1
+	VBLENDMPS  Z2, Z12, K1, Z12
+	VPANDD     Z0, Z11, Z11
+	VPANDD     Z0, Z12, Z12
+	VMAXPS     Z3, Z11, Z11
+	VMAXPS     Z3, Z12, Z12
+	VPANDD     Z0, Z11, Z13
+	VPANDD     Z0, Z12, Z14
+	VPXORD     Z0, Z11, Z15
+	VPCMPGTD   Z11, Z2, K1
+	VBLENDMPS  Z15, Z11, K1, Z11
+	VPCMPGTD   Z13, Z4, K1
+	VBLENDMPS  Z11, Z0, K1, Z11
+	VPXORD     Z0, Z12, Z13
+	VPCMPGTD   Z12, Z2, K1
+	VBLENDMPS  Z13, Z12, K1, Z12
+	VPCMPGTD   Z14, Z4, K1
+	VBLENDMPS  Z12, Z0, K1, Z12
+	VPMAXSD    Z12, Z11, Z11
+	VSHUFI32X4 $0x4e, Z11, Z11, Z12
+	VPMAXSD    Z12, Z11, Z11
+	VSHUFI32X4 $0xb1, Z11, Z11, Z12
+	VPMAXSD    Z12, Z11, Z11
+	VPSHUFD    $0x4e, Z11, Z12
+	VPMAXSD    Z12, Z11, Z11
+	VPSHUFD    $0xb1, Z11, Z12
+	VPMAXSD    Z12, Z11, Z11
+	VPXORD     Z0, Z11, Z12
+	VPCMPGTD   Z11, Z2, K1
+	VBLENDMPS  Z12, Z11, K1, Z11
+	VMULPS     Z5, Z11, Z12
 	MOVQ       R11, R13
 	IMULQ      CX, R13
 	IMUL3Q     $+1152, R13, R13
 	LEAQ       (R10)(R13*1), R14
-	VMOVSS     X7, 1024(R14)
-	VDIVPS     Z6, Z5, Z6
+	VMOVSS     X12, 1024(R14)
+	VDIVPS     Z11, Z6, Z11
 	LEAQ       (R9)(R13*1), R13
 	MOVQ       $+0, R14
 
 channel4:
 	IMUL3Q    $+64, R14, R15
 	LEAQ      (R12)(R15*1), R15
-	VMOVUPS   (R15), Z7
-	VMINPS    Z0, Z7, Z7
-	VMAXPS    Z1, Z7, Z7
-	VMULPS    Z6, Z7, Z7
-	VCVTPS2DQ Z7, Z7
+	VMOVUPS   (R15), Z12
+	VPANDD    Z0, Z12, Z13
+	VPCMPGTD  Z1, Z13, K1
+	VBLENDMPS Z2, Z12, K1, Z12
+	VMULPS    Z11, Z12, Z12
+	VPANDD    Z0, Z12, Z13
+	VCMPPS    $0x11, Z7, Z13, K1
+	VBLENDMPS Z12, Z2, K1, Z13
+	VCVTPS2DQ Z13, Z13
+	VCMPPS    $0x11, Z8, Z12, K1
+	VBLENDMPS Z9, Z13, K1, Z13
+	VCMPPS    $0x11, Z12, Z10, K1
+	VBLENDMPS Z0, Z13, K1, Z12
 	IMUL3Q    $+16, R14, R15
 	LEAQ      (R13)(R15*1), R15
-	VPMOVDB   Z7, (R15)
+	VPMOVDB   Z12, (R15)
 	ADDQ      $+1, R14
 	CMPQ      R14, $+2
 	JLT       channel4
 	ADDQ      $+1, R11
 	CMPQ      R11, BX
 	JLT       block3
-	ADDQ      $+1, SI
-	MOVQ      640(DI), R8
-	CMPQ      SI, R8
-	JLT       head2
-	MOVQ      512(DI), DX
-	ADDQ      $+1, DX
-	MOVQ      DX, 512(DI)
-	MOVQ      512(DI), DX
-	MOVQ      448(DI), SI
-	CMPQ      DX, SI
-	JLT       token1
+
+block3_end:
+	ADDQ $+1, SI
+	MOVQ 640(DI), R8
+	CMPQ SI, R8
+	JLT  head2
+
+head2_end:
+	MOVQ 512(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
+	CMPQ DX, SI
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET
 
@@ -256,33 +320,47 @@ TEXT ·storevalues_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         104(DI), BX
 	MOVQ         BX, 576(DI)
 	MOVQ         72(DI), BX
-	MOVL         $0x477fe000, AX
+	MOVL         $0x7fffffff, AX
 	VPBROADCASTD AX, Z0
-	MOVL         $0xc77fe000, AX
+	MOVL         $0x48ffe000, AX
 	VPBROADCASTD AX, Z1
+	VPXORD       X2, X2, X2
 	MOVL         $0x1e3ce508, AX
-	VPBROADCASTD AX, Z2
-	MOVL         $0xbf800000, AX
 	VPBROADCASTD AX, Z3
-	MOVL         $0x3e000000, AX
+	MOVL         $0x7f800001, AX
 	VPBROADCASTD AX, Z4
+	MOVL         $0xbf800000, AX
+	VPBROADCASTD AX, Z5
+	MOVL         $0x3e000000, AX
+	VPBROADCASTD AX, Z6
 	MOVQ         16(DI), CX
 	MOVQ         CX, 320(DI)
 	MOVQ         8(DI), CX
 	MOVQ         CX, 384(DI)
 	MOVQ         88(DI), CX
 	MOVL         $0x3f800000, AX
-	VPBROADCASTD AX, Z5
-	MOVL         $0x41000000, AX
-	VPBROADCASTD AX, Z6
-	MOVL         $0x41700000, AX
 	VPBROADCASTD AX, Z7
+	MOVL         $0x41000000, AX
+	VPBROADCASTD AX, Z8
+	MOVL         $0x41700000, AX
+	VPBROADCASTD AX, Z9
+	MOVL         $0x4f000000, AX
+	VPBROADCASTD AX, Z10
+	MOVL         $0xceffffff, AX
+	VPBROADCASTD AX, Z11
+	MOVL         $0x80000000, AX
+	VPBROADCASTD AX, Z12
+	MOVL         $0x4effffff, AX
+	VPBROADCASTD AX, Z13
 	MOVQ         96(DI), DX
 	MOVQ         DX, 640(DI)
 	MOVQ         64(DI), DX
 	MOVQ         DX, 448(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 512(DI)
+	MOVQ         448(DI), DX
+	CMPQ         DX, $+1
+	JLT          token1_end
 
 token1:
 	MOVQ    512(DI), DX
@@ -310,6 +388,9 @@ token1:
 	IMUL3Q  $+16, SI, SI
 	LEAQ    (R8)(SI*1), SI
 	MOVQ    $+0, R8
+	MOVQ    640(DI), R10
+	CMPQ    R10, $+1
+	JLT     head2_end
 
 head2:
 	MOVQ   576(DI), R10
@@ -324,73 +405,127 @@ head2:
 	LEAQ   (R9)(R11*1), R12
 	LEAQ   (SI)(R11*1), R11
 	MOVQ   $+0, R13
+	CMPQ   BX, $+1
+	JLT    block3_end
 
 block3:
 	IMUL3Q      $+128, R13, R14
 	LEAQ        (R10)(R14*1), R14
-	VMOVUPS     (R14), Z8
-	VMINPS      Z0, Z8, Z8
-	VMOVUPS     64(R14), Z9
-	VMINPS      Z0, Z9, Z9
-	VMAXPS      Z1, Z8, Z8
-	VMAXPS      Z1, Z9, Z9
-	VMAXPS      Z2, Z8, Z10
-	VMAXPS      Z2, Z9, Z11
-	VMAXPS      Z11, Z10, Z10
-	VSHUFI32X4  $0x4e, Z10, Z10, Z11
-	VMAXPS      Z11, Z10, Z10
-	VSHUFI32X4  $0xb1, Z10, Z10, Z11
-	VMAXPS      Z11, Z10, Z10
-	VPSHUFD     $0x4e, Z10, Z11
-	VMAXPS      Z11, Z10, Z10
-	VPSHUFD     $0xb1, Z10, Z11
-	VMAXPS      Z11, Z10, Z10
-	VMULPS      Z3, Z8, Z11
-	VMULPS      Z3, Z9, Z12
-	VMAXPS      Z2, Z11, Z11
-	VMAXPS      Z2, Z12, Z12
-	VMAXPS      Z12, Z11, Z11
-	VSHUFI32X4  $0x4e, Z11, Z11, Z12
-	VMAXPS      Z12, Z11, Z11
-	VSHUFI32X4  $0xb1, Z11, Z11, Z12
-	VMAXPS      Z12, Z11, Z11
-	VPSHUFD     $0x4e, Z11, Z12
-	VMAXPS      Z12, Z11, Z11
-	VPSHUFD     $0xb1, Z11, Z12
-	VMAXPS      Z12, Z11, Z11
-	VMULPS      Z3, Z10, Z12
-	VCMPPS      $0x11, Z11, Z10, K1
-	VBLENDMPS   Z11, Z12, K1, Z10
-	VMULPS      Z4, Z10, Z10
+	VMOVUPS     (R14), Z14
+	VMOVUPS     64(R14), Z15
+	VPANDD      Z0, Z14, Z16
+	VPANDD      Z0, Z15, Z17
+	VPCMPGTD    Z1, Z16, K1
+	VBLENDMPS   Z2, Z14, K1, Z14
+	VPCMPGTD    Z1, Z17, K1
+	VBLENDMPS   Z2, Z15, K1, Z15
+	VMAXPS      Z3, Z14, Z16
+	VMAXPS      Z3, Z15, Z17
+	VPANDD      Z0, Z16, Z18
+	VPANDD      Z0, Z17, Z19
+	VPXORD      Z0, Z16, Z20
+	VPCMPGTD    Z16, Z2, K1
+	VBLENDMPS   Z20, Z16, K1, Z16
+	VPCMPGTD    Z18, Z4, K1
+	VBLENDMPS   Z16, Z0, K1, Z16
+	VPXORD      Z0, Z17, Z18
+	VPCMPGTD    Z17, Z2, K1
+	VBLENDMPS   Z18, Z17, K1, Z17
+	VPCMPGTD    Z19, Z4, K1
+	VBLENDMPS   Z17, Z0, K1, Z17
+	VPMAXSD     Z17, Z16, Z16
+	VSHUFI32X4  $0x4e, Z16, Z16, Z17
+	VPMAXSD     Z17, Z16, Z16
+	VSHUFI32X4  $0xb1, Z16, Z16, Z17
+	VPMAXSD     Z17, Z16, Z16
+	VPSHUFD     $0x4e, Z16, Z17
+	VPMAXSD     Z17, Z16, Z16
+	VPSHUFD     $0xb1, Z16, Z17
+	VPMAXSD     Z17, Z16, Z16
+	VPXORD      Z0, Z16, Z17
+	VPCMPGTD    Z16, Z2, K1
+	VBLENDMPS   Z17, Z16, K1, Z16
+	VMULPS      Z5, Z14, Z17
+	VMULPS      Z5, Z15, Z18
+	VMAXPS      Z3, Z17, Z17
+	VMAXPS      Z3, Z18, Z18
+	VPANDD      Z0, Z17, Z19
+	VPANDD      Z0, Z18, Z20
+	VPXORD      Z0, Z17, Z21
+	VPCMPGTD    Z17, Z2, K1
+	VBLENDMPS   Z21, Z17, K1, Z17
+	VPCMPGTD    Z19, Z4, K1
+	VBLENDMPS   Z17, Z0, K1, Z17
+	VPXORD      Z0, Z18, Z19
+	VPCMPGTD    Z18, Z2, K1
+	VBLENDMPS   Z19, Z18, K1, Z18
+	VPCMPGTD    Z20, Z4, K1
+	VBLENDMPS   Z18, Z0, K1, Z18
+	VPMAXSD     Z18, Z17, Z17
+	VSHUFI32X4  $0x4e, Z17, Z17, Z18
+	VPMAXSD     Z18, Z17, Z17
+	VSHUFI32X4  $0xb1, Z17, Z17, Z18
+	VPMAXSD     Z18, Z17, Z17
+	VPSHUFD     $0x4e, Z17, Z18
+	VPMAXSD     Z18, Z17, Z17
+	VPSHUFD     $0xb1, Z17, Z18
+	VPMAXSD     Z18, Z17, Z17
+	VPXORD      Z0, Z17, Z18
+	VPCMPGTD    Z17, Z2, K1
+	VBLENDMPS   Z18, Z17, K1, Z17
+	VMULPS      Z5, Z16, Z18
+	VCMPPS      $0x11, Z17, Z16, K1
+	VBLENDMPS   Z17, Z18, K1, Z16
+	VMULPS      Z6, Z16, Z16
 	MOVQ        R13, R14
 	IMULQ       CX, R14
 	IMUL3Q      $+640, R14, R14
 	LEAQ        (R12)(R14*1), R15
-	VMOVSS      X10, 512(R15)
-	VDIVPS      Z10, Z5, Z10
-	VFMADD213PS Z6, Z10, Z8
-	VMINPS      Z7, Z8, Z8
-	VCVTPS2DQ   Z8, Z8
-	VFMADD213PS Z6, Z10, Z9
-	VMINPS      Z7, Z9, Z9
-	VCVTPS2DQ   Z9, Z9
-	VPSLLD      $0x04, Z9, Z9
-	VPORD       Z9, Z8, Z8
+	VMOVSS      X16, 512(R15)
+	VDIVPS      Z16, Z7, Z16
+	VFMADD213PS Z8, Z16, Z14
+	VMINPS      Z9, Z14, Z14
+	VPANDD      Z0, Z14, Z17
+	VCMPPS      $0x11, Z10, Z17, K1
+	VBLENDMPS   Z14, Z2, K1, Z17
+	VCVTPS2DQ   Z17, Z17
+	VCMPPS      $0x11, Z11, Z14, K1
+	VBLENDMPS   Z12, Z17, K1, Z17
+	VCMPPS      $0x11, Z14, Z13, K1
+	VBLENDMPS   Z0, Z17, K1, Z14
+	VFMADD213PS Z8, Z16, Z15
+	VMINPS      Z9, Z15, Z15
+	VPANDD      Z0, Z15, Z16
+	VCMPPS      $0x11, Z10, Z16, K1
+	VBLENDMPS   Z15, Z2, K1, Z16
+	VCVTPS2DQ   Z16, Z16
+	VCMPPS      $0x11, Z11, Z15, K1
+	VBLENDMPS   Z12, Z16, K1, Z16
+	VCMPPS      $0x11, Z15, Z13, K1
+	VBLENDMPS   Z0, Z16, K1, Z15
+	VPSLLD      $0x04, Z15, Z15
+	VPORD       Z15, Z14, Z14
 	LEAQ        (R11)(R14*1), R14
-	VPMOVDB     Z8, (R14)
+	VPMOVDB     Z14, (R14)
 	ADDQ        $+1, R13
 	CMPQ        R13, BX
 	JLT         block3
-	ADDQ        $+1, R8
-	MOVQ        640(DI), R10
-	CMPQ        R8, R10
-	JLT         head2
-	MOVQ        512(DI), DX
-	ADDQ        $+1, DX
-	MOVQ        DX, 512(DI)
-	MOVQ        512(DI), DX
-	MOVQ        448(DI), SI
-	CMPQ        DX, SI
-	JLT         token1
+
+block3_end:
+	ADDQ $+1, R8
+	MOVQ 640(DI), R10
+	CMPQ R8, R10
+	JLT  head2
+
+head2_end:
+	MOVQ 512(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 512(DI)
+	MOVQ 512(DI), DX
+	MOVQ 448(DI), SI
+	CMPQ DX, SI
+	JLT  token1
+
+token1_end:
 	VZEROUPPER
 	RET

@@ -11,12 +11,13 @@ TEXT ·storevalues_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
 	WORD $0xf9402403 // ldr x3, [x0, #72]
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
+	WORD $0x4e040c20 // dup v0.4s, w1
 	WORD $0xd29c0001 // movz x1, #57344
 	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x9283ffe1 // movn x1, #8191
-	WORD $0xf2b8efe1 // movk x1, #51071, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0xf9400804 // ldr x4, [x0, #16]
 	WORD $0xf9005804 // str x4, [x0, #176]
 	WORD $0xf9400404 // ldr x4, [x0, #8]
@@ -27,6 +28,10 @@ TEXT ·storevalues_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006806 // str x6, [x0, #208]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9007006 // str x6, [x0, #224]
+	WORD $0xf9406806 // ldr x6, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT token1_end
 
 token1:
 	WORD $0xf9407006 // ldr x6, [x0, #224]
@@ -57,6 +62,9 @@ token1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT head2_end
 
 head2:
 	WORD $0x8b080049 // add x9, x2, x8
@@ -70,6 +78,9 @@ head2:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a00ea // add x10, x7, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2801001 // movz x1, #128
@@ -85,14 +96,16 @@ channel4:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e2 // ldr q2, [x15, #0]
-	WORD $0x4ea0c442 // fminnm v2.4s, v2.4s, v0.4s
-	WORD $0x4e21c442 // fmaxnm v2.4s, v2.4s, v1.4s
+	WORD $0x3dc001e3 // ldr q3, [x15, #0]
+	WORD $0x4e201c64 // and v4.16b, v3.16b, v0.16b
+	WORD $0x4ea13485 // cmgt v5.4s, v4.4s, v1.4s
+	WORD $0x6e631c45 // bsl v5.16b, v2.16b, v3.16b
+	WORD $0x4ea51ca3 // orr v3.16b, v5.16b, v5.16b
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e216843 // fcvtn v3.4h, v2.4s
-	WORD $0xfd0001e3 // str d3, [x15, #0]
+	WORD $0x0e216864 // fcvtn v4.4h, v3.4s
+	WORD $0xfd0001e4 // str d4, [x15, #0]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101df // cmp x14, x1
@@ -100,9 +113,13 @@ channel4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb03017f // cmp x11, x3
 	BLT block3
+
+block3_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT head2
+
+head2_end:
 	WORD $0xf9407006 // ldr x6, [x0, #224]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9007006 // str x6, [x0, #224]
@@ -110,6 +127,8 @@ channel4:
 	WORD $0xf9406807 // ldr x7, [x0, #208]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT token1
+
+token1_end:
 	RET
 
 // storevalues_q8_0_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
@@ -122,21 +141,22 @@ TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9403402 // ldr x2, [x0, #104]
 	WORD $0xf9007802 // str x2, [x0, #240]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xd29c0001 // movz x1, #57344
-	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
-	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x9283ffe1 // movn x1, #8191
-	WORD $0xf2b8efe1 // movk x1, #51071, lsl #16
-	WORD $0x4e040c21 // dup v1.4s, w1
 	WORD $0xd29fffe1 // movz x1, #65535
 	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c20 // dup v0.4s, w1
+	WORD $0xd29c0801 // movz x1, #57408
+	WORD $0xf2a95fa1 // movk x1, #19197, lsl #16
+	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0xd29ca101 // movz x1, #58632
 	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
 	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0xd2804081 // movz x1, #516
 	WORD $0xf2a78021 // movk x1, #15361, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9005803 // str x3, [x0, #176]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
@@ -144,13 +164,29 @@ TEXT ·storevalues_q8_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402c03 // ldr x3, [x0, #88]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a85fc1 // movk x1, #17150, lsl #16
-	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
+	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c29 // dup v9.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c2a // dup v10.4s, w1
 	WORD $0xf9403004 // ldr x4, [x0, #96]
 	WORD $0xf9008004 // str x4, [x0, #256]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0xf9006804 // str x4, [x0, #208]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT token1_end
 
 token1:
 	WORD $0xf9407004 // ldr x4, [x0, #224]
@@ -184,6 +220,10 @@ token1:
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT head2_end
 
 head2:
 	WORD $0xf9407808 // ldr x8, [x0, #240]
@@ -199,69 +239,172 @@ head2:
 	WORD $0x8b0900ea // add x10, x7, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc00186 // ldr q6, [x12, #0]
-	WORD $0x4ea0c4c6 // fminnm v6.4s, v6.4s, v0.4s
-	WORD $0x3dc00587 // ldr q7, [x12, #16]
-	WORD $0x4ea0c4e7 // fminnm v7.4s, v7.4s, v0.4s
-	WORD $0x3dc00988 // ldr q8, [x12, #32]
-	WORD $0x4ea0c508 // fminnm v8.4s, v8.4s, v0.4s
-	WORD $0x3dc00d89 // ldr q9, [x12, #48]
-	WORD $0x4ea0c529 // fminnm v9.4s, v9.4s, v0.4s
-	WORD $0x3dc0118a // ldr q10, [x12, #64]
-	WORD $0x4ea0c54a // fminnm v10.4s, v10.4s, v0.4s
-	WORD $0x3dc0158b // ldr q11, [x12, #80]
-	WORD $0x4ea0c56b // fminnm v11.4s, v11.4s, v0.4s
-	WORD $0x3dc0198c // ldr q12, [x12, #96]
-	WORD $0x4ea0c58c // fminnm v12.4s, v12.4s, v0.4s
-	WORD $0x3dc01d8d // ldr q13, [x12, #112]
-	WORD $0x4ea0c5ad // fminnm v13.4s, v13.4s, v0.4s
-	WORD $0x4e21c4c6 // fmaxnm v6.4s, v6.4s, v1.4s
-	WORD $0x4e21c4e7 // fmaxnm v7.4s, v7.4s, v1.4s
-	WORD $0x4e21c508 // fmaxnm v8.4s, v8.4s, v1.4s
-	WORD $0x4e21c529 // fmaxnm v9.4s, v9.4s, v1.4s
-	WORD $0x4e21c54a // fmaxnm v10.4s, v10.4s, v1.4s
-	WORD $0x4e21c56b // fmaxnm v11.4s, v11.4s, v1.4s
-	WORD $0x4e21c58c // fmaxnm v12.4s, v12.4s, v1.4s
-	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
-	WORD $0x4e221cc6 // and v6.16b, v6.16b, v2.16b
-	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
-	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
-	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
-	WORD $0x4e221d4a // and v10.16b, v10.16b, v2.16b
-	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
-	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
-	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
-	WORD $0x4e23c4c6 // fmaxnm v6.4s, v6.4s, v3.4s
-	WORD $0x4e23c4e7 // fmaxnm v7.4s, v7.4s, v3.4s
-	WORD $0x4e23c508 // fmaxnm v8.4s, v8.4s, v3.4s
-	WORD $0x4e23c529 // fmaxnm v9.4s, v9.4s, v3.4s
-	WORD $0x4e23c54a // fmaxnm v10.4s, v10.4s, v3.4s
-	WORD $0x4e2ac4c6 // fmaxnm v6.4s, v6.4s, v10.4s
-	WORD $0x4e23c56a // fmaxnm v10.4s, v11.4s, v3.4s
-	WORD $0x4e2ac4e7 // fmaxnm v7.4s, v7.4s, v10.4s
-	WORD $0x4e23c58a // fmaxnm v10.4s, v12.4s, v3.4s
-	WORD $0x4e2ac508 // fmaxnm v8.4s, v8.4s, v10.4s
-	WORD $0x4e28c4c6 // fmaxnm v6.4s, v6.4s, v8.4s
-	WORD $0x4e23c5a8 // fmaxnm v8.4s, v13.4s, v3.4s
-	WORD $0x4e28c528 // fmaxnm v8.4s, v9.4s, v8.4s
-	WORD $0x4e28c4e7 // fmaxnm v7.4s, v7.4s, v8.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6e0640c7 // ext v7.16b, v6.16b, v6.16b, #8
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x4ea008c7 // rev64 v7.4s, v6.4s
-	WORD $0x4e27c4c6 // fmaxnm v6.4s, v6.4s, v7.4s
-	WORD $0x6e24dcc7 // fmul v7.4s, v6.4s, v4.4s
+	WORD $0x3dc0018b // ldr q11, [x12, #0]
+	WORD $0x3dc0058c // ldr q12, [x12, #16]
+	WORD $0x3dc0098d // ldr q13, [x12, #32]
+	WORD $0x3dc00d8e // ldr q14, [x12, #48]
+	WORD $0x3dc0118f // ldr q15, [x12, #64]
+	WORD $0x3dc01590 // ldr q16, [x12, #80]
+	WORD $0x3dc01991 // ldr q17, [x12, #96]
+	WORD $0x3dc01d92 // ldr q18, [x12, #112]
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
+	WORD $0x4ea1367b // cmgt v27.4s, v19.4s, v1.4s
+	WORD $0x6e6b1c5b // bsl v27.16b, v2.16b, v11.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x4ea13693 // cmgt v19.4s, v20.4s, v1.4s
+	WORD $0x6e6c1c53 // bsl v19.16b, v2.16b, v12.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x4ea136b3 // cmgt v19.4s, v21.4s, v1.4s
+	WORD $0x6e6d1c53 // bsl v19.16b, v2.16b, v13.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x4ea136d3 // cmgt v19.4s, v22.4s, v1.4s
+	WORD $0x6e6e1c53 // bsl v19.16b, v2.16b, v14.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x4ea136f3 // cmgt v19.4s, v23.4s, v1.4s
+	WORD $0x6e6f1c53 // bsl v19.16b, v2.16b, v15.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x4ea13713 // cmgt v19.4s, v24.4s, v1.4s
+	WORD $0x6e701c53 // bsl v19.16b, v2.16b, v16.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x4ea13733 // cmgt v19.4s, v25.4s, v1.4s
+	WORD $0x6e711c53 // bsl v19.16b, v2.16b, v17.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x4ea13753 // cmgt v19.4s, v26.4s, v1.4s
+	WORD $0x6e721c53 // bsl v19.16b, v2.16b, v18.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4e201def // and v15.16b, v15.16b, v0.16b
+	WORD $0x4e201e10 // and v16.16b, v16.16b, v0.16b
+	WORD $0x4e201e31 // and v17.16b, v17.16b, v0.16b
+	WORD $0x4e201e52 // and v18.16b, v18.16b, v0.16b
+	WORD $0x6ea3e573 // fcmgt v19.4s, v11.4s, v3.4s
+	WORD $0x6e631d73 // bsl v19.16b, v11.16b, v3.16b
+	WORD $0x4eb31e6b // orr v11.16b, v19.16b, v19.16b
+	WORD $0x6ea3e593 // fcmgt v19.4s, v12.4s, v3.4s
+	WORD $0x6e631d93 // bsl v19.16b, v12.16b, v3.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x6ea3e5b3 // fcmgt v19.4s, v13.4s, v3.4s
+	WORD $0x6e631db3 // bsl v19.16b, v13.16b, v3.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x6ea3e5d3 // fcmgt v19.4s, v14.4s, v3.4s
+	WORD $0x6e631dd3 // bsl v19.16b, v14.16b, v3.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x6ea3e5f3 // fcmgt v19.4s, v15.4s, v3.4s
+	WORD $0x6e631df3 // bsl v19.16b, v15.16b, v3.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6ea3e613 // fcmgt v19.4s, v16.4s, v3.4s
+	WORD $0x6e631e13 // bsl v19.16b, v16.16b, v3.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6ea3e633 // fcmgt v19.4s, v17.4s, v3.4s
+	WORD $0x6e631e33 // bsl v19.16b, v17.16b, v3.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6ea3e653 // fcmgt v19.4s, v18.4s, v3.4s
+	WORD $0x6e631e53 // bsl v19.16b, v18.16b, v3.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
+	WORD $0x6e201d7b // eor v27.16b, v11.16b, v0.16b
+	WORD $0x4eab345c // cmgt v28.4s, v2.4s, v11.4s
+	WORD $0x6e6b1f7c // bsl v28.16b, v27.16b, v11.16b
+	WORD $0x4ebc1f8b // orr v11.16b, v28.16b, v28.16b
+	WORD $0x4eb3349b // cmgt v27.4s, v4.4s, v19.4s
+	WORD $0x6e601d7b // bsl v27.16b, v11.16b, v0.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x6e201d93 // eor v19.16b, v12.16b, v0.16b
+	WORD $0x4eac345b // cmgt v27.4s, v2.4s, v12.4s
+	WORD $0x6e6c1e7b // bsl v27.16b, v19.16b, v12.16b
+	WORD $0x4ebb1f6c // orr v12.16b, v27.16b, v27.16b
+	WORD $0x4eb43493 // cmgt v19.4s, v4.4s, v20.4s
+	WORD $0x6e601d93 // bsl v19.16b, v12.16b, v0.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x6e201db3 // eor v19.16b, v13.16b, v0.16b
+	WORD $0x4ead3454 // cmgt v20.4s, v2.4s, v13.4s
+	WORD $0x6e6d1e74 // bsl v20.16b, v19.16b, v13.16b
+	WORD $0x4eb41e8d // orr v13.16b, v20.16b, v20.16b
+	WORD $0x4eb53493 // cmgt v19.4s, v4.4s, v21.4s
+	WORD $0x6e601db3 // bsl v19.16b, v13.16b, v0.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x6e201dd3 // eor v19.16b, v14.16b, v0.16b
+	WORD $0x4eae3454 // cmgt v20.4s, v2.4s, v14.4s
+	WORD $0x6e6e1e74 // bsl v20.16b, v19.16b, v14.16b
+	WORD $0x4eb41e8e // orr v14.16b, v20.16b, v20.16b
+	WORD $0x4eb63493 // cmgt v19.4s, v4.4s, v22.4s
+	WORD $0x6e601dd3 // bsl v19.16b, v14.16b, v0.16b
+	WORD $0x4eb31e6e // orr v14.16b, v19.16b, v19.16b
+	WORD $0x6e201df3 // eor v19.16b, v15.16b, v0.16b
+	WORD $0x4eaf3454 // cmgt v20.4s, v2.4s, v15.4s
+	WORD $0x6e6f1e74 // bsl v20.16b, v19.16b, v15.16b
+	WORD $0x4eb41e8f // orr v15.16b, v20.16b, v20.16b
+	WORD $0x4eb73493 // cmgt v19.4s, v4.4s, v23.4s
+	WORD $0x6e601df3 // bsl v19.16b, v15.16b, v0.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x6e201e0f // eor v15.16b, v16.16b, v0.16b
+	WORD $0x4eb03453 // cmgt v19.4s, v2.4s, v16.4s
+	WORD $0x6e701df3 // bsl v19.16b, v15.16b, v16.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x4eb83490 // cmgt v16.4s, v4.4s, v24.4s
+	WORD $0x6e601df0 // bsl v16.16b, v15.16b, v0.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x4eaf658c // smax v12.4s, v12.4s, v15.4s
+	WORD $0x6e201e2f // eor v15.16b, v17.16b, v0.16b
+	WORD $0x4eb13450 // cmgt v16.4s, v2.4s, v17.4s
+	WORD $0x6e711df0 // bsl v16.16b, v15.16b, v17.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x4eb93490 // cmgt v16.4s, v4.4s, v25.4s
+	WORD $0x6e601df0 // bsl v16.16b, v15.16b, v0.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	WORD $0x4ead656b // smax v11.4s, v11.4s, v13.4s
+	WORD $0x6e201e4d // eor v13.16b, v18.16b, v0.16b
+	WORD $0x4eb2344f // cmgt v15.4s, v2.4s, v18.4s
+	WORD $0x6e721daf // bsl v15.16b, v13.16b, v18.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x4eba348f // cmgt v15.4s, v4.4s, v26.4s
+	WORD $0x6e601daf // bsl v15.16b, v13.16b, v0.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x4ead65cd // smax v13.4s, v14.4s, v13.4s
+	WORD $0x4ead658c // smax v12.4s, v12.4s, v13.4s
+	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
+	WORD $0x6e0b416c // ext v12.16b, v11.16b, v11.16b, #8
+	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
+	WORD $0x4ea0096c // rev64 v12.4s, v11.4s
+	WORD $0x4eac656b // smax v11.4s, v11.4s, v12.4s
+	WORD $0x6e201d6c // eor v12.16b, v11.16b, v0.16b
+	WORD $0x4eab344d // cmgt v13.4s, v2.4s, v11.4s
+	WORD $0x6e6b1d8d // bsl v13.16b, v12.16b, v11.16b
+	WORD $0x4ead1dab // orr v11.16b, v13.16b, v13.16b
+	WORD $0x6e25dd6c // fmul v12.4s, v11.4s, v5.4s
 	WORD $0x9b037d6d // mul x13, x11, x3
 	WORD $0xd2809001 // movz x1, #1152
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xbd0401c7 // str s7, [x14, #1024]
-	WORD $0x6e26fca6 // fdiv v6.4s, v5.4s, v6.4s
+	WORD $0xbd0401cc // str s12, [x14, #1024]
+	WORD $0x6e2bfccb // fdiv v11.4s, v6.4s, v11.4s
 	WORD $0x8b0d012d // add x13, x9, x13
 	WORD $0xd280000e // movz x14, #0
 
@@ -269,17 +412,29 @@ channel4:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e7 // ldr q7, [x15, #0]
-	WORD $0x4ea0c4e7 // fminnm v7.4s, v7.4s, v0.4s
-	WORD $0x4e21c4e7 // fmaxnm v7.4s, v7.4s, v1.4s
-	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
-	WORD $0x4e21a8e7 // fcvtns v7.4s, v7.4s
+	WORD $0x3dc001ec // ldr q12, [x15, #0]
+	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
+	WORD $0x4ea135ae // cmgt v14.4s, v13.4s, v1.4s
+	WORD $0x6e6c1c4e // bsl v14.16b, v2.16b, v12.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x6e2bdd8c // fmul v12.4s, v12.4s, v11.4s
+	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
+	WORD $0x6eade4ee // fcmgt v14.4s, v7.4s, v13.4s
+	WORD $0x6e621d8e // bsl v14.16b, v12.16b, v2.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x6eace50e // fcmgt v14.4s, v8.4s, v12.4s
+	WORD $0x6e6d1d2e // bsl v14.16b, v9.16b, v13.16b
+	WORD $0x4eae1dcd // orr v13.16b, v14.16b, v14.16b
+	WORD $0x6eaae58e // fcmgt v14.4s, v12.4s, v10.4s
+	WORD $0x6e6d1c0e // bsl v14.16b, v0.16b, v13.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e6128e8 // xtn v8.4h, v7.4s
-	WORD $0x0e212908 // xtn v8.8b, v8.8h
-	WORD $0xbd0001e8 // str s8, [x15, #0]
+	WORD $0x0e61298d // xtn v13.4h, v12.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd0001ed // str s13, [x15, #0]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800101 // movz x1, #8
 	WORD $0xeb0101df // cmp x14, x1
@@ -287,10 +442,14 @@ channel4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb02017f // cmp x11, x2
 	BLT block3
+
+block3_end:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9408008 // ldr x8, [x0, #256]
 	WORD $0xeb0800df // cmp x6, x8
 	BLT head2
+
+head2_end:
 	WORD $0xf9407004 // ldr x4, [x0, #224]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9007004 // str x4, [x0, #224]
@@ -298,6 +457,8 @@ channel4:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT token1
+
+token1_end:
 	RET
 
 // storevalues_q4_0_neon: channel: lanes(4); column: lanes(4); lane: lanes(4)
@@ -308,23 +469,29 @@ TEXT ·storevalues_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9402802 // ldr x2, [x0, #80]
 	WORD $0xf9005002 // str x2, [x0, #160]
 	WORD $0xf9403402 // ldr x2, [x0, #104]
-	WORD $0xf9007802 // str x2, [x0, #240]
+	WORD $0xf900b802 // str x2, [x0, #368]
 	WORD $0xf9402402 // ldr x2, [x0, #72]
-	WORD $0xd29c0001 // movz x1, #57344
-	WORD $0xf2a8efe1 // movk x1, #18303, lsl #16
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2afffe1 // movk x1, #32767, lsl #16
 	WORD $0x4e040c20 // dup v0.4s, w1
-	WORD $0x9283ffe1 // movn x1, #8191
-	WORD $0xf2b8efe1 // movk x1, #51071, lsl #16
+	WORD $0xd29c0001 // movz x1, #57344
+	WORD $0xf2a91fe1 // movk x1, #18687, lsl #16
 	WORD $0x4e040c21 // dup v1.4s, w1
+	WORD $0x6f00e402 // movi v2.2d, #0
 	WORD $0xd29ca101 // movz x1, #58632
 	WORD $0xf2a3c781 // movk x1, #7740, lsl #16
-	WORD $0x4e040c22 // dup v2.4s, w1
+	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xf2aff001 // movk x1, #32640, lsl #16
+	WORD $0x4e040c24 // dup v4.4s, w1
 	WORD $0x929fffe1 // movn x1, #65535
 	WORD $0xf2b7f001 // movk x1, #49024, lsl #16
-	WORD $0x4e040c23 // dup v3.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d804005 // str q5, [x0, #256]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7c001 // movk x1, #15872, lsl #16
-	WORD $0x4e040c24 // dup v4.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d803805 // str q5, [x0, #224]
 	WORD $0xf9400803 // ldr x3, [x0, #16]
 	WORD $0xf9005803 // str x3, [x0, #176]
 	WORD $0xf9400403 // ldr x3, [x0, #8]
@@ -333,28 +500,45 @@ TEXT ·storevalues_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c25 // dup v5.4s, w1
+	WORD $0x3d803c05 // str q5, [x0, #240]
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a82001 // movk x1, #16640, lsl #16
-	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0x4e040c25 // dup v5.4s, w1
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a82e01 // movk x1, #16752, lsl #16
+	WORD $0x4e040c26 // dup v6.4s, w1
+	WORD $0xd2800001 // movz x1, #0
+	WORD $0xf2a9e001 // movk x1, #20224, lsl #16
 	WORD $0x4e040c27 // dup v7.4s, w1
+	WORD $0x92800001 // movn x1, #0
+	WORD $0xf2b9dfe1 // movk x1, #52991, lsl #16
+	WORD $0x4e040c28 // dup v8.4s, w1
+	WORD $0x929fffe1 // movn x1, #65535
+	WORD $0xf2b00001 // movk x1, #32768, lsl #16
+	WORD $0x4e040c29 // dup v9.4s, w1
+	WORD $0xd29fffe1 // movz x1, #65535
+	WORD $0xf2a9dfe1 // movk x1, #20223, lsl #16
+	WORD $0x4e040c2a // dup v10.4s, w1
 	WORD $0xf9403004 // ldr x4, [x0, #96]
-	WORD $0xf9008004 // str x4, [x0, #256]
+	WORD $0xf900c004 // str x4, [x0, #384]
 	WORD $0xf9402004 // ldr x4, [x0, #64]
 	WORD $0xf9006804 // str x4, [x0, #208]
 	WORD $0xd2800004 // movz x4, #0
-	WORD $0xf9007004 // str x4, [x0, #224]
+	WORD $0xf900b004 // str x4, [x0, #352]
+	WORD $0xf9406804 // ldr x4, [x0, #208]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT token1_end
 
 token1:
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf940b004 // ldr x4, [x0, #352]
 	WORD $0xf9405005 // ldr x5, [x0, #160]
 	WORD $0x9b057c84 // mul x4, x4, x5
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017c84 // mul x4, x4, x1
 	WORD $0xf9404805 // ldr x5, [x0, #144]
 	WORD $0x8b0400a4 // add x4, x5, x4
-	WORD $0xf9407005 // ldr x5, [x0, #224]
+	WORD $0xf940b005 // ldr x5, [x0, #352]
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0xf9406006 // ldr x6, [x0, #192]
@@ -378,9 +562,13 @@ token1:
 	WORD $0x9b017ca5 // mul x5, x5, x1
 	WORD $0x8b0500c5 // add x5, x6, x5
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf940c008 // ldr x8, [x0, #384]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01011f // cmp x8, x1
+	BLT head2_end
 
 head2:
-	WORD $0xf9407808 // ldr x8, [x0, #240]
+	WORD $0xf940b808 // ldr x8, [x0, #368]
 	WORD $0x8b060108 // add x8, x8, x6
 	WORD $0x9b027d08 // mul x8, x8, x2
 	WORD $0xd2801001 // movz x1, #128
@@ -393,92 +581,305 @@ head2:
 	WORD $0x8b0900ea // add x10, x7, x9
 	WORD $0x8b0900a9 // add x9, x5, x9
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block3_end
 
 block3:
 	WORD $0xd2801001 // movz x1, #128
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c010c // add x12, x8, x12
-	WORD $0x3dc00188 // ldr q8, [x12, #0]
-	WORD $0x4ea0c508 // fminnm v8.4s, v8.4s, v0.4s
-	WORD $0x3dc00589 // ldr q9, [x12, #16]
-	WORD $0x4ea0c529 // fminnm v9.4s, v9.4s, v0.4s
-	WORD $0x3dc0098a // ldr q10, [x12, #32]
-	WORD $0x4ea0c54a // fminnm v10.4s, v10.4s, v0.4s
-	WORD $0x3dc00d8b // ldr q11, [x12, #48]
-	WORD $0x4ea0c56b // fminnm v11.4s, v11.4s, v0.4s
-	WORD $0x3dc0118c // ldr q12, [x12, #64]
-	WORD $0x4ea0c58c // fminnm v12.4s, v12.4s, v0.4s
-	WORD $0x3dc0158d // ldr q13, [x12, #80]
-	WORD $0x4ea0c5ad // fminnm v13.4s, v13.4s, v0.4s
-	WORD $0x3dc0198e // ldr q14, [x12, #96]
-	WORD $0x4ea0c5ce // fminnm v14.4s, v14.4s, v0.4s
-	WORD $0x3dc01d8f // ldr q15, [x12, #112]
-	WORD $0x4ea0c5ef // fminnm v15.4s, v15.4s, v0.4s
-	WORD $0x4e21c508 // fmaxnm v8.4s, v8.4s, v1.4s
-	WORD $0x4e21c529 // fmaxnm v9.4s, v9.4s, v1.4s
-	WORD $0x4e21c54a // fmaxnm v10.4s, v10.4s, v1.4s
-	WORD $0x4e21c56b // fmaxnm v11.4s, v11.4s, v1.4s
-	WORD $0x4e21c58c // fmaxnm v12.4s, v12.4s, v1.4s
-	WORD $0x4e21c5ad // fmaxnm v13.4s, v13.4s, v1.4s
-	WORD $0x4e21c5ce // fmaxnm v14.4s, v14.4s, v1.4s
-	WORD $0x4e21c5ef // fmaxnm v15.4s, v15.4s, v1.4s
-	WORD $0x4e22c510 // fmaxnm v16.4s, v8.4s, v2.4s
-	WORD $0x4e22c531 // fmaxnm v17.4s, v9.4s, v2.4s
-	WORD $0x4e22c552 // fmaxnm v18.4s, v10.4s, v2.4s
-	WORD $0x4e22c573 // fmaxnm v19.4s, v11.4s, v2.4s
-	WORD $0x4e22c594 // fmaxnm v20.4s, v12.4s, v2.4s
-	WORD $0x4e34c610 // fmaxnm v16.4s, v16.4s, v20.4s
-	WORD $0x4e22c5b4 // fmaxnm v20.4s, v13.4s, v2.4s
-	WORD $0x4e34c631 // fmaxnm v17.4s, v17.4s, v20.4s
-	WORD $0x4e22c5d4 // fmaxnm v20.4s, v14.4s, v2.4s
-	WORD $0x4e34c652 // fmaxnm v18.4s, v18.4s, v20.4s
-	WORD $0x4e32c610 // fmaxnm v16.4s, v16.4s, v18.4s
-	WORD $0x4e22c5f2 // fmaxnm v18.4s, v15.4s, v2.4s
-	WORD $0x4e32c672 // fmaxnm v18.4s, v19.4s, v18.4s
-	WORD $0x4e32c631 // fmaxnm v17.4s, v17.4s, v18.4s
-	WORD $0x4e31c610 // fmaxnm v16.4s, v16.4s, v17.4s
-	WORD $0x6e104211 // ext v17.16b, v16.16b, v16.16b, #8
-	WORD $0x4e31c610 // fmaxnm v16.4s, v16.4s, v17.4s
-	WORD $0x4ea00a11 // rev64 v17.4s, v16.4s
-	WORD $0x4e31c610 // fmaxnm v16.4s, v16.4s, v17.4s
-	WORD $0x6e23dd08 // fmul v8.4s, v8.4s, v3.4s
-	WORD $0x6e23dd29 // fmul v9.4s, v9.4s, v3.4s
-	WORD $0x6e23dd4a // fmul v10.4s, v10.4s, v3.4s
-	WORD $0x6e23dd6b // fmul v11.4s, v11.4s, v3.4s
-	WORD $0x6e23dd8c // fmul v12.4s, v12.4s, v3.4s
-	WORD $0x6e23ddad // fmul v13.4s, v13.4s, v3.4s
-	WORD $0x6e23ddce // fmul v14.4s, v14.4s, v3.4s
-	WORD $0x6e23ddef // fmul v15.4s, v15.4s, v3.4s
-	WORD $0x4e22c508 // fmaxnm v8.4s, v8.4s, v2.4s
-	WORD $0x4e22c529 // fmaxnm v9.4s, v9.4s, v2.4s
-	WORD $0x4e22c54a // fmaxnm v10.4s, v10.4s, v2.4s
-	WORD $0x4e22c56b // fmaxnm v11.4s, v11.4s, v2.4s
-	WORD $0x4e22c58c // fmaxnm v12.4s, v12.4s, v2.4s
-	WORD $0x4e2cc508 // fmaxnm v8.4s, v8.4s, v12.4s
-	WORD $0x4e22c5ac // fmaxnm v12.4s, v13.4s, v2.4s
-	WORD $0x4e2cc529 // fmaxnm v9.4s, v9.4s, v12.4s
-	WORD $0x4e22c5cc // fmaxnm v12.4s, v14.4s, v2.4s
-	WORD $0x4e2cc54a // fmaxnm v10.4s, v10.4s, v12.4s
-	WORD $0x4e2ac508 // fmaxnm v8.4s, v8.4s, v10.4s
-	WORD $0x4e22c5ea // fmaxnm v10.4s, v15.4s, v2.4s
-	WORD $0x4e2ac56a // fmaxnm v10.4s, v11.4s, v10.4s
-	WORD $0x4e2ac529 // fmaxnm v9.4s, v9.4s, v10.4s
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x6e084109 // ext v9.16b, v8.16b, v8.16b, #8
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x4ea00909 // rev64 v9.4s, v8.4s
-	WORD $0x4e29c508 // fmaxnm v8.4s, v8.4s, v9.4s
-	WORD $0x6e23de09 // fmul v9.4s, v16.4s, v3.4s
-	WORD $0x6eb0e50a // fcmgt v10.4s, v8.4s, v16.4s
-	WORD $0x6e691d0a // bsl v10.16b, v8.16b, v9.16b
-	WORD $0x4eaa1d48 // orr v8.16b, v10.16b, v10.16b
-	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
+	WORD $0x3dc0018b // ldr q11, [x12, #0]
+	WORD $0x3dc0058c // ldr q12, [x12, #16]
+	WORD $0x3dc0098d // ldr q13, [x12, #32]
+	WORD $0x3dc00d8e // ldr q14, [x12, #48]
+	WORD $0x3dc0118f // ldr q15, [x12, #64]
+	WORD $0x3dc01590 // ldr q16, [x12, #80]
+	WORD $0x3dc01991 // ldr q17, [x12, #96]
+	WORD $0x3dc01d92 // ldr q18, [x12, #112]
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201d94 // and v20.16b, v12.16b, v0.16b
+	WORD $0x4e201db5 // and v21.16b, v13.16b, v0.16b
+	WORD $0x4e201dd6 // and v22.16b, v14.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
+	WORD $0x4ea1367b // cmgt v27.4s, v19.4s, v1.4s
+	WORD $0x6e6b1c5b // bsl v27.16b, v2.16b, v11.16b
+	WORD $0x4ebb1f6b // orr v11.16b, v27.16b, v27.16b
+	WORD $0x3d80440b // str q11, [x0, #272]
+	WORD $0x4ea1368b // cmgt v11.4s, v20.4s, v1.4s
+	WORD $0x6e6c1c4b // bsl v11.16b, v2.16b, v12.16b
+	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
+	WORD $0x3d80480c // str q12, [x0, #288]
+	WORD $0x4ea136ab // cmgt v11.4s, v21.4s, v1.4s
+	WORD $0x6e6d1c4b // bsl v11.16b, v2.16b, v13.16b
+	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
+	WORD $0x3d804c0c // str q12, [x0, #304]
+	WORD $0x4ea136cb // cmgt v11.4s, v22.4s, v1.4s
+	WORD $0x6e6e1c4b // bsl v11.16b, v2.16b, v14.16b
+	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
+	WORD $0x3d80500c // str q12, [x0, #320]
+	WORD $0x4ea136eb // cmgt v11.4s, v23.4s, v1.4s
+	WORD $0x6e6f1c4b // bsl v11.16b, v2.16b, v15.16b
+	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
+	WORD $0x3d80540c // str q12, [x0, #336]
+	WORD $0x4ea1370b // cmgt v11.4s, v24.4s, v1.4s
+	WORD $0x6e701c4b // bsl v11.16b, v2.16b, v16.16b
+	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
+	WORD $0x4ea1372b // cmgt v11.4s, v25.4s, v1.4s
+	WORD $0x6e711c4b // bsl v11.16b, v2.16b, v17.16b
+	WORD $0x4eab1d6d // orr v13.16b, v11.16b, v11.16b
+	WORD $0x4ea1374b // cmgt v11.4s, v26.4s, v1.4s
+	WORD $0x6e721c4b // bsl v11.16b, v2.16b, v18.16b
+	WORD $0x4eab1d6e // orr v14.16b, v11.16b, v11.16b
+	WORD $0x3dc0440b // ldr q11, [x0, #272]
+	WORD $0x6ea3e56f // fcmgt v15.4s, v11.4s, v3.4s
+	WORD $0x6e631d6f // bsl v15.16b, v11.16b, v3.16b
+	WORD $0x4eaf1deb // orr v11.16b, v15.16b, v15.16b
+	WORD $0x3dc0480f // ldr q15, [x0, #288]
+	WORD $0x6ea3e5f0 // fcmgt v16.4s, v15.4s, v3.4s
+	WORD $0x6e631df0 // bsl v16.16b, v15.16b, v3.16b
+	WORD $0x4eb01e0f // orr v15.16b, v16.16b, v16.16b
+	WORD $0x3dc04c10 // ldr q16, [x0, #304]
+	WORD $0x6ea3e611 // fcmgt v17.4s, v16.4s, v3.4s
+	WORD $0x6e631e11 // bsl v17.16b, v16.16b, v3.16b
+	WORD $0x4eb11e30 // orr v16.16b, v17.16b, v17.16b
+	WORD $0x3dc05011 // ldr q17, [x0, #320]
+	WORD $0x6ea3e632 // fcmgt v18.4s, v17.4s, v3.4s
+	WORD $0x6e631e32 // bsl v18.16b, v17.16b, v3.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x3dc05412 // ldr q18, [x0, #336]
+	WORD $0x6ea3e653 // fcmgt v19.4s, v18.4s, v3.4s
+	WORD $0x6e631e53 // bsl v19.16b, v18.16b, v3.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x6ea3e593 // fcmgt v19.4s, v12.4s, v3.4s
+	WORD $0x6e631d93 // bsl v19.16b, v12.16b, v3.16b
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	WORD $0x6ea3e5b3 // fcmgt v19.4s, v13.4s, v3.4s
+	WORD $0x6e631db3 // bsl v19.16b, v13.16b, v3.16b
+	WORD $0x4eb31e75 // orr v21.16b, v19.16b, v19.16b
+	WORD $0x6ea3e5d3 // fcmgt v19.4s, v14.4s, v3.4s
+	WORD $0x6e631dd3 // bsl v19.16b, v14.16b, v3.16b
+	WORD $0x4eb31e76 // orr v22.16b, v19.16b, v19.16b
+	WORD $0x4e201d73 // and v19.16b, v11.16b, v0.16b
+	WORD $0x4e201df7 // and v23.16b, v15.16b, v0.16b
+	WORD $0x4e201e18 // and v24.16b, v16.16b, v0.16b
+	WORD $0x4e201e39 // and v25.16b, v17.16b, v0.16b
+	WORD $0x4e201e5a // and v26.16b, v18.16b, v0.16b
+	WORD $0x4e201e9b // and v27.16b, v20.16b, v0.16b
+	WORD $0x4e201ebc // and v28.16b, v21.16b, v0.16b
+	WORD $0x4e201edd // and v29.16b, v22.16b, v0.16b
+	WORD $0x6e201d7e // eor v30.16b, v11.16b, v0.16b
+	WORD $0x4eab345f // cmgt v31.4s, v2.4s, v11.4s
+	WORD $0x6e6b1fdf // bsl v31.16b, v30.16b, v11.16b
+	WORD $0x4ebf1feb // orr v11.16b, v31.16b, v31.16b
+	WORD $0x4eb3349e // cmgt v30.4s, v4.4s, v19.4s
+	WORD $0x6e601d7e // bsl v30.16b, v11.16b, v0.16b
+	WORD $0x4ebe1fcb // orr v11.16b, v30.16b, v30.16b
+	WORD $0x6e201df3 // eor v19.16b, v15.16b, v0.16b
+	WORD $0x4eaf345e // cmgt v30.4s, v2.4s, v15.4s
+	WORD $0x6e6f1e7e // bsl v30.16b, v19.16b, v15.16b
+	WORD $0x4ebe1fcf // orr v15.16b, v30.16b, v30.16b
+	WORD $0x4eb73493 // cmgt v19.4s, v4.4s, v23.4s
+	WORD $0x6e601df3 // bsl v19.16b, v15.16b, v0.16b
+	WORD $0x4eb31e6f // orr v15.16b, v19.16b, v19.16b
+	WORD $0x6e201e13 // eor v19.16b, v16.16b, v0.16b
+	WORD $0x4eb03457 // cmgt v23.4s, v2.4s, v16.4s
+	WORD $0x6e701e77 // bsl v23.16b, v19.16b, v16.16b
+	WORD $0x4eb71ef0 // orr v16.16b, v23.16b, v23.16b
+	WORD $0x4eb83493 // cmgt v19.4s, v4.4s, v24.4s
+	WORD $0x6e601e13 // bsl v19.16b, v16.16b, v0.16b
+	WORD $0x4eb31e70 // orr v16.16b, v19.16b, v19.16b
+	WORD $0x6e201e33 // eor v19.16b, v17.16b, v0.16b
+	WORD $0x4eb13457 // cmgt v23.4s, v2.4s, v17.4s
+	WORD $0x6e711e77 // bsl v23.16b, v19.16b, v17.16b
+	WORD $0x4eb71ef1 // orr v17.16b, v23.16b, v23.16b
+	WORD $0x4eb93493 // cmgt v19.4s, v4.4s, v25.4s
+	WORD $0x6e601e33 // bsl v19.16b, v17.16b, v0.16b
+	WORD $0x4eb31e71 // orr v17.16b, v19.16b, v19.16b
+	WORD $0x6e201e53 // eor v19.16b, v18.16b, v0.16b
+	WORD $0x4eb23457 // cmgt v23.4s, v2.4s, v18.4s
+	WORD $0x6e721e77 // bsl v23.16b, v19.16b, v18.16b
+	WORD $0x4eb71ef2 // orr v18.16b, v23.16b, v23.16b
+	WORD $0x4eba3493 // cmgt v19.4s, v4.4s, v26.4s
+	WORD $0x6e601e53 // bsl v19.16b, v18.16b, v0.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4eb2656b // smax v11.4s, v11.4s, v18.4s
+	WORD $0x6e201e92 // eor v18.16b, v20.16b, v0.16b
+	WORD $0x4eb43453 // cmgt v19.4s, v2.4s, v20.4s
+	WORD $0x6e741e53 // bsl v19.16b, v18.16b, v20.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4ebb3493 // cmgt v19.4s, v4.4s, v27.4s
+	WORD $0x6e601e53 // bsl v19.16b, v18.16b, v0.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4eb265ef // smax v15.4s, v15.4s, v18.4s
+	WORD $0x6e201eb2 // eor v18.16b, v21.16b, v0.16b
+	WORD $0x4eb53453 // cmgt v19.4s, v2.4s, v21.4s
+	WORD $0x6e751e53 // bsl v19.16b, v18.16b, v21.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4ebc3493 // cmgt v19.4s, v4.4s, v28.4s
+	WORD $0x6e601e53 // bsl v19.16b, v18.16b, v0.16b
+	WORD $0x4eb31e72 // orr v18.16b, v19.16b, v19.16b
+	WORD $0x4eb26610 // smax v16.4s, v16.4s, v18.4s
+	WORD $0x4eb0656b // smax v11.4s, v11.4s, v16.4s
+	WORD $0x6e201ed0 // eor v16.16b, v22.16b, v0.16b
+	WORD $0x4eb63452 // cmgt v18.4s, v2.4s, v22.4s
+	WORD $0x6e761e12 // bsl v18.16b, v16.16b, v22.16b
+	WORD $0x4eb21e50 // orr v16.16b, v18.16b, v18.16b
+	WORD $0x4ebd3492 // cmgt v18.4s, v4.4s, v29.4s
+	WORD $0x6e601e12 // bsl v18.16b, v16.16b, v0.16b
+	WORD $0x4eb21e50 // orr v16.16b, v18.16b, v18.16b
+	WORD $0x4eb06630 // smax v16.4s, v17.4s, v16.4s
+	WORD $0x4eb065ef // smax v15.4s, v15.4s, v16.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x6e0b416f // ext v15.16b, v11.16b, v11.16b, #8
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x4ea0096f // rev64 v15.4s, v11.4s
+	WORD $0x4eaf656b // smax v11.4s, v11.4s, v15.4s
+	WORD $0x6e201d6f // eor v15.16b, v11.16b, v0.16b
+	WORD $0x4eab3450 // cmgt v16.4s, v2.4s, v11.4s
+	WORD $0x6e6b1df0 // bsl v16.16b, v15.16b, v11.16b
+	WORD $0x4eb01e0b // orr v11.16b, v16.16b, v16.16b
+	WORD $0x3dc0440f // ldr q15, [x0, #272]
+	WORD $0x3dc04010 // ldr q16, [x0, #256]
+	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
+	WORD $0x3dc04810 // ldr q16, [x0, #288]
+	WORD $0x3dc04011 // ldr q17, [x0, #256]
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0x3dc04c11 // ldr q17, [x0, #304]
+	WORD $0x3dc04012 // ldr q18, [x0, #256]
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	WORD $0x3dc05012 // ldr q18, [x0, #320]
+	WORD $0x3dc04013 // ldr q19, [x0, #256]
+	WORD $0x6e33de52 // fmul v18.4s, v18.4s, v19.4s
+	WORD $0x3dc05413 // ldr q19, [x0, #336]
+	WORD $0x3dc04014 // ldr q20, [x0, #256]
+	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
+	WORD $0x3dc04014 // ldr q20, [x0, #256]
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x3dc04014 // ldr q20, [x0, #256]
+	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
+	WORD $0x3dc04014 // ldr q20, [x0, #256]
+	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
+	WORD $0x6ea3e5f4 // fcmgt v20.4s, v15.4s, v3.4s
+	WORD $0x6e631df4 // bsl v20.16b, v15.16b, v3.16b
+	WORD $0x4eb41e8f // orr v15.16b, v20.16b, v20.16b
+	WORD $0x6ea3e614 // fcmgt v20.4s, v16.4s, v3.4s
+	WORD $0x6e631e14 // bsl v20.16b, v16.16b, v3.16b
+	WORD $0x4eb41e90 // orr v16.16b, v20.16b, v20.16b
+	WORD $0x6ea3e634 // fcmgt v20.4s, v17.4s, v3.4s
+	WORD $0x6e631e34 // bsl v20.16b, v17.16b, v3.16b
+	WORD $0x4eb41e91 // orr v17.16b, v20.16b, v20.16b
+	WORD $0x6ea3e654 // fcmgt v20.4s, v18.4s, v3.4s
+	WORD $0x6e631e54 // bsl v20.16b, v18.16b, v3.16b
+	WORD $0x4eb41e92 // orr v18.16b, v20.16b, v20.16b
+	WORD $0x6ea3e674 // fcmgt v20.4s, v19.4s, v3.4s
+	WORD $0x6e631e74 // bsl v20.16b, v19.16b, v3.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x6ea3e594 // fcmgt v20.4s, v12.4s, v3.4s
+	WORD $0x6e631d94 // bsl v20.16b, v12.16b, v3.16b
+	WORD $0x4eb41e8c // orr v12.16b, v20.16b, v20.16b
+	WORD $0x6ea3e5b4 // fcmgt v20.4s, v13.4s, v3.4s
+	WORD $0x6e631db4 // bsl v20.16b, v13.16b, v3.16b
+	WORD $0x4eb41e8d // orr v13.16b, v20.16b, v20.16b
+	WORD $0x6ea3e5d4 // fcmgt v20.4s, v14.4s, v3.4s
+	WORD $0x6e631dd4 // bsl v20.16b, v14.16b, v3.16b
+	WORD $0x4eb41e8e // orr v14.16b, v20.16b, v20.16b
+	WORD $0x4e201df4 // and v20.16b, v15.16b, v0.16b
+	WORD $0x4e201e15 // and v21.16b, v16.16b, v0.16b
+	WORD $0x4e201e36 // and v22.16b, v17.16b, v0.16b
+	WORD $0x4e201e57 // and v23.16b, v18.16b, v0.16b
+	WORD $0x4e201e78 // and v24.16b, v19.16b, v0.16b
+	WORD $0x4e201d99 // and v25.16b, v12.16b, v0.16b
+	WORD $0x4e201dba // and v26.16b, v13.16b, v0.16b
+	WORD $0x4e201ddb // and v27.16b, v14.16b, v0.16b
+	WORD $0x6e201dfc // eor v28.16b, v15.16b, v0.16b
+	WORD $0x4eaf345d // cmgt v29.4s, v2.4s, v15.4s
+	WORD $0x6e6f1f9d // bsl v29.16b, v28.16b, v15.16b
+	WORD $0x4ebd1faf // orr v15.16b, v29.16b, v29.16b
+	WORD $0x4eb4349c // cmgt v28.4s, v4.4s, v20.4s
+	WORD $0x6e601dfc // bsl v28.16b, v15.16b, v0.16b
+	WORD $0x4ebc1f8f // orr v15.16b, v28.16b, v28.16b
+	WORD $0x6e201e14 // eor v20.16b, v16.16b, v0.16b
+	WORD $0x4eb0345c // cmgt v28.4s, v2.4s, v16.4s
+	WORD $0x6e701e9c // bsl v28.16b, v20.16b, v16.16b
+	WORD $0x4ebc1f90 // orr v16.16b, v28.16b, v28.16b
+	WORD $0x4eb53494 // cmgt v20.4s, v4.4s, v21.4s
+	WORD $0x6e601e14 // bsl v20.16b, v16.16b, v0.16b
+	WORD $0x4eb41e90 // orr v16.16b, v20.16b, v20.16b
+	WORD $0x6e201e34 // eor v20.16b, v17.16b, v0.16b
+	WORD $0x4eb13455 // cmgt v21.4s, v2.4s, v17.4s
+	WORD $0x6e711e95 // bsl v21.16b, v20.16b, v17.16b
+	WORD $0x4eb51eb1 // orr v17.16b, v21.16b, v21.16b
+	WORD $0x4eb63494 // cmgt v20.4s, v4.4s, v22.4s
+	WORD $0x6e601e34 // bsl v20.16b, v17.16b, v0.16b
+	WORD $0x4eb41e91 // orr v17.16b, v20.16b, v20.16b
+	WORD $0x6e201e54 // eor v20.16b, v18.16b, v0.16b
+	WORD $0x4eb23455 // cmgt v21.4s, v2.4s, v18.4s
+	WORD $0x6e721e95 // bsl v21.16b, v20.16b, v18.16b
+	WORD $0x4eb51eb2 // orr v18.16b, v21.16b, v21.16b
+	WORD $0x4eb73494 // cmgt v20.4s, v4.4s, v23.4s
+	WORD $0x6e601e54 // bsl v20.16b, v18.16b, v0.16b
+	WORD $0x4eb41e92 // orr v18.16b, v20.16b, v20.16b
+	WORD $0x6e201e74 // eor v20.16b, v19.16b, v0.16b
+	WORD $0x4eb33455 // cmgt v21.4s, v2.4s, v19.4s
+	WORD $0x6e731e95 // bsl v21.16b, v20.16b, v19.16b
+	WORD $0x4eb51eb3 // orr v19.16b, v21.16b, v21.16b
+	WORD $0x4eb83494 // cmgt v20.4s, v4.4s, v24.4s
+	WORD $0x6e601e74 // bsl v20.16b, v19.16b, v0.16b
+	WORD $0x4eb41e93 // orr v19.16b, v20.16b, v20.16b
+	WORD $0x4eb365ef // smax v15.4s, v15.4s, v19.4s
+	WORD $0x6e201d93 // eor v19.16b, v12.16b, v0.16b
+	WORD $0x4eac3454 // cmgt v20.4s, v2.4s, v12.4s
+	WORD $0x6e6c1e74 // bsl v20.16b, v19.16b, v12.16b
+	WORD $0x4eb41e8c // orr v12.16b, v20.16b, v20.16b
+	WORD $0x4eb93493 // cmgt v19.4s, v4.4s, v25.4s
+	WORD $0x6e601d93 // bsl v19.16b, v12.16b, v0.16b
+	WORD $0x4eb31e6c // orr v12.16b, v19.16b, v19.16b
+	WORD $0x4eac660c // smax v12.4s, v16.4s, v12.4s
+	WORD $0x6e201db0 // eor v16.16b, v13.16b, v0.16b
+	WORD $0x4ead3453 // cmgt v19.4s, v2.4s, v13.4s
+	WORD $0x6e6d1e13 // bsl v19.16b, v16.16b, v13.16b
+	WORD $0x4eb31e6d // orr v13.16b, v19.16b, v19.16b
+	WORD $0x4eba3490 // cmgt v16.4s, v4.4s, v26.4s
+	WORD $0x6e601db0 // bsl v16.16b, v13.16b, v0.16b
+	WORD $0x4eb01e0d // orr v13.16b, v16.16b, v16.16b
+	WORD $0x4ead662d // smax v13.4s, v17.4s, v13.4s
+	WORD $0x4ead65ed // smax v13.4s, v15.4s, v13.4s
+	WORD $0x6e201dcf // eor v15.16b, v14.16b, v0.16b
+	WORD $0x4eae3450 // cmgt v16.4s, v2.4s, v14.4s
+	WORD $0x6e6e1df0 // bsl v16.16b, v15.16b, v14.16b
+	WORD $0x4eb01e0e // orr v14.16b, v16.16b, v16.16b
+	WORD $0x4ebb348f // cmgt v15.4s, v4.4s, v27.4s
+	WORD $0x6e601dcf // bsl v15.16b, v14.16b, v0.16b
+	WORD $0x4eaf1dee // orr v14.16b, v15.16b, v15.16b
+	WORD $0x4eae664e // smax v14.4s, v18.4s, v14.4s
+	WORD $0x4eae658c // smax v12.4s, v12.4s, v14.4s
+	WORD $0x4eac65ac // smax v12.4s, v13.4s, v12.4s
+	WORD $0x6e0c418d // ext v13.16b, v12.16b, v12.16b, #8
+	WORD $0x4ead658c // smax v12.4s, v12.4s, v13.4s
+	WORD $0x4ea0098d // rev64 v13.4s, v12.4s
+	WORD $0x4ead658c // smax v12.4s, v12.4s, v13.4s
+	WORD $0x6e201d8d // eor v13.16b, v12.16b, v0.16b
+	WORD $0x4eac344e // cmgt v14.4s, v2.4s, v12.4s
+	WORD $0x6e6c1dae // bsl v14.16b, v13.16b, v12.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc0400d // ldr q13, [x0, #256]
+	WORD $0x6e2ddd6d // fmul v13.4s, v11.4s, v13.4s
+	WORD $0x6eabe58e // fcmgt v14.4s, v12.4s, v11.4s
+	WORD $0x6e6d1d8e // bsl v14.16b, v12.16b, v13.16b
+	WORD $0x4eae1dcb // orr v11.16b, v14.16b, v14.16b
+	WORD $0x3dc0380c // ldr q12, [x0, #224]
+	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
 	WORD $0x9b037d6d // mul x13, x11, x3
 	WORD $0xd2805001 // movz x1, #640
 	WORD $0x9b017dad // mul x13, x13, x1
 	WORD $0x8b0d014e // add x14, x10, x13
-	WORD $0xbd0201c8 // str s8, [x14, #512]
-	WORD $0x6e28fca8 // fdiv v8.4s, v5.4s, v8.4s
+	WORD $0xbd0201cb // str s11, [x14, #512]
+	WORD $0x3dc03c0c // ldr q12, [x0, #240]
+	WORD $0x6e2bfd8b // fdiv v11.4s, v12.4s, v11.4s
 	WORD $0x8b0d012d // add x13, x9, x13
 	WORD $0xd280000e // movz x14, #0
 
@@ -486,28 +887,56 @@ channel4:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f018f // add x15, x12, x15
-	WORD $0x3dc001e9 // ldr q9, [x15, #0]
-	WORD $0x4ea0c529 // fminnm v9.4s, v9.4s, v0.4s
-	WORD $0x4e21c529 // fmaxnm v9.4s, v9.4s, v1.4s
-	WORD $0x4ea61cca // orr v10.16b, v6.16b, v6.16b
-	WORD $0x4e28cd2a // fmla v10.4s, v9.4s, v8.4s
-	WORD $0x4ea7c549 // fminnm v9.4s, v10.4s, v7.4s
-	WORD $0x4e21a929 // fcvtns v9.4s, v9.4s
-	WORD $0x3dc011ea // ldr q10, [x15, #64]
-	WORD $0x4ea0c54a // fminnm v10.4s, v10.4s, v0.4s
-	WORD $0x4e21c54a // fmaxnm v10.4s, v10.4s, v1.4s
-	WORD $0x4ea61ccb // orr v11.16b, v6.16b, v6.16b
-	WORD $0x4e28cd4b // fmla v11.4s, v10.4s, v8.4s
-	WORD $0x4ea7c56a // fminnm v10.4s, v11.4s, v7.4s
-	WORD $0x4e21a94a // fcvtns v10.4s, v10.4s
-	WORD $0x4f24554a // shl v10.4s, v10.4s, #4
-	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0x3dc001ec // ldr q12, [x15, #0]
+	WORD $0x4e201d8d // and v13.16b, v12.16b, v0.16b
+	WORD $0x4ea135ae // cmgt v14.4s, v13.4s, v1.4s
+	WORD $0x6e6c1c4e // bsl v14.16b, v2.16b, v12.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x4ea51cad // orr v13.16b, v5.16b, v5.16b
+	WORD $0x4e2bcd8d // fmla v13.4s, v12.4s, v11.4s
+	WORD $0x6eade4cc // fcmgt v12.4s, v6.4s, v13.4s
+	WORD $0x6e661dac // bsl v12.16b, v13.16b, v6.16b
+	WORD $0x4eac1d8d // orr v13.16b, v12.16b, v12.16b
+	WORD $0x4e201dac // and v12.16b, v13.16b, v0.16b
+	WORD $0x6eace4ee // fcmgt v14.4s, v7.4s, v12.4s
+	WORD $0x6e621dae // bsl v14.16b, v13.16b, v2.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x4e21a98c // fcvtns v12.4s, v12.4s
+	WORD $0x6eade50e // fcmgt v14.4s, v8.4s, v13.4s
+	WORD $0x6e6c1d2e // bsl v14.16b, v9.16b, v12.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x6eaae5ae // fcmgt v14.4s, v13.4s, v10.4s
+	WORD $0x6e6c1c0e // bsl v14.16b, v0.16b, v12.16b
+	WORD $0x4eae1dcc // orr v12.16b, v14.16b, v14.16b
+	WORD $0x3dc011ed // ldr q13, [x15, #64]
+	WORD $0x4e201dae // and v14.16b, v13.16b, v0.16b
+	WORD $0x4ea135cf // cmgt v15.4s, v14.4s, v1.4s
+	WORD $0x6e6d1c4f // bsl v15.16b, v2.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x4ea51cae // orr v14.16b, v5.16b, v5.16b
+	WORD $0x4e2bcdae // fmla v14.4s, v13.4s, v11.4s
+	WORD $0x6eaee4cd // fcmgt v13.4s, v6.4s, v14.4s
+	WORD $0x6e661dcd // bsl v13.16b, v14.16b, v6.16b
+	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
+	WORD $0x4e201dcd // and v13.16b, v14.16b, v0.16b
+	WORD $0x6eade4ef // fcmgt v15.4s, v7.4s, v13.4s
+	WORD $0x6e621dcf // bsl v15.16b, v14.16b, v2.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x4e21a9ad // fcvtns v13.4s, v13.4s
+	WORD $0x6eaee50f // fcmgt v15.4s, v8.4s, v14.4s
+	WORD $0x6e6d1d2f // bsl v15.16b, v9.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x6eaae5cf // fcmgt v15.4s, v14.4s, v10.4s
+	WORD $0x6e6d1c0f // bsl v15.16b, v0.16b, v13.16b
+	WORD $0x4eaf1ded // orr v13.16b, v15.16b, v15.16b
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x4ead1d8c // orr v12.16b, v12.16b, v13.16b
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9b017dcf // mul x15, x14, x1
 	WORD $0x8b0f01af // add x15, x13, x15
-	WORD $0x0e61292a // xtn v10.4h, v9.4s
-	WORD $0x0e21294a // xtn v10.8b, v10.8h
-	WORD $0xbd0001ea // str s10, [x15, #0]
+	WORD $0x0e61298d // xtn v13.4h, v12.4s
+	WORD $0x0e2129ad // xtn v13.8b, v13.8h
+	WORD $0xbd0001ed // str s13, [x15, #0]
 	WORD $0x910005ce // add x14, x14, #1
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0xeb0101df // cmp x14, x1
@@ -515,15 +944,21 @@ channel4:
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb02017f // cmp x11, x2
 	BLT block3
+
+block3_end:
 	WORD $0x910004c6 // add x6, x6, #1
-	WORD $0xf9408008 // ldr x8, [x0, #256]
+	WORD $0xf940c008 // ldr x8, [x0, #384]
 	WORD $0xeb0800df // cmp x6, x8
 	BLT head2
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+
+head2_end:
+	WORD $0xf940b004 // ldr x4, [x0, #352]
 	WORD $0x91000484 // add x4, x4, #1
-	WORD $0xf9007004 // str x4, [x0, #224]
-	WORD $0xf9407004 // ldr x4, [x0, #224]
+	WORD $0xf900b004 // str x4, [x0, #352]
+	WORD $0xf940b004 // ldr x4, [x0, #352]
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT token1
+
+token1_end:
 	RET

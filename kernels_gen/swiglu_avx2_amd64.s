@@ -22,37 +22,41 @@ TEXT ·swiglu_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVL         $0x42b00000, AX
 	VMOVD        AX, X0
 	VPBROADCASTD X0, Y0
+	VMOVUPS      Y0, 256(DI)
 	MOVL         $0x3fb8aa3b, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x4b400000, AX
 	VMOVD        AX, X1
 	VPBROADCASTD X1, Y1
-	MOVL         $0x4b400000, AX
+	MOVL         $0xbf317200, AX
 	VMOVD        AX, X2
 	VPBROADCASTD X2, Y2
-	MOVL         $0xbf317200, AX
+	MOVL         $0xb5bfbe8e, AX
 	VMOVD        AX, X3
 	VPBROADCASTD X3, Y3
-	MOVL         $0xb5bfbe8e, AX
+	MOVL         $0x39500d01, AX
 	VMOVD        AX, X4
 	VPBROADCASTD X4, Y4
-	MOVL         $0x39500d01, AX
+	MOVL         $0x3ab60b61, AX
 	VMOVD        AX, X5
 	VPBROADCASTD X5, Y5
-	MOVL         $0x3ab60b61, AX
+	MOVL         $0x3c088889, AX
 	VMOVD        AX, X6
 	VPBROADCASTD X6, Y6
-	MOVL         $0x3c088889, AX
+	MOVL         $0x3d2aaaab, AX
 	VMOVD        AX, X7
 	VPBROADCASTD X7, Y7
-	MOVL         $0x3d2aaaab, AX
+	MOVL         $0x3e2aaaab, AX
 	VMOVD        AX, X8
 	VPBROADCASTD X8, Y8
-	MOVL         $0x3e2aaaab, AX
+	MOVL         $0x3f000000, AX
 	VMOVD        AX, X9
 	VPBROADCASTD X9, Y9
-	MOVL         $0x3f000000, AX
+	MOVL         $0x3f800000, AX
 	VMOVD        AX, X10
 	VPBROADCASTD X10, Y10
-	MOVL         $0x3f800000, AX
+	MOVL         $0x0000007f, AX
 	VMOVD        AX, X11
 	VPBROADCASTD X11, Y11
 	MOVQ         (DI), DX
@@ -61,6 +65,8 @@ TEXT ·swiglu_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	IMUL3Q       $+4, R8, R8
 	MOVQ         64(DI), R9
 	MOVQ         $+0, R10
+	CMPQ         R9, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R10, R11
@@ -72,6 +78,8 @@ row1:
 	IMUL3Q $+4, R12, R12
 	LEAQ   (DX)(R12*1), R12
 	MOVQ   $+0, R13
+	CMPQ   R8, $+1
+	JLT    column2_end
 
 column2:
 	IMUL3Q      $+32, R13, R14
@@ -79,24 +87,27 @@ column2:
 	VMOVUPS     (R15), Y12
 	VMULPS      160(DI), Y12, Y13
 	VMINPS      192(DI), Y13, Y13
-	VMAXPS      224(DI), Y13, Y13
-	VMINPS      Y0, Y13, Y13
-	VMOVAPS     Y2, Y14
-	VFMADD231PS Y1, Y13, Y14
-	VSUBPS      Y2, Y14, Y15
+	VMOVUPS     224(DI), Y14
+	VMAXPS      Y13, Y14, Y13
+	VMOVUPS     256(DI), Y14
+	VMINPS      Y13, Y14, Y13
+	VMOVAPS     Y1, Y14
+	VFMADD231PS Y0, Y13, Y14
+	VSUBPS      Y1, Y14, Y15
+	VFMADD231PS Y2, Y15, Y13
 	VFMADD231PS Y3, Y15, Y13
-	VFMADD231PS Y4, Y15, Y13
-	VMOVAPS     Y6, Y15
-	VFMADD231PS Y13, Y5, Y15
+	VMOVAPS     Y5, Y15
+	VFMADD231PS Y13, Y4, Y15
+	VFMADD213PS Y6, Y13, Y15
 	VFMADD213PS Y7, Y13, Y15
 	VFMADD213PS Y8, Y13, Y15
 	VFMADD213PS Y9, Y13, Y15
 	VFMADD213PS Y10, Y13, Y15
-	VFMADD213PS Y11, Y13, Y15
-	VFMADD213PS Y11, Y13, Y15
-	VPSLLD      $0x17, Y14, Y13
-	VPADDD      Y13, Y15, Y13
-	VADDPS      Y11, Y13, Y13
+	VFMADD213PS Y10, Y13, Y15
+	VPADDD      Y11, Y14, Y13
+	VPSLLD      $0x17, Y13, Y13
+	VMULPS      Y13, Y15, Y13
+	VADDPS      Y10, Y13, Y13
 	VDIVPS      Y13, Y12, Y12
 	LEAQ        (R12)(R14*1), R14
 	VMULPS      (R14), Y12, Y12
@@ -104,8 +115,12 @@ column2:
 	ADDQ        $+1, R13
 	CMPQ        R13, R8
 	JLT         column2
-	ADDQ        $+1, R10
-	CMPQ        R10, R9
-	JLT         row1
+
+column2_end:
+	ADDQ $+1, R10
+	CMPQ R10, R9
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -52,6 +52,8 @@ TEXT ·swiglu_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800001 // movz x1, #0
 	WORD $0xf2a7f001 // movk x1, #16256, lsl #16
 	WORD $0x4e040c2e // dup v14.4s, w1
+	WORD $0xd2800fe1 // movz x1, #127
+	WORD $0x4e040c2f // dup v15.4s, w1
 	WORD $0xf9400004 // ldr x4, [x0, #0]
 	WORD $0xf9402805 // ldr x5, [x0, #80]
 	WORD $0xf9402406 // ldr x6, [x0, #72]
@@ -59,6 +61,9 @@ TEXT ·swiglu_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0xf9402007 // ldr x7, [x0, #64]
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037d09 // mul x9, x8, x3
@@ -70,47 +75,61 @@ row1:
 	WORD $0x9b017d4a // mul x10, x10, x1
 	WORD $0x8b0a008a // add x10, x4, x10
 	WORD $0xd280000b // movz x11, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT column2_end
 
 column2:
 	WORD $0xd2800201 // movz x1, #16
 	WORD $0x9b017d6c // mul x12, x11, x1
 	WORD $0x8b0c012d // add x13, x9, x12
-	WORD $0x3dc001af // ldr q15, [x13, #0]
-	WORD $0x6e20ddf0 // fmul v16.4s, v15.4s, v0.4s
-	WORD $0x4ea1c610 // fminnm v16.4s, v16.4s, v1.4s
-	WORD $0x4e22c610 // fmaxnm v16.4s, v16.4s, v2.4s
-	WORD $0x4ea3c610 // fminnm v16.4s, v16.4s, v3.4s
-	WORD $0x4ea51cb1 // orr v17.16b, v5.16b, v5.16b
-	WORD $0x4e24ce11 // fmla v17.4s, v16.4s, v4.4s
-	WORD $0x4ea5d632 // fsub v18.4s, v17.4s, v5.4s
-	WORD $0x4e26ce50 // fmla v16.4s, v18.4s, v6.4s
-	WORD $0x4e27ce50 // fmla v16.4s, v18.4s, v7.4s
-	WORD $0x4ea91d32 // orr v18.16b, v9.16b, v9.16b
-	WORD $0x4e30cd12 // fmla v18.4s, v8.4s, v16.4s
-	WORD $0x4eaa1d53 // orr v19.16b, v10.16b, v10.16b
-	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	WORD $0x4eab1d72 // orr v18.16b, v11.16b, v11.16b
-	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	WORD $0x4eac1d93 // orr v19.16b, v12.16b, v12.16b
-	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	WORD $0x4ead1db2 // orr v18.16b, v13.16b, v13.16b
-	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
+	WORD $0x3dc001b0 // ldr q16, [x13, #0]
+	WORD $0x6e20de11 // fmul v17.4s, v16.4s, v0.4s
+	WORD $0x6eb1e432 // fcmgt v18.4s, v1.4s, v17.4s
+	WORD $0x6e611e32 // bsl v18.16b, v17.16b, v1.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6eb1e452 // fcmgt v18.4s, v2.4s, v17.4s
+	WORD $0x6e711c52 // bsl v18.16b, v2.16b, v17.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x6ea3e632 // fcmgt v18.4s, v17.4s, v3.4s
+	WORD $0x6e711c72 // bsl v18.16b, v3.16b, v17.16b
+	WORD $0x4eb21e51 // orr v17.16b, v18.16b, v18.16b
+	WORD $0x4ea51cb2 // orr v18.16b, v5.16b, v5.16b
+	WORD $0x4e24ce32 // fmla v18.4s, v17.4s, v4.4s
+	WORD $0x4ea5d653 // fsub v19.4s, v18.4s, v5.4s
+	WORD $0x4e26ce71 // fmla v17.4s, v19.4s, v6.4s
+	WORD $0x4e27ce71 // fmla v17.4s, v19.4s, v7.4s
+	WORD $0x4ea91d33 // orr v19.16b, v9.16b, v9.16b
+	WORD $0x4e31cd13 // fmla v19.4s, v8.4s, v17.4s
+	WORD $0x4eaa1d54 // orr v20.16b, v10.16b, v10.16b
+	WORD $0x4e31ce74 // fmla v20.4s, v19.4s, v17.4s
+	WORD $0x4eab1d73 // orr v19.16b, v11.16b, v11.16b
+	WORD $0x4e31ce93 // fmla v19.4s, v20.4s, v17.4s
+	WORD $0x4eac1d94 // orr v20.16b, v12.16b, v12.16b
+	WORD $0x4e31ce74 // fmla v20.4s, v19.4s, v17.4s
+	WORD $0x4ead1db3 // orr v19.16b, v13.16b, v13.16b
+	WORD $0x4e31ce93 // fmla v19.4s, v20.4s, v17.4s
+	WORD $0x4eae1dd4 // orr v20.16b, v14.16b, v14.16b
+	WORD $0x4e31ce74 // fmla v20.4s, v19.4s, v17.4s
 	WORD $0x4eae1dd3 // orr v19.16b, v14.16b, v14.16b
-	WORD $0x4e30ce53 // fmla v19.4s, v18.4s, v16.4s
-	WORD $0x4eae1dd2 // orr v18.16b, v14.16b, v14.16b
-	WORD $0x4e30ce72 // fmla v18.4s, v19.4s, v16.4s
-	WORD $0x4f375630 // shl v16.4s, v17.4s, #23
-	WORD $0x4eb08650 // add v16.4s, v18.4s, v16.4s
-	WORD $0x4e2ed610 // fadd v16.4s, v16.4s, v14.4s
-	WORD $0x6e30fdef // fdiv v15.4s, v15.4s, v16.4s
+	WORD $0x4e31ce93 // fmla v19.4s, v20.4s, v17.4s
+	WORD $0x4eaf8651 // add v17.4s, v18.4s, v15.4s
+	WORD $0x4f375631 // shl v17.4s, v17.4s, #23
+	WORD $0x6e31de71 // fmul v17.4s, v19.4s, v17.4s
+	WORD $0x4e2ed631 // fadd v17.4s, v17.4s, v14.4s
+	WORD $0x6e31fe10 // fdiv v16.4s, v16.4s, v17.4s
 	WORD $0x8b0c014c // add x12, x10, x12
-	WORD $0x3dc00190 // ldr q16, [x12, #0]
-	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	WORD $0x3d8001af // str q15, [x13, #0]
+	WORD $0x3dc00191 // ldr q17, [x12, #0]
+	WORD $0x6e31de10 // fmul v16.4s, v16.4s, v17.4s
+	WORD $0x3d8001b0 // str q16, [x13, #0]
 	WORD $0x9100056b // add x11, x11, #1
 	WORD $0xeb06017f // cmp x11, x6
 	BLT column2
+
+column2_end:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb07011f // cmp x8, x7
 	BLT row1
+
+row1_end:
 	RET

@@ -15,6 +15,8 @@ TEXT ·unpack_q4_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -24,6 +26,8 @@ row1:
 	IMUL3Q $+576, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+288, R11, R12
@@ -90,9 +94,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -109,6 +117,8 @@ TEXT ·unpack_q4_1_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -118,6 +128,8 @@ row1:
 	IMUL3Q $+640, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+320, R11, R12
@@ -188,9 +200,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -210,6 +226,8 @@ TEXT ·unpack_q5_0_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -219,6 +237,8 @@ row1:
 	IMUL3Q $+576, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+352, R11, R12
@@ -346,9 +366,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -368,6 +392,8 @@ TEXT ·unpack_q5_1_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -377,6 +403,8 @@ row1:
 	IMUL3Q $+640, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+384, R11, R12
@@ -508,9 +536,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -538,6 +570,9 @@ TEXT ·unpack_q2_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -549,6 +584,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1344, R8, R9
@@ -661,10 +698,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -689,6 +730,9 @@ TEXT ·unpack_q3_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -700,6 +744,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1824, R8, R9
@@ -860,10 +906,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -888,6 +938,9 @@ TEXT ·unpack_q4_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -899,6 +952,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2368, R8, R9
@@ -1063,10 +1118,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1094,6 +1153,9 @@ TEXT ·unpack_q5_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -1105,6 +1167,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2880, R8, R9
@@ -1391,10 +1455,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1419,6 +1487,9 @@ TEXT ·unpack_q6_k_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -1430,6 +1501,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+3360, R8, R9
@@ -1581,10 +1654,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1606,6 +1683,8 @@ TEXT ·unpack_iq4_nl_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -1615,6 +1694,8 @@ row1:
 	IMUL3Q $+576, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+288, R11, R12
@@ -1697,9 +1778,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1726,6 +1811,9 @@ TEXT ·unpack_iq4_xs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -1737,6 +1825,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2208, R8, R9
@@ -1914,10 +2004,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1945,6 +2039,8 @@ TEXT ·unpack_mxfp4_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -1954,6 +2050,8 @@ row1:
 	IMUL3Q $+576, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+272, R11, R12
@@ -2046,9 +2144,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2075,6 +2177,9 @@ TEXT ·unpack_iq3_s_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -2086,6 +2191,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2208, R8, R9
@@ -2263,10 +2370,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2296,6 +2407,9 @@ TEXT ·unpack_iq3_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -2307,6 +2421,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2208, R8, R9
@@ -2486,10 +2602,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2522,6 +2642,9 @@ TEXT ·unpack_iq2_s_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -2533,6 +2656,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1824, R8, R9
@@ -2711,10 +2836,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2747,6 +2876,9 @@ TEXT ·unpack_iq2_xs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -2758,6 +2890,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1824, R8, R9
@@ -2936,10 +3070,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -2972,6 +3110,9 @@ TEXT ·unpack_iq2_xxs_avx2(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 224(DI)
 	MOVQ         $+0, CX
+	MOVQ         224(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -2983,6 +3124,8 @@ row1:
 	MOVQ   192(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1696, R8, R9
@@ -3296,9 +3439,13 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       224(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -14,6 +14,8 @@ TEXT ·unpack_q4_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -23,6 +25,8 @@ row1:
 	IMUL3Q $+576, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+288, R11, R12
@@ -63,9 +67,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -81,6 +89,8 @@ TEXT ·unpack_q4_1_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -90,6 +100,8 @@ row1:
 	IMUL3Q $+640, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+320, R11, R12
@@ -132,9 +144,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -152,6 +168,8 @@ TEXT ·unpack_q5_0_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -161,6 +179,8 @@ row1:
 	IMUL3Q $+576, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+352, R11, R12
@@ -226,9 +246,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -246,6 +270,8 @@ TEXT ·unpack_q5_1_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -255,6 +281,8 @@ row1:
 	IMUL3Q $+640, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+384, R11, R12
@@ -322,9 +350,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -349,6 +381,9 @@ TEXT ·unpack_q2_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -360,6 +395,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1344, R8, R9
@@ -429,10 +466,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -455,6 +496,9 @@ TEXT ·unpack_q3_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -466,6 +510,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1824, R8, R9
@@ -550,10 +596,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -576,6 +626,9 @@ TEXT ·unpack_q4_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -587,6 +640,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2368, R8, R9
@@ -686,10 +741,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -714,6 +773,9 @@ TEXT ·unpack_q5_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -725,6 +787,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2880, R8, R9
@@ -874,10 +938,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -900,6 +968,9 @@ TEXT ·unpack_q6_k_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -911,6 +982,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+3360, R8, R9
@@ -998,10 +1071,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1022,6 +1099,8 @@ TEXT ·unpack_iq4_nl_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -1031,6 +1110,8 @@ row1:
 	IMUL3Q $+576, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+288, R11, R12
@@ -1079,9 +1160,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1107,6 +1192,9 @@ TEXT ·unpack_iq4_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -1118,6 +1206,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2208, R8, R9
@@ -1223,10 +1313,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1251,6 +1345,8 @@ TEXT ·unpack_mxfp4_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	ADDQ         $+15, SI
 	SHRQ         $0x04, SI
 	MOVQ         $+0, R8
+	CMPQ         SI, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   R8, R9
@@ -1260,6 +1356,8 @@ row1:
 	IMUL3Q $+576, R9, R9
 	LEAQ   (DX)(R9*1), R9
 	MOVQ   $+0, R11
+	CMPQ   CX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+272, R11, R12
@@ -1313,9 +1411,13 @@ block2:
 	ADDQ       $+1, R11
 	CMPQ       R11, CX
 	JLT        block2
-	ADDQ       $+1, R8
-	CMPQ       R8, SI
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, R8
+	CMPQ R8, SI
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1341,6 +1443,9 @@ TEXT ·unpack_iq3_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -1352,6 +1457,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2208, R8, R9
@@ -1457,10 +1564,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1488,6 +1599,9 @@ TEXT ·unpack_iq3_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -1499,6 +1613,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+2208, R8, R9
@@ -1605,10 +1721,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1638,6 +1758,9 @@ TEXT ·unpack_iq2_s_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -1649,6 +1772,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1824, R8, R9
@@ -1743,10 +1868,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1776,6 +1905,9 @@ TEXT ·unpack_iq2_xs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -1787,6 +1919,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1824, R8, R9
@@ -1881,10 +2015,14 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET
 
@@ -1914,6 +2052,9 @@ TEXT ·unpack_iq2_xxs_avx512(SB), NOSPLIT|NOFRAME, $0-8
 	SHRQ         $0x04, CX
 	MOVQ         CX, 320(DI)
 	MOVQ         $+0, CX
+	MOVQ         320(DI), DX
+	CMPQ         DX, $+1
+	JLT          row1_end
 
 row1:
 	MOVQ   CX, DX
@@ -1925,6 +2066,8 @@ row1:
 	MOVQ   256(DI), R8
 	LEAQ   (R8)(DX*1), DX
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    block2_end
 
 block2:
 	IMUL3Q     $+1696, R8, R9
@@ -2077,9 +2220,13 @@ group3:
 	ADDQ       $+1, R8
 	CMPQ       R8, BX
 	JLT        block2
-	ADDQ       $+1, CX
-	MOVQ       320(DI), DX
-	CMPQ       CX, DX
-	JLT        row1
+
+block2_end:
+	ADDQ $+1, CX
+	MOVQ 320(DI), DX
+	CMPQ CX, DX
+	JLT  row1
+
+row1_end:
 	VZEROUPPER
 	RET

@@ -16,6 +16,9 @@ TEXT ·unpack_q4_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -26,6 +29,9 @@ row1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2802401 // movz x1, #288
@@ -150,9 +156,13 @@ block2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
+
+block2_end:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_q4_1_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -169,6 +179,9 @@ TEXT ·unpack_q4_1_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -179,6 +192,9 @@ row1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2802801 // movz x1, #320
@@ -315,9 +331,13 @@ block2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
+
+block2_end:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_q5_0_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -337,6 +357,9 @@ TEXT ·unpack_q5_0_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -347,6 +370,9 @@ row1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2802c01 // movz x1, #352
@@ -612,9 +638,13 @@ block2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
+
+block2_end:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_q5_1_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -634,6 +664,9 @@ TEXT ·unpack_q5_1_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -644,6 +677,9 @@ row1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2803001 // movz x1, #384
@@ -921,9 +957,13 @@ block2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
+
+block2_end:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_q2_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -946,6 +986,9 @@ TEXT ·unpack_q2_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -957,6 +1000,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd280a801 // movz x1, #1344
@@ -1201,9 +1247,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_q3_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -1224,6 +1274,9 @@ TEXT ·unpack_q3_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -1235,6 +1288,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd280e401 // movz x1, #1824
@@ -1566,9 +1622,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_q4_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -1589,6 +1649,9 @@ TEXT ·unpack_q4_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -1600,6 +1663,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2812801 // movz x1, #2368
@@ -1941,9 +2007,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_q5_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -1967,6 +2037,9 @@ TEXT ·unpack_q5_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -1978,6 +2051,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2816801 // movz x1, #2880
@@ -2601,9 +2677,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_q6_k_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -2624,6 +2704,9 @@ TEXT ·unpack_q6_k_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -2635,6 +2718,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd281a401 // movz x1, #3360
@@ -2957,9 +3043,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_iq4_nl_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -2986,6 +3076,9 @@ TEXT ·unpack_iq4_nl_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -2996,6 +3089,9 @@ row1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2802401 // movz x1, #288
@@ -3168,9 +3264,13 @@ block2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
+
+block2_end:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_iq4_xs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -3198,6 +3298,9 @@ TEXT ·unpack_iq4_xs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -3209,6 +3312,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2811401 // movz x1, #2208
@@ -3589,9 +3695,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_mxfp4_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -3624,6 +3734,9 @@ TEXT ·unpack_mxfp4_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac124a5 // lsr x5, x5, x1
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b037cc7 // mul x7, x6, x3
@@ -3634,6 +3747,9 @@ row1:
 	WORD $0x9b017ce7 // mul x7, x7, x1
 	WORD $0x8b070087 // add x7, x4, x7
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2802201 // movz x1, #272
@@ -3830,9 +3946,13 @@ block2:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT block2
+
+block2_end:
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xeb0500df // cmp x6, x5
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_iq3_s_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -3860,6 +3980,9 @@ TEXT ·unpack_iq3_s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -3871,6 +3994,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2811401 // movz x1, #2208
@@ -4251,9 +4377,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_iq3_xxs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -4284,6 +4414,9 @@ TEXT ·unpack_iq3_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -4295,6 +4428,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd2811401 // movz x1, #2208
@@ -4679,9 +4815,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_iq2_s_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -4712,6 +4852,9 @@ TEXT ·unpack_iq2_s_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -4723,6 +4866,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd280e401 // movz x1, #1824
@@ -5090,9 +5236,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_iq2_xs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -5123,6 +5273,9 @@ TEXT ·unpack_iq2_xs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -5134,6 +5287,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd280e401 // movz x1, #1824
@@ -5501,9 +5657,13 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET
 
 // unpack_iq2_xxs_neon: group: unroll(2); row: tile(4) lanes(4); prefetch packed +2048
@@ -5534,6 +5694,9 @@ TEXT ·unpack_iq2_xxs_neon(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xd2800081 // movz x1, #4
 	WORD $0x9ac12484 // lsr x4, x4, x1
 	WORD $0xd2800005 // movz x5, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT row1_end
 
 row1:
 	WORD $0x9b027ca6 // mul x6, x5, x2
@@ -5545,6 +5708,9 @@ row1:
 	WORD $0x9b017cc6 // mul x6, x6, x1
 	WORD $0x8b060066 // add x6, x3, x6
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01005f // cmp x2, x1
+	BLT block2_end
 
 block2:
 	WORD $0xd280d401 // movz x1, #1696
@@ -6191,7 +6357,11 @@ group3:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb02011f // cmp x8, x2
 	BLT block2
+
+block2_end:
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xeb0400bf // cmp x5, x4
 	BLT row1
+
+row1_end:
 	RET

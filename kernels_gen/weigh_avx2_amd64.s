@@ -21,6 +21,9 @@ TEXT ·weigh_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 256(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 288(DI)
+	MOVQ 256(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   288(DI), DX
@@ -34,6 +37,9 @@ channel1:
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   352(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, R8, R9
@@ -44,6 +50,8 @@ query2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -106,23 +114,29 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+2112, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      Y1, 32(R9)
-	VMOVUPS      Y2, 64(R9)
-	VMOVUPS      Y3, 96(R9)
-	ADDQ         $+1, R8
-	MOVQ         352(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+2112, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	ADDQ    $+1, R8
+	MOVQ    352(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -149,6 +163,9 @@ TEXT ·weigh_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 256(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 288(DI)
+	MOVQ 256(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   288(DI), DX
@@ -162,6 +179,9 @@ channel1:
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   352(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, R8, R9
@@ -176,6 +196,8 @@ query2:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -258,27 +280,33 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+4224, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      Y1, 32(R9)
-	VMOVUPS      Y2, 64(R9)
-	VMOVUPS      Y3, 96(R9)
-	VMOVUPS      Y4, 2112(R9)
-	VMOVUPS      Y5, 2144(R9)
-	VMOVUPS      Y6, 2176(R9)
-	VMOVUPS      Y7, 2208(R9)
-	ADDQ         $+1, R8
-	MOVQ         352(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+4224, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 64(R9)
+	VMOVUPS Y3, 96(R9)
+	VMOVUPS Y4, 2112(R9)
+	VMOVUPS Y5, 2144(R9)
+	VMOVUPS Y6, 2176(R9)
+	VMOVUPS Y7, 2208(R9)
+	ADDQ    $+1, R8
+	MOVQ    352(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -310,6 +338,9 @@ TEXT ·weigh_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 256(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 288(DI)
+	MOVQ   256(DI), DX
+	CMPQ   DX, $+1
+	JLT    channel1_end
 
 channel1:
 	MOVQ   288(DI), DX
@@ -331,6 +362,9 @@ channel1:
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   352(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, R8, R9
@@ -343,6 +377,8 @@ query2:
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -413,25 +449,31 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+6336, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      Y1, 32(R9)
-	VMOVUPS      Y2, 2112(R9)
-	VMOVUPS      Y3, 2144(R9)
-	VMOVUPS      Y4, 4224(R9)
-	VMOVUPS      Y5, 4256(R9)
-	ADDQ         $+1, R8
-	MOVQ         352(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+6336, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 2112(R9)
+	VMOVUPS Y3, 2144(R9)
+	VMOVUPS Y4, 4224(R9)
+	VMOVUPS Y5, 4256(R9)
+	ADDQ    $+1, R8
+	MOVQ    352(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -459,6 +501,9 @@ TEXT ·weigh_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 256(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 288(DI)
+	MOVQ   256(DI), DX
+	CMPQ   DX, $+1
+	JLT    channel1_end
 
 channel1:
 	MOVQ   288(DI), DX
@@ -480,6 +525,9 @@ channel1:
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   352(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, R8, R9
@@ -494,6 +542,8 @@ query2:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -576,27 +626,33 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+8448, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      Y1, 32(R9)
-	VMOVUPS      Y2, 2112(R9)
-	VMOVUPS      Y3, 2144(R9)
-	VMOVUPS      Y4, 4224(R9)
-	VMOVUPS      Y5, 4256(R9)
-	VMOVUPS      Y6, 6336(R9)
-	VMOVUPS      Y7, 6368(R9)
-	ADDQ         $+1, R8
-	MOVQ         352(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+8448, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 2112(R9)
+	VMOVUPS Y3, 2144(R9)
+	VMOVUPS Y4, 4224(R9)
+	VMOVUPS Y5, 4256(R9)
+	VMOVUPS Y6, 6336(R9)
+	VMOVUPS Y7, 6368(R9)
+	ADDQ    $+1, R8
+	MOVQ    352(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -628,6 +684,9 @@ TEXT ·weigh_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   DX, 256(DI)
 	MOVQ   $+0, DX
 	MOVQ   DX, 288(DI)
+	MOVQ   256(DI), DX
+	CMPQ   DX, $+1
+	JLT    channel1_end
 
 channel1:
 	MOVQ   288(DI), DX
@@ -649,6 +708,9 @@ channel1:
 	MOVQ   224(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   352(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+6528, R8, R9
@@ -667,6 +729,8 @@ query2:
 	VPXOR  X10, X10, X10
 	VPXOR  X11, X11, X11
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -769,31 +833,37 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+12672, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Y0, (R9)
-	VMOVUPS      Y1, 32(R9)
-	VMOVUPS      Y2, 2112(R9)
-	VMOVUPS      Y3, 2144(R9)
-	VMOVUPS      Y4, 4224(R9)
-	VMOVUPS      Y5, 4256(R9)
-	VMOVUPS      Y6, 6336(R9)
-	VMOVUPS      Y7, 6368(R9)
-	VMOVUPS      Y8, 8448(R9)
-	VMOVUPS      Y9, 8480(R9)
-	VMOVUPS      Y10, 10560(R9)
-	VMOVUPS      Y11, 10592(R9)
-	ADDQ         $+1, R8
-	MOVQ         352(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+12672, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	VMOVUPS Y2, 2112(R9)
+	VMOVUPS Y3, 2144(R9)
+	VMOVUPS Y4, 4224(R9)
+	VMOVUPS Y5, 4256(R9)
+	VMOVUPS Y6, 6336(R9)
+	VMOVUPS Y7, 6368(R9)
+	VMOVUPS Y8, 8448(R9)
+	VMOVUPS Y9, 8480(R9)
+	VMOVUPS Y10, 10560(R9)
+	VMOVUPS Y11, 10592(R9)
+	ADDQ    $+1, R8
+	MOVQ    352(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -816,6 +886,9 @@ TEXT ·weigh_q8_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 256(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 288(DI)
+	MOVQ 256(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   288(DI), DX
@@ -830,6 +903,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
+	MOVQ   352(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, SI, R8
@@ -840,6 +916,8 @@ query2:
 	VPXOR  X2, X2, X2
 	VPXOR  X3, X3, X3
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -938,24 +1016,30 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+2112, SI, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y0, (R8)
-	VMOVUPS      Y1, 32(R8)
-	VMOVUPS      Y2, 64(R8)
-	VMOVUPS      Y3, 96(R8)
-	ADDQ         $+1, SI
-	MOVQ         352(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+2112, SI, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 64(R8)
+	VMOVUPS Y3, 96(R8)
+	ADDQ    $+1, SI
+	MOVQ    352(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -982,6 +1066,9 @@ TEXT ·weigh_q8_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 256(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 288(DI)
+	MOVQ 256(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   288(DI), DX
@@ -996,6 +1083,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
+	MOVQ   352(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, SI, R8
@@ -1010,6 +1100,8 @@ query2:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -1128,28 +1220,34 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+4224, SI, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y0, (R8)
-	VMOVUPS      Y1, 32(R8)
-	VMOVUPS      Y2, 64(R8)
-	VMOVUPS      Y3, 96(R8)
-	VMOVUPS      Y4, 2112(R8)
-	VMOVUPS      Y5, 2144(R8)
-	VMOVUPS      Y6, 2176(R8)
-	VMOVUPS      Y7, 2208(R8)
-	ADDQ         $+1, SI
-	MOVQ         352(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+4224, SI, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	VMOVUPS Y2, 64(R8)
+	VMOVUPS Y3, 96(R8)
+	VMOVUPS Y4, 2112(R8)
+	VMOVUPS Y5, 2144(R8)
+	VMOVUPS Y6, 2176(R8)
+	VMOVUPS Y7, 2208(R8)
+	ADDQ    $+1, SI
+	MOVQ    352(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1182,6 +1280,9 @@ TEXT ·weigh_q8_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   CX, 224(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 288(DI)
+	MOVQ   224(DI), CX
+	CMPQ   CX, $+1
+	JLT    channel1_end
 
 channel1:
 	MOVQ   288(DI), CX
@@ -1207,6 +1308,9 @@ channel1:
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 416(DI)
+	MOVQ   352(DI), SI
+	CMPQ   SI, $+1
+	JLT    query2_end
 
 query2:
 	MOVQ   416(DI), SI
@@ -1220,6 +1324,8 @@ query2:
 	VPXOR  X4, X4, X4
 	VPXOR  X5, X5, X5
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R8, R9
@@ -1312,30 +1418,36 @@ offset4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          past3
-	MOVQ         416(DI), SI
-	IMUL3Q       $+6336, SI, SI
-	MOVQ         384(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y1, 32(SI)
-	VMOVUPS      Y2, 2112(SI)
-	VMOVUPS      Y3, 2144(SI)
-	VMOVUPS      Y4, 4224(SI)
-	VMOVUPS      Y5, 4256(SI)
-	MOVQ         416(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 416(DI)
-	MOVQ         416(DI), SI
-	MOVQ         352(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         224(DI), DX
-	CMPQ         CX, DX
-	JLT          channel1
+
+past3_end:
+	MOVQ    416(DI), SI
+	IMUL3Q  $+6336, SI, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 2112(SI)
+	VMOVUPS Y3, 2144(SI)
+	VMOVUPS Y4, 4224(SI)
+	VMOVUPS Y5, 4256(SI)
+	MOVQ    416(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 416(DI)
+	MOVQ    416(DI), SI
+	MOVQ    352(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1364,6 +1476,9 @@ TEXT ·weigh_q8_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   CX, 224(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 288(DI)
+	MOVQ   224(DI), CX
+	CMPQ   CX, $+1
+	JLT    channel1_end
 
 channel1:
 	MOVQ   288(DI), CX
@@ -1389,6 +1504,9 @@ channel1:
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 416(DI)
+	MOVQ   352(DI), SI
+	CMPQ   SI, $+1
+	JLT    query2_end
 
 query2:
 	MOVQ   416(DI), SI
@@ -1404,6 +1522,8 @@ query2:
 	VPXOR  X6, X6, X6
 	VPXOR  X7, X7, X7
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R8, R9
@@ -1508,32 +1628,38 @@ offset4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          past3
-	MOVQ         416(DI), SI
-	IMUL3Q       $+8448, SI, SI
-	MOVQ         384(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y1, 32(SI)
-	VMOVUPS      Y2, 2112(SI)
-	VMOVUPS      Y3, 2144(SI)
-	VMOVUPS      Y4, 4224(SI)
-	VMOVUPS      Y5, 4256(SI)
-	VMOVUPS      Y6, 6336(SI)
-	VMOVUPS      Y7, 6368(SI)
-	MOVQ         416(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 416(DI)
-	MOVQ         416(DI), SI
-	MOVQ         352(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         224(DI), DX
-	CMPQ         CX, DX
-	JLT          channel1
+
+past3_end:
+	MOVQ    416(DI), SI
+	IMUL3Q  $+8448, SI, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 2112(SI)
+	VMOVUPS Y3, 2144(SI)
+	VMOVUPS Y4, 4224(SI)
+	VMOVUPS Y5, 4256(SI)
+	VMOVUPS Y6, 6336(SI)
+	VMOVUPS Y7, 6368(SI)
+	MOVQ    416(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 416(DI)
+	MOVQ    416(DI), SI
+	MOVQ    352(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1566,6 +1692,9 @@ TEXT ·weigh_q8_0_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ   CX, 224(DI)
 	MOVQ   $+0, CX
 	MOVQ   CX, 288(DI)
+	MOVQ   224(DI), CX
+	CMPQ   CX, $+1
+	JLT    channel1_end
 
 channel1:
 	MOVQ   288(DI), CX
@@ -1591,6 +1720,9 @@ channel1:
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
 	MOVQ   SI, 416(DI)
+	MOVQ   352(DI), SI
+	CMPQ   SI, $+1
+	JLT    query2_end
 
 query2:
 	MOVQ   416(DI), SI
@@ -1610,6 +1742,8 @@ query2:
 	VPXOR  X10, X10, X10
 	VPXOR  X11, X11, X11
 	MOVQ   $+0, R8
+	CMPQ   BX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R8, R9
@@ -1735,36 +1869,42 @@ offset4:
 	ADDQ         $+1, R8
 	CMPQ         R8, BX
 	JLT          past3
-	MOVQ         416(DI), SI
-	IMUL3Q       $+12672, SI, SI
-	MOVQ         384(DI), R8
-	LEAQ         (R8)(SI*1), SI
-	VMOVUPS      Y0, (SI)
-	VMOVUPS      Y1, 32(SI)
-	VMOVUPS      Y2, 2112(SI)
-	VMOVUPS      Y3, 2144(SI)
-	VMOVUPS      Y4, 4224(SI)
-	VMOVUPS      Y5, 4256(SI)
-	VMOVUPS      Y6, 6336(SI)
-	VMOVUPS      Y7, 6368(SI)
-	VMOVUPS      Y8, 8448(SI)
-	VMOVUPS      Y9, 8480(SI)
-	VMOVUPS      Y10, 10560(SI)
-	VMOVUPS      Y11, 10592(SI)
-	MOVQ         416(DI), SI
-	ADDQ         $+1, SI
-	MOVQ         SI, 416(DI)
-	MOVQ         416(DI), SI
-	MOVQ         352(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         288(DI), CX
-	ADDQ         $+1, CX
-	MOVQ         CX, 288(DI)
-	MOVQ         288(DI), CX
-	MOVQ         224(DI), DX
-	CMPQ         CX, DX
-	JLT          channel1
+
+past3_end:
+	MOVQ    416(DI), SI
+	IMUL3Q  $+12672, SI, SI
+	MOVQ    384(DI), R8
+	LEAQ    (R8)(SI*1), SI
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	VMOVUPS Y2, 2112(SI)
+	VMOVUPS Y3, 2144(SI)
+	VMOVUPS Y4, 4224(SI)
+	VMOVUPS Y5, 4256(SI)
+	VMOVUPS Y6, 6336(SI)
+	VMOVUPS Y7, 6368(SI)
+	VMOVUPS Y8, 8448(SI)
+	VMOVUPS Y9, 8480(SI)
+	VMOVUPS Y10, 10560(SI)
+	VMOVUPS Y11, 10592(SI)
+	MOVQ    416(DI), SI
+	ADDQ    $+1, SI
+	MOVQ    SI, 416(DI)
+	MOVQ    416(DI), SI
+	MOVQ    352(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), CX
+	ADDQ $+1, CX
+	MOVQ CX, 288(DI)
+	MOVQ 288(DI), CX
+	MOVQ 224(DI), DX
+	CMPQ CX, DX
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1810,6 +1950,9 @@ TEXT ·weigh_q4_0_avx2_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ   288(DI), DX
@@ -1824,6 +1967,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
+	MOVQ   352(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, SI, R8
@@ -1834,6 +1980,8 @@ query2:
 	VPXOR  X7, X7, X7
 	VPXOR  X8, X8, X8
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -1955,24 +2103,30 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+2112, SI, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y5, (R8)
-	VMOVUPS      Y6, 32(R8)
-	VMOVUPS      Y7, 64(R8)
-	VMOVUPS      Y8, 96(R8)
-	ADDQ         $+1, SI
-	MOVQ         352(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+2112, SI, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y7, 64(R8)
+	VMOVUPS Y8, 96(R8)
+	ADDQ    $+1, SI
+	MOVQ    352(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -2027,6 +2181,9 @@ TEXT ·weigh_q4_0_avx2_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ   288(DI), DX
@@ -2041,6 +2198,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 384(DI)
 	MOVQ   $+0, SI
+	MOVQ   352(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, SI, R8
@@ -2055,6 +2215,8 @@ query2:
 	VPXOR  X9, X9, X9
 	VPXOR  X10, X10, X10
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -2196,28 +2358,34 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+4224, SI, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y3, (R8)
-	VMOVUPS      Y4, 32(R8)
-	VMOVUPS      Y5, 64(R8)
-	VMOVUPS      Y6, 96(R8)
-	VMOVUPS      Y7, 2112(R8)
-	VMOVUPS      Y8, 2144(R8)
-	VMOVUPS      Y9, 2176(R8)
-	VMOVUPS      Y10, 2208(R8)
-	ADDQ         $+1, SI
-	MOVQ         352(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+4224, SI, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y3, (R8)
+	VMOVUPS Y4, 32(R8)
+	VMOVUPS Y5, 64(R8)
+	VMOVUPS Y6, 96(R8)
+	VMOVUPS Y7, 2112(R8)
+	VMOVUPS Y8, 2144(R8)
+	VMOVUPS Y9, 2176(R8)
+	VMOVUPS Y10, 2208(R8)
+	ADDQ    $+1, SI
+	MOVQ    352(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -2258,6 +2426,9 @@ TEXT ·weigh_q4_0_avx2_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ         288(DI), DX
@@ -2286,6 +2457,9 @@ channel1:
 	LEAQ         (R8)(DX*1), DX
 	MOVQ         DX, 384(DI)
 	MOVQ         $+0, DX
+	MOVQ         352(DI), R8
+	CMPQ         R8, $+1
+	JLT          query2_end
 
 query2:
 	IMUL3Q $+3264, DX, R8
@@ -2298,6 +2472,8 @@ query2:
 	VPXOR  X9, X9, X9
 	VPXOR  X10, X10, X10
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -2403,26 +2579,32 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+6336, DX, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y5, (R8)
-	VMOVUPS      Y6, 32(R8)
-	VMOVUPS      Y7, 2112(R8)
-	VMOVUPS      Y8, 2144(R8)
-	VMOVUPS      Y9, 4224(R8)
-	VMOVUPS      Y10, 4256(R8)
-	ADDQ         $+1, DX
-	MOVQ         352(DI), R8
-	CMPQ         DX, R8
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+6336, DX, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y7, 2112(R8)
+	VMOVUPS Y8, 2144(R8)
+	VMOVUPS Y9, 4224(R8)
+	VMOVUPS Y10, 4256(R8)
+	ADDQ    $+1, DX
+	MOVQ    352(DI), R8
+	CMPQ    DX, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -2459,6 +2641,9 @@ TEXT ·weigh_q4_0_avx2_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 256(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 288(DI)
+	MOVQ         256(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ         288(DI), DX
@@ -2487,6 +2672,9 @@ channel1:
 	LEAQ         (R8)(DX*1), DX
 	MOVQ         DX, 384(DI)
 	MOVQ         $+0, DX
+	MOVQ         352(DI), R8
+	CMPQ         R8, $+1
+	JLT          query2_end
 
 query2:
 	IMUL3Q $+4352, DX, R8
@@ -2501,6 +2689,8 @@ query2:
 	VPXOR  X11, X11, X11
 	VPXOR  X12, X12, X12
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -2618,28 +2808,34 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+8448, DX, R8
-	MOVQ         384(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y5, (R8)
-	VMOVUPS      Y6, 32(R8)
-	VMOVUPS      Y7, 2112(R8)
-	VMOVUPS      Y8, 2144(R8)
-	VMOVUPS      Y9, 4224(R8)
-	VMOVUPS      Y10, 4256(R8)
-	VMOVUPS      Y11, 6336(R8)
-	VMOVUPS      Y12, 6368(R8)
-	ADDQ         $+1, DX
-	MOVQ         352(DI), R8
-	CMPQ         DX, R8
-	JLT          query2
-	MOVQ         288(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 288(DI)
-	MOVQ         288(DI), DX
-	MOVQ         256(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+8448, DX, R8
+	MOVQ    384(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y5, (R8)
+	VMOVUPS Y6, 32(R8)
+	VMOVUPS Y7, 2112(R8)
+	VMOVUPS Y8, 2144(R8)
+	VMOVUPS Y9, 4224(R8)
+	VMOVUPS Y10, 4256(R8)
+	VMOVUPS Y11, 6336(R8)
+	VMOVUPS Y12, 6368(R8)
+	ADDQ    $+1, DX
+	MOVQ    352(DI), R8
+	CMPQ    DX, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 288(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 288(DI)
+	MOVQ 288(DI), DX
+	MOVQ 256(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -2683,6 +2879,9 @@ TEXT ·weigh_q4_0_avx2_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 288(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 320(DI)
+	MOVQ         288(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ         320(DI), DX
@@ -2715,6 +2914,9 @@ channel1:
 	LEAQ         (R8)(DX*1), DX
 	MOVQ         DX, 480(DI)
 	MOVQ         $+0, DX
+	MOVQ         448(DI), R8
+	CMPQ         R8, $+1
+	JLT          query2_end
 
 query2:
 	IMUL3Q $+6528, DX, R8
@@ -2733,6 +2935,8 @@ query2:
 	VPXOR  X11, X11, X11
 	VPXOR  X12, X12, X12
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -2880,31 +3084,37 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+12672, DX, R8
-	MOVQ         480(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Y1, (R8)
-	VMOVUPS      Y2, 32(R8)
-	VMOVUPS      Y3, 2112(R8)
-	VMOVUPS      Y4, 2144(R8)
-	VMOVUPS      Y5, 4224(R8)
-	VMOVUPS      Y6, 4256(R8)
-	VMOVUPS      Y7, 6336(R8)
-	VMOVUPS      Y8, 6368(R8)
-	VMOVUPS      Y9, 8448(R8)
-	VMOVUPS      Y10, 8480(R8)
-	VMOVUPS      Y11, 10560(R8)
-	VMOVUPS      Y12, 10592(R8)
-	ADDQ         $+1, DX
-	MOVQ         448(DI), R8
-	CMPQ         DX, R8
-	JLT          query2
-	MOVQ         320(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 320(DI)
-	MOVQ         320(DI), DX
-	MOVQ         288(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+12672, DX, R8
+	MOVQ    480(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Y1, (R8)
+	VMOVUPS Y2, 32(R8)
+	VMOVUPS Y3, 2112(R8)
+	VMOVUPS Y4, 2144(R8)
+	VMOVUPS Y5, 4224(R8)
+	VMOVUPS Y6, 4256(R8)
+	VMOVUPS Y7, 6336(R8)
+	VMOVUPS Y8, 6368(R8)
+	VMOVUPS Y9, 8448(R8)
+	VMOVUPS Y10, 8480(R8)
+	VMOVUPS Y11, 10560(R8)
+	VMOVUPS Y12, 10592(R8)
+	ADDQ    $+1, DX
+	MOVQ    448(DI), R8
+	CMPQ    DX, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 320(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 320(DI)
+	MOVQ 320(DI), DX
+	MOVQ 288(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET

@@ -21,6 +21,9 @@ TEXT ·weigh_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 384(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -34,6 +37,9 @@ channel1:
 	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   576(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, R8, R9
@@ -42,6 +48,8 @@ query2:
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -88,21 +96,27 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+2112, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	ADDQ         $+1, R8
-	MOVQ         576(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+2112, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	ADDQ    $+1, R8
+	MOVQ    576(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -129,6 +143,9 @@ TEXT ·weigh_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 384(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -142,6 +159,9 @@ channel1:
 	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   576(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, R8, R9
@@ -152,6 +172,8 @@ query2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -210,23 +232,29 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+4224, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	ADDQ         $+1, R8
-	MOVQ         576(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+4224, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 2112(R9)
+	VMOVUPS Z3, 2176(R9)
+	ADDQ    $+1, R8
+	MOVQ    576(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -257,6 +285,9 @@ TEXT ·weigh_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  DX, 384(DI)
 	MOVQ  $+0, DX
 	MOVQ  DX, 448(DI)
+	MOVQ  384(DI), DX
+	CMPQ  DX, $+1
+	JLT   channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -270,6 +301,9 @@ channel1:
 	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   576(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, R8, R9
@@ -282,6 +316,8 @@ query2:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -352,25 +388,31 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+6336, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	VMOVUPS      Z4, 4224(R9)
-	VMOVUPS      Z5, 4288(R9)
-	ADDQ         $+1, R8
-	MOVQ         576(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+6336, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 2112(R9)
+	VMOVUPS Z3, 2176(R9)
+	VMOVUPS Z4, 4224(R9)
+	VMOVUPS Z5, 4288(R9)
+	ADDQ    $+1, R8
+	MOVQ    576(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -397,6 +439,9 @@ TEXT ·weigh_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 384(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -410,6 +455,9 @@ channel1:
 	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   576(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, R8, R9
@@ -424,6 +472,8 @@ query2:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -506,27 +556,33 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+8448, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	VMOVUPS      Z4, 4224(R9)
-	VMOVUPS      Z5, 4288(R9)
-	VMOVUPS      Z6, 6336(R9)
-	VMOVUPS      Z7, 6400(R9)
-	ADDQ         $+1, R8
-	MOVQ         576(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+8448, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 2112(R9)
+	VMOVUPS Z3, 2176(R9)
+	VMOVUPS Z4, 4224(R9)
+	VMOVUPS Z5, 4288(R9)
+	VMOVUPS Z6, 6336(R9)
+	VMOVUPS Z7, 6400(R9)
+	ADDQ    $+1, R8
+	MOVQ    576(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -553,6 +609,9 @@ TEXT ·weigh_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 384(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -566,6 +625,9 @@ channel1:
 	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   $+0, R8
+	MOVQ   576(DI), R9
+	CMPQ   R9, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+8704, R8, R9
@@ -588,6 +650,8 @@ query2:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -718,35 +782,41 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+16896, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	VMOVUPS      Z4, 4224(R9)
-	VMOVUPS      Z5, 4288(R9)
-	VMOVUPS      Z6, 6336(R9)
-	VMOVUPS      Z7, 6400(R9)
-	VMOVUPS      Z8, 8448(R9)
-	VMOVUPS      Z9, 8512(R9)
-	VMOVUPS      Z10, 10560(R9)
-	VMOVUPS      Z11, 10624(R9)
-	VMOVUPS      Z12, 12672(R9)
-	VMOVUPS      Z13, 12736(R9)
-	VMOVUPS      Z14, 14784(R9)
-	VMOVUPS      Z15, 14848(R9)
-	ADDQ         $+1, R8
-	MOVQ         576(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+16896, R8, R9
+	LEAQ    (SI)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 2112(R9)
+	VMOVUPS Z3, 2176(R9)
+	VMOVUPS Z4, 4224(R9)
+	VMOVUPS Z5, 4288(R9)
+	VMOVUPS Z6, 6336(R9)
+	VMOVUPS Z7, 6400(R9)
+	VMOVUPS Z8, 8448(R9)
+	VMOVUPS Z9, 8512(R9)
+	VMOVUPS Z10, 10560(R9)
+	VMOVUPS Z11, 10624(R9)
+	VMOVUPS Z12, 12672(R9)
+	VMOVUPS Z13, 12736(R9)
+	VMOVUPS Z14, 14784(R9)
+	VMOVUPS Z15, 14848(R9)
+	ADDQ    $+1, R8
+	MOVQ    576(DI), R9
+	CMPQ    R8, R9
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -766,30 +836,31 @@ TEXT ·weigh_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  64(DI), DX
 	ADDQ  $+11, DX
 	MOVQ  $+2863311531, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), DX
-	SHRQ  $0x23, DX
-	MOVQ  DX, 576(DI)
+	SHRQ  $0x23, SI
 	MOVQ  80(DI), DX
 	MOVQ  DX, 384(DI)
 	MOVQ  $+0, DX
 	MOVQ  DX, 448(DI)
+	MOVQ  384(DI), DX
+	CMPQ  DX, $+1
+	JLT   channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
-	MOVQ   256(DI), SI
-	IMULQ  SI, DX
+	MOVQ   256(DI), R8
+	IMULQ  R8, DX
 	IMUL3Q $+2048, DX, DX
-	MOVQ   192(DI), SI
-	LEAQ   (SI)(DX*1), DX
-	MOVQ   448(DI), SI
-	IMUL3Q $+128, SI, SI
-	MOVQ   320(DI), R8
-	LEAQ   (R8)(SI*1), SI
+	MOVQ   192(DI), R8
+	LEAQ   (R8)(DX*1), DX
+	MOVQ   448(DI), R8
+	IMUL3Q $+128, R8, R8
+	MOVQ   320(DI), R9
+	LEAQ   (R9)(R8*1), R8
+	MOVQ   R8, 576(DI)
 	MOVQ   $+0, R8
+	CMPQ   SI, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+13056, R8, R9
@@ -820,6 +891,8 @@ query2:
 	VPXORD X22, X22, X22
 	VPXORD X23, X23, X23
 	MOVQ   $+0, R10
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R10, R11
@@ -994,43 +1067,49 @@ offset4:
 	ADDQ         $+1, R10
 	CMPQ         R10, CX
 	JLT          past3
-	IMUL3Q       $+25344, R8, R9
-	LEAQ         (SI)(R9*1), R9
-	VMOVUPS      Z0, (R9)
-	VMOVUPS      Z1, 64(R9)
-	VMOVUPS      Z2, 2112(R9)
-	VMOVUPS      Z3, 2176(R9)
-	VMOVUPS      Z4, 4224(R9)
-	VMOVUPS      Z5, 4288(R9)
-	VMOVUPS      Z6, 6336(R9)
-	VMOVUPS      Z7, 6400(R9)
-	VMOVUPS      Z8, 8448(R9)
-	VMOVUPS      Z9, 8512(R9)
-	VMOVUPS      Z10, 10560(R9)
-	VMOVUPS      Z11, 10624(R9)
-	VMOVUPS      Z12, 12672(R9)
-	VMOVUPS      Z13, 12736(R9)
-	VMOVUPS      Z14, 14784(R9)
-	VMOVUPS      Z15, 14848(R9)
-	VMOVUPS      Z16, 16896(R9)
-	VMOVUPS      Z17, 16960(R9)
-	VMOVUPS      Z18, 19008(R9)
-	VMOVUPS      Z19, 19072(R9)
-	VMOVUPS      Z20, 21120(R9)
-	VMOVUPS      Z21, 21184(R9)
-	VMOVUPS      Z22, 23232(R9)
-	VMOVUPS      Z23, 23296(R9)
-	ADDQ         $+1, R8
-	MOVQ         576(DI), R9
-	CMPQ         R8, R9
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+25344, R8, R9
+	MOVQ    576(DI), R10
+	LEAQ    (R10)(R9*1), R9
+	VMOVUPS Z0, (R9)
+	VMOVUPS Z1, 64(R9)
+	VMOVUPS Z2, 2112(R9)
+	VMOVUPS Z3, 2176(R9)
+	VMOVUPS Z4, 4224(R9)
+	VMOVUPS Z5, 4288(R9)
+	VMOVUPS Z6, 6336(R9)
+	VMOVUPS Z7, 6400(R9)
+	VMOVUPS Z8, 8448(R9)
+	VMOVUPS Z9, 8512(R9)
+	VMOVUPS Z10, 10560(R9)
+	VMOVUPS Z11, 10624(R9)
+	VMOVUPS Z12, 12672(R9)
+	VMOVUPS Z13, 12736(R9)
+	VMOVUPS Z14, 14784(R9)
+	VMOVUPS Z15, 14848(R9)
+	VMOVUPS Z16, 16896(R9)
+	VMOVUPS Z17, 16960(R9)
+	VMOVUPS Z18, 19008(R9)
+	VMOVUPS Z19, 19072(R9)
+	VMOVUPS Z20, 21120(R9)
+	VMOVUPS Z21, 21184(R9)
+	VMOVUPS Z22, 23232(R9)
+	VMOVUPS Z23, 23296(R9)
+	ADDQ    $+1, R8
+	CMPQ    R8, SI
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), R8
+	CMPQ DX, R8
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1053,6 +1132,9 @@ TEXT ·weigh_q8_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 384(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -1067,6 +1149,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, SI, R8
@@ -1075,6 +1160,8 @@ query2:
 	VPXORD X0, X0, X0
 	VPXORD X1, X1, X1
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -1141,22 +1228,28 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+2112, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z1, 64(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+2112, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1183,6 +1276,9 @@ TEXT ·weigh_q8_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 384(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -1197,6 +1293,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, SI, R8
@@ -1207,6 +1306,8 @@ query2:
 	VPXORD X2, X2, X2
 	VPXORD X3, X3, X3
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -1285,24 +1386,30 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+4224, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z1, 64(R8)
-	VMOVUPS      Z2, 2112(R8)
-	VMOVUPS      Z3, 2176(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+4224, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 2112(R8)
+	VMOVUPS Z3, 2176(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1333,6 +1440,9 @@ TEXT ·weigh_q8_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  DX, 384(DI)
 	MOVQ  $+0, DX
 	MOVQ  DX, 448(DI)
+	MOVQ  384(DI), DX
+	CMPQ  DX, $+1
+	JLT   channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -1347,6 +1457,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, SI, R8
@@ -1359,6 +1472,8 @@ query2:
 	VPXORD X4, X4, X4
 	VPXORD X5, X5, X5
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -1449,26 +1564,32 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+6336, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z1, 64(R8)
-	VMOVUPS      Z2, 2112(R8)
-	VMOVUPS      Z3, 2176(R8)
-	VMOVUPS      Z4, 4224(R8)
-	VMOVUPS      Z5, 4288(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+6336, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 2112(R8)
+	VMOVUPS Z3, 2176(R8)
+	VMOVUPS Z4, 4224(R8)
+	VMOVUPS Z5, 4288(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1495,6 +1616,9 @@ TEXT ·weigh_q8_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 384(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -1509,6 +1633,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, SI, R8
@@ -1523,6 +1650,8 @@ query2:
 	VPXORD X6, X6, X6
 	VPXORD X7, X7, X7
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -1625,28 +1754,34 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+8448, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z1, 64(R8)
-	VMOVUPS      Z2, 2112(R8)
-	VMOVUPS      Z3, 2176(R8)
-	VMOVUPS      Z4, 4224(R8)
-	VMOVUPS      Z5, 4288(R8)
-	VMOVUPS      Z6, 6336(R8)
-	VMOVUPS      Z7, 6400(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+8448, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 2112(R8)
+	VMOVUPS Z3, 2176(R8)
+	VMOVUPS Z4, 4224(R8)
+	VMOVUPS Z5, 4288(R8)
+	VMOVUPS Z6, 6336(R8)
+	VMOVUPS Z7, 6400(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1673,6 +1808,9 @@ TEXT ·weigh_q8_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ DX, 384(DI)
 	MOVQ $+0, DX
 	MOVQ DX, 448(DI)
+	MOVQ 384(DI), DX
+	CMPQ DX, $+1
+	JLT  channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -1687,6 +1825,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+8704, SI, R8
@@ -1709,6 +1850,8 @@ query2:
 	VPXORD X14, X14, X14
 	VPXORD X15, X15, X15
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -1859,36 +2002,42 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+16896, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z1, 64(R8)
-	VMOVUPS      Z2, 2112(R8)
-	VMOVUPS      Z3, 2176(R8)
-	VMOVUPS      Z4, 4224(R8)
-	VMOVUPS      Z5, 4288(R8)
-	VMOVUPS      Z6, 6336(R8)
-	VMOVUPS      Z7, 6400(R8)
-	VMOVUPS      Z8, 8448(R8)
-	VMOVUPS      Z9, 8512(R8)
-	VMOVUPS      Z10, 10560(R8)
-	VMOVUPS      Z11, 10624(R8)
-	VMOVUPS      Z12, 12672(R8)
-	VMOVUPS      Z13, 12736(R8)
-	VMOVUPS      Z14, 14784(R8)
-	VMOVUPS      Z15, 14848(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+16896, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 2112(R8)
+	VMOVUPS Z3, 2176(R8)
+	VMOVUPS Z4, 4224(R8)
+	VMOVUPS Z5, 4288(R8)
+	VMOVUPS Z6, 6336(R8)
+	VMOVUPS Z7, 6400(R8)
+	VMOVUPS Z8, 8448(R8)
+	VMOVUPS Z9, 8512(R8)
+	VMOVUPS Z10, 10560(R8)
+	VMOVUPS Z11, 10624(R8)
+	VMOVUPS Z12, 12672(R8)
+	VMOVUPS Z13, 12736(R8)
+	VMOVUPS Z14, 14784(R8)
+	VMOVUPS Z15, 14848(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -1908,17 +2057,20 @@ TEXT ·weigh_q8_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ  64(DI), DX
 	ADDQ  $+11, DX
 	MOVQ  $+2863311531, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), SI
+	MOVQ  SI, 640(DI)
+	MOVQ  640(DI), SI
 	IMULQ DX, SI
-	MOVQ  SI, 576(DI)
-	MOVQ  576(DI), DX
+	MOVQ  SI, 640(DI)
+	MOVQ  640(DI), DX
 	SHRQ  $0x23, DX
-	MOVQ  DX, 576(DI)
+	MOVQ  DX, 640(DI)
 	MOVQ  80(DI), DX
 	MOVQ  DX, 384(DI)
 	MOVQ  $+0, DX
 	MOVQ  DX, 448(DI)
+	MOVQ  384(DI), DX
+	CMPQ  DX, $+1
+	JLT   channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -1931,8 +2083,11 @@ channel1:
 	IMUL3Q $+128, SI, SI
 	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
+	MOVQ   640(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+13056, SI, R8
@@ -1963,6 +2118,8 @@ query2:
 	VPXORD X22, X22, X22
 	VPXORD X23, X23, X23
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -2158,44 +2315,50 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+25344, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z0, (R8)
-	VMOVUPS      Z1, 64(R8)
-	VMOVUPS      Z2, 2112(R8)
-	VMOVUPS      Z3, 2176(R8)
-	VMOVUPS      Z4, 4224(R8)
-	VMOVUPS      Z5, 4288(R8)
-	VMOVUPS      Z6, 6336(R8)
-	VMOVUPS      Z7, 6400(R8)
-	VMOVUPS      Z8, 8448(R8)
-	VMOVUPS      Z9, 8512(R8)
-	VMOVUPS      Z10, 10560(R8)
-	VMOVUPS      Z11, 10624(R8)
-	VMOVUPS      Z12, 12672(R8)
-	VMOVUPS      Z13, 12736(R8)
-	VMOVUPS      Z14, 14784(R8)
-	VMOVUPS      Z15, 14848(R8)
-	VMOVUPS      Z16, 16896(R8)
-	VMOVUPS      Z17, 16960(R8)
-	VMOVUPS      Z18, 19008(R8)
-	VMOVUPS      Z19, 19072(R8)
-	VMOVUPS      Z20, 21120(R8)
-	VMOVUPS      Z21, 21184(R8)
-	VMOVUPS      Z22, 23232(R8)
-	VMOVUPS      Z23, 23296(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+25344, SI, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z0, (R8)
+	VMOVUPS Z1, 64(R8)
+	VMOVUPS Z2, 2112(R8)
+	VMOVUPS Z3, 2176(R8)
+	VMOVUPS Z4, 4224(R8)
+	VMOVUPS Z5, 4288(R8)
+	VMOVUPS Z6, 6336(R8)
+	VMOVUPS Z7, 6400(R8)
+	VMOVUPS Z8, 8448(R8)
+	VMOVUPS Z9, 8512(R8)
+	VMOVUPS Z10, 10560(R8)
+	VMOVUPS Z11, 10624(R8)
+	VMOVUPS Z12, 12672(R8)
+	VMOVUPS Z13, 12736(R8)
+	VMOVUPS Z14, 14784(R8)
+	VMOVUPS Z15, 14848(R8)
+	VMOVUPS Z16, 16896(R8)
+	VMOVUPS Z17, 16960(R8)
+	VMOVUPS Z18, 19008(R8)
+	VMOVUPS Z19, 19072(R8)
+	VMOVUPS Z20, 21120(R8)
+	VMOVUPS Z21, 21184(R8)
+	VMOVUPS Z22, 23232(R8)
+	VMOVUPS Z23, 23296(R8)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -2235,6 +2398,9 @@ TEXT ·weigh_q4_0_avx512_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 384(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -2249,6 +2415,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+1088, SI, R8
@@ -2257,6 +2426,8 @@ query2:
 	VPXORD X5, X5, X5
 	VPXORD X6, X6, X6
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -2334,22 +2505,28 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+2112, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	VMOVUPS      Z6, 64(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+2112, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -2393,6 +2570,9 @@ TEXT ·weigh_q4_0_avx512_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 384(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -2407,6 +2587,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+2176, SI, R8
@@ -2417,6 +2600,8 @@ query2:
 	VPXORD X7, X7, X7
 	VPXORD X8, X8, X8
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -2506,24 +2691,30 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+4224, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	VMOVUPS      Z6, 64(R8)
-	VMOVUPS      Z7, 2112(R8)
-	VMOVUPS      Z8, 2176(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+4224, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, 2112(R8)
+	VMOVUPS Z8, 2176(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -2571,6 +2762,9 @@ TEXT ·weigh_q4_0_avx512_32x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 384(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -2585,6 +2779,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+3264, SI, R8
@@ -2597,6 +2794,8 @@ query2:
 	VPXORD X9, X9, X9
 	VPXORD X10, X10, X10
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -2698,26 +2897,32 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+6336, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	VMOVUPS      Z6, 64(R8)
-	VMOVUPS      Z7, 2112(R8)
-	VMOVUPS      Z8, 2176(R8)
-	VMOVUPS      Z9, 4224(R8)
-	VMOVUPS      Z10, 4288(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+6336, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, 2112(R8)
+	VMOVUPS Z8, 2176(R8)
+	VMOVUPS Z9, 4224(R8)
+	VMOVUPS Z10, 4288(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -2761,6 +2966,9 @@ TEXT ·weigh_q4_0_avx512_32x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 384(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -2775,6 +2983,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+4352, SI, R8
@@ -2789,6 +3000,8 @@ query2:
 	VPXORD X11, X11, X11
 	VPXORD X12, X12, X12
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -2902,28 +3115,34 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+8448, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	VMOVUPS      Z6, 64(R8)
-	VMOVUPS      Z7, 2112(R8)
-	VMOVUPS      Z8, 2176(R8)
-	VMOVUPS      Z9, 4224(R8)
-	VMOVUPS      Z10, 4288(R8)
-	VMOVUPS      Z11, 6336(R8)
-	VMOVUPS      Z12, 6400(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+8448, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, 2112(R8)
+	VMOVUPS Z8, 2176(R8)
+	VMOVUPS Z9, 4224(R8)
+	VMOVUPS Z10, 4288(R8)
+	VMOVUPS Z11, 6336(R8)
+	VMOVUPS Z12, 6400(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -2967,6 +3186,9 @@ TEXT ·weigh_q4_0_avx512_32x8p2(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         DX, 384(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -2981,6 +3203,9 @@ channel1:
 	LEAQ   (R8)(SI*1), SI
 	MOVQ   SI, 640(DI)
 	MOVQ   $+0, SI
+	MOVQ   576(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+8704, SI, R8
@@ -3003,6 +3228,8 @@ query2:
 	VPXORD X19, X19, X19
 	VPXORD X20, X20, X20
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -3164,36 +3391,42 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+16896, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	VMOVUPS      Z6, 64(R8)
-	VMOVUPS      Z7, 2112(R8)
-	VMOVUPS      Z8, 2176(R8)
-	VMOVUPS      Z9, 4224(R8)
-	VMOVUPS      Z10, 4288(R8)
-	VMOVUPS      Z11, 6336(R8)
-	VMOVUPS      Z12, 6400(R8)
-	VMOVUPS      Z13, 8448(R8)
-	VMOVUPS      Z14, 8512(R8)
-	VMOVUPS      Z15, 10560(R8)
-	VMOVUPS      Z16, 10624(R8)
-	VMOVUPS      Z17, 12672(R8)
-	VMOVUPS      Z18, 12736(R8)
-	VMOVUPS      Z19, 14784(R8)
-	VMOVUPS      Z20, 14848(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+16896, SI, R8
+	MOVQ    640(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, 2112(R8)
+	VMOVUPS Z8, 2176(R8)
+	VMOVUPS Z9, 4224(R8)
+	VMOVUPS Z10, 4288(R8)
+	VMOVUPS Z11, 6336(R8)
+	VMOVUPS Z12, 6400(R8)
+	VMOVUPS Z13, 8448(R8)
+	VMOVUPS Z14, 8512(R8)
+	VMOVUPS Z15, 10560(R8)
+	VMOVUPS Z16, 10624(R8)
+	VMOVUPS Z17, 12672(R8)
+	VMOVUPS Z18, 12736(R8)
+	VMOVUPS Z19, 14784(R8)
+	VMOVUPS Z20, 14848(R8)
+	ADDQ    $+1, SI
+	MOVQ    576(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET
 
@@ -3230,17 +3463,20 @@ TEXT ·weigh_q4_0_avx512_32x12(SB), NOSPLIT|NOFRAME, $0-8
 	MOVQ         64(DI), DX
 	ADDQ         $+11, DX
 	MOVQ         $+2863311531, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), SI
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), SI
 	IMULQ        DX, SI
-	MOVQ         SI, 576(DI)
-	MOVQ         576(DI), DX
+	MOVQ         SI, 640(DI)
+	MOVQ         640(DI), DX
 	SHRQ         $0x23, DX
-	MOVQ         DX, 576(DI)
+	MOVQ         DX, 640(DI)
 	MOVQ         80(DI), DX
 	MOVQ         DX, 384(DI)
 	MOVQ         $+0, DX
 	MOVQ         DX, 448(DI)
+	MOVQ         384(DI), DX
+	CMPQ         DX, $+1
+	JLT          channel1_end
 
 channel1:
 	MOVQ   448(DI), DX
@@ -3253,8 +3489,11 @@ channel1:
 	IMUL3Q $+128, SI, SI
 	MOVQ   320(DI), R8
 	LEAQ   (R8)(SI*1), SI
-	MOVQ   SI, 640(DI)
+	MOVQ   SI, 576(DI)
 	MOVQ   $+0, SI
+	MOVQ   640(DI), R8
+	CMPQ   R8, $+1
+	JLT    query2_end
 
 query2:
 	IMUL3Q $+13056, SI, R8
@@ -3285,6 +3524,8 @@ query2:
 	VPXORD X27, X27, X27
 	VPXORD X28, X28, X28
 	MOVQ   $+0, R9
+	CMPQ   CX, $+1
+	JLT    past3_end
 
 past3:
 	IMUL3Q  $+4, R9, R10
@@ -3492,43 +3733,49 @@ offset4:
 	ADDQ         $+1, R9
 	CMPQ         R9, CX
 	JLT          past3
-	IMUL3Q       $+25344, SI, R8
-	MOVQ         640(DI), R9
-	LEAQ         (R9)(R8*1), R8
-	VMOVUPS      Z5, (R8)
-	VMOVUPS      Z6, 64(R8)
-	VMOVUPS      Z7, 2112(R8)
-	VMOVUPS      Z8, 2176(R8)
-	VMOVUPS      Z9, 4224(R8)
-	VMOVUPS      Z10, 4288(R8)
-	VMOVUPS      Z11, 6336(R8)
-	VMOVUPS      Z12, 6400(R8)
-	VMOVUPS      Z13, 8448(R8)
-	VMOVUPS      Z14, 8512(R8)
-	VMOVUPS      Z15, 10560(R8)
-	VMOVUPS      Z16, 10624(R8)
-	VMOVUPS      Z17, 12672(R8)
-	VMOVUPS      Z18, 12736(R8)
-	VMOVUPS      Z19, 14784(R8)
-	VMOVUPS      Z20, 14848(R8)
-	VMOVUPS      Z21, 16896(R8)
-	VMOVUPS      Z22, 16960(R8)
-	VMOVUPS      Z23, 19008(R8)
-	VMOVUPS      Z24, 19072(R8)
-	VMOVUPS      Z25, 21120(R8)
-	VMOVUPS      Z26, 21184(R8)
-	VMOVUPS      Z27, 23232(R8)
-	VMOVUPS      Z28, 23296(R8)
-	ADDQ         $+1, SI
-	MOVQ         576(DI), R8
-	CMPQ         SI, R8
-	JLT          query2
-	MOVQ         448(DI), DX
-	ADDQ         $+1, DX
-	MOVQ         DX, 448(DI)
-	MOVQ         448(DI), DX
-	MOVQ         384(DI), SI
-	CMPQ         DX, SI
-	JLT          channel1
+
+past3_end:
+	IMUL3Q  $+25344, SI, R8
+	MOVQ    576(DI), R9
+	LEAQ    (R9)(R8*1), R8
+	VMOVUPS Z5, (R8)
+	VMOVUPS Z6, 64(R8)
+	VMOVUPS Z7, 2112(R8)
+	VMOVUPS Z8, 2176(R8)
+	VMOVUPS Z9, 4224(R8)
+	VMOVUPS Z10, 4288(R8)
+	VMOVUPS Z11, 6336(R8)
+	VMOVUPS Z12, 6400(R8)
+	VMOVUPS Z13, 8448(R8)
+	VMOVUPS Z14, 8512(R8)
+	VMOVUPS Z15, 10560(R8)
+	VMOVUPS Z16, 10624(R8)
+	VMOVUPS Z17, 12672(R8)
+	VMOVUPS Z18, 12736(R8)
+	VMOVUPS Z19, 14784(R8)
+	VMOVUPS Z20, 14848(R8)
+	VMOVUPS Z21, 16896(R8)
+	VMOVUPS Z22, 16960(R8)
+	VMOVUPS Z23, 19008(R8)
+	VMOVUPS Z24, 19072(R8)
+	VMOVUPS Z25, 21120(R8)
+	VMOVUPS Z26, 21184(R8)
+	VMOVUPS Z27, 23232(R8)
+	VMOVUPS Z28, 23296(R8)
+	ADDQ    $+1, SI
+	MOVQ    640(DI), R8
+	CMPQ    SI, R8
+	JLT     query2
+
+query2_end:
+	MOVQ 448(DI), DX
+	ADDQ $+1, DX
+	MOVQ DX, 448(DI)
+	MOVQ 448(DI), DX
+	MOVQ 384(DI), SI
+	CMPQ DX, SI
+	JLT  channel1
+
+channel1_end:
 	VZEROUPPER
 	RET

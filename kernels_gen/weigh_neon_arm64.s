@@ -19,6 +19,10 @@ TEXT ·weigh_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006006 // str x6, [x0, #192]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -34,6 +38,9 @@ channel1:
 	WORD $0xf9405808 // ldr x8, [x0, #176]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2808801 // movz x1, #1088
@@ -48,6 +55,9 @@ query2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -183,6 +193,8 @@ offset4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT past3
+
+past3_end:
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
@@ -197,6 +209,8 @@ offset4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query2
+
+query2_end:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006806 // str x6, [x0, #208]
@@ -204,6 +218,8 @@ offset4:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
@@ -226,6 +242,10 @@ TEXT ·weigh_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006006 // str x6, [x0, #192]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -241,6 +261,9 @@ channel1:
 	WORD $0xf9405808 // ldr x8, [x0, #176]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2811001 // movz x1, #2176
@@ -263,6 +286,9 @@ query2:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -438,6 +464,8 @@ offset4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT past3
+
+past3_end:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
@@ -460,6 +488,8 @@ offset4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query2
+
+query2_end:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006806 // str x6, [x0, #208]
@@ -467,6 +497,8 @@ offset4:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
@@ -494,6 +526,10 @@ TEXT ·weigh_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006006 // str x6, [x0, #192]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -521,6 +557,9 @@ channel1:
 	WORD $0xf9405808 // ldr x8, [x0, #176]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2819801 // movz x1, #3264
@@ -539,6 +578,9 @@ query2:
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -674,6 +716,8 @@ offset4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT past3
+
+past3_end:
 	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
@@ -692,6 +736,8 @@ offset4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query2
+
+query2_end:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006806 // str x6, [x0, #208]
@@ -699,6 +745,8 @@ offset4:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
@@ -723,6 +771,10 @@ TEXT ·weigh_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006006 // str x6, [x0, #192]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -750,6 +802,9 @@ channel1:
 	WORD $0xf9405808 // ldr x8, [x0, #176]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2822001 // movz x1, #4352
@@ -772,6 +827,9 @@ query2:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -931,6 +989,8 @@ offset4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT past3
+
+past3_end:
 	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
@@ -953,6 +1013,8 @@ offset4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query2
+
+query2_end:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006806 // str x6, [x0, #208]
@@ -960,6 +1022,8 @@ offset4:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
@@ -987,6 +1051,10 @@ TEXT ·weigh_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006006 // str x6, [x0, #192]
 	WORD $0xd2800006 // movz x6, #0
 	WORD $0xf9006806 // str x6, [x0, #208]
+	WORD $0xf9406006 // ldr x6, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100df // cmp x6, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
@@ -1014,6 +1082,9 @@ channel1:
 	WORD $0xf9405808 // ldr x8, [x0, #176]
 	WORD $0x8b070107 // add x7, x8, x7
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2833001 // movz x1, #6528
@@ -1044,6 +1115,9 @@ query2:
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0xd280000a // movz x10, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -1255,6 +1329,8 @@ offset4:
 	WORD $0x9100054a // add x10, x10, #1
 	WORD $0xeb04015f // cmp x10, x4
 	BLT past3
+
+past3_end:
 	WORD $0xd2863001 // movz x1, #12672
 	WORD $0x9b017d09 // mul x9, x8, x1
 	WORD $0x8b0900e9 // add x9, x7, x9
@@ -1285,6 +1361,8 @@ offset4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb05011f // cmp x8, x5
 	BLT query2
+
+query2_end:
 	WORD $0xf9406806 // ldr x6, [x0, #208]
 	WORD $0x910004c6 // add x6, x6, #1
 	WORD $0xf9006806 // str x6, [x0, #208]
@@ -1292,6 +1370,8 @@ offset4:
 	WORD $0xf9406007 // ldr x7, [x0, #192]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q8_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch values +2048
@@ -1312,6 +1392,10 @@ TEXT ·weigh_q8_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006005 // str x5, [x0, #192]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
@@ -1327,6 +1411,9 @@ channel1:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2808801 // movz x1, #1088
@@ -1342,6 +1429,9 @@ query2:
 	WORD $0x6f00e406 // movi v6.2d, #0
 	WORD $0x6f00e407 // movi v7.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -1581,6 +1671,8 @@ offset4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
@@ -1595,6 +1687,8 @@ offset4:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0400ff // cmp x7, x4
 	BLT query2
+
+query2_end:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006805 // str x5, [x0, #208]
@@ -1602,6 +1696,8 @@ offset4:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q8_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
@@ -1625,6 +1721,10 @@ TEXT ·weigh_q8_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006005 // str x5, [x0, #192]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
@@ -1640,6 +1740,9 @@ channel1:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2811001 // movz x1, #2176
@@ -1663,6 +1766,9 @@ query2:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -1942,6 +2048,8 @@ offset4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
@@ -1964,6 +2072,8 @@ offset4:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0400ff // cmp x7, x4
 	BLT query2
+
+query2_end:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006805 // str x5, [x0, #208]
@@ -1971,6 +2081,8 @@ offset4:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q8_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
@@ -2000,6 +2112,10 @@ TEXT ·weigh_q8_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005804 // str x4, [x0, #176]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
@@ -2030,6 +2146,10 @@ channel1:
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2819801 // movz x1, #3264
@@ -2049,6 +2169,9 @@ query2:
 	WORD $0x6f00e40a // movi v10.2d, #0
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -2241,6 +2364,8 @@ offset4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb03011f // cmp x8, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9408008 // ldr x8, [x0, #256]
@@ -2261,6 +2386,8 @@ offset4:
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
+
+query2_end:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9006804 // str x4, [x0, #208]
@@ -2268,6 +2395,8 @@ offset4:
 	WORD $0xf9405805 // ldr x5, [x0, #176]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q8_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
@@ -2294,6 +2423,10 @@ TEXT ·weigh_q8_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005804 // str x4, [x0, #176]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
@@ -2324,6 +2457,10 @@ channel1:
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2822001 // movz x1, #4352
@@ -2347,6 +2484,9 @@ query2:
 	WORD $0x6f00e40e // movi v14.2d, #0
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -2563,6 +2703,8 @@ offset4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb03011f // cmp x8, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9408008 // ldr x8, [x0, #256]
@@ -2587,6 +2729,8 @@ offset4:
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
+
+query2_end:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9006804 // str x4, [x0, #208]
@@ -2594,6 +2738,8 @@ offset4:
 	WORD $0xf9405805 // ldr x5, [x0, #176]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q8_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
@@ -2623,6 +2769,10 @@ TEXT ·weigh_q8_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9005804 // str x4, [x0, #176]
 	WORD $0xd2800004 // movz x4, #0
 	WORD $0xf9006804 // str x4, [x0, #208]
+	WORD $0xf9405804 // ldr x4, [x0, #176]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
@@ -2653,6 +2803,10 @@ channel1:
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xf9008006 // str x6, [x0, #256]
 	WORD $0xd2800006 // movz x6, #0
+	WORD $0xf9407807 // ldr x7, [x0, #240]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100ff // cmp x7, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2833001 // movz x1, #6528
@@ -2684,6 +2838,9 @@ query2:
 	WORD $0x6f00e416 // movi v22.2d, #0
 	WORD $0x6f00e417 // movi v23.2d, #0
 	WORD $0xd2800008 // movz x8, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -2953,6 +3110,8 @@ offset4:
 	WORD $0x91000508 // add x8, x8, #1
 	WORD $0xeb03011f // cmp x8, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2863001 // movz x1, #12672
 	WORD $0x9b017cc7 // mul x7, x6, x1
 	WORD $0xf9408008 // ldr x8, [x0, #256]
@@ -2985,6 +3144,8 @@ offset4:
 	WORD $0xf9407807 // ldr x7, [x0, #240]
 	WORD $0xeb0700df // cmp x6, x7
 	BLT query2
+
+query2_end:
 	WORD $0xf9406804 // ldr x4, [x0, #208]
 	WORD $0x91000484 // add x4, x4, #1
 	WORD $0xf9006804 // str x4, [x0, #208]
@@ -2992,6 +3153,8 @@ offset4:
 	WORD $0xf9405805 // ldr x5, [x0, #176]
 	WORD $0xeb05009f // cmp x4, x5
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q4_0_neon_32x1p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); prefetch values +2048
@@ -3033,6 +3196,10 @@ TEXT ·weigh_q4_0_neon_32x1p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006005 // str x5, [x0, #192]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
@@ -3048,6 +3215,9 @@ channel1:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2808801 // movz x1, #1088
@@ -3063,6 +3233,9 @@ query2:
 	WORD $0x6f00e40b // movi v11.2d, #0
 	WORD $0x6f00e40c // movi v12.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -3349,6 +3522,8 @@ offset4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2810801 // movz x1, #2112
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
@@ -3363,6 +3538,8 @@ offset4:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0400ff // cmp x7, x4
 	BLT query2
+
+query2_end:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006805 // str x5, [x0, #208]
@@ -3370,6 +3547,8 @@ offset4:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q4_0_neon_32x2p2: channel: tile(8) lanes(4); depth: unroll(4); key: tile(8) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(2); prefetch values +2048
@@ -3414,6 +3593,10 @@ TEXT ·weigh_q4_0_neon_32x2p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006005 // str x5, [x0, #192]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
@@ -3429,6 +3612,9 @@ channel1:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0x8b0600e6 // add x6, x7, x6
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2811001 // movz x1, #2176
@@ -3452,6 +3638,9 @@ query2:
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -3778,6 +3967,8 @@ offset4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2821001 // movz x1, #4224
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800c8 // add x8, x6, x8
@@ -3800,6 +3991,8 @@ offset4:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0400ff // cmp x7, x4
 	BLT query2
+
+query2_end:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006805 // str x5, [x0, #208]
@@ -3807,6 +4000,8 @@ offset4:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q4_0_neon_16x3p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(3); prefetch values +2048
@@ -3844,6 +4039,10 @@ TEXT ·weigh_q4_0_neon_16x3p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006005 // str x5, [x0, #192]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
@@ -3876,6 +4075,9 @@ channel1:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2819801 // movz x1, #3264
@@ -3895,6 +4097,9 @@ query2:
 	WORD $0x6f00e40f // movi v15.2d, #0
 	WORD $0x6f00e410 // movi v16.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -4133,6 +4338,8 @@ offset4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2831801 // movz x1, #6336
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
@@ -4151,6 +4358,8 @@ offset4:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0400ff // cmp x7, x4
 	BLT query2
+
+query2_end:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006805 // str x5, [x0, #208]
@@ -4158,6 +4367,8 @@ offset4:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q4_0_neon_16x4p2: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(4); prefetch values +2048
@@ -4192,6 +4403,10 @@ TEXT ·weigh_q4_0_neon_16x4p2(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006005 // str x5, [x0, #192]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9006805 // str x5, [x0, #208]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
@@ -4224,6 +4439,9 @@ channel1:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2822001 // movz x1, #4352
@@ -4247,6 +4465,9 @@ query2:
 	WORD $0x6f00e413 // movi v19.2d, #0
 	WORD $0x6f00e414 // movi v20.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -4509,6 +4730,8 @@ offset4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2842001 // movz x1, #8448
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
@@ -4531,6 +4754,8 @@ offset4:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0400ff // cmp x7, x4
 	BLT query2
+
+query2_end:
 	WORD $0xf9406805 // ldr x5, [x0, #208]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9006805 // str x5, [x0, #208]
@@ -4538,6 +4763,8 @@ offset4:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
+
+channel1_end:
 	RET
 
 // weigh_q4_0_neon_16x6: channel: tile(4) lanes(4); depth: unroll(4); key: tile(4) lanes(4); lane: lanes(4); offset: unroll(4); query: tile(6)
@@ -4577,6 +4804,10 @@ TEXT ·weigh_q4_0_neon_16x6(SB), NOSPLIT|NOFRAME, $0-8
 	WORD $0xf9006005 // str x5, [x0, #192]
 	WORD $0xd2800005 // movz x5, #0
 	WORD $0xf9007805 // str x5, [x0, #240]
+	WORD $0xf9406005 // ldr x5, [x0, #192]
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb0100bf // cmp x5, x1
+	BLT channel1_end
 
 channel1:
 	WORD $0xf9407805 // ldr x5, [x0, #240]
@@ -4610,6 +4841,9 @@ channel1:
 	WORD $0xf9405807 // ldr x7, [x0, #176]
 	WORD $0x8b0500e5 // add x5, x7, x5
 	WORD $0xd2800007 // movz x7, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01009f // cmp x4, x1
+	BLT query2_end
 
 query2:
 	WORD $0xd2833001 // movz x1, #6528
@@ -4641,6 +4875,9 @@ query2:
 	WORD $0x6f00e419 // movi v25.2d, #0
 	WORD $0x6f00e41a // movi v26.2d, #0
 	WORD $0xd2800009 // movz x9, #0
+	WORD $0xd2800021 // movz x1, #1
+	WORD $0xeb01007f // cmp x3, x1
+	BLT past3_end
 
 past3:
 	WORD $0xd2800081 // movz x1, #4
@@ -4957,6 +5194,8 @@ offset4:
 	WORD $0x91000529 // add x9, x9, #1
 	WORD $0xeb03013f // cmp x9, x3
 	BLT past3
+
+past3_end:
 	WORD $0xd2863001 // movz x1, #12672
 	WORD $0x9b017ce8 // mul x8, x7, x1
 	WORD $0x8b0800a8 // add x8, x5, x8
@@ -4987,6 +5226,8 @@ offset4:
 	WORD $0x910004e7 // add x7, x7, #1
 	WORD $0xeb0400ff // cmp x7, x4
 	BLT query2
+
+query2_end:
 	WORD $0xf9407805 // ldr x5, [x0, #240]
 	WORD $0x910004a5 // add x5, x5, #1
 	WORD $0xf9007805 // str x5, [x0, #240]
@@ -4994,4 +5235,6 @@ offset4:
 	WORD $0xf9406006 // ldr x6, [x0, #192]
 	WORD $0xeb0600bf // cmp x5, x6
 	BLT channel1
+
+channel1_end:
 	RET

@@ -16,7 +16,7 @@ var instructions = map[ir.Type]map[ir.Op]string{
 	},
 	ir.Float: {
 		ir.OpAdd: "add.rn.f32", ir.OpSub: "sub.rn.f32", ir.OpMul: "mul.rn.f32", ir.OpDiv: "div.rn.f32",
-		ir.OpMin: "min.f32", ir.OpMax: "max.f32", ir.OpFMA: "fma.rn.f32", ir.OpSqrt: "sqrt.rn.f32",
+		ir.OpFMA: "fma.rn.f32", ir.OpSqrt: "sqrt.rn.f32",
 		ir.OpRound: "cvt.rni.s32.f32", ir.OpCast: "mov.b32", ir.OpIfLess: "setp.lt.f32",
 	},
 }
@@ -38,8 +38,11 @@ func (e *emitter) arithmetic(n *ir.Node) error {
 	case n.Op == ir.OpLane:
 		e.define(n, "mov.u32", lane)
 	case n.Op == ir.OpIfLess:
-		less := e.compute(predicate, instructions[n.Args[0].Type][n.Op], args[0], args[1])
-		e.define(n, map[ir.Type]string{ir.Int: "selp.b32", ir.Float: "selp.f32"}[n.Type], args[2], args[3], less)
+		e.ifLess(n, args...)
+	case n.Op == ir.OpMin && n.Type == ir.Float: // min.f32 and max.f32 have other rules for zeros and NaNs
+		e.ifLess(n, args[0], args[1], args[0], args[1])
+	case n.Op == ir.OpMax && n.Type == ir.Float:
+		e.ifLess(n, args[1], args[0], args[0], args[1])
 	case n.Op == ir.OpShuffle && e.kernel.Subgroup == 0:
 		return errors.New("shuffle needs subgroups: lower the kernel for a GPU")
 	case n.Op == ir.OpShuffle:
@@ -54,6 +57,11 @@ func (e *emitter) arithmetic(n *ir.Node) error {
 		return fmt.Errorf("%v has no PTX form: lower the kernel for a GPU", n.Op)
 	}
 	return nil
+}
+
+func (e *emitter) ifLess(n *ir.Node, args ...string) {
+	less := e.compute(predicate, instructions[n.Args[0].Type][ir.OpIfLess], args[0], args[1])
+	e.define(n, map[ir.Type]string{ir.Int: "selp.b32", ir.Float: "selp.f32"}[n.Type], args[2], args[3], less)
 }
 
 // lookup permutes each half of the table by the indexes' low three bits, and then the two results by the fourth.

@@ -2,6 +2,7 @@ package ptx
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/crown/crown/ir"
@@ -31,7 +32,7 @@ func (e *emitter) body(body []*ir.Node) (err error) {
 	return nil
 }
 
-// loop tests at the bottom, as every loop runs at least once.
+// loop tests at the bottom, and once more on entry if it may be empty.
 func (e *emitter) loop(n *ir.Node) error {
 	loop := n.Loop
 	switch loop.Kind {
@@ -50,6 +51,10 @@ func (e *emitter) loop(n *ir.Node) error {
 	e.move(loop.Carried, n.Args[1:])
 	e.define(loop.Index, "mov.u32", "0")
 	label, index := fmt.Sprintf("$%s_%d", loop.Axis, loop.Index.ID), own(loop.Index)
+	if n.MayBeEmpty() {
+		e.do("@"+e.compute(predicate, "setp.lt.s32", e.operand(n.Args[0]), "1")+" bra", label+"_end")
+	}
+	pointers, reads := maps.Clone(e.pointers), maps.Clone(e.reads)
 	fmt.Fprintf(&e.code, "%s:\n", label)
 	if err := e.body(loop.Body); err != nil {
 		return err
@@ -57,6 +62,10 @@ func (e *emitter) loop(n *ir.Node) error {
 	e.move(loop.Carried, loop.Next)
 	e.do("add.s32", index, index, "1")
 	e.do("@"+e.compute(predicate, "setp.lt.s32", index, e.operand(n.Args[0]))+" bra", label)
+	if n.MayBeEmpty() {
+		fmt.Fprintf(&e.code, "%s_end:\n", label)
+		e.pointers, e.reads = pointers, reads
+	}
 	return nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // Input is the tokens that continue one sequence.
@@ -19,6 +21,7 @@ type Input struct {
 // It calls logits with the scores of what may follow inputs[input].Tokens[token], in order. The row is valid only
 // during that call, which must not use the model. With a nil logits, none are computed.
 // If the context ends first or a pass fails, each sequence keeps the tokens of the passes before, as [Sequence.Len] tells.
+// A pass fails if its logits are not all finite.
 func (m *Model) Feed(ctx context.Context, inputs []Input, logits func(input, token int, row []float32)) error {
 	if err := m.check(inputs); err != nil {
 		return err
@@ -107,7 +110,7 @@ func (m *Model) pass(inputs []Input, next *place, logits func(input, token int, 
 			*next = place{next.input + 1, 0}
 		}
 	}
-	if err := m.device.Forward(b); err != nil {
+	if err := m.forward(b); err != nil {
 		for i, run := range b.Runs {
 			s := members[i].Sequence
 			s.truncate(s.Len() - (run.To - run.From))
@@ -116,6 +119,19 @@ func (m *Model) pass(inputs []Input, next *place, logits func(input, token int, 
 	}
 	for row, at := range m.wanted {
 		logits(at.input, at.token, m.device.Logits(row))
+	}
+	return nil
+}
+
+// forward runs a batch, and fails if a row of its results is not finite.
+func (m *Model) forward(b *graph.Batch) error {
+	if err := m.device.Forward(b); err != nil {
+		return err
+	}
+	for row, token := range b.Selected {
+		if m.device.Best(row) < 0 {
+			return graph.PassError{Err: graph.NotFiniteError{Position: int(b.Positions[token])}}
+		}
 	}
 	return nil
 }

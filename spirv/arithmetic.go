@@ -23,8 +23,7 @@ var core = map[operation]opcode{
 }
 
 var glsl = map[operation]uint32{
-	{ir.OpMin, ir.Int}: glslStd450SMin, {ir.OpMin, ir.Float}: glslStd450FMin,
-	{ir.OpMax, ir.Int}: glslStd450SMax, {ir.OpMax, ir.Float}: glslStd450FMax,
+	{ir.OpMin, ir.Int}: glslStd450SMin, {ir.OpMax, ir.Int}: glslStd450SMax,
 	{ir.OpFMA, ir.Float}: glslStd450Fma, {ir.OpSqrt, ir.Float}: glslStd450Sqrt,
 }
 
@@ -62,6 +61,12 @@ func (e *emitter) arithmetic(n *ir.Node) (id, error) {
 		if instruction, ok := glsl[op]; ok {
 			return e.extended(instruction, typ, args...), nil
 		}
+		switch n.Op { // FMin and FMax leave zeros and NaNs to the driver
+		case ir.OpMin:
+			return e.ifLess(ir.Float, typ, args[0], args[1], args[0], args[1]), nil
+		case ir.OpMax:
+			return e.ifLess(ir.Float, typ, args[1], args[0], args[0], args[1]), nil
+		}
 	}
 	return 0, fmt.Errorf("%v has no SPIR-V form: lower the kernel for a GPU", n.Op)
 }
@@ -80,6 +85,17 @@ func (e *emitter) dot(signed bool, a, b, sum id) (id, error) {
 		op = opSDot
 	}
 	return e.pure(opIAdd, e.word, sum, e.pure(op, e.word, b, a, packedVectorFormatPackedVectorFormat4x8Bit)), nil
+}
+
+// fromHalf widens an f16's bits. A driver's UnpackHalf2x16 may flush a subnormal to zero, and most of some models' scales
+// are subnormal, so those are converted as the integers that they are multiples of.
+func (e *emitter) fromHalf(bits id) id {
+	const sign, leastNormal, lastPlace = 0x8000, 0x400, (127 - 24) << 23
+	normal := e.pure(opCompositeExtract, e.float, e.extended(glslStd450UnpackHalf2x16, e.typeOf(opTypeVector, e.float, 2), bits), 0)
+	magnitude := e.withConstant(opBitwiseAnd, bits, sign-1)
+	step := e.withConstant(opBitwiseOr, e.withConstant(opShiftLeftLogical, e.withConstant(opBitwiseAnd, bits, sign), 16), lastPlace)
+	subnormal := e.pure(opFMul, e.float, e.pure(opConvertSToF, e.float, magnitude), e.pure(opBitcast, e.float, step))
+	return e.ifLess(ir.Int, e.float, magnitude, e.int(leastNormal), subnormal, normal)
 }
 
 // toHalf rounds a float's bits to the nearest f16's. PackHalf2x16 would leave the rounding to the driver, and some

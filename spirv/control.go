@@ -38,7 +38,7 @@ func (e *emitter) label(block id) {
 	e.current = block
 }
 
-// loop tests at the bottom, as every loop runs at least once. So all of its body dominates what follows.
+// loop tests at the top, so only its header dominates what follows.
 func (e *emitter) loop(n *ir.Node) error {
 	loop := n.Loop
 	switch loop.Kind {
@@ -58,8 +58,9 @@ func (e *emitter) loop(n *ir.Node) error {
 		holes = append(holes, len(e.code)-2)
 	}
 	e.names.add(opName, append([]uint32{e.ids[loop.Index.ID]}, text(loop.Axis)...)...)
+	more, known := e.instruction(opSLessThan, e.boolean, e.ids[loop.Index.ID], e.ids[n.Args[0].ID]), maps.Clone(e.known)
 	e.code.add(opLoopMerge, after, latch, loopControlMaskNone)
-	e.code.add(opBranch, body)
+	e.code.add(opBranchConditional, more, body, after)
 
 	e.label(body)
 	if err := e.body(loop.Body); err != nil {
@@ -69,13 +70,14 @@ func (e *emitter) loop(n *ir.Node) error {
 
 	e.label(latch)
 	index := e.instruction(opIAdd, e.word, e.ids[loop.Index.ID], e.int(1))
-	e.code.add(opBranchConditional, e.instruction(opSLessThan, e.boolean, index, e.ids[n.Args[0].ID]), header, after)
+	e.code.add(opBranch, header)
 	for i, next := range append([]id{index}, e.idsOf(loop.Next)...) {
 		e.code[holes[i]] = next
 	}
 	e.label(after)
+	e.known = known
 	for i, result := range loop.Results {
-		e.ids[result.ID] = e.ids[loop.Next[i].ID]
+		e.ids[result.ID] = e.ids[loop.Carried[i].ID]
 	}
 	return nil
 }

@@ -124,7 +124,7 @@ func (e *emitter) load(n *ir.Node) id {
 		case ir.BF16:
 			return e.pure(opBitcast, e.float, e.withConstant(opShiftLeftLogical, v, 16))
 		case ir.F16:
-			return e.pure(opCompositeExtract, e.float, e.extended(glslStd450UnpackHalf2x16, e.typeOf(opTypeVector, e.float, 2), v), 0)
+			return e.fromHalf(v)
 		}
 		return v
 	})

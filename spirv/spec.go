@@ -148,9 +148,7 @@ const (
 
 	glslStd450RoundEven      = 2
 	glslStd450Sqrt           = 31
-	glslStd450FMin           = 37
 	glslStd450SMin           = 39
-	glslStd450FMax           = 40
 	glslStd450SMax           = 42
 	glslStd450Fma            = 50
 	glslStd450UnpackHalf2x16 = 62

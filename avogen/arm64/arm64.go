@@ -72,7 +72,8 @@ func (forms) Form(in *machine.Inst) machine.Form {
 		return machine.Form{Temp: in.Dst.Memory && !in.Dst.Uniform && in.Dst.Elem != 0 && in.Dst.Elem.Size() < 4}
 	case in.Op == ir.OpFMA, in.Op == ir.OpDot4:
 		return machine.Form{Tied: []int{2}}
-	case in.Op == ir.OpIfLess, in.Op == ir.OpPairs, in.Op == ir.OpShr && len(in.Src) == 2 && in.Src[1].Is(machine.Vector):
+	case in.Op == ir.OpIfLess, in.Type == ir.Float && (in.Op == ir.OpMin || in.Op == ir.OpMax),
+		in.Op == ir.OpPairs, in.Op == ir.OpShr && len(in.Src) == 2 && in.Src[1].Is(machine.Vector):
 		return machine.Form{Temp: true}
 	case in.Op == ir.OpWiden && in.Imm != 1:
 		return machine.Form{Temp: true, Constant: in.Imm}

@@ -16,8 +16,6 @@ var vectorOps = map[opKey]opcode{
 	{ir.OpSub, ir.Float}:   {0x4ea0d400, "fsub v%d.4s, v%d.4s, v%d.4s"},
 	{ir.OpMul, ir.Float}:   {0x6e20dc00, "fmul v%d.4s, v%d.4s, v%d.4s"},
 	{ir.OpDiv, ir.Float}:   {0x6e20fc00, "fdiv v%d.4s, v%d.4s, v%d.4s"},
-	{ir.OpMin, ir.Float}:   {0x4ea0c400, "fminnm v%d.4s, v%d.4s, v%d.4s"},
-	{ir.OpMax, ir.Float}:   {0x4e20c400, "fmaxnm v%d.4s, v%d.4s, v%d.4s"},
 	{ir.OpFMA, ir.Float}:   {0x4e20cc00, "fmla v%d.4s, v%d.4s, v%d.4s"},
 	{ir.OpSqrt, ir.Float}:  {0x6ea1f800, "fsqrt v%d.4s, v%d.4s"},
 	{ir.OpRound, ir.Float}: {0x4e21a800, "fcvtns v%d.4s, v%d.4s"},
@@ -69,9 +67,11 @@ func (e *encoder) vector(in *machine.Inst) {
 		e.op(opcode{0x4e20c000, "smull2 v%d.8h, v%d.16b, v%d.16b"}, dst, src[0], src[1])
 		e.op(opcode{0x4e60bc00, "addp v%d.8h, v%d.8h, v%d.8h"}, dst, temp, dst)
 	case in.Op == ir.OpIfLess:
-		e.op(greater[in.Type], temp, src[1], src[0])
-		e.op(opcode{0x6e601c00, "bsl v%d.16b, v%d.16b, v%d.16b"}, temp, src[2], src[3])
-		e.op(vectorOps[opKey{ir.OpOr, ir.Int}], dst, temp, temp)
+		e.ifLess(in, src[0], src[1], src[2], src[3])
+	case in.Op == ir.OpMin: // NEON's own have other rules for zeros and NaNs
+		e.ifLess(in, src[0], src[1], src[0], src[1])
+	case in.Op == ir.OpMax:
+		e.ifLess(in, src[1], src[0], src[0], src[1])
 	case in.Op == ir.OpShuffle:
 		e.shuffle(dst, src[0], in.Imm)
 	case in.Op == ir.OpLookup:
@@ -86,6 +86,13 @@ func (e *encoder) vector(in *machine.Inst) {
 	default:
 		e.err = errUnsupported
 	}
+}
+
+func (e *encoder) ifLess(in *machine.Inst, a, b, yes, no int) {
+	temp := in.Temp.N
+	e.op(greater[in.Type], temp, b, a)
+	e.op(opcode{0x6e601c00, "bsl v%d.16b, v%d.16b, v%d.16b"}, temp, yes, no)
+	e.op(vectorOps[opKey{ir.OpOr, ir.Int}], number(in.Dst), temp, temp)
 }
 
 func (e *encoder) shuffle(dst, src int, mask int32) {

@@ -55,6 +55,9 @@ func Bind(k *ir.Kernel, args []any) (Call, error) {
 		if v.Kind() != reflect.Slice || !slices.Contains(elements, v.Type().Elem().Kind()) {
 			return Call{}, fmt.Errorf("buffer %s is a %T, want a slice of float32 or of integers of up to 32 bits", b.Name, args[i])
 		}
+		if err := checkElements(k, b, v.Type()); err != nil {
+			return Call{}, err
+		}
 		c.Buffers[i] = unsafe.Slice((*byte)(v.UnsafePointer()), v.Len()*int(v.Type().Elem().Size()))
 		for j, other := range buffers[:i] {
 			if (b.Access == ir.Output || other.Access == ir.Output) && overlap(c.Buffers[i], c.Buffers[j]) {
@@ -72,6 +75,30 @@ func Bind(k *ir.Kernel, args []any) (Call, error) {
 }
 
 var elements = []reflect.Kind{reflect.Float32, reflect.Int32, reflect.Uint32, reflect.Int16, reflect.Uint16, reflect.Int8, reflect.Uint8}
+
+// holders are the kinds of Go value that keep an element's bits. Bytes stand for any memory.
+var holders = [...][]reflect.Kind{
+	ir.F32: {reflect.Float32}, ir.I32: {reflect.Int32, reflect.Uint32}, ir.I8: {reflect.Int8}, ir.U8: {reflect.Uint8},
+	ir.F16: {reflect.Uint16}, ir.BF16: {reflect.Uint16}, ir.U16: {reflect.Uint16, reflect.Int16},
+}
+
+// checkElements refuses a slice that holds none of the elements that the kernel reads from its buffer or writes to it.
+func checkElements(k *ir.Kernel, b *ir.Buffer, slice reflect.Type) error {
+	var want ir.Elem
+	for n := range ir.Walk(k.Body) {
+		if n.Buffer != b || int(n.Elem) >= len(holders) {
+			continue
+		}
+		if kind := slice.Elem().Kind(); kind == reflect.Uint8 || slices.Contains(holders[n.Elem], kind) {
+			return nil
+		}
+		want = n.Elem
+	}
+	if want == 0 {
+		return nil
+	}
+	return fmt.Errorf("buffer %s is a %v, but its elements are %v: want a []%v", b.Name, slice, want, holders[want][0])
+}
 
 func overlap(a, b []byte) bool {
 	startA, startB := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))

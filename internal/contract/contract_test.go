@@ -133,15 +133,16 @@ func TestBind(t *testing.T) {
 		}
 	}
 	for want, args := range map[string][]any{
-		"4 arguments (x, y, n, factor), not 3": {x, 4, 2.0},
-		"buffer x is a []float64":              {[]float64{1}, y, 4, 2.0},
-		"buffer x is a []*int":                 {[]*int{nil}, y, 4, 2.0},
-		"buffer y is a <nil>":                  {x, nil, 4, 2.0},
-		"x and y overlap":                      {both[1:5], y, 4, 2.0},
-		"parameter n is a float64":             {x, y, 4.0, 2.0},
-		"parameter n is -1":                    {x, y, -1, 2.0},
-		"parameter n is 4294967300":            {x, y, int64(1<<32 + 4), 2.0},
-		"parameter factor is a <nil>":          {x, y, 4, nil},
+		"4 arguments (x, y, n, factor), not 3":            {x, 4, 2.0},
+		"buffer x is a []float64":                         {[]float64{1}, y, 4, 2.0},
+		"buffer x is a []*int":                            {[]*int{nil}, y, 4, 2.0},
+		"buffer x is a []int32, but its elements are f32": {make([]int32, 4), y, 4, 2.0},
+		"buffer y is a <nil>":                             {x, nil, 4, 2.0},
+		"x and y overlap":                                 {both[1:5], y, 4, 2.0},
+		"parameter n is a float64":                        {x, y, 4.0, 2.0},
+		"parameter n is -1":                               {x, y, -1, 2.0},
+		"parameter n is 4294967300":                       {x, y, int64(1<<32 + 4), 2.0},
+		"parameter factor is a <nil>":                     {x, y, 4, nil},
 	} {
 		_, err := Bind(k, args)
 		wantError(t, err, want)
@@ -153,5 +154,38 @@ func TestAStampFollowsTheDescriptionAndNotItsName(t *testing.T) {
 	renamed.Name = "another"
 	if hash := Stamp("code", k); Foreign(hash, renamed) || !Foreign(hash, other) || Foreign("code", other) {
 		t.Errorf("%s against %s and %s", hash, Stamp("code", renamed), Stamp("code", other))
+	}
+}
+
+func copying(from ir.Elem, r ir.Range) func(*ir.Builder) {
+	return func(b *ir.Builder) {
+		x, out := b.Input("x"), b.Output("out")
+		out.Store(ir.I32, b.Int(0), x.LoadIn(from, b.Int(0), r))
+	}
+}
+
+func TestASliceMustHoldItsBuffersElements(t *testing.T) {
+	for _, c := range []struct {
+		elem  ir.Elem
+		slice any
+		want  string
+	}{
+		{ir.I8, []float32{1}, "buffer x is a []float32, but its elements are i8: want a []int8"},
+		{ir.I8, []int32{1}, "want a []int8"},
+		{ir.U8, []int8{-1}, "want a []uint8"},
+		{ir.I32, []float32{1}, "want a []int32"},
+		{ir.I8, []int8{1}, ""},
+		{ir.I32, []uint32{1}, ""},
+		{ir.I32, make([]byte, 4), ""},
+	} {
+		_, err := Bind(irtest.Build(t, copying(c.elem, ir.Range{})), []any{c.slice, make([]int32, 1)})
+		wantError(t, err, c.want)
+	}
+}
+
+func TestAStampFollowsDeclaredRanges(t *testing.T) {
+	narrow, wide := irtest.Build(t, copying(ir.U8, ir.Range{Max: 15})), irtest.Build(t, copying(ir.U8, ir.Range{Max: 127}))
+	if !Foreign(Stamp("code", narrow), wide) {
+		t.Error("code that counts on a range passes for that of a wider one")
 	}
 }

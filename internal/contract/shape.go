@@ -27,7 +27,7 @@ type axis struct {
 // address. That takes microseconds however large the call. It errs on the safe side where an address is not affine.
 func ShapeOf(k *ir.Kernel, params []uint32) (*Shape, error) {
 	s := &Shape{kernel: k, params: slices.Clone(params), reach: map[*ir.Buffer]int64{}}
-	steers := steering(k)
+	steers := k.Steering()
 	var first error
 	_, err := ir.Rewrite(k, k.Lanes, func(r *ir.Rewriter, n *ir.Node) bool {
 		args := r.Images(n.Args)
@@ -45,21 +45,6 @@ func ShapeOf(k *ir.Kernel, params []uint32) (*Shape, error) {
 		return true
 	})
 	return s, cmp.Or(first, err)
-}
-
-// steering returns the nodes that addresses and extents are made of.
-func steering(k *ir.Kernel) map[*ir.Node]bool {
-	set := map[*ir.Node]bool{}
-	for _, n := range slices.Backward(slices.Collect(ir.Walk(k.Body))) {
-		if n.Op == ir.OpLoop || n.Op.Loads() || n.Op.Stores() {
-			set[n.Args[0]] = true
-		} else if set[n] {
-			for _, arg := range n.Args {
-				set[arg] = true
-			}
-		}
-	}
-	return set
 }
 
 var errUnbounded = errors.New("an address may pass 2 GiB: use smaller sizes, or if it is read from a buffer bound it with And")
@@ -88,7 +73,7 @@ func (s *Shape) note(n *ir.Node, args []ir.Value) error {
 	}
 	span := args[0].Node.Range
 	if n.Op == ir.OpLoop {
-		if span.Min < 0 || span.Max < 1 {
+		if span.Min < 0 || span.Max < 1 { // only an extent that varies may be 0
 			return fmt.Errorf("the extent of axis %s can be %d, and must be at least 1", n.Loop.Axis, span.Min)
 		}
 		if n.Loop.Kind == ir.Parallel {

@@ -10,11 +10,14 @@ import (
 	"github.com/crown/crown/ir"
 )
 
+// semantics is raised whenever an op's meaning changes, since code that was generated before then computes something else.
+const semantics = 2
+
 // Stamp adds a description's hash to the hash of a variant's code.
 func Stamp(hash string, k *ir.Kernel) string {
 	nameless := *k
 	nameless.Name = ""
-	return fmt.Sprintf("%s/%.8x", hash, sha256.Sum256(fmt.Append(nil, k.Params, &nameless)))
+	return fmt.Sprintf("%s/%.8x", hash, sha256.Sum256(fmt.Append(nil, semantics, k.Params, &nameless)))
 }
 
 // Foreign reports whether a variant's hash has the stamp of another description than k.

@@ -110,6 +110,12 @@ func (k *Kernels) Call(t testing.TB, v abi.Variant, n int) Call {
 	if err != nil {
 		t.Fatalf("variant %s, trial %d: %v", v.Name, n, err)
 	}
+	return k.CallWith(t, v, trial)
+}
+
+// CallWith is [Kernels.Call] for a trial of the caller's own.
+func (k *Kernels) CallWith(t testing.TB, v abi.Variant, trial verify.Trial) Call {
+	t.Helper()
 	code, ok := k.assembly[v.Name]
 	if !ok && v.ISA != "portable" {
 		t.Fatalf("the linker kept no assembly function %s", v.Name)

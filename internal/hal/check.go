@@ -7,7 +7,17 @@ import (
 
 	"github.com/crown/crown/internal/override"
 	"github.com/crown/crown/internal/verify"
+	"github.com/crown/crown/ir/quant"
 )
+
+// CheckAtStart is the [Check] that a kernel must pass before its first use. One that reads a weight format also gets the
+// trial whose scales are all subnormal.
+func CheckAtStart(driver Driver, k *Kernel) error {
+	if f, ok := quant.Lookup(k.Format); ok && f.Float == 0 {
+		return Check(driver, k, 2)
+	}
+	return Check(driver, k, 1)
+}
 
 // Check runs a kernel's first few trials on the device, and compares the results with the interpreter's.
 // If only an edit of the kernel fails, the error is an [override.Error].

@@ -47,9 +47,9 @@ func (s *Source) Cache(dim, pages int, keys, values kernels.Codec) Cache {
 // Store returns the arguments for writing one row of x to each slot of a pool.
 func (c Cache) Store(pool []byte, x []float64, slots []int, stride int) Args {
 	return Args{
-		"x": Strided(x, c.Dim, stride), "slots": Ints(slots...), "pool": pool,
+		"x": Strided(x, c.Dim, stride), "values": Strided(make([]float64, len(x)), c.Dim, stride), "slots": Ints(slots...), "pool": pool,
 		"tokens": len(slots), "chunks": c.Dim / kernels.Chunk, "stride": stride, "pool_pages": c.Pages,
-		"heads": 1, "first_head": 0,
+		"heads": 1, "first_head": 0, "value_limit": float64(c.ValueCodec.Limit()),
 	}
 }
 
@@ -112,6 +112,10 @@ func drawStore(_ T, s *Source, codec kernels.Codec) Args {
 	}
 	a := c.Store(bytes.Repeat(c.Values, heads), x[:dim], s.Perm(c.Pages * kernels.Page)[:tokens], 0)
 	a["x"], a["stride"], a["heads"], a["first_head"] = Strided(x, width, stride), stride, heads, skipped
+	a["values"] = Strided(s.Normal(len(x), 1), width, stride)
+	if codec == kernels.F16 { // a GPU may make any code of an infinite key
+		a["value_limit"] = 3.
+	}
 	return a
 }
 

@@ -93,7 +93,11 @@ func (f Format) Draw(s *Source, n int) []byte {
 			block[0] = byte(108 + s.IntN(22))
 		}
 		for _, at := range f.halves {
-			binary.LittleEndian.PutUint16(block[at:], half.FromFloat32(float32(s.NormFloat64()*Pick(s, 1e-6, 0.01, 0.01, 1))))
+			scale, size := s.NormFloat64(), Pick(s, 1e-6, 0.01, 0.01, 1)
+			if s.Subnormal {
+				size = 1e-5
+			}
+			binary.LittleEndian.PutUint16(block[at:], half.FromFloat32(float32(scale*size)))
 		}
 	}
 	return file

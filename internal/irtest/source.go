@@ -17,6 +17,9 @@ type Source struct {
 
 	// Extreme asks for the codes of greatest magnitude, all alike, which are the first to overflow a narrow sum.
 	Extreme bool
+
+	// Subnormal asks for only those scales of weights that are subnormal as f16, which a device may flush to zero.
+	Subnormal bool
 }
 
 // NewSource returns a source of ragged sizes and ordinary values.

@@ -69,6 +69,14 @@ func (p *Program) lives() []*life {
 	}
 }
 
+// loops is 1 for a label or a branch that makes a loop, and 0 for one that skips it.
+func (in *Inst) loops() int {
+	if in.Imm > 0 {
+		return 1
+	}
+	return 0
+}
+
 // scanBackwards finds the lives, given what is live at each label, and reports whether that was complete.
 func (p *Program) scanBackwards(entering map[int32]map[Reg]int) (lives []*life, settled bool) {
 	lives, settled = make([]*life, p.regs), true
@@ -77,11 +85,11 @@ func (p *Program) scanBackwards(entering map[int32]map[Reg]int) (lives []*life, 
 	for i, in := range slices.Backward(p.Insts) {
 		switch in.Kind {
 		case Label:
-			depth--
+			depth -= in.loops()
 			settled = settled && len(entering[in.Imm]) == len(until)
 			entering[in.Imm] = maps.Clone(until)
 		case Branch:
-			depth++
+			depth += in.loops()
 			for r := range entering[in.Imm] {
 				until[r] = max(until[r], 2*i+2)
 			}

@@ -74,8 +74,8 @@ type Kind uint8
 const (
 	Compute Kind = iota // Dst = Op(Src...)
 	Move                // Dst = Src[0]: a copy, constant, load, store or repetition of a scalar
-	Label               // the top of loop number Imm
-	Branch              // back to that label if Src[0] < Src[1]
+	Label               // the top of loop number Imm, or the end of loop number -Imm
+	Branch              // to that label if Src[0] < Src[1]
 )
 
 // Inst is one instruction, or a short fixed sequence of them. An [ir.OpLookup] has its table as a second source, which

@@ -88,7 +88,7 @@ func (s *selector) body(body, next []*ir.Node) {
 	}
 }
 
-// loop tests at the bottom, since an extent is at least 1.
+// loop tests at the bottom, and once more on entry if it may be empty.
 func (s *selector) loop(n *ir.Node) {
 	loop, outer := n.Loop, s.here()
 	s.labels++
@@ -111,7 +111,8 @@ func (s *selector) loop(n *ir.Node) {
 		s.emit(outer+1, move(s.vectors[c], next[i]))
 	}
 	s.emit(outer+1, move(index, s.scalarOp(outer+1, ir.OpAdd, index, Operand{Imm: 1})))
-	s.emit(outer+1, &Inst{Kind: Branch, Imm: label, Name: name, Src: []Operand{index, s.scalarOrImm(n.Args[0])}})
+	extent := s.scalarOrImm(n.Args[0])
+	s.emit(outer+1, &Inst{Kind: Branch, Imm: label, Name: name, Src: []Operand{index, extent}})
 	code := s.blocks[outer+1]
 	s.blocks = s.blocks[:outer+1]
 
@@ -119,6 +120,10 @@ func (s *selector) loop(n *ir.Node) {
 		s.emit(outer, move(s.vectors[c], s.initial(n.Args[1+i])))
 	}
 	s.emit(outer, move(index, Operand{}))
+	if end := name + "_end"; n.MayBeEmpty() {
+		s.emit(outer, &Inst{Kind: Branch, Imm: -label, Name: end, Src: []Operand{extent, {Imm: 1}}})
+		code = append(code, &Inst{Kind: Label, Imm: -label, Name: end})
+	}
 	s.blocks[outer] = append(s.blocks[outer], code...)
 }
 

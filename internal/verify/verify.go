@@ -29,14 +29,15 @@ func CaseOf(v abi.Variant) (irtest.Case, error) {
 }
 
 // Draw makes a variant's trial number n. Its sizes are as ragged as the variant's steps allow, its outputs start
-// poisoned, and every second trial has the codes that are first to overflow a narrow sum.
+// poisoned, and every second trial has the codes that are first to overflow a narrow sum. Trial 1 also has only
+// subnormal scales.
 func Draw(v abi.Variant, n int) (Trial, error) {
 	c, err := CaseOf(v)
 	if err != nil {
 		return Trial{}, err
 	}
 	source := irtest.NewSource(n)
-	source.Steps, source.Extreme = v.Steps, n%2 == 1
+	source.Steps, source.Extreme, source.Subnormal = v.Steps, n%2 == 1, n == 1
 	trial, err := bind(c, func(t irtest.T) irtest.Args { return c.Draw(t, source) })
 	if err != nil {
 		return Trial{}, err

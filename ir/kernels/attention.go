@@ -210,10 +210,11 @@ func (s segment) weigh(b *ir.Builder) {
 	})
 }
 
-// weight is e^(score - peak), or exactly 0 where that is too small to matter, as for a masked position.
+// weight is e^(score - peak), or exactly 0 where that is too small to matter, as for a masked position. A score
+// that is not finite gives a NaN.
 func weight(b *ir.Builder, score, peak ir.Value) ir.Value {
 	gap := score.Sub(peak)
-	return gap.IfLess(-50, b.Float(0), gap.Exp())
+	return taint(b, gap.IfLess(-50, b.Float(0), gap.Exp()), gap)
 }
 
 // Merge folds the partial results of each token's heads, segment by segment, with the online softmax, and writes the

@@ -2,6 +2,7 @@ package kernels
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/crown/crown/ir"
@@ -54,6 +55,12 @@ func (c Codec) Tag() string {
 		return ""
 	}
 	return c.String()
+}
+
+// Limit is the greatest magnitude that the codec keeps: an f16's, or its greatest code times an f16 scale.
+func (c Codec) Limit() float32 {
+	const maxHalf = 65504
+	return maxHalf * map[Codec]float32{F16: 1, Q8: 127, Q4: 8}[c]
 }
 
 // TileBytes is the size of a tile of keys, or of values.
@@ -158,25 +165,42 @@ func (k block) set(x func(i ir.Value) ir.Value) {
 }
 
 // StoreKeys writes each token's heads to its int32 slot in their pools of keys, which lie one after another.
-func StoreKeys(b *ir.Builder, c Codec) { store(b, c, false) }
+//
+// It is also shown the tokens' values, which are laid out alike, and the [Codec.Limit] of their pools. Where a key or its
+// value is past its limit or is a NaN, it writes an infinite key, which spoils the attention of all who see it.
+func StoreKeys(b *ir.Builder, c Codec) {
+	x, values := b.Input("x").Array(ir.F32), b.Input("values").Array(ir.F32)
+	write := store(b, c, false)
+	valueLimit, spoiled := b.Scalar("value_limit"), b.Float(math.Inf(1))
+	write(func(i ir.Value) ir.Value {
+		return within(values.At(i), valueLimit, within(x.At(i), b.Float(float64(c.Limit())), x.At(i), spoiled), spoiled)
+	})
+}
 
-// StoreValues is [StoreKeys] for the pools of values.
-func StoreValues(b *ir.Builder, c Codec) { store(b, c, true) }
+// StoreValues is [StoreKeys] for the pools of values. Those stay finite, because a position that is masked, or was another
+// sequence's, still meets its weight of zero.
+func StoreValues(b *ir.Builder, c Codec) {
+	x := b.Input("x").Array(ir.F32)
+	store(b, c, true)(func(i ir.Value) ir.Value { return within(x.At(i), b.Float(float64(c.Limit())), x.At(i), b.Float(0)) })
+}
 
-// store keeps the cache finite, because a masked position still meets its weight of zero.
-func store(b *ir.Builder, c Codec, values bool) {
-	const maxHalf = 65504
-	x, slotOf, memory := b.Input("x").Array(ir.F32), b.Input("slots").Array(ir.I32), b.Output("pool")
+// within is yes where x lies between -limit and limit, and no elsewhere.
+func within(x, limit, yes, no ir.Value) ir.Value { return limit.Cast().IfLess(magnitude(x), no, yes) }
+
+// store declares the pools and their sizes, and returns what fills them from the elements of x.
+func store(b *ir.Builder, c Codec, values bool) func(x func(i ir.Value) ir.Value) {
+	slotOf, memory := b.Input("slots").Array(ir.I32), b.Output("pool")
 	tokens, chunks, stride, pages := b.Size("tokens"), b.Size("chunks"), b.Size("stride"), b.Size("pool_pages")
 	heads, firstHead := b.Size("heads"), b.Size("first_head") // of x's heads, those that the pools are for
-	b.For("token", tokens, func(token ir.Value) {
-		b.For("head", heads, func(head ir.Value) {
-			b.For("block", chunks, func(chunk ir.Value) {
-				slot, first := slotOf.At(token), token.Mul(stride).Add(firstHead.Add(head).Mul(chunks).Add(chunk).Mul(Chunk))
-				pool{memory, b, c, values, chunks, pages, head}.block(slot.Div(Page), slot.Rem(Page), chunk).set(func(i ir.Value) ir.Value {
-					return x.At(first.Add(i)).Min(maxHalf).Max(-maxHalf)
+	return func(x func(i ir.Value) ir.Value) {
+		b.For("token", tokens, func(token ir.Value) {
+			b.For("head", heads, func(head ir.Value) {
+				b.For("block", chunks, func(chunk ir.Value) {
+					slot, first := slotOf.At(token), token.Mul(stride).Add(firstHead.Add(head).Mul(chunks).Add(chunk).Mul(Chunk))
+					to := pool{memory, b, c, values, chunks, pages, head}.block(slot.Div(Page), slot.Rem(Page), chunk)
+					to.set(func(i ir.Value) ir.Value { return x(first.Add(i)) })
 				})
 			})
 		})
-	})
+	}
 }

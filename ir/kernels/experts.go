@@ -12,7 +12,7 @@ import (
 // rows pitch apart.
 
 // Route chooses each row's experts by their logits, the greatest first and of equals the lowest. Their weights are the
-// softmax of those logits. It reads whole chunks, but looks only at the first logits.
+// softmax of those logits, or NaNs if any is not finite. It reads whole chunks, but looks only at the first logits.
 func Route(b *ir.Builder) {
 	x, choices, weights := b.Input("x").Array(ir.F32), b.Output("choices").Array(ir.I32), b.Output("weights").Array(ir.F32)
 	rows, experts, stride, used, pitch := b.Size("rows"), b.Size("experts"), b.Size("stride"), b.Size("used"), b.Size("pitch")
@@ -21,7 +21,7 @@ func Route(b *ir.Builder) {
 		first := row.Mul(pitch)
 		b.Fold("rank", used, []ir.Value{b.Float(math.MaxFloat32), b.Int(-1)}, func(slot ir.Value, before []ir.Value) []ir.Value {
 			left := func(i ir.Value) ir.Value { // the logit, unless it ranks at or above the last choice
-				v, bar := x.At(row.Mul(stride).Add(i)), before[0]
+				v, bar := ranked(b, x.At(row.Mul(stride).Add(i))), before[0]
 				return i.IfLess(experts, v.IfLess(bar, v, bar.IfLess(v, taken, before[1].IfLess(i, v, taken))), taken)
 			}
 			best := rowMax(b, chunks, lowest, left)
@@ -33,6 +33,7 @@ func Route(b *ir.Builder) {
 		peak := weights.At(first)
 		odds := func(slot ir.Value) ir.Value { return weight(b, weights.At(first.Add(slot)), peak) }
 		mass := b.Accumulate("rank", used, b.Float(0), func(slot, sum ir.Value) ir.Value { return sum.Add(odds(slot)) })
+		mass = peak.IfLess(highest, mass, b.Float(math.NaN()))
 		b.For("slot", used, func(slot ir.Value) { weights.Set(first.Add(slot), odds(slot).Div(mass)) })
 	})
 }

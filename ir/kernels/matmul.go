@@ -88,7 +88,10 @@ func Quantize(b *ir.Builder, form quant.Activation) {
 func quantizeBlock(b *ir.Builder, form quant.Activation, at func(i ir.Value) ir.Value, record quant.Record) {
 	// The floor keeps the reciprocal finite for a block of zeros, and products with d clear of subnormals.
 	const floor = 1e-20
-	largest := rowMax(b, form.Block/Chunk, floor, func(i ir.Value) ir.Value { return at(i).Abs() })
+	// A value that is not finite has the largest magnitude, so it lives on in the scale.
+	largest := reduceRow(b, ir.OpMax, form.Block/Chunk, b.Float(floor).Cast(), func(i, acc ir.Value) ir.Value {
+		return magnitude(at(i)).Max(acc)
+	}).Cast()
 	d, inverse := largest.Mul(1./quant.MaxCode), b.Float(quant.MaxCode).Div(largest)
 	record.D().Store(d)
 	b.For("group", form.Block/form.Group, func(g ir.Value) {

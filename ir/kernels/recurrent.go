@@ -70,7 +70,7 @@ func Delta(b *ir.Builder) {
 					key, gates := token.Mul(keyStride).Add(keyHead.Mul(dim)), token.Mul(gateStride).Add(head)
 					at, decay := token.Mul(stride).Add(head.Mul(dim)).Add(c), decays.At(gates)
 					known := b.OrderedDot("depth", dim, func(i ir.Value) (_, _ ir.Value) { return state.At(cell(i)), k.At(key.Add(i)) })
-					news := gate(v.At(at).Sub(known.Mul(decay)), betas.At(gates))
+					news := gating(b)(v.At(at).Sub(known.Mul(decay)), betas.At(gates))
 					out.Set(at, b.OrderedDot("depth", dim, func(i ir.Value) (_, _ ir.Value) {
 						s := k.At(key.Add(i)).FMA(news, state.At(cell(i)).Mul(decay))
 						state.Set(cell(i), s)

@@ -1,10 +1,6 @@
 package kernels
 
-import (
-	"math"
-
-	"github.com/crown/crown/ir"
-)
+import "github.com/crown/crown/ir"
 
 // reduceRow folds each virtual lane's share of a row in order, then combines the lanes in the fixed tree.
 func reduceRow(b *ir.Builder, combine ir.Op, chunks any, start ir.Value, step func(i, acc ir.Value) ir.Value) ir.Value {
@@ -40,7 +36,7 @@ func normalize(b *ir.Builder, centre bool) {
 			at = func(i ir.Value) ir.Value { return raw(i).Sub(mean) }
 		}
 		squares := reduceRow(b, ir.OpAdd, chunks, b.Float(0), func(i, acc ir.Value) ir.Value { return at(i).FMA(at(i), acc) })
-		scale := b.Float(1).Div(squares.Div(width.Float()).Add(eps).Sqrt())
+		scale := taint(b, b.Float(1).Div(squares.Div(width.Float()).Add(eps).Sqrt()), squares)
 		b.For("column", width, func(i ir.Value) {
 			out.Set(row.Mul(outStride).Add(i), at(i).Mul(scale).Mul(gain.At(i)))
 		})
@@ -65,20 +61,16 @@ func Slice(b *ir.Builder) {
 	})
 }
 
-// Argmax writes as an int32 the lowest index of each row's greatest value. It reads whole chunks, but looks only
-// at the first width values.
+// Argmax writes as an int32 the lowest index of each row's greatest value, or [NotFinite]. It reads whole chunks, but
+// looks only at the first width values.
 func Argmax(b *ir.Builder) {
 	x, out := b.Input("x").Array(ir.F32), b.Output("out").Array(ir.I32)
 	rows, width, stride := b.Size("rows"), b.Size("width"), b.Size("stride")
 	chunks, last := width.Add(Chunk-1).Div(Chunk), width.Sub(1)
 	b.For("row", rows, func(row ir.Value) {
 		at := func(i ir.Value) ir.Value { return i.IfLess(width, x.At(row.Mul(stride).Add(i)), b.Float(lowest)) }
-		best := rowMax(b, chunks, lowest, at)
-		out.Set(row, reduceRow(b, ir.OpMin, chunks, last, func(i, first ir.Value) ir.Value {
-			return at(i).IfLess(best, last, i).Min(first)
-		}))
+		best := rowMax(b, chunks, lowest, func(i ir.Value) ir.Value { return ranked(b, at(i)) })
+		index := reduceRow(b, ir.OpMin, chunks, last, func(i, first ir.Value) ir.Value { return at(i).IfLess(best, last, i).Min(first) })
+		out.Set(row, best.IfLess(highest, index, b.Int(NotFinite)))
 	})
 }
-
-// lowest stands for minus infinity, but can be subtracted from itself.
-const lowest = -math.MaxFloat32 / 2

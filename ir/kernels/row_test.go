@@ -44,16 +44,26 @@ func TestArgmax(t *testing.T) {
 	})
 }
 
-// A token id indexes the embeddings next, so it must be one even when the logits are of no use.
-func TestArgmaxStaysInTheRow(t *testing.T) {
-	const width = 5
+func TestArgmaxFindsAValueThatIsNotFinite(t *testing.T) {
+	const width = kernels.Chunk + 5
 	k := irtest.Build(t, kernels.Argmax)
-	for _, v := range []float64{math.Inf(-1), math.Inf(1), math.NaN(), -math.MaxFloat32} {
-		x := irtest.Floats(slices.Repeat([]float64{v}, kernels.Chunk)...)
-		args := irtest.Args{"x": x, "out": irtest.Poison(4), "rows": 1, "width": width, "stride": 0}
-		if got := irtest.Run(t, k, args).Ints("out")[0]; got < 0 || got >= width {
-			t.Errorf("a row of %g gives index %d", v, got)
+	argmax := func(x []float64) int {
+		args := irtest.Args{"x": irtest.Floats(x...), "out": irtest.Poison(4), "rows": 1, "width": width, "stride": 0}
+		return irtest.Run(t, k, args).Ints("out")[0]
+	}
+	for _, v := range []float64{math.Inf(-1), math.Inf(1), math.NaN()} {
+		for at := range 2 * kernels.Chunk {
+			x, want := make([]float64, 2*kernels.Chunk), kernels.NotFinite
+			if x[at] = v; at >= width {
+				want = 0
+			}
+			if got := argmax(x); got != want {
+				t.Errorf("%g in place %d gives %d, want %d", v, at, got, want)
+			}
 		}
+	}
+	if got := argmax(slices.Repeat([]float64{-math.MaxFloat32}, 2*kernels.Chunk)); got < 0 || got >= width {
+		t.Errorf("a row of the least float gives index %d", got)
 	}
 }
 

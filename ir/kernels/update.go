@@ -19,8 +19,8 @@ func GeGLU(b *ir.Builder) { update(b, func(y, x ir.Value) ir.Value { return gelu
 func ClampedGLU(b *ir.Builder) {
 	const limit = 7
 	update(b, func(y, x ir.Value) ir.Value {
-		y = y.Min(limit)
-		return gate(y, y.Mul(1.702)).Mul(x.Min(limit).Max(-limit).Add(1))
+		held := y.Min(limit)
+		return taint(b, gate(held, held.Mul(1.702)).Mul(x.Min(limit).Max(-limit).Add(1)), y, x)
 	})
 }
 
@@ -33,16 +33,16 @@ func BiasErfGELU(b *ir.Builder) {
 }
 
 // Gate is y *= logistic(x).
-func Gate(b *ir.Builder) { update(b, gate) }
+func Gate(b *ir.Builder) { update(b, gating(b)) }
 
 // GateRows is [Gate] for an x that has one value in each row.
-func GateRows(b *ir.Builder) { updateBy(b, 0, gate) }
+func GateRows(b *ir.Builder) { updateBy(b, 0, gating(b)) }
 
 // Decay is y = e^(x * softplus(y)), or 0 where that is too small to matter.
 func Decay(b *ir.Builder) {
 	update(b, func(y, x ir.Value) ir.Value {
 		softplus := y.Max(0).Add(log1p(y.Abs().Min(40).Mul(-1).Exp()))
-		return weight(b, x.Mul(softplus), b.Float(0))
+		return taint(b, weight(b, x.Mul(softplus), b.Float(0)), y)
 	})
 }
 
@@ -51,11 +51,16 @@ func Scale(b *ir.Builder) { apply(b, func(y, s ir.Value) ir.Value { return y.Mul
 
 // SoftCap is y = scalar * tanh(y / scalar).
 func SoftCap(b *ir.Builder) {
-	apply(b, func(y, s ir.Value) ir.Value { return gate(s.Add(s), y.Mul(b.Float(2).Div(s))).Sub(s) })
+	apply(b, func(y, s ir.Value) ir.Value { return gating(b)(s.Add(s), y.Mul(b.Float(2).Div(s))).Sub(s) })
 }
 
 // gate is v times the logistic function of u, which is kept from growing so small that products turn subnormal.
 func gate(v, u ir.Value) ir.Value { return v.Div(u.Mul(-1).Min(40).Exp().Add(1)) }
+
+// gating is [gate] for a u that does not come from v, and so would not show in the result if it were not finite.
+func gating(b *ir.Builder) func(v, u ir.Value) ir.Value {
+	return func(v, u ir.Value) ir.Value { return taint(b, gate(v, u), u) }
+}
 
 // gelu has the tanh form: 0.5 (1 + tanh(u)) is the logistic function of 2u.
 func gelu(y ir.Value) ir.Value {

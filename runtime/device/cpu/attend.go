@@ -104,7 +104,7 @@ func (a *attention) place(c *graph.Cache, memory []byte) []byte {
 func (a *attention) store(op graph.Op) stage {
 	d, dim, p := a.d, op.Cache.Dim, a.pools[op.Cache]
 	storeKeys, storeValues := d.variants.best("StoreKeys", op.Cache.Keys.Tag()), d.variants.best("StoreValues", op.Cache.Values.Tag())
-	k, v := d.tensors[op.In[0]], d.tensors[op.In[1]]
+	k, v, valueLimit := d.tensors[op.In[0]], d.tensors[op.In[1]], graph.Bits(op.Cache.Values.Limit())
 	return func(w *worker, token int) {
 		slot := at(d.batch.Slots, token)
 		if p.ring {
@@ -112,8 +112,9 @@ func (a *attention) store(op graph.Op) stage {
 		}
 		for head := range op.Cache.Heads { // one by one, as the pools together can outgrow a 32-bit offset
 			channel := head * dim
-			w.call(storeKeys, buffers{at(k.data, token*k.stride+channel), slot, at(p.keys, head*p.keyBytes)}, 1, dim/kernels.Chunk, 0, p.pages, 1, 0)
-			w.call(storeValues, buffers{at(v.data, token*v.stride+channel), slot, at(p.values, head*p.valueBytes)}, 1, dim/kernels.Chunk, 0, p.pages, 1, 0)
+			key, value := at(k.data, token*k.stride+channel), at(v.data, token*v.stride+channel)
+			w.call(storeKeys, buffers{key, value, slot, at(p.keys, head*p.keyBytes)}, 1, dim/kernels.Chunk, 0, p.pages, 1, 0, valueLimit)
+			w.call(storeValues, buffers{value, slot, at(p.values, head*p.valueBytes)}, 1, dim/kernels.Chunk, 0, p.pages, 1, 0)
 		}
 	}
 }

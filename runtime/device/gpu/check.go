@@ -54,7 +54,7 @@ func (d *gpu) checkOverrides(ctx context.Context) error {
 // check compares a kernel with the interpreter, once.
 func (l *library) check(k *hal.Kernel) error {
 	if _, ok := l.checked[k]; !ok {
-		l.checked[k] = hal.Check(l.driver, k, 1)
+		l.checked[k] = hal.CheckAtStart(l.driver, k)
 	}
 	return l.checked[k]
 }

@@ -149,7 +149,7 @@ func (d *gpu) Logits(i int) []float32 {
 
 func (d *gpu) Best(i int) int32 {
 	best := int32(binary.LittleEndian.Uint32(d.best.Bytes()[4*i:]))
-	return min(max(best, 0), int32(d.graph.Shapes[d.graph.Logits].Width-1)) // whatever a driver makes of NaNs
+	return min(best, int32(d.graph.Shapes[d.graph.Logits].Width-1))
 }
 
 func (d *gpu) Close() error {

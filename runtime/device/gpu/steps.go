@@ -25,9 +25,9 @@ func (d *gpu) steps() ([]hal.Step, error) {
 		s.op(op)
 	}
 	if shape, logits := d.graph.Shapes[d.graph.Logits], d.tensors[d.graph.Logits]; len(d.batch.Selected) > 0 {
-		if n := len(d.batch.Selected); d.batch.Greedy {
-			s.call("Argmax", "", []hal.Range{logits, d.best}, n, shape.Width, shape.Stride())
-		} else {
+		n := len(d.batch.Selected)
+		s.call("Argmax", "", []hal.Range{logits, d.best}, n, shape.Width, shape.Stride())
+		if !d.batch.Greedy {
 			s.copy(logits, d.results, 4*n*shape.Stride())
 		}
 	}
@@ -132,7 +132,7 @@ func (s *script) store(c *graph.Cache, k, v hal.Range, tokens int) {
 	}
 	for _, p := range s.caches[c] {
 		params := []int{tokens, c.Dim / kernels.Chunk, c.Heads * c.Dim, s.PoolPages(c), p.heads, p.first}
-		s.call("StoreKeys", c.Keys.Tag(), []hal.Range{k, slots, p.keys}, params...)
+		s.call("StoreKeys", c.Keys.Tag(), []hal.Range{k, v, slots, p.keys}, append(params, graph.Bits(c.Values.Limit()))...)
 		s.call("StoreValues", c.Values.Tag(), []hal.Range{v, slots, p.values}, params...)
 	}
 }

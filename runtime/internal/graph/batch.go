@@ -1,5 +1,7 @@
 package graph
 
+import "fmt"
+
 // Batch is the tokens of one forward pass, which may come from several sequences.
 type Batch struct {
 	Tokens, Positions []int32
@@ -35,6 +37,15 @@ func (b *Batch) Rows(s Shape) int {
 		return len(b.Selected)
 	}
 	return len(b.Tokens)
+}
+
+// NotFiniteError is the failure of one sequence, whose results after the token at a position have a NaN or an infinity.
+// The other sequences of its pass are sound.
+type NotFiniteError struct{ Position int }
+
+func (e NotFiniteError) Error() string {
+	return fmt.Sprintf("the forward pass gave a NaN or an infinity at token %d: either the model has such a weight, so get or convert "+
+		"it again, or a key or value is too large for the KV cache, so use -ctk q8_0 -ctv q8_0, which hold the most", e.Position+1)
 }
 
 // PassError is the failure of one pass on a device that is still sound. What the pass was to write, to pages and to seats,

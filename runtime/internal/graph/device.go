@@ -24,7 +24,7 @@ type Device interface {
 	// Logits returns the last pass's logits for its selected token number i, unless its batch was greedy.
 	// They are valid until the next pass.
 	Logits(i int) []float32
-	// Best returns the lowest index of the greatest of those logits, if the batch was greedy.
+	// Best returns the lowest index of the greatest of those logits, or a negative number if one is not finite.
 	Best(i int) int32
 	// Close frees everything.
 	Close() error

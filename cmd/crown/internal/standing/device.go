@@ -163,7 +163,7 @@ func gpuDevice(c hal.Candidate) *device {
 			}
 			d.driver = driver
 		}
-		return hal.Check(d.driver, kernels[name], 1)
+		return hal.CheckAtStart(d.driver, kernels[name])
 	}
 	return d
 }
