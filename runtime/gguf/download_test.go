@@ -16,7 +16,7 @@ func headWithArchitecture(t testing.TB) []byte {
 func TestArchitectureNeedsOnlyItsOwnKey(t *testing.T) {
 	file := headWithArchitecture(t)
 	end := bytes.Index(file, []byte("mamba")) + len("mamba")
-	for n := range len(file) {
+	for n := range file {
 		want := ""
 		if n >= end {
 			want = "mamba"

@@ -10,9 +10,7 @@ import (
 )
 
 // SideFiles returns the names of the files, other than weights and [ModuleFiles], that a conversion reads if the folder has them.
-func SideFiles() []string {
-	return append(slices.Clone(sideFiles), "sentence_bert_config.json", "config_sentence_transformers.json")
-}
+func SideFiles() []string { return slices.Clone(sideFiles) }
 
 // ModuleFiles returns the names, with slashes, of the settings of the modules that the folder's modules.json lists.
 func ModuleFiles(dir string) []string {
@@ -26,6 +24,12 @@ func ModuleFiles(dir string) []string {
 		}
 	}
 	return names
+}
+
+// CheckModules refuses a folder whose modules cannot be converted. It reads no weights.
+func CheckModules(dir string) error {
+	_, err := readModules(dir)
+	return err
 }
 
 // Sources returns the paths of all the files that a conversion of the folder reads.

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path"
@@ -105,22 +106,27 @@ func TestAShortAnswerIsNotResumedWithoutAChecksum(t *testing.T) {
 }
 
 func TestAnUnsupportedArchitectureIsRefusedBeforeItsWeights(t *testing.T) {
-	files := textFiles()
-	files[configName] = `{"model_type": "mamba"}`
-	m := newMock(t, files)
-	m.fails(t, `"mamba" is not supported`)
-	if len(m.ranges) > 0 {
-		t.Errorf("the weights were requested: %q", m.ranges)
+	for want, change := range map[string]map[string]string{
+		`"mamba" is not supported`: {configName: `{"model_type": "mamba"}`},
+		`Dense" is not supported`:  {modulesName: strings.Replace(modules, "models.Normalize", "models.Dense", 1)},
+	} {
+		files := embedderFiles()
+		maps.Copy(files, change)
+		m := newMock(t, files)
+		m.fails(t, want)
+		if len(m.ranges) > 0 {
+			t.Errorf("the weights were requested: %q", m.ranges)
+		}
 	}
 	for _, listed := range []string{"mamba", ""} {
-		m = newMock(t, map[string]string{q4: ggufFile(t, "mamba")})
+		m := newMock(t, map[string]string{q4: ggufFile(t, "mamba")})
 		m.arch = listed
 		m.fails(t, `"mamba" is not supported`)
 		if len(m.ranges) != 1 || m.ranges[0] != "bytes=0-65535" {
 			t.Errorf("listed as %q: got the ranges %q, want only the header's", listed, m.ranges)
 		}
 	}
-	m = newMock(t, map[string]string{q4: ggufFile(t, "llama"), "mmproj-F16.gguf": ggufFile(t, "clip")})
+	m := newMock(t, map[string]string{q4: ggufFile(t, "llama"), "mmproj-F16.gguf": ggufFile(t, "clip")})
 	m.arch = "clip"
 	wantFile(t, m.fetch(t, ""), ggufFile(t, "llama"))
 }

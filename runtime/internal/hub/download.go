@@ -77,12 +77,14 @@ func (c *client) describe(ctx context.Context, commit, name string) (remote, err
 	var resp *http.Response
 	err := c.retry(ctx, func() (err error) {
 		resp, err = c.do(ctx, http.MethodHead, r.address, "")
+		if err == nil {
+			_ = resp.Body.Close()
+		}
 		return err
 	})
 	if err != nil {
 		return r, err
 	}
-	_ = resp.Body.Close()
 	if size, err := strconv.ParseInt(resp.Header.Get("X-Linked-Size"), 10, 64); err == nil {
 		r.size = size
 	} else if resp.StatusCode == http.StatusOK {

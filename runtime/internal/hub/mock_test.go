@@ -32,6 +32,9 @@ const (
 		"max_position_embeddings": 64}`
 	llamaConfig = `{"model_type": "llama", ` + sizes
 	bertConfig  = `{"model_type": "bert", ` + sizes
+
+	modules = `[{"type": "sentence_transformers.models.Transformer", "path": ""}, {"type": "sentence_transformers.models.Pooling", "path": "pool"},
+		{"type": "sentence_transformers.models.Normalize", "path": "2_Normalize"}]`
 )
 
 var weights = strings.Repeat("0123456789", 10_000)
@@ -60,7 +63,7 @@ func safetensorsFile() string {
 func embedderFiles() map[string]string {
 	return map[string]string{
 		configName: bertConfig, weightsName: safetensorsFile(), "tokenizer.json": "{}", "tokenizer_config.json": "{}",
-		modulesName:        `[{"type": "m.Transformer", "path": ""}, {"type": "m.Pooling", "path": "pool"}, {"type": "m.Normalize", "path": "2"}]`,
+		modulesName:        modules,
 		"pool/config.json": `{"pooling_mode": "cls"}`, "sentence_bert_config.json": `{"max_seq_length": 8}`, "config_sentence_transformers.json": "{}",
 	}
 }

@@ -212,6 +212,11 @@ func (p *pull) complete(ctx context.Context, c *commit, m model) (string, error)
 		return "", err
 	}
 	err = m.each(c.dir, func(name string) error {
+		if name == weightsName || name == indexName {
+			if err := convert.CheckModules(c.dir); err != nil {
+				return err
+			}
+		}
 		if c.check(name) != nil {
 			if err := p.provide(ctx, c, name); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
