@@ -31,6 +31,7 @@ func (m *Model) place(ctx context.Context, g *graph.Graph) (err error) {
 			m.placement.Overrides.LeaveGPU()
 		}
 	}
+	m.fitCache(g)
 	m.device, err = cpu.Open(ctx, g, m.placement)
 	return err
 }

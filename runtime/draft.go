@@ -22,7 +22,7 @@ func (m *Model) openDraft(ctx context.Context) (err error) {
 	}
 	m.draft, err = open(ctx, o.DraftModel, Options{
 		Device: o.Device, GPULayers: -1, ISA: o.ISA, Threads: o.Threads, BatchThreads: o.BatchThreads, MicroBatch: o.MicroBatch,
-		MaxContext: m.Context(), Sequences: max(o.Sequences, min(o.Parallel, maxSelected)), KeyType: o.KeyType, ValueType: o.ValueType,
+		MaxContext: m.Context(), Sequences: o.texts(), KeyType: o.KeyType, ValueType: o.ValueType,
 		Tune: o.Tune, TuneFile: o.TuneFile, Log: o.Log,
 	})
 	if err != nil {

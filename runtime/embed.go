@@ -53,15 +53,17 @@ func (m *Model) embed(ctx context.Context, texts [][]int32) ([][]float32, error)
 	}
 	vectors := make([][]float32, 0, len(texts))
 	for len(vectors) < len(texts) {
+		lane := m.laneFor(texts[len(vectors)])
 		select {
-		case m.embedding <- struct{}{}:
+		case lane.busy <- struct{}{}:
 		case <-m.closed:
 			return nil, errClosed
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		more, err := m.embedSome(ctx, texts[len(vectors):])
-		if <-m.embedding; err != nil {
+		more, err := m.embedSome(ctx, lane.Layout, texts[len(vectors):])
+		<-lane.busy
+		if err != nil {
 			return nil, err
 		}
 		vectors = append(vectors, more...)
@@ -70,10 +72,10 @@ func (m *Model) embed(ctx context.Context, texts [][]int32) ([][]float32, error)
 }
 
 // embedSome takes as many texts as fit one pass, or else the first alone.
-func (m *Model) embedSome(ctx context.Context, texts [][]int32) (vectors [][]float32, _ error) {
+func (m *Model) embedSome(ctx context.Context, l graph.Layout, texts [][]int32) (vectors [][]float32, _ error) {
 	var inputs []Input
 	var sums [][]float64
-	tokens, pages, l := 0, 0, m.placement.Layout
+	tokens, pages := 0, 0
 	pool := kv.NewPool(l, m.copySeat)
 	for i, text := range texts {
 		tokens, pages = tokens+len(text), pages+graph.PagesFor(len(text))

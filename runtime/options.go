@@ -18,10 +18,10 @@ type Options struct {
 	Threads      int    // for a pass with one token
 	BatchThreads int    // for a pass with more
 
-	Context    int // the most tokens in a sequence
+	Context    int // the most tokens in a sequence; by default no more than the memory has room for
 	MaxContext int // bounds the model's own length, which is taken if Context is 0
 	Sequences  int // how many may be open at once; 1 by default
-	Parallel   int // how many replies a server may generate at once, if more; it matters to models with windows or states
+	Parallel   int // how many replies a server may generate at once, if there is to be one; its KV cache is then allocated whole
 	MicroBatch int // the most tokens in one forward pass
 
 	// KeyType and ValueType are how the KV cache is kept: "f16", "q8_0" or "q4_0". Unlike all else here, they change logits.

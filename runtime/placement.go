@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"path/filepath"
-
-	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/crown/crown/internal/cores"
 	"github.com/crown/crown/internal/isa"
@@ -29,6 +26,7 @@ func (o *Options) placement(m *model.Model) (p graph.Placement, err error) {
 		Context: cmp.Or(o.Context, m.Context),
 		Threads: cmp.Or(o.Threads, cores.Physical()), BatchThreads: cmp.Or(o.BatchThreads, o.Threads, cores.Logical()),
 		FreeThreads: o.Threads == 0, FreeBatchThreads: o.Threads == 0 && o.BatchThreads == 0,
+		WholeCache: o.Parallel > 0, // a server keeps prefixes until its cache is full, so it had better fail at its start
 	}
 	if o.Context == 0 && o.MaxContext > 0 {
 		p.Context = min(p.Context, o.MaxContext)
@@ -56,26 +54,16 @@ func (o *Options) placement(m *model.Model) (p graph.Placement, err error) {
 	return p, err
 }
 
-// layout gives a model that makes embeddings the pages for a pass of short texts.
+// texts is how many the cache may be working on at once.
+func (o *Options) texts() int { return max(o.Sequences, min(o.Parallel, maxSelected)) }
+
 func (o *Options) layout(g *graph.Graph, p graph.Placement, pooling model.Pooling) graph.Layout {
-	l := g.Layout(o.Sequences, max(o.Sequences, min(o.Parallel, maxSelected)), p.Context, p.Tokens)
+	l := g.Layout(o.Sequences, o.texts(), p.Context, p.Tokens)
 	if pooling != model.NoPooling {
-		l.Pages = max(l.Pages, 4*graph.PagesFor(p.Tokens))
+		short, long := embeddingPages(p)
+		l.Pages = short + long
 	}
 	return l
-}
-
-// memoryLimit is the setting, or else the machine's memory within a container's limit. It is 0 if that is not known.
-func memoryLimit() (int, error) {
-	mib, err := settings.Memory.Value()
-	if mib > 0 || err != nil {
-		return mib << 20, err
-	}
-	total, _ := memlimit.FromSystem()
-	if quota, err := memlimit.FromCgroup(); err == nil && (quota < total || total == 0) {
-		total = quota
-	}
-	return int(min(total, math.MaxInt)), nil
 }
 
 // images returns the store of a file's prepared images, or nil if there is no home for one.

@@ -42,7 +42,7 @@ type Model struct {
 	disk      *disk.Store   // nil without a cache folder
 	draft     *Model        // if it has one
 	idle      chan *share   // the parts of the KV cache that nobody is using
-	embedding chan struct{} // is full while texts are being embedded
+	lanes     []lane        // in which texts are embedded
 	closed    chan struct{} // ends the waits for those two
 
 	mu     sync.Mutex
@@ -100,7 +100,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	values, _ := kernels.CodecNamed(options.ValueType)
 	arch.SetCodecs(keys, values)
 	m, meta := &Model{name: file.Path, meta: file.Meta, vocab: arch.Vocab, options: options, closed: make(chan struct{})}, file.Meta
-	m.pooling, m.encoder, m.embedding = arch.Pooling, arch.Encoder, make(chan struct{}, 1)
+	m.pooling, m.encoder = arch.Pooling, arch.Encoder
 	if m.tokenizer, err = tokenizer.New(meta); err != nil {
 		return nil, fmt.Errorf("%s: %w", file.Path, err)
 	}
@@ -132,6 +132,7 @@ func load(ctx context.Context, file *gguf.File, options Options) (*Model, error)
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
+	m.lanes = embeddingLanes(m.placement)
 	m.idle = make(chan *share, options.Sequences)
 	for i := range options.Sequences {
 		m.idle <- &share{layout: m.placement.Share(i, options.Sequences)}

@@ -73,14 +73,17 @@ func (f *File) Offset(part []byte) (int, bool) {
 // Release drops the resident pages that lie wholly inside part; they are read again on demand.
 // It ignores memory that is not part of Data, where dropping pages would lose their contents.
 func (f *File) Release(part []byte) {
-	offset, ok := f.Offset(part)
-	if !ok {
-		return
+	if _, ok := f.Offset(part); ok {
+		Discard(part)
 	}
+}
+
+// Discard drops the resident pages that lie wholly inside part. If it is from [Alloc], their contents are then undefined.
+func Discard(part []byte) {
 	page := os.Getpagesize()
-	from, to := (offset+page-1)/page*page, (offset+len(part))/page*page
-	if from < to {
-		release(f.Data[from:to])
+	from := int(-address(part) % uintptr(page))
+	if whole := (len(part) - from) / page * page; whole > 0 {
+		release(part[from:][:whole])
 	}
 }
 

@@ -32,7 +32,7 @@ var (
 	BatchThreads = threadCount(Info{Flag: "threads-batch", Short: "tb", Env: "CROWN_THREADS_BATCH", Default: "0",
 		Help: "threads for reading a prompt; 0 means -t if that is given, or else the tuned number, or else every hardware thread"})
 	Context = integer(Info{Flag: "ctx-size", Short: "c", Env: "CROWN_CTX_SIZE", Default: "0",
-		Help: "most tokens in a prompt and its reply together; 0 takes the model's length, up to 32768 in a server and 8192 on a GPU"}, 0)
+		Help: "most tokens in a prompt and its reply together; 0 takes the model's length, up to what memory holds, 32768 in a server and 8192 on a GPU"}, 0)
 	Batch = integer(Info{Flag: "batch-size", Short: "b", Env: "CROWN_BATCH_SIZE", Default: "2048",
 		Help: "most tokens submitted at once"}, 1)
 	MicroBatch = integer(Info{Flag: "ubatch-size", Short: "ub", Env: "CROWN_UBATCH_SIZE", Default: "0",
@@ -50,7 +50,7 @@ var (
 	CacheSize = size(Info{Flag: "cache-size", Env: "CROWN_CACHE_SIZE", Default: "16G",
 		Help: "most that --cache-dir may hold; the least recently used prefixes go first"}, 1)
 	Memory = size(Info{Env: "CROWN_MEMORY", Default: "0",
-		Help: "memory that a model's weights must fit in; 0 takes the machine's, or its container's limit"}, 0)
+		Help: "memory that a model's weights and KV cache must fit in; 0 takes the machine's, or its container's limit"}, 0)
 	ImageCache = size(Info{Env: "CROWN_IMAGE_CACHE", Default: "16G",
 		Help: "most prepared weights kept in CROWN_HOME to speed up loading; 0 keeps none"}, 0)
 	MoEStream = toggle(Info{Flag: "moe-stream", Env: "CROWN_MOE_STREAM", Default: "off",

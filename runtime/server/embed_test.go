@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -97,4 +98,31 @@ func TestEmbeddingsFinishWithinTheGraceAndFailAfterIt(t *testing.T) {
 		want(t, waiting(), status)
 		must(t, <-served)
 	}
+}
+
+func TestAShortEmbeddingIsNotHeldBehindLongOnes(t *testing.T) {
+	s := embedder(t, server.Options{Parallel: 1})
+	begun, proceed := make(chan struct{}, 1), make(chan struct{})
+	s.BeforePass(func() error {
+		select {
+		case begun <- struct{}{}:
+		default:
+		}
+		<-proceed
+		return nil
+	})
+	long := inBackground(t.Context(), s.URL+embeddings, encode(object{"input": slices.Repeat([][]int32{make([]int32, 60)}, 200)}))
+	<-begun
+	short := inBackground(t.Context(), s.URL+embeddings, threeTokens)
+	await(func() bool { return s.Metric(t, "replies_waiting") == 1 })
+	for read := 0; read%60 != 3; read = s.Metric(t, "prompt_tokens_read_total") {
+		proceed <- struct{}{}
+		await(func() bool { return s.Metric(t, "prompt_tokens_read_total") > read })
+	}
+	if read := s.Metric(t, "prompt_tokens_read_total"); read > 3*60+3 {
+		t.Errorf("%d tokens were embedded by the end of the short request", read)
+	}
+	close(proceed)
+	want(t, short(), 200)
+	want(t, long(), 200)
 }

@@ -1,11 +1,7 @@
 package cpu
 
 import (
-	"fmt"
-	"math"
-
 	"github.com/crown/crown/codegen/abi"
-	"github.com/crown/crown/internal/mmap"
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/internal/graph"
 )
@@ -14,18 +10,14 @@ import (
 type attention struct {
 	d        *cpu
 	merge    *abi.Variant
-	pools    map[*graph.Cache]pools
+	pools    map[*graph.Cache]*pools
 	partials []float32 // a bay for each worker, or for each unit that is split by segment
 	bay      int       // its size
 	spans    []span
-}
 
-// pools holds a layer's keys and values, head after head.
-type pools struct {
-	keys, values         []byte
-	pages                int
-	keyBytes, valueBytes int // of a head
-	ring                 bool
+	paged    []*graph.Cache // those that are not in rings
+	capacity int            // how many of their pages have memory
+	memory   [2][]byte      // of those pages, and of the partial results
 }
 
 // heads is a worker's copy of the queries that it is working on.
@@ -47,59 +39,7 @@ const (
 
 	// Fewer units than this for each worker are split by segment.
 	unitsToBalance = 8
-
-	// Huge pages make a whole cache resident at the first token, so a large one goes without.
-	maxHugeCache = 1 << 30
 )
-
-func (d *cpu) allocateAttention(g *graph.Graph) (*attention, error) {
-	a := &attention{
-		d: d, merge: d.variants.best("Merge", ""),
-		pools: map[*graph.Cache]pools{}, bay: ceilDiv(d.Context, kernels.Segment) * partialSize, spans: make([]span, 0, d.Tokens),
-	}
-	bytes, alloc, slots := 0, mmap.Alloc, d.Pages*kernels.Page
-	for _, op := range g.Ops {
-		if op.Kind != graph.Store {
-			continue
-		}
-		pages := d.PoolPages(op.Cache)
-		if bytes += op.Cache.Bytes(pages); op.Cache.Bytes(pages)/op.Cache.Heads > math.MaxInt32 {
-			return nil, fmt.Errorf("a KV cache for %d tokens is more than the kernels can address: use a shorter context", slots)
-		}
-	}
-	if bytes > maxHugeCache || d.Stream != nil { // whoever streams experts is short of memory
-		alloc = mmap.AllocSparse
-	}
-	cache := allocate[byte](d, alloc, bytes)
-	a.partials = allocate[float32](d, mmap.AllocSparse, unitsToBalance*len(d.team.workers)*a.bay)
-	if d.err != nil {
-		return nil, fmt.Errorf("a KV cache for %d tokens needs %d MiB: %w; use a shorter context", slots, bytes>>20, d.err)
-	}
-	for _, op := range g.Ops {
-		if op.Kind == graph.Store {
-			cache = a.place(op.Cache, cache)
-		}
-	}
-	return a, nil
-}
-
-// place gives a cache the start of some memory, and returns the rest.
-func (a *attention) place(c *graph.Cache, memory []byte) []byte {
-	d, pages := a.d, a.d.PoolPages(c)
-	keys, values := c.HeadBytes(pages)
-	p := pools{memory[:c.Heads*keys], memory[c.Heads*keys:][:c.Heads*values], pages, keys, values, d.InRing(c)}
-	d.addStrips(c, p.keys, p.values)
-	if a.pools[c] = p; p.ring {
-		for e := range c.Extents(c.Heads, pages) {
-			pool := p.keys
-			if e.Values {
-				pool = p.values
-			}
-			d.seats = append(d.seats, seatPart{data: pool[e.Offset:], size: d.RingPages * e.PageBytes})
-		}
-	}
-	return memory[c.Bytes(pages):]
-}
 
 func (a *attention) store(op graph.Op) stage {
 	d, dim, p := a.d, op.Cache.Dim, a.pools[op.Cache]
@@ -124,7 +64,7 @@ func (a *attention) store(op graph.Op) stage {
 type layer struct {
 	*attention
 	graph.Cache
-	pools  pools
+	pools  *pools
 	q, out tensor
 	group  int // queries to a token and KV head
 	scale  float32

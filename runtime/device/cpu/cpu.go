@@ -34,6 +34,7 @@ type cpu struct {
 	store      *store // of the experts, if they are streamed
 	tensors    []tensor
 	dispatches []dispatch
+	attention  *attention
 	seats      []seatPart
 	strips     [graph.Areas][]strip
 	logits     tensor
@@ -59,6 +60,9 @@ type dispatch interface {
 
 // Open repacks the graph's weights and allocates its buffers. The device then has no need of the model's mapped file.
 func Open(ctx context.Context, g *graph.Graph, p graph.Placement) (graph.Device, error) {
+	if err := checkCache(g, p); err != nil {
+		return nil, err
+	}
 	variants, err := newShelf(ctx, g, p)
 	if err != nil {
 		return nil, err
@@ -141,6 +145,11 @@ func (d *cpu) family(kernel, format, axis string) *family {
 func (d *cpu) Box() sidecar.Box { return isa.Box(d.ISAs) }
 
 func (d *cpu) Forward(b *graph.Batch) error {
+	for _, run := range b.Runs {
+		if err := d.attention.reach(run.Pages); err != nil {
+			return graph.PassError{Err: err}
+		}
+	}
 	if d.batch, d.threads = b, d.Threads; len(b.Tokens) > 1 {
 		d.threads = d.BatchThreads
 	}
@@ -168,8 +177,12 @@ func (d *cpu) Best(i int) int32 {
 }
 
 func (d *cpu) Close() (err error) {
-	if d.team.close(); d.store != nil {
+	d.team.close()
+	if d.store != nil {
 		err = d.store.close()
+	}
+	if d.attention != nil {
+		err = errors.Join(err, d.attention.free())
 	}
 	for _, data := range d.memory {
 		err = errors.Join(err, mmap.Free(data))

@@ -13,16 +13,6 @@ type strip struct {
 	size int
 }
 
-func (d *cpu) addStrips(c *graph.Cache, keys, values []byte) {
-	for e := range c.Extents(c.Heads, d.PoolPages(c)) {
-		pool := keys
-		if e.Values {
-			pool = values
-		}
-		d.strips[d.AreaOf(c)] = append(d.strips[d.AreaOf(c)], strip{pool[e.Offset:], e.PageBytes})
-	}
-}
-
 func (d *cpu) ElementBytes(a graph.Area) (n int) {
 	for _, s := range d.strips[a] {
 		n += s.size
@@ -31,6 +21,11 @@ func (d *cpu) ElementBytes(a graph.Area) (n int) {
 }
 
 func (d *cpu) Transfer(t graph.Transfer) error {
+	if t.Area == graph.Pages {
+		if err := d.attention.reach(t.Indexes); err != nil {
+			return err
+		}
+	}
 	for i, index := range t.Indexes {
 		host := t.Data[i]
 		for _, s := range d.strips[t.Area] {

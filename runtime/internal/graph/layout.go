@@ -2,6 +2,7 @@ package graph
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/crown/crown/ir/kernels"
 )
@@ -15,7 +16,8 @@ type Layout struct {
 	Pages int
 	Seats int // 0 if no layer needs one
 
-	FirstPage, FirstSeat int // of a share
+	FirstPage, FirstSeat int // of a part of another layout
+	share, shares        int // which it is of how many, if it is a [Layout.Share]
 
 	Recurrent bool
 	RingPages int // in a seat; 0 if a ring would hold the whole context anyway
@@ -31,33 +33,47 @@ const checkpointBytes = 2 << 30
 // Layout has pages for so many whole contexts, and seats for so many sequences, each with a checkpoint. A pass has at
 // most so many tokens.
 func (g *Graph) Layout(contexts, sequences, context, tokens int) Layout {
-	l, window, seatBytes := Layout{Pages: contexts * PagesFor(context)}, 0, 0
-	for _, op := range g.Ops {
-		if op.Kind == Store && op.Cache.Window != kernels.NoWindow {
-			window = max(window, op.Cache.Window)
+	l, window := Layout{Pages: contexts * PagesFor(context)}, 0
+	for _, c := range g.Caches() {
+		if c.Window != kernels.NoWindow {
+			window = max(window, c.Window)
 		}
 	}
 	if ring := PagesFor(window - 1 + tokens); window > 0 && ring < PagesFor(context) {
 		l.RingPages, l.Slack = ring, ring*kernels.Page-(window-1)
 	}
-	for _, op := range g.Ops {
-		if op.State != nil {
-			l.Recurrent, seatBytes = true, seatBytes+4*op.State.Floats
-		} else if op.Kind == Store && l.InRing(op.Cache) {
-			seatBytes += op.Cache.Bytes(l.RingPages)
-		}
-	}
-	if seatBytes > 0 {
+	l.Recurrent = slices.ContainsFunc(g.Ops, func(op Op) bool { return op.State != nil })
+	if seatBytes := g.CacheBytes(Layout{Seats: 1, RingPages: l.RingPages}); seatBytes > 0 {
 		l.Seats = sequences + min(max(checkpointBytes/seatBytes, sequences), 2*sequences+4)
 	}
 	return l
 }
 
+// CacheBytes is the size of all of a layout's pages and seats.
+func (g *Graph) CacheBytes(l Layout) (bytes int) {
+	for _, op := range g.Ops {
+		if op.State != nil {
+			bytes += l.Seats * 4 * op.State.Floats
+		} else if op.Kind == Store {
+			bytes += op.Cache.Bytes(l.PoolPages(op.Cache))
+		}
+	}
+	return bytes
+}
+
 // Share is one of n equal parts of the pages and seats.
 func (l Layout) Share(i, n int) Layout {
 	l.Pages, l.Seats = l.Pages/n, l.Seats/n
-	l.FirstPage, l.FirstSeat = i*l.Pages, i*l.Seats
+	l.share, l.shares, l.FirstSeat = i, n, i*l.Seats
 	return l
+}
+
+// Page is the device's number for the layout's page i. Shares take turns, a segment each, so that short texts use only
+// the first pages of a cache that grows.
+func (l Layout) Page(i int) int {
+	const segment = kernels.Segment / kernels.Page
+	start := i / segment * segment
+	return l.FirstPage + start*max(l.shares, 1) + l.share*min(segment, l.Pages-start) + i%segment
 }
 
 // InRing reports whether a cache lies in the seats.

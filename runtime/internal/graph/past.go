@@ -43,12 +43,20 @@ type Cache struct {
 	Keys, Values kernels.Codec
 }
 
+// Caches lists the layers' caches, in order.
+func (g *Graph) Caches() (all []*Cache) {
+	for _, op := range g.Ops {
+		if op.Kind == Store {
+			all = append(all, op.Cache)
+		}
+	}
+	return all
+}
+
 // SetCodecs says how every cache is kept.
 func (g *Graph) SetCodecs(keys, values kernels.Codec) {
-	for _, op := range g.Ops {
-		if op.Cache != nil {
-			op.Cache.Keys, op.Cache.Values = keys, values
-		}
+	for _, c := range g.Caches() {
+		c.Keys, c.Values = keys, values
 	}
 }
 

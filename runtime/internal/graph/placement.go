@@ -10,7 +10,8 @@ type Placement struct {
 	Tokens, Selected int // the most in a batch
 	Context          int // the most positions in a sequence
 	Layout
-	Memory int // the most bytes that the weights may take on the host; 0 is no limit
+	Memory     int  // the most bytes that the weights and the KV cache may take on the host; 0 is no limit
+	WholeCache bool // the host's KV cache takes all of its memory at once, rather than as its pages come into use
 
 	ISAs                  []string // the CPU's instruction sets that may be used, from the least up
 	Threads, BatchThreads int      // for a pass with one token, and with more

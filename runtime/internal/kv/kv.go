@@ -20,14 +20,14 @@ type Pool struct {
 
 // NewPool returns a pool of a layout's pages and seats. copySeat is the device's, and is called between passes.
 func NewPool(l graph.Layout, copySeat func(from, to int32)) *Pool {
-	downTo := func(first, n int) []int32 {
-		all := make([]int32, n)
-		for i := range all {
-			all[i] = int32(first + n - 1 - i)
-		}
-		return all
+	p := &Pool{Layout: l, copySeat: copySeat, free: make([]int32, l.Pages), seats: make([]int32, l.Seats)}
+	for i := range p.free {
+		p.free[i] = int32(l.Page(l.Pages - 1 - i))
 	}
-	return &Pool{Layout: l, copySeat: copySeat, free: downTo(l.FirstPage, l.Pages), seats: downTo(l.FirstSeat, l.Seats)}
+	for i := range p.seats {
+		p.seats[i] = int32(l.FirstSeat + l.Seats - 1 - i)
+	}
+	return p
 }
 
 func pop(list *[]int32) (last int32) {

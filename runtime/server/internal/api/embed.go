@@ -2,20 +2,24 @@ package api
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/model"
 )
 
-// Embedder bounds and ends requests for embeddings, as an engine does those for text. The ones that run take turns at
-// the model, a pass each.
+// Embedder bounds and ends requests for embeddings, as an engine does those for text. All of them take turns at the
+// model, a pass each.
 type Embedder struct {
 	model.Embedder
 
-	embed             func(context.Context, [][]int32) ([][]float32, error)
-	admitted, running chan struct{}
-	read              atomic.Int64 // tokens
+	embed         func(context.Context, [][]int32) ([][]float32, error)
+	tokens        int // in a pass
+	admitted      chan struct{}
+	running, long chan struct{} // turns: for a pass of texts, and for one text that takes several
+	read          atomic.Int64  // tokens
 
 	life context.Context // its cause is the error of all requests from then on
 	end  context.CancelCauseFunc
@@ -24,15 +28,15 @@ type Embedder struct {
 // NewEmbedder takes an engine's model and bounds.
 func NewEmbedder(e *engine.Engine) *Embedder {
 	b := &Embedder{
-		Embedder: model.EmbedderOf(e.Meta), embed: e.Embed,
-		admitted: make(chan struct{}, e.Parallel+e.Queue), running: make(chan struct{}, e.Parallel),
+		Embedder: model.EmbedderOf(e.Meta), embed: e.Embed, tokens: e.Tokens,
+		admitted: make(chan struct{}, e.Parallel+e.Queue), running: make(chan struct{}, e.Parallel), long: make(chan struct{}, e.Parallel),
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())
 	return b
 }
 
-// Embed returns a vector for each text. The caller must have checked the texts, since any error of the model's passes
-// for a failure of its device, and ends the embedder.
+// Embed returns a vector for each text. The caller must have checked the texts, since any error of the model's but a
+// [graph.PassError] passes for a failure of its device, and ends the embedder.
 func (b *Embedder) Embed(ctx context.Context, texts [][]int32) ([][]float32, error) {
 	if err := b.Err(); err != nil {
 		return nil, err
@@ -47,7 +51,7 @@ func (b *Embedder) Embed(ctx context.Context, texts [][]int32) ([][]float32, err
 	defer cancel()
 	defer context.AfterFunc(b.life, cancel)()
 	vectors, err := b.run(ctx, texts)
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !errors.As(err, new(graph.PassError)) {
 		b.end(err)
 	}
 	if ended := b.Err(); ended != nil {
@@ -56,18 +60,33 @@ func (b *Embedder) Embed(ctx context.Context, texts [][]int32) ([][]float32, err
 	return vectors, err
 }
 
-func (b *Embedder) run(ctx context.Context, texts [][]int32) ([][]float32, error) {
+func (b *Embedder) run(ctx context.Context, texts [][]int32) (vectors [][]float32, _ error) {
+	for len(texts) > 0 {
+		n, tokens, turns := 1, len(texts[0]), b.running
+		for ; n < len(texts) && tokens+len(texts[n]) <= b.tokens; n++ {
+			tokens += len(texts[n])
+		}
+		if tokens > b.tokens {
+			turns = b.long
+		}
+		more, err := b.takeTurn(ctx, turns, texts[:n])
+		if err != nil {
+			return nil, err
+		}
+		b.read.Add(int64(tokens))
+		vectors, texts = append(vectors, more...), texts[n:]
+	}
+	return vectors, nil
+}
+
+func (b *Embedder) takeTurn(ctx context.Context, turns chan struct{}, texts [][]int32) ([][]float32, error) {
 	select {
-	case b.running <- struct{}{}:
-		defer func() { <-b.running }()
+	case turns <- struct{}{}:
+		defer func() { <-turns }()
+		return b.embed(ctx, texts)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	vectors, err := b.embed(ctx, texts)
-	for _, text := range texts[:len(vectors)] {
-		b.read.Add(int64(len(text)))
-	}
-	return vectors, err
 }
 
 // Shorten keeps the first n dimensions of an embedding, and gives them length 1 if the whole had.
@@ -81,7 +100,7 @@ func (b *Embedder) Shorten(vector []float32, n int) []float32 {
 
 // Stats counts a request as one choice.
 func (b *Embedder) Stats() engine.Stats {
-	running := len(b.running)
+	running := len(b.running) + len(b.long)
 	return engine.Stats{Running: running, Waiting: max(len(b.admitted)-running, 0), Read: b.read.Load()}
 }
 
