@@ -67,7 +67,7 @@ func TestAConversationGoesOnAfterARestart(t *testing.T) {
 			}
 			prompt = slices.Concat(prompt, first.tokens(), randomTokens(random, 40))
 			got, s := restarted(t, arch, o, "", prompt)
-			cold, _ := restarted(t, arch, runtime.Options{KeyType: o.KeyType, ValueType: o.ValueType}, "", prompt)
+			cold, _ := restarted(t, arch, runtime.Options{Context: o.Context, KeyType: o.KeyType, ValueType: o.ValueType}, "", prompt)
 			if wantSame(t, got, cold, 192); s.Hits != 1 || s.Tokens != 192 || s.Read == 0 || s.Written == 0 || s.Written > wrote.Written/2 {
 				t.Errorf("the second turn has %+v, and the first %+v", s, wrote)
 			}
