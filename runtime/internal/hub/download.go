@@ -74,17 +74,19 @@ func (c *client) download(ctx context.Context, commit, name, root, path string) 
 
 func (c *client) describe(ctx context.Context, commit, name string) (remote, error) {
 	r := remote{name: name, address: c.fileAddress(commit, name), size: -1}
-	var resp *http.Response
-	err := c.retry(ctx, func() (err error) {
-		resp, err = c.do(ctx, http.MethodHead, r.address, "")
-		if err == nil {
-			_ = resp.Body.Close()
+	err := c.retry(ctx, func() error {
+		resp, err := c.do(ctx, http.MethodHead, r.address, "")
+		if err != nil {
+			return err
 		}
-		return err
+		r.readHeaders(resp)
+		return resp.Body.Close()
 	})
-	if err != nil {
-		return r, err
-	}
+	return r, err
+}
+
+// readHeaders takes the size and the tag from the answer to a HEAD request.
+func (r *remote) readHeaders(resp *http.Response) {
 	if size, err := strconv.ParseInt(resp.Header.Get("X-Linked-Size"), 10, 64); err == nil {
 		r.size = size
 	} else if resp.StatusCode == http.StatusOK {
@@ -95,7 +97,6 @@ func (c *client) describe(ctx context.Context, commit, name string) (remote, err
 		tag = cmp.Or(hop.Header.Get("X-Linked-Etag"), tag)
 	}
 	r.tag = strings.ToLower(strings.Trim(strings.TrimPrefix(tag, "W/"), `"`))
-	return r, nil
 }
 
 // complete appends what f lacks. A transfer that gets further than any before it earns a new round of retries.
