@@ -36,7 +36,7 @@ func TestANaNReachesItsOwnSequenceAlone(t *testing.T) {
 			table, _ := file.Tensor("token_embd.weight")
 			binary.LittleEndian.PutUint16(table.Data, halfNaN)
 			g := must(model.Load(file, 0)).Graph
-			p := graph.Placement{Tokens: 24, Selected: 2, Context: 32, Layout: g.Layout(2, 2, 32, 24), ISAs: isa.Usable(), Threads: 1, Release: func([]byte) {}}
+			p := graph.Placement{Tokens: 24, Selected: 2, Context: 32, Layout: g.Layout(2, 2, 32, 24), ISAs: isa.Usable(), Threads: 1, BatchThreads: 1, Release: func([]byte) {}}
 			d := must(gpu.Open(t.Context(), driver, g, p))
 			defer func() { _ = d.Close() }()
 
