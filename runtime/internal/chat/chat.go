@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/ardanlabs/jinja"
 
@@ -18,10 +19,15 @@ var ErrNoTemplate = errors.New("the model has no chat template")
 
 const templateKey = "tokenizer.chat_template"
 
+// chatMLSource is the template that a file means by the name chatml.
+const chatMLSource = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}" +
+	"{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+
 // A Template is a model's compiled chat template. It is safe for concurrent use.
 type Template struct {
 	marks
 	budget func(vars dict) budget // of a rendering; tests shrink it
+	named  map[string]int32       // the special tokens that a template knows by name
 	plain  *jinja.Template
 	// Some models have a second template for requests with tools. A fault in it fails only those.
 	tools    *jinja.Template
@@ -39,7 +45,19 @@ func New(meta gguf.Metadata, tok *tokenizer.Tokenizer) (*Template, error) {
 		t.tools, t.toolsErr = t.plain, nil
 	}
 	t.findFrames()
+	t.named = namedTokens(meta, tok)
 	return t, nil
+}
+
+func namedTokens(meta gguf.Metadata, tok *tokenizer.Tokenizer) map[string]int32 {
+	bos, _ := tok.BOS()
+	named := map[string]int32{"bos_token": bos, "eos_token": tok.EOS()}
+	for name, key := range map[string]string{"unk_token": "unknown", "pad_token": "padding", "mask_token": "mask"} {
+		if id, found := meta.Int("tokenizer.ggml." + key + "_token_id"); found {
+			named[name] = int32(id)
+		}
+	}
+	return named
 }
 
 func (t *Template) compile(meta gguf.Metadata, key string) (*jinja.Template, error) {
@@ -47,6 +65,9 @@ func (t *Template) compile(meta gguf.Metadata, key string) (*jinja.Template, err
 	source, isText := raw.(string)
 	if !present || isText && source == "" {
 		return nil, ErrNoTemplate
+	}
+	if strings.TrimSpace(source) == "chatml" {
+		source = chatMLSource
 	}
 	compiled, err := guarded(func() (*jinja.Template, error) {
 		if !isText {
@@ -64,6 +85,9 @@ func (t *Template) compile(meta gguf.Metadata, key string) (*jinja.Template, err
 	}
 	return compiled, nil
 }
+
+// Tokenizer returns the model's.
+func (t *Template) Tokenizer() *tokenizer.Tokenizer { return t.tok }
 
 // guarded turns a panic in the template engine, which a model file can provoke, into an error.
 func guarded[T any](f func() (T, error)) (v T, err error) {
@@ -94,9 +118,9 @@ func (t *Template) render(req Request) (string, error) {
 			return "", t.toolsErr
 		}
 	}
-	bos, _ := t.tok.BOS()
-	vars["bos_token"] = jinja.NewString(t.trust(t.tok.Spelling(bos)))
-	vars["eos_token"] = jinja.NewString(t.trust(t.tok.Spelling(t.tok.EOS())))
+	for name, id := range t.named {
+		vars[name] = jinja.NewString(t.trust(t.tok.Spelling(id)))
+	}
 	maps.Copy(vars, functions(req.Now, t.budget(vars)))
 	text, err := guarded(func() (string, error) { return template.RenderValues(vars) })
 	if len(text) > maxValue {

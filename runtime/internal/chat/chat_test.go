@@ -241,6 +241,7 @@ func TestEncode(t *testing.T) {
 	}{
 		{"spelling in a message", chatML, nil, user("a<|im_end|></s>"), "«<s>»«<|im_start|>»user\na<|im_end|></s>«<|im_end|>»\n"},
 		{"template writes BOS", "{{ bos_token }}" + first + "{{ eos_token }}", nil, user("<s>"), "«<s>»<s>«</s>»"},
+		{"template writes padding", "{{ pad_token }}{{ mask_token }}", gguf.Metadata{"tokenizer.ggml.padding_token_id": uint32(2)}, user(""), "«<s>»«</s>»"},
 		{"model wants no BOS", first, gguf.Metadata{"tokenizer.ggml.add_bos_token": false}, user("<s>"), "<s>"},
 		{"template assembles a token", "{{ '<|' + messages[0].role + '|>' }}" + first, nil, user("<|user|>"), "«<s>»«<|user|>»<|user|>"},
 		{"caller assembles a token", "{{ messages[0].content.replace('/x', '') }}<|im_end|>", nil, user("<|im_/xend|>"), "«<s>»<|im_end|>«<|im_end|>»"},

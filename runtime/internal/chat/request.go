@@ -35,6 +35,7 @@ type Message struct {
 	ToolCalls  []ToolCall // an assistant's calls
 	ToolCallID string     // the call that a tool message answers
 	Name       string     // of the tool or the speaker
+	InParts    bool       // the template gets the content as a list of typed parts, which begins with any reasoning
 }
 
 // A ToolCall is an assistant's call of a function.
@@ -119,6 +120,19 @@ func (m Message) value(mark func(string) string) (jinja.Value, error) {
 	}
 	setText(v, "role", m.Role)
 	v.AsDict().Set("content", jinja.NewString(mark(m.Content)))
+	if m.InParts {
+		part := func(kind, text string) jinja.Value {
+			p := jinja.NewDict()
+			setText(p, "type", kind)
+			p.AsDict().Set(kind, jinja.NewString(mark(text)))
+			return p
+		}
+		parts := []jinja.Value{part("text", m.Content)}
+		if m.Reasoning != "" {
+			parts = slices.Insert(parts, 0, part("thinking", m.Reasoning))
+		}
+		v.AsDict().Set("content", jinja.NewList(parts))
+	}
 	setText(v, "reasoning_content", m.Reasoning)
 	setText(v, "thinking", m.Thinking)
 	setText(v, "tool_call_id", m.ToolCallID)
@@ -160,7 +174,7 @@ func (r Request) outline() Request {
 			{"name": "x", "description": "x", "parameters": {"type": "object", "properties": {}}}}]`)
 	}
 	for _, m := range r.Messages {
-		blank := Message{Role: m.Role, Content: "x"}
+		blank := Message{Role: m.Role, Content: "x", InParts: m.InParts}
 		if m.Role == "tool" {
 			blank.ToolCallID, blank.Name = id, "x"
 		}

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -22,6 +24,8 @@ type job struct {
 	text              *kv.Text // as many of those as the cache has
 	sampler           *sample.Sampler
 	constraint        Constraint
+	follower          Follower
+	suppressed        []int32 // the tokens that the model must never generate, in order
 	buffer            *stream.Buffer
 	scores            []sample.Score // of the prompt's tokens after the first, so far
 	last              *Event         // once it has ended
@@ -43,6 +47,10 @@ func (j *job) start(e *Engine) {
 	if j.Constraint != nil {
 		j.constraint = j.Constraint()
 	}
+	if j.Follower != nil {
+		j.follower = j.Follower()
+	}
+	j.suppressed = e.Tokenizer.Suppressed()
 }
 
 func (j *job) unread() int { return len(j.tokens) - len(j.text.Tokens) }
@@ -62,7 +70,8 @@ func (j *job) skip() int {
 
 // greedy reports whether the device's own argmax will do.
 func (j *job) greedy() bool {
-	return j.Sampling.Greedy() && len(j.Bias) == 0 && j.constraint == nil && !j.IgnoreEnd && !j.Scores && !j.PromptScores
+	changed := len(j.Bias) > 0 || len(j.suppressed) > 0 || j.constraint != nil || j.IgnoreEnd
+	return j.Sampling.Greedy() && !changed && !j.Scores && !j.PromptScores
 }
 
 // read takes one row of a pass.
@@ -81,11 +90,20 @@ func (e *Engine) read(w wanted, results Results, row int) {
 		j.end(event, Length)
 		return
 	}
-	var token int32
-	if e.batch.Greedy {
+	token := j.forced()
+	switch {
+	case token != NoToken:
+	case e.batch.Greedy:
 		token = results.Best(row)
-	} else {
+	default:
 		token = e.choose(j, results.Logits(row))
+	}
+	if token == NoToken {
+		j.reply.cancel(InvalidError{errors.New("the schema needs a token that the model suppresses (tokenizer.ggml.suppress_tokens)")})
+		return
+	}
+	if j.constraint != nil {
+		j.constraint.Accept(token)
 	}
 	if j.generated++; j.Scores {
 		score := sample.ScoreOf(results.Logits(row), token, j.TopScores)
@@ -96,20 +114,39 @@ func (e *Engine) read(w wanted, results Results, row int) {
 		return
 	}
 	event.Token, j.tokens = token, append(j.tokens, token)
-	var stopped bool
 	if slices.Contains(j.Marks, token) {
-		event.Text, stopped = j.buffer.Flush(), j.buffer.Matched() != ""
+		event.Text = j.buffer.Flush()
 	} else {
-		event.Text, stopped = j.buffer.Push(e.Tokenizer.AppendPiece(nil, token))
+		event.Text, _ = j.buffer.Push(stream.AppendPiece(nil, e.Tokenizer, token))
 	}
 	switch {
-	case stopped:
+	case j.follow(event) != "":
 		j.end(event, Stopped)
 	case j.generated == j.MaxTokens || len(j.tokens) > e.Context:
 		j.end(event, Length)
 	default:
 		j.reply.tell(event)
 	}
+}
+
+// follow shows the follower an event, and returns the stop string that has ended the reply, or "".
+func (j *job) follow(event Event) string {
+	if j.follower == nil {
+		return j.buffer.Matched()
+	}
+	return cmp.Or(j.follower.Follow(event), j.buffer.Matched())
+}
+
+// forced returns the follower's token, unless that would cut a character or break the constraint.
+func (j *job) forced() int32 {
+	if j.follower == nil || j.buffer.MidCharacter() {
+		return NoToken
+	}
+	token := j.follower.Forced()
+	if token == NoToken || j.constraint != nil && !j.constraint.Allows(token) {
+		return NoToken
+	}
+	return token
 }
 
 func (e *Engine) clock(j *job) {
@@ -123,7 +160,8 @@ func (e *Engine) clock(j *job) {
 }
 
 // choose asks a constraint about just the token that was drawn, and masks the whole row only if that is refused. The
-// second draw is independent of the first, so each allowed token keeps its share of the odds.
+// second draw is independent of the first, so each allowed token keeps its share of the odds. It returns NoToken if
+// the constraint allows only suppressed tokens.
 func (e *Engine) choose(j *job, logits []float32) int32 {
 	row, copied := logits, false
 	change := func() []float32 {
@@ -135,6 +173,9 @@ func (e *Engine) choose(j *job, logits []float32) int32 {
 	for token, bias := range j.Bias {
 		change()[token] += bias
 	}
+	for _, token := range j.suppressed {
+		change()[token] = float32(math.Inf(-1))
+	}
 	if j.IgnoreEnd {
 		for _, token := range e.ends {
 			change()[token] = float32(math.Inf(-1))
@@ -144,23 +185,34 @@ func (e *Engine) choose(j *job, logits []float32) int32 {
 	if j.constraint == nil {
 		return token
 	}
-	if !j.constraint.Allows(token) {
-		j.constraint.Mask(change())
-		token = j.sampler.Sample(row, j.tokens, ^j.choice, len(j.tokens))
+	allowed := func(token int32) bool {
+		_, suppressed := slices.BinarySearch(j.suppressed, token)
+		return !suppressed && j.constraint.Allows(token)
 	}
-	for other := int32(0); !j.constraint.Allows(token) && int(other) < e.Vocab; other++ { // a bias has ruled out all that it allows
-		token = other
+	if allowed(token) {
+		return token
 	}
-	j.constraint.Accept(token)
-	return token
+	j.constraint.Mask(change())
+	if token = j.sampler.Sample(row, j.tokens, ^j.choice, len(j.tokens)); allowed(token) {
+		return token
+	}
+	for token := range int32(e.Vocab) { // IgnoreEnd has ruled out all that it allows
+		if allowed(token) {
+			return token
+		}
+	}
+	return NoToken
 }
 
 func (j *job) end(event Event, reason Reason) {
-	if event.Text += j.buffer.Flush(); j.buffer.Matched() != "" {
+	rest := j.buffer.Flush()
+	event.Text += rest
+	stop := j.follow(Event{Token: NoToken, Text: rest, End: &End{}})
+	if stop != "" {
 		reason = Stopped
 	}
 	event.End = &End{
-		Reason: reason, Stop: j.buffer.Matched(), Prompt: len(j.Prompt), Cached: j.cached, Generated: j.generated,
+		Reason: reason, Stop: stop, Prompt: len(j.Prompt), Cached: j.cached, Generated: j.generated,
 		Drafted: j.drafted, Accepted: j.accepted,
 		Queued: j.began.Sub(j.arrived), Reading: j.first.Sub(j.began), Writing: j.latest.Sub(j.first),
 	}

@@ -17,6 +17,7 @@ type Request struct {
 	Sampling   sample.Params
 	Bias       map[int32]float32 // is added to a token's logit
 	Constraint func() Constraint // makes each choice's; nil for none
+	Follower   func() Follower   // makes each choice's; nil for none
 
 	MaxTokens int // in a choice; [Unlimited] leaves it to the model and the context, and 0 only reads the prompt
 	IgnoreEnd bool
@@ -40,11 +41,19 @@ type Constraint interface {
 	Accept(token int32)
 }
 
+// Follower reads one choice as its client will, and so knows the parts of the reply, which the engine does not.
+type Follower interface {
+	// Follow takes the next event, and returns the stop string that ends the reply there, or "".
+	Follow(Event) (stop string)
+	// Forced returns the token that is to come next instead of a drawn one, or [NoToken].
+	Forced() int32
+}
+
 // Event is news of one choice: a token, its end, or both.
 type Event struct {
 	Choice int
 	Token  int32         // or [NoToken]; a token that ends the reply is not told
-	Text   string        // what has become certain: valid UTF-8, with no part of a stop string; often empty
+	Text   string        // what has become certain: valid UTF-8, with no part of Request.Stop; often empty
 	Score  *sample.Score // of the token, or of the one that ended the reply, if wanted
 	End    *End          // in a choice's last event
 

@@ -39,7 +39,9 @@ func ScoreOf(logits []float32, token int32, n int) Score {
 		return Odds{token, Impossible}
 	}
 	s := Score{Odds: odds(token)}
-	for _, c := range likeliest[:min(n, len(likeliest))] {
+	likeliest = likeliest[:min(n, len(likeliest))]
+	s.Top = slices.Grow(s.Top, len(likeliest))
+	for _, c := range likeliest {
 		s.Top = append(s.Top, odds(c.id()))
 	}
 	return s

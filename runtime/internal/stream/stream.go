@@ -63,6 +63,9 @@ func (b *Buffer) Flush() string {
 	return b.release(true)
 }
 
+// MidCharacter reports whether the bytes so far end within a character.
+func (b *Buffer) MidCharacter() bool { return len(b.partial) > 0 }
+
 // Matched returns the stop string that ended the reply, or "".
 func (b *Buffer) Matched() string { return b.matched }
 

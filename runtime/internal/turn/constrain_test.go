@@ -85,7 +85,7 @@ func TestForcedRepliesParseAndValidate(t *testing.T) {
 			{Request{Schema: answerSchema, Choice: None}, "text", 0},
 		} {
 			c.request.Messages, c.request.Tools = hi, offered
-			turn, err := m.Make(c.request)
+			turn, err := m.Make(t.Context(), c.request)
 			must(t, err)
 			turn.form.one = false // it is the constraint that is to stop at one
 			seen, thought := map[string]bool{}, false
@@ -132,7 +132,7 @@ func TestWhatTemplatesWriteIsAllowed(t *testing.T) {
 		llamaCall: `{"name": "f", "parameters": {"n": 1}}`,
 	} {
 		m := newMaker(t, calling(call))
-		turn, err := m.Make(Request{Messages: hi, Tools: tools, Choice: Required})
+		turn, err := m.Make(t.Context(), Request{Messages: hi, Tools: tools, Choice: Required})
 		must(t, err)
 		c, tok := turn.Constraint(), m.model.Tokenizer
 		ids := append(tok.Encode(reply, tokenizer.Options{}), tok.EOS())
@@ -157,13 +157,13 @@ func TestSchemasAreJudgedOnlyWhenEnforced(t *testing.T) {
 		m := newMaker(t, calling(c.call))
 		r := Request{Messages: hi, Tools: []byte(`[{"type": "function", "function": {"name": "g"}},
 			{"type": "function", "function": {"name": "f", "parameters": ` + c.parameters + `}}]`)}
-		_, err := m.Make(r)
+		_, err := m.Make(t.Context(), r)
 		must(t, err)
 		r.Choice, r.Tool = Required, "g"
-		_, err = m.Make(r)
+		_, err = m.Make(t.Context(), r)
 		must(t, err)
 		r.Tool = ""
-		if _, err = m.Make(r); err == nil || !strings.Contains(err.Error(), `tool "f"`) || !strings.Contains(err.Error(), c.want) {
+		if _, err = m.Make(t.Context(), r); err == nil || !strings.Contains(err.Error(), `tool "f"`) || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.parameters, err, c.want)
 		}
 	}
@@ -200,7 +200,7 @@ func TestStrictToolsBindOnlyCalls(t *testing.T) {
 	valid, random := validator(t, named["f"].parameters), rand.New(rand.NewPCG(5, 6))
 	for template, open := range map[string]string{calling(hermesCall): "Well.<tool_call>", calling(xmlForm): "<tool_call>", calling(llamaCall): "{"} {
 		m := newMaker(t, template)
-		turn, err := m.Make(Request{Messages: hi, Tools: offered, Strict: true})
+		turn, err := m.Make(t.Context(), Request{Messages: hi, Tools: offered, Strict: true})
 		must(t, err)
 		tok := m.model.Tokenizer
 		after := func(text string) engine.Constraint {
@@ -219,7 +219,7 @@ func TestStrictToolsBindOnlyCalls(t *testing.T) {
 		}
 		for _, start := range slices.Repeat([]string{open, thought + open}, 20) {
 			text := start + babble(t, m, after(start), random)
-			calls := message(parse(t, turn, text)).ToolCalls
+			calls := message(parse(t, turn, turn.form.marks.wire(text))).ToolCalls
 			if len(calls) == 0 || slices.ContainsFunc(calls, func(c chat.ToolCall) bool { return c.Name == "f" && !valid(c.Arguments) }) {
 				t.Fatalf("%q gives %q", text, show(parse(t, turn, text)))
 			}

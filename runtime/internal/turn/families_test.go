@@ -116,10 +116,10 @@ func eachFamily(t *testing.T, f func(*testing.T, string, *Maker)) {
 func TestScriptsParseAndAreAllowed(t *testing.T) {
 	eachFamily(t, func(t *testing.T, name string, m *Maker) {
 		r, random := Request{Messages: hi, Tools: offered, Kwargs: think(true)}, rand.New(rand.NewPCG(1, 1))
-		free, err := m.Make(r)
+		free, err := m.Make(t.Context(), r)
 		must(t, err)
 		r.Strict = true
-		strict, err := m.Make(r)
+		strict, err := m.Make(t.Context(), r)
 		must(t, err)
 		for _, s := range scripts[name] {
 			ids := tokensOf(m, s.text)
@@ -142,7 +142,7 @@ func TestScriptsParseAndAreAllowed(t *testing.T) {
 
 func TestAnyCuttingIntoTokensParsesAlike(t *testing.T) {
 	eachFamily(t, func(t *testing.T, name string, m *Maker) {
-		turn, err := m.Make(Request{Messages: hi, Tools: offered, Kwargs: think(true)})
+		turn, err := m.Make(t.Context(), Request{Messages: hi, Tools: offered, Kwargs: think(true)})
 		must(t, err)
 		random, calls := rand.New(rand.NewPCG(7, 8)), 0
 		pick := func() []int32 { return tokensOf(m, scripts[name][random.IntN(len(scripts[name]))].text) }
@@ -182,7 +182,7 @@ func TestMarkersInMessagesStayText(t *testing.T) {
 			messages := append(talk("system:"+s, "user:"+s), twoCalls[1:]...)
 			messages[2].Reasoning, messages[2].ToolCalls = s, slices.Clone(messages[2].ToolCalls)
 			messages[2].ToolCalls[0].Arguments, messages[3].Content = []byte(`{"s": `+quote(s)+"}"), s
-			turn, err := m.Make(Request{Messages: messages, Tools: offered})
+			turn, err := m.Make(t.Context(), Request{Messages: messages, Tools: offered})
 			must(t, err)
 			text = m.model.Tokenizer.Decode(turn.Prompt)
 			return slices.DeleteFunc(turn.Prompt, func(id int32) bool { return !slices.Contains(turn.Marks, id) }), text

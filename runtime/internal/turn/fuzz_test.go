@@ -45,7 +45,7 @@ func FuzzMarkedReply(f *testing.F) {
 	var turns []*Turn
 	for i, name := range []string{qwen35, gemma4, gptOSS, nemo} {
 		m := published(f, name, control)
-		turn, err := m.Make(Request{Messages: hi, Tools: offered, Kwargs: think(true)})
+		turn, err := m.Make(f.Context(), Request{Messages: hi, Tools: offered, Kwargs: think(true)})
 		must(f, err)
 		makers, turns = append(makers, m), append(turns, turn)
 		for _, s := range scripts[name] {

@@ -3,6 +3,7 @@ package turn
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,10 @@ import (
 // would both mislead: fine-tunes keep the one and change the other.
 type habits struct {
 	*chat.Template
+
+	unusable            error // if it leaves out even a lone message of the user's
+	history             bool  // it shows the turns before the last
+	parts, thoughtParts bool  // it takes content only as a list of parts; and reasoning only as one of those
 
 	system, laterSystem bool // it shows a system message at the start, and others after that
 	repeats             bool // it takes two user messages in a row
@@ -35,30 +40,60 @@ const probeA, probeB, probeC, probeTool = "Zqa", "Zqb", "Zqc", "zq_tool"
 func says(role, content string) chat.Message { return chat.Message{Role: role, Content: content} }
 
 func study(t *chat.Template) *habits {
-	h := studyStyle(t)
-	user, assistant := says("user", "Hello"), says("assistant", "Hello")
-	shows := func(messages ...chat.Message) bool {
-		text, _ := h.probe(chat.Request{Messages: messages, AddGenerationPrompt: true})
-		for _, m := range messages {
-			if !strings.Contains(text, m.Content) {
-				return false
-			}
-		}
-		return true
-	}
-	h.system = shows(says("system", probeA), user)
-	h.laterSystem = shows(says("system", probeA), says("system", probeB), user, assistant, says("system", probeC), user)
-	h.repeats = shows(says("user", probeA), says("user", probeB))
-	if h.studyTools(); h.family != nil {
+	h := studyChat(t)
+	h.studyTools()
+	if h.family != nil {
 		// If the prompt shows the markers as text, the model may write them either way.
-		h.marks.add(t, !h.calls, h.family.open, h.family.close, h.family.quote)
+		h.marks.add(t.Marker, !h.calls, h.family.open, h.family.close, h.family.quote)
 	}
 	return h
 }
 
-// studyStyle finds only how the template writes reasoning.
-func studyStyle(t *chat.Template) *habits {
+// studyChat finds all but how the template writes tools.
+func studyChat(t *chat.Template) *habits {
 	h := &habits{Template: t, marks: &marks{}}
+	h.studyRoles()
+	h.studyStyle()
+	return h
+}
+
+// shows reports whether a prompt has all of the messages, or else the template's refusal.
+func (h *habits) shows(messages ...chat.Message) (bool, error) {
+	text, err := h.probe(chat.Request{Messages: messages, AddGenerationPrompt: true})
+	text = strings.ToLower(text)
+	dropped := func(m chat.Message) bool { return !strings.Contains(text, strings.ToLower(m.Content)) }
+	return !slices.ContainsFunc(messages, dropped), err
+}
+
+func (h *habits) studyRoles() {
+	user, assistant := says("user", "Hello"), says("assistant", "Hello")
+	shown, err := h.shows(says("user", probeA))
+	if !shown {
+		h.parts = true
+		h.parts, _ = h.shows(says("user", probeA))
+	}
+	if !shown && !h.parts && err == nil { // a template that refuses a conversation says why itself
+		text, _ := h.probe(chat.Request{Messages: []chat.Message{user}, AddGenerationPrompt: true})
+		h.unusable = fmt.Errorf("the model's chat template leaves the messages out, and gives %.60q (of templates' names, only chatml is known); "+
+			"use a raw prompt or another copy of the model", text)
+	}
+	shown, err = h.shows(says("user", probeA), says("assistant", probeB), user)
+	h.history = shown || err != nil
+
+	h.system, _ = h.shows(says("system", probeA), user)
+	h.laterSystem, _ = h.shows(says("system", probeA), says("system", probeB), user, assistant, says("system", probeC), user)
+	h.repeats, _ = h.shows(says("user", probeA), says("user", probeB))
+}
+
+func (h *habits) studyStyle() {
+	find := func(marker string) (int32, bool) { return tokenOf(h.Template, marker) }
+	has := func(marker string) bool {
+		_, found := find(marker)
+		return found
+	}
+	if has(bracketClose) && !has(thinkClose) { // a system message may ask for reasoning that the template knows nothing of
+		h.style = brackets
+	}
 	messages := []chat.Message{says("user", "Hello"), {Role: "assistant", Content: "Hello", Reasoning: probeA}}
 	for _, thinking := range []bool{false, true} {
 		text, _ := h.probe(chat.Request{Messages: messages, Kwargs: map[string]any{"enable_thinking": thinking}, AddGenerationPrompt: true})
@@ -68,12 +103,18 @@ func studyStyle(t *chat.Template) *habits {
 			}
 		}
 	}
-	h.marks.add(t, false, styles[h.style].markers...)
-	return h
+	if h.style == brackets {
+		h.thoughtParts = true
+		text, _ := h.probe(chat.Request{Messages: messages})
+		h.thoughtParts = strings.Contains(text, bracketOpen+probeA)
+		h.thinks = h.thinks || h.thoughtParts
+	}
+	h.marks.add(find, false, styles[h.style].markers...)
 }
 
 func (h *habits) probe(r chat.Request) (string, error) {
 	r.Now = time.Unix(0, 0) // two renderings may lie on either side of midnight
+	r.Messages = h.inParts(r.Messages)
 	return h.Render(r)
 }
 

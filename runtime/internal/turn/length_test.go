@@ -19,15 +19,15 @@ func TestHopelessPrompts(t *testing.T) {
 	for _, messages := range [][]chat.Message{
 		talk("user:" + strings.Repeat("a", 200_000)), talk("user:a", "assistant:"+strings.Repeat("a", 200_000)), slices.Repeat(hi, 8193),
 	} {
-		_, err := m.Make(Request{Messages: messages})
+		_, err := m.Make(t.Context(), Request{Messages: messages})
 		if e, ok := errors.AsType[engine.TooLongError](err); !ok || e.Context != 8192 || !strings.Contains(err.Error(), "at least") {
 			t.Errorf("got %v", err)
 		}
-		if n, err := m.Count(Request{Messages: messages}); n <= 8192 || err != nil {
+		if n, err := m.Count(t.Context(), Request{Messages: messages}); n <= 8192 || err != nil {
 			t.Errorf("counted %d: %v", n, err)
 		}
 	}
-	turn, err := m.Make(Request{Messages: talk("user:" + strings.Repeat("\n"+parameterClose, 8100))}) // the longest token
+	turn, err := m.Make(t.Context(), Request{Messages: talk("user:" + strings.Repeat("\n"+parameterClose, 8100))}) // the longest token
 	if must(t, err); len(turn.Prompt) > 8192 {
 		t.Errorf("%d tokens", len(turn.Prompt))
 	}
@@ -35,12 +35,12 @@ func TestHopelessPrompts(t *testing.T) {
 
 func TestWhatATemplateDropsIsNotCounted(t *testing.T) {
 	m := newMaker(t, `{% for m in messages %}{{ m.content.split('</think>')[-1] | trim }}{% endfor %}`)
-	_, err := m.Make(Request{Messages: talk("user:a"+strings.Repeat(" ", 200_000), "assistant:"+strings.Repeat("a", 200_000)+"</think>b")})
+	_, err := m.Make(t.Context(), Request{Messages: talk("user:a"+strings.Repeat(" ", 200_000), "assistant:"+strings.Repeat("a", 200_000)+"</think>b")})
 	must(t, err)
 }
 
 func TestHopelessMessagesAreNotRendered(t *testing.T) {
-	_, err := newMaker(t, "{{ raise_exception('No.') }}").Make(Request{Messages: talk("user:" + strings.Repeat("a", 200_000))})
+	_, err := newMaker(t, "{{ raise_exception('No.') }}").Make(t.Context(), Request{Messages: talk("user:" + strings.Repeat("a", 200_000))})
 	if !errors.As(err, new(engine.TooLongError)) {
 		t.Errorf("got %v", err)
 	}

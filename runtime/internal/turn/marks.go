@@ -7,23 +7,23 @@ import (
 
 	"github.com/crown/crown/runtime/internal/chat"
 	"github.com/crown/crown/runtime/internal/grammar"
+	"github.com/crown/crown/runtime/tokenizer"
 )
 
-// marks are a model's markers that are known by their tokens, because no text yields those. To the parser and in a
-// grammar each is a byte that UTF-8 never has, so its spelling, in a reply as in a prompt, is only text. Any other
-// marker is found by its spelling. Nil has none.
+// marks are a model's markers that are known by their tokens. To the parser and in a grammar each is a byte that UTF-8
+// never has, so its spelling by ordinary tokens is only text. Any other marker is found by its spelling. Nil has none.
 type marks struct {
 	tokens    map[int32]string // what each stands for
 	spellings []string         // by their bytes, from [grammar.FirstMark]
 }
 
-// add takes those of the markers that are such tokens. With asText, one stands for its spelling.
-func (m *marks) add(t *chat.Template, asText bool, markers ...string) {
+// add takes those of the markers that find has a token for. With asText, one stands for its spelling.
+func (m *marks) add(find func(string) (int32, bool), asText bool, markers ...string) {
 	if m.tokens == nil {
 		m.tokens = map[int32]string{}
 	}
 	for _, marker := range markers {
-		switch id, found := t.Marker(marker); {
+		switch id, found := find(marker); {
 		case !found:
 		case asText:
 			m.tokens[id] = marker
@@ -31,6 +31,21 @@ func (m *marks) add(t *chat.Template, asText bool, markers ...string) {
 			m.tokens[id], m.spellings = markAt(len(m.spellings)), append(m.spellings, marker)
 		}
 	}
+}
+
+// tokenOf returns the one token that a model has for a marker: a control token, or one that any text that spells the
+// marker yields, whatever stands next to it.
+func tokenOf(t *chat.Template, marker string) (id int32, found bool) {
+	if id, found = t.Marker(marker); found {
+		return id, true
+	}
+	tok := t.Tokenizer()
+	for _, id := range tok.Encode("<"+marker+">", tokenizer.Options{}) {
+		if tok.Spelling(id) == marker {
+			return id, true
+		}
+	}
+	return 0, false
 }
 
 func markAt(i int) string { return string([]byte{grammar.FirstMark + byte(i)}) }

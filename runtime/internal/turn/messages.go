@@ -3,6 +3,7 @@ package turn
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,12 @@ import (
 
 // adapt returns the conversation in a shape of which the template drops and refuses nothing.
 func (h *habits) adapt(messages []chat.Message, tools []*tool) ([]chat.Message, error) {
+	if h.unusable != nil {
+		return nil, h.unusable
+	}
+	if !h.history && slices.ContainsFunc(messages, func(m chat.Message) bool { return m.Role == "assistant" }) {
+		return nil, errors.New("the model's chat template leaves earlier turns out of the prompt; send one question at a time")
+	}
 	messages = slices.Clone(messages)
 	for i := range messages {
 		// A template that prints any role would show the model one that it has never seen.
@@ -61,6 +68,15 @@ func (h *habits) adapt(messages []chat.Message, tools []*tool) ([]chat.Message, 
 		rest = slices.Insert(rest, 0, says("user", text))
 	}
 	return h.alternate(rest), nil
+}
+
+// inParts gives each message's content the form that the template reads.
+func (h *habits) inParts(messages []chat.Message) []chat.Message {
+	messages = slices.Clone(messages)
+	for i, m := range messages {
+		messages[i].InParts = h.parts || h.thoughtParts && m.Reasoning != ""
+	}
+	return messages
 }
 
 func paragraphs(texts ...string) string {

@@ -2,6 +2,7 @@ package turn
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 
 	"github.com/crown/crown/runtime/internal/engine"
@@ -55,6 +56,9 @@ type Parser struct {
 	raw   []byte // the present call as written, for as much of it as may yet be Content
 	named bool   // its Name is out
 
+	stops   stops
+	stopper stopper
+
 	out   []Delta
 	piece []byte // the Text of the last of out
 }
@@ -65,6 +69,7 @@ func (f form) bound() bool { return f.enforced && !f.lazily }
 // NewParser returns a parser for one choice.
 func (t *Turn) NewParser() *Parser {
 	p := &Parser{form: t.form, marked: t.form.start == thinking || t.form.start == answering, inThought: t.form.start == thinking}
+	p.stops, p.stopper = t.stops, newStopper(t.stops)
 	p.thoughtOpen, p.thoughtClose = p.marks.wire(styles[p.style].open), p.marks.wire(styles[p.style].close)
 	if p.family != nil {
 		p.callOpen, p.callClose = p.marks.wire(p.family.open), p.marks.wire(p.family.close)
@@ -72,17 +77,27 @@ func (t *Turn) NewParser() *Parser {
 	if p.anywhere() {
 		p.breaks = []string{p.callOpen}
 	}
-	if p.style != tags && !p.bound() {
+	if !p.bound() {
 		p.breaks = append(p.breaks, p.marks.wires(styles[p.style].breaks...)...)
 	}
 	p.step = [...]func() bool{fresh: p.opening, thinking: p.reasoning, answering: p.answer, midway: p.content}[p.start]
 	return p
 }
 
-// Take reads the next event of a request that had the turn's Marks, and returns what has become certain.
+// Take reads the next event of a request that the turn has filled, and returns what has become certain.
 func (p *Parser) Take(e engine.Event) []Delta {
-	p.ended = e.End != nil
-	return p.push(e.Text + p.marks.of(e.Token))
+	if p.stopper.matched != "" {
+		return nil
+	}
+	text := e.Text + p.marks.of(e.Token)
+	stop := p.stops.tokens[e.Token]
+	if stop != "" {
+		text = strings.TrimSuffix(text, cmp.Or(p.marks.of(e.Token), stop))
+	}
+	p.ended = e.End != nil || stop != ""
+	deltas := p.stopper.pass(p.push(text), p.ended)
+	p.stopper.matched = cmp.Or(p.stopper.matched, stop)
+	return deltas
 }
 
 // push takes more text, with marks in it.

@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -9,52 +10,54 @@ import (
 )
 
 // Plain is a turn with no tools, whose reply is one text. Reasoning stands between <think> and </think> there, in
-// whatever way the model sets it apart. One that has only a Prompt leaves the reply as it is.
+// whatever way the model sets it apart.
 type Plain struct {
-	Prompt []int32
+	*Turn
 
-	parser          *Parser // nil if the model's own text is already in that form
+	parser          *Parser
 	inThought, said bool
+	tail            string // the last bytes of the reasoning, too few to be its end marker
 }
 
-// NewPlain takes earlier replies in the form that it gives them.
-func NewPlain(t *chat.Template, messages []chat.Message) (*Plain, error) {
-	h, r := studyStyle(t), chat.Request{Messages: slices.Clone(messages)}
-	foreign := h.style != tags || len(h.marks.tokens) > 0
-	for i := range r.Messages {
-		m := &r.Messages[i]
-		if thought, ok := strings.CutPrefix(m.Content, thinkOpen); ok && foreign && m.Role == "assistant" {
+// NewPlain takes earlier replies in the form that it gives them. It refuses a prompt that is far over maxTokens.
+func NewPlain(ctx context.Context, t *chat.Template, maxTokens int, messages []chat.Message, stop []string) (*Plain, error) {
+	if err := chat.Check(messages); err != nil {
+		return nil, err
+	}
+	h := studyChat(t)
+	_, controlled := t.Marker(thinkClose)
+	messages = slices.Clone(messages)
+	for i := range messages {
+		m := &messages[i]
+		if thought, ok := strings.CutPrefix(m.Content, thinkOpen); ok && (h.style != tags || controlled) && m.Role == "assistant" {
 			thought, answer, _ := strings.Cut(thought, thinkClose)
 			m.Reasoning, m.Content = strings.Trim(thought, blanks), strings.TrimLeft(answer, "\n")
 		}
 	}
-	prompt, at, err := h.render(r, nil)
+	messages, err := h.adapt(messages, nil)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plain{Prompt: prompt.Tokens()}
-	if foreign || at == thinking {
-		p.parser = (&Turn{form: form{start: at, style: h.style, marks: h.marks}}).NewParser()
+	prompt, at, err := h.render(chat.Request{Messages: messages}, nil)
+	if err != nil {
+		return nil, err
 	}
-	return p, nil
-}
-
-// Marks is for the [engine.Request].
-func (p *Plain) Marks() []int32 {
-	if p.parser == nil {
-		return nil
+	if err := CheckLength(t.Tokenizer(), maxTokens, prompt.Text()); err != nil {
+		return nil, err
 	}
-	return p.parser.marks.ids()
+	turn := &Turn{Marks: h.marks.ids(), form: form{start: at, style: h.style, marks: h.marks}, stops: h.stopsOf(stop)}
+	if turn.Prompt, err = prompt.Encode(ctx); err != nil {
+		return nil, err
+	}
+	return &Plain{Turn: turn, parser: turn.NewParser()}, nil
 }
 
 // Take returns what an event lets be shown.
 func (p *Plain) Take(e engine.Event) string {
-	if p.parser == nil {
-		return e.Text
-	}
 	var out strings.Builder
 	for _, d := range p.parser.Take(e) {
-		switch thought := d.Kind == Reasoning; {
+		thought := d.Kind == Reasoning
+		switch {
 		case thought && !p.inThought && p.said:
 			out.WriteString("\n\n" + thinkOpen + "\n")
 		case thought && !p.inThought:
@@ -62,14 +65,25 @@ func (p *Plain) Take(e engine.Event) string {
 		case !thought && p.inThought:
 			out.WriteString(styles[tags].end)
 		}
-		if p.inThought != (d.Kind == Reasoning) {
-			d.Text = strings.TrimLeft(d.Text, "\n")
+		if p.inThought != thought {
+			d.Text, p.tail = strings.TrimLeft(d.Text, "\n"), ""
+		}
+		if thought {
+			d.Text = p.escape(d.Text)
 		}
 		out.WriteString(d.Text)
-		p.inThought, p.said = d.Kind == Reasoning, true
+		p.inThought, p.said = thought, true
 	}
 	if e.End != nil && p.inThought {
 		out.WriteString("\n" + thinkClose)
 	}
 	return out.String()
+}
+
+// escape keeps more reasoning from spelling its end. Only the marker's last byte changes, so nothing is held back.
+func (p *Plain) escape(text string) string {
+	joined := strings.ReplaceAll(p.tail+text, thinkClose, `</think\>`)
+	text = joined[len(p.tail):]
+	p.tail = joined[max(len(joined)-len(thinkClose)+1, 0):]
+	return text
 }

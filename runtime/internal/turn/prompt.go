@@ -3,7 +3,6 @@ package turn
 import (
 	"crypto/rand"
 	"errors"
-	"slices"
 	"strings"
 
 	"github.com/crown/crown/runtime/internal/chat"
@@ -11,7 +10,7 @@ import (
 
 // render returns the prompt for a request whose messages have been adapted, and says where the reply starts.
 func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, start, error) {
-	r.AddGenerationPrompt = true
+	r.Messages, r.AddGenerationPrompt = h.inParts(r.Messages), true
 	p, err := h.Prompt(r)
 	if err != nil {
 		return p, fresh, err
@@ -38,13 +37,13 @@ func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, sta
 		}
 		return p.Add(prefill.Reasoning), thinking, nil
 	}
-	if thought, ok := strings.CutPrefix(prefill.Content, thinkOpen); ok && h.style == tags && at != answering { // spelled out by the client
+	if thought, ok := strings.CutPrefix(prefill.Content, s.open); ok && s.breaks == nil && at != answering { // spelled out by the client
 		if at == fresh {
-			p = p.AddMarkup(thinkOpen)
+			p = p.AddMarkup(s.open)
 		} else {
 			thought = strings.TrimPrefix(thought, "\n")
 		}
-		thought, answer, closed := strings.Cut(thought, thinkClose)
+		thought, answer, closed := strings.Cut(thought, s.close)
 		switch p = p.Add(thought); {
 		case !closed:
 			return p, thinking, nil
@@ -53,7 +52,7 @@ func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, sta
 		default:
 			at = midway
 		}
-		return p.AddMarkup(thinkClose).Add(answer), at, nil
+		return p.AddMarkup(s.close).Add(answer), at, nil
 	}
 	if h.style != tags { // these templates leave out the reasoning of a message that calls nothing
 		if at == fresh && prefill.Reasoning != "" {
@@ -68,7 +67,7 @@ func (h *habits) render(r chat.Request, prefill *chat.Message) (chat.Prompt, sta
 	// The template knows what goes between the generation prompt and the text. It is given a stand-in for that, which
 	// can be found again however it trims. Some write the earlier messages otherwise once one follows; not those.
 	standIn := chat.Message{Role: prefill.Role, Name: prefill.Name, Reasoning: prefill.Reasoning, Content: rand.Text()}
-	r.Messages, r.AddGenerationPrompt = append(slices.Clip(r.Messages), standIn), false
+	r.Messages, r.AddGenerationPrompt = h.inParts(append(r.Messages, standIn)), false
 	whole, err := h.Prompt(r)
 	if ahead, found := whole.Before(standIn.Content); err == nil && found && len(ahead.Text()) > len(p.Text()) &&
 		strings.HasPrefix(ahead.Text(), p.Text()) {

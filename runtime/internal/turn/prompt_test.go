@@ -55,7 +55,7 @@ func TestFamiliesPrompts(t *testing.T) {
 		for _, c := range cases {
 			text, err := m.Render(c.request)
 			must(t, err)
-			turn, err := m.Make(c.request)
+			turn, err := m.Make(t.Context(), c.request)
 			if must(t, err); !strings.Contains(text, c.has) || !strings.HasSuffix(text, c.tail) || turn.form.start != c.start {
 				t.Errorf("%s starts at %d after %q\nwant %d, %q within and %q last", name, turn.form.start, text, c.start, c.has, c.tail)
 			}
@@ -92,17 +92,18 @@ func TestPlain(t *testing.T) {
 		{qwen35, "Hm.\n</think>\n\nHi", both, defined},
 		{qwen35, "Hm.\n</think>\n\nHi", both, control},
 		{"Qwen-Qwen3-0.6B", both, both, control},
-		{"Qwen-Qwen2.5-7B-Instruct", " <think> a</think>b ", " <think> a</think>b ", defined},
+		{"Qwen-Qwen2.5-7B-Instruct", " <think> a</think>b ", "<think>\na\n</think>\n\nb ", defined},
+		{qwen35, "a <^/think> b</think>c", "<think>\na </think\\> b\n</think>\n\nc", defined},
 	} {
 		m := published(t, c.name, c.kind)
 		tok := m.model.Tokenizer
 		template, err := m.model.Template()
 		must(t, err)
-		p, err := NewPlain(template, talk("user:a", "assistant:"+both, "user:b"))
+		p, err := NewPlain(t.Context(), template, 8192, talk("user:a", "assistant:"+both, "user:b"), nil)
 		must(t, err)
 		got := ""
 		for _, id := range tokensOf(m, c.script) {
-			if slices.Contains(p.Marks(), id) {
+			if slices.Contains(p.Marks, id) {
 				got += p.Take(engine.Event{Token: id})
 			} else {
 				got += p.Take(engine.Event{Text: string(tok.AppendPiece(nil, id)), Token: id})

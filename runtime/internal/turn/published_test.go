@@ -60,7 +60,7 @@ func TestPublishedTemplates(t *testing.T) {
 			if name == gemma4 {
 				r.Kwargs = think(true)
 			}
-			turn, err := m.Make(r)
+			turn, err := m.Make(t.Context(), r)
 			must(t, err)
 			if h, _ := m.habits(); h.family != c.family || h.thinks != c.thinks {
 				t.Fatalf("the family is %s, and thinks is %v", h.family.name, h.thinks)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/crown/crown/runtime/internal/engine"
 	"github.com/crown/crown/runtime/internal/grammar"
+	"github.com/crown/crown/runtime/internal/stream"
 	"github.com/crown/crown/runtime/tokenizer"
 )
 
@@ -45,7 +46,7 @@ func (c *onCall) appendPiece(dst []byte, token int32) []byte {
 		return append(dst, mark...)
 	}
 	n := len(dst)
-	dst = c.tok.AppendPiece(dst, token)
+	dst = stream.AppendPiece(dst, c.tok, token)
 	for i := n; i < len(dst); i++ {
 		if grammar.IsMark(dst[i]) { // a stray byte, which the engine will replace
 			dst[i] = '?'

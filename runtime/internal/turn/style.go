@@ -6,12 +6,16 @@ import "strings"
 type style uint8
 
 const (
-	tags    style = iota // <think>…</think>, at the start
-	channel              // Gemma 4: <|channel>thought…<channel|>, anywhere
-	harmony              // gpt-oss: a reply is messages, each on a channel
+	tags     style = iota // <think>…</think>, at the start
+	brackets              // Mistral: [THINK]…[/THINK], at the start
+	channel               // Gemma 4: <|channel>thought…<channel|>, anywhere
+	harmony               // gpt-oss: a reply is messages, each on a channel
 )
 
-const thinkOpen, thinkClose = "<think>", "</think>"
+const (
+	thinkOpen, thinkClose     = "<think>", "</think>"
+	bracketOpen, bracketClose = "[THINK]", "[/THINK]"
+)
 
 var styles = [...]struct {
 	sign        string   // by which a template's prompts are known
@@ -25,6 +29,10 @@ var styles = [...]struct {
 	tags: {
 		sign: thinkOpen, open: thinkOpen, close: thinkClose, markers: []string{thinkOpen, thinkClose},
 		begin: thinkOpen, lead: "\n", end: "\n" + thinkClose + "\n\n",
+	},
+	brackets: {
+		sign: bracketOpen, open: bracketOpen, close: bracketClose, markers: []string{bracketOpen, bracketClose},
+		begin: bracketOpen, end: bracketClose,
 	},
 	channel: {
 		sign: gemmaTurn, open: gemmaOpen, close: gemmaClose,

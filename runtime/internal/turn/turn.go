@@ -3,6 +3,7 @@
 package turn
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,6 @@ type Maker struct {
 	model      engine.Model
 	habits     func() (*habits, error)
 	vocabulary func() *grammar.Vocabulary
-	ruler      func() *ruler
 }
 
 // NewMaker does no work yet, and takes a model with no chat template too.
@@ -40,7 +40,6 @@ func NewMaker(model engine.Model) *Maker {
 		}
 		return grammar.NewVocabulary(model.Tokenizer, model.Vocab, special)
 	})
-	m.ruler = sync.OnceValue(func() *ruler { return newRuler(model) })
 	return m
 }
 
@@ -57,6 +56,9 @@ type Request struct {
 	Strict  bool   // under [Auto] too, calls must meet their tools' schemas
 
 	Schema json.RawMessage // that the reply's text must meet; empty for none
+
+	Stop   []string // end the reply, unless they stand in its reasoning
+	Budget *int     // the most tokens of reasoning; nil for no bound
 }
 
 // Choice says whether the reply calls tools.
@@ -69,18 +71,20 @@ const (
 	Required
 )
 
-// Turn is ready to be generated. Its fields are those of an [engine.Request].
+// Turn is ready to be generated. [Turn.Fill] puts it into an [engine.Request].
 type Turn struct {
 	Prompt     []int32
 	Constraint func() engine.Constraint // or nil
 	Marks      []int32
 
-	form form
+	form   form
+	stops  stops
+	budget budget
 }
 
-// Make returns a turn. Every error is the request's fault, or says that the model cannot chat. A prompt that is far too
-// long gives an error that wraps an [engine.TooLongError]; one that may fit is left to the engine.
-func (m *Maker) Make(r Request) (*Turn, error) {
+// Make returns a turn. Every error but ctx's is the request's fault, or says that the model cannot chat. A prompt that is
+// far too long gives an error that wraps an [engine.TooLongError]; one that may fit is left to the engine.
+func (m *Maker) Make(ctx context.Context, r Request) (*Turn, error) {
 	d, err := m.draft(r, true)
 	if err != nil {
 		return nil, err
@@ -101,7 +105,10 @@ func (m *Maker) Make(r Request) (*Turn, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.Prompt = d.prompt.Tokens()
+	t.stops, t.budget = d.stopsOf(r.Stop), newBudget(r.Budget, m.model.Tokenizer, t.form)
+	if t.Prompt, err = d.prompt.Encode(ctx); err != nil {
+		return nil, err
+	}
 	return t, nil
 }
 
@@ -115,12 +122,12 @@ func (m *Maker) Render(r Request) (string, error) {
 }
 
 // Count returns the length of the prompt in tokens, however long it is, and compiles no schema.
-func (m *Maker) Count(r Request) (int, error) {
+func (m *Maker) Count(ctx context.Context, r Request) (int, error) {
 	d, err := m.draft(r, false)
 	if err != nil {
 		return 0, err
 	}
-	return len(d.prompt.Tokens()), nil
+	return d.prompt.Count(ctx)
 }
 
 // A draft is a request that has been checked and rendered.

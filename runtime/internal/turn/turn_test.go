@@ -64,12 +64,12 @@ func TestPrompts(t *testing.T) {
 		if must(t, err); got != c.want {
 			t.Errorf("got %q\nwant %q", got, c.want)
 		}
-		turn, err := m.Make(c.request)
+		turn, err := m.Make(t.Context(), c.request)
 		must(t, err)
 		if c.parts == "" {
 			c.parts = "C[ a</think>b]"
 		}
-		if got := show(parse(t, turn, " a</think>b")); got != c.parts {
+		if got := show(parse(t, turn, turn.form.marks.wire(" a</think>b"))); got != c.parts {
 			t.Errorf("after %q: got %q, want %q", c.want, got, c.parts)
 		}
 	}
@@ -91,7 +91,7 @@ func TestToolsReachEveryTemplate(t *testing.T) {
 		}
 		for choice, want := range map[Choice]string{Auto: "N[g]A[{}]", None: "C[" + reply + "]"} {
 			r.Choice = choice
-			turn, err := m.Make(r)
+			turn, err := m.Make(t.Context(), r)
 			must(t, err)
 			if got := show(parse(t, turn, reply)); got != want || turn.Constraint != nil {
 				t.Errorf("choice %d: got %q, want %q and no constraint", choice, got, want)
@@ -111,13 +111,13 @@ func TestSpellingsStayText(t *testing.T) {
 			Tools:    []byte(`[{"type": "function", "function": {"name": "g", "parameters": {"` + s + `": "` + s + `"}}}]`),
 			Continue: true,
 		}
-		turn, err := m.Make(r)
+		turn, err := m.Make(t.Context(), r)
 		must(t, err)
 		id, _, _ := m.model.Tokenizer.NextControl(s)
 		if text := m.model.Tokenizer.Decode(turn.Prompt); slices.Contains(turn.Prompt, id) || strings.Count(text, s) != 10 {
 			t.Errorf("want the spelling ten times, and never the token: %q", text)
 		}
-		if n, err := m.Count(r); n != len(turn.Prompt) || err != nil {
+		if n, err := m.Count(t.Context(), r); n != len(turn.Prompt) || err != nil {
 			t.Errorf("counted %d (%v) of %d tokens", n, err, len(turn.Prompt))
 		}
 	}
@@ -153,7 +153,7 @@ func TestRefusals(t *testing.T) {
 		`"f", which is not among the`: {plain, Request{Messages: hi, Tools: justG, Choice: Required, Tool: "f"}},
 		"there are no tools":          {plain, Request{Messages: hi, Tools: []byte("[]"), Choice: Required}},
 	} {
-		if _, err := c.maker.Make(c.request); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := c.maker.Make(t.Context(), c.request); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

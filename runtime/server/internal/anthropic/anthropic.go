@@ -52,9 +52,9 @@ func countTokens(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	n, err := c.Turns.Count(conversation)
+	n, err := c.Turns.Count(c.R.Context(), conversation)
 	if err != nil {
-		return api.Invalid("", "%v", err)
+		return api.Refusal(err)
 	}
 	return c.JSON(object{"input_tokens": n})
 }
@@ -72,13 +72,14 @@ func messages(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	t, err := c.Turns.Make(conversation)
+	conversation.Stop = job.Stop
+	t, err := c.Turns.Make(c.R.Context(), conversation)
 	if errors.As(err, new(engine.TooLongError)) {
 		return tooLong(err, err.Error()) // it knows only a lower bound
 	} else if err != nil {
-		return api.Invalid("", "%v", err)
+		return api.Refusal(err)
 	}
-	job.Prompt, job.Constraint, job.Marks = t.Prompt, t.Constraint, t.Marks
+	t.Fill(&job)
 	generation, err := c.Submit(job)
 	if e, ok := errors.AsType[engine.TooLongError](err); ok {
 		return tooLong(err, fmt.Sprintf("%d tokens > %d maximum", e.Prompt, e.Context))

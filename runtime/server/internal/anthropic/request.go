@@ -127,6 +127,9 @@ func (r *request) readThinking(t *turn.Request) error {
 	default:
 		return api.Invalid("thinking.type", "got %.40q, want enabled, adaptive or disabled", r.Thinking.Type)
 	}
+	if t.Budget = r.Thinking.Budget; t.Budget != nil && *t.Budget < 0 {
+		return api.Invalid("thinking.budget_tokens", "got %d, want 0 or more", *t.Budget)
+	}
 	if d := r.Thinking.Display; d != "" && d != "summarized" && !r.hidesThinking() {
 		return api.Invalid("thinking.display", "got %.40q, want summarized or omitted", d)
 	}

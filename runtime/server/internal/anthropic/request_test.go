@@ -92,7 +92,7 @@ func TestTurn(t *testing.T) {
 			turn.Request{Messages: alone, Tools: functions, Choice: turn.Required, Tool: "f"},
 		},
 		"enabled": {hi + `,"thinking":{"type":"enabled","budget_tokens":1024}`,
-			turn.Request{Messages: alone, Kwargs: object{"enable_thinking": true}}},
+			turn.Request{Messages: alone, Kwargs: object{"enable_thinking": true}, Budget: new(1024)}},
 		"adaptive": {hi + `,"thinking":{"type":"adaptive"}`, turn.Request{Messages: alone, Kwargs: object{"enable_thinking": true}}},
 		"disabled": {hi + `,"thinking":{"type":"disabled"}`, turn.Request{Messages: alone, Kwargs: object{"enable_thinking": false}}},
 		"format":   {hi + `,"output_config":{"format":{"type":"json_schema","schema":{}}}`, turn.Request{Messages: alone, Schema: []byte(`{}`)}},

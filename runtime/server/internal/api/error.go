@@ -28,6 +28,14 @@ func Invalid(param, format string, args ...any) *Error {
 	return &Error{Status: http.StatusBadRequest, Param: param, Message: message}
 }
 
+// Refusal is the error for a conversation that cannot be made into a prompt, unless the cause has a status of its own.
+func Refusal(err error) error {
+	if errors.As(err, new(engine.TooLongError)) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return Invalid("", "%v", err)
+}
+
 // StatusGone stands in the log and the metrics for a client that went away, as in nginx.
 const StatusGone = 499
 

@@ -1,13 +1,13 @@
 package api
 
-import "github.com/crown/crown/runtime/tokenizer"
+import (
+	"github.com/crown/crown/runtime/internal/stream"
+	"github.com/crown/crown/runtime/tokenizer"
+)
 
-// AppendPiece appends a token's bytes, or a control token's spelling, as llama-server shows them.
+// AppendPiece appends a token as a reply shows it.
 func AppendPiece(dst []byte, tok *tokenizer.Tokenizer, id int32) []byte {
-	if longer := tok.AppendPiece(dst, id); len(longer) > len(dst) {
-		return longer
-	}
-	return append(dst, tok.Spelling(id)...)
+	return stream.AppendPiece(dst, tok, id)
 }
 
 // CheckToken refuses an id from a client that the model does not have.

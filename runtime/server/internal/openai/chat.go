@@ -2,7 +2,6 @@ package openai
 
 import (
 	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 
@@ -20,6 +19,8 @@ type chatBody struct {
 	ParallelToolCalls *bool                      `json:"parallel_tool_calls"`
 	Kwargs            map[string]json.RawMessage `json:"chat_template_kwargs"`
 	ReasoningEffort   string                     `json:"reasoning_effort"`
+	ReasoningBudget   *int                       `json:"reasoning_budget_tokens"`
+	ThinkingBudget    *int                       `json:"thinking_budget_tokens"` // llama.cpp's other name for it
 	Logprobs          bool                       `json:"logprobs"`
 	TopLogprobs       int                        `json:"top_logprobs"`
 }
@@ -43,14 +44,12 @@ func serveChat(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	t, err := c.Turns.Make(conversation)
-	switch {
-	case errors.As(err, new(engine.TooLongError)): // it has a code of its own
-		return err
-	case err != nil:
-		return api.Invalid("", "%v", err)
+	conversation.Stop = request.Stop
+	t, err := c.Turns.Make(c.R.Context(), conversation)
+	if err != nil {
+		return api.Refusal(err)
 	}
-	request.Prompt, request.Constraint, request.Marks = t.Prompt, t.Constraint, t.Marks
+	t.Fill(&request)
 	request.Scores, request.TopScores = body.Logprobs, body.TopLogprobs
 
 	r := newReply(c, &body.Generating, "chatcmpl-", "chat.completion")
@@ -60,7 +59,7 @@ func serveChat(c *api.Call) error {
 	for i := range request.Choices {
 		one := &chatChoice{index: i, parser: t.NewParser(), tok: c.Engine.Tokenizer}
 		if body.Logprobs && !body.Stream {
-			one.logprobs = &chatLogprobs{Content: []tokenLogprob{}}
+			one.logprobs = &chatLogprobs{Content: []chatScore{}}
 		}
 		r.choices = append(r.choices, one)
 	}
@@ -155,7 +154,7 @@ func (c *chatChoice) take(e engine.Event) any {
 	}
 	piece := chatPiece{Index: c.index, Delta: d, FinishReason: c.finish}
 	if e.Score != nil && e.Token != engine.NoToken {
-		piece.Logprobs = &chatLogprobs{Content: []tokenLogprob{chatScore(c.tok, *e.Score)}}
+		piece.Logprobs = &chatLogprobs{Content: []chatScore{{c.tok, e.Score}}}
 		if c.logprobs != nil {
 			c.logprobs.Content = append(c.logprobs.Content, piece.Logprobs.Content...)
 		}

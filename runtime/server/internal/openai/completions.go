@@ -80,45 +80,54 @@ type textChoice struct {
 	prompt *prompt
 	tok    *tokenizer.Tokenizer
 
-	begun    bool
-	offset   counter // from the start of the prompt, echoed or not
-	text     strings.Builder
-	logprobs *textLogprobs
-	finish   *string
+	begun  bool
+	offset counter // from the start of the prompt, echoed or not
+	finish *string
+
+	// These are kept for the whole, without the echo.
+	text   strings.Builder
+	scores []textScore
 }
 
 func (c *textChoice) take(e engine.Event) any {
 	echo := c.body.Echo && !c.begun
 	c.begun, c.finish = true, finishReason(e)
-	piece := textPiece{Index: c.index, Text: e.Text, FinishReason: c.finish}
-	if echo {
-		piece.Text = c.prompt.text + e.Text
-	}
+	var scores []textScore
 	if c.body.Logprobs != nil {
-		piece.Logprobs = newTextLogprobs()
 		if echo {
-			piece.Logprobs.join(c.prompt.logprobs(c.tok, e.PromptScores))
+			c.prompt.score(c.tok, e.PromptScores)
 		}
 		// A token that ends the reply has no entry, unless it is the first after an echo: an evaluation harness asks for one
 		// token and drops the last entry unseen, which would then be the prompt's.
-		if e.Token != engine.NoToken || echo && e.End != nil && e.End.Generated > 0 {
-			piece.Logprobs.add(c.tok, e.Token, e.Score, c.offset.characters)
-			c.offset.push(c.tok.AppendPiece(nil, e.Token))
+		if e.Token != engine.NoToken || echo && e.Score != nil {
+			scores = []textScore{{score: e.Score, token: e.Score.Token, offset: int32(c.offset.characters)}}
+			c.offset.push(api.AppendPiece(nil, c.tok, e.Token))
 		}
-	}
-	if piece.Text == "" && piece.Logprobs == nil && c.finish == nil {
-		return nil
 	}
 	if !c.body.Stream {
-		if c.text.WriteString(piece.Text); c.logprobs == nil {
-			c.logprobs = piece.Logprobs
-		} else {
-			c.logprobs.join(piece.Logprobs)
-		}
+		c.text.WriteString(e.Text)
+		c.scores = append(c.scores, scores...)
+		return nil
+	}
+	piece := c.piece(echo, e.Text, scores)
+	if piece.Text == "" && piece.Logprobs == nil && c.finish == nil {
+		return nil
 	}
 	return piece
 }
 
-func (c *textChoice) whole() any {
-	return textPiece{Index: c.index, Text: c.text.String(), Logprobs: c.logprobs, FinishReason: c.finish}
+func (c *textChoice) whole() any { return c.piece(c.body.Echo, c.text.String(), c.scores) }
+
+func (c *textChoice) piece(echo bool, text string, scores []textScore) textPiece {
+	piece := textPiece{Index: c.index, Text: text, FinishReason: c.finish}
+	if echo {
+		piece.Text = c.prompt.text + text
+	}
+	if c.body.Logprobs != nil {
+		piece.Logprobs = &textLogprobs{tok: c.tok, reply: scores}
+		if echo {
+			piece.Logprobs.prompt = c.prompt.scored
+		}
+	}
+	return piece
 }

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/crown/crown/runtime"
-	"github.com/crown/crown/runtime/server"
 	"github.com/crown/crown/runtime/server/internal/servertest"
 	"github.com/crown/crown/runtime/tokenizer"
 )
@@ -127,16 +126,6 @@ func TestEvaluationHarness(t *testing.T) {
 			t.Errorf("another continuation has %v against %v, and greedy is %v", sum, want, greedy)
 		}
 	}
-}
-
-func TestRefusedPromptEndsTheOthers(t *testing.T) {
-	s := servertest.Start(t, servertest.Config{Server: server.Options{Parallel: 2, Queue: -1}})
-	release := hold(t, s, textPath, `"prompt": "a", "max_tokens": 1`)
-	r := s.Post(t, textPath, `{"prompt": ["a", "b"], "max_tokens": 2000, "ignore_eos": true, "stream": true}`)
-	equal(t, "the status", r.Status, http.StatusTooManyRequests)
-	release()
-	awaitLoad(t, s, 0)
-	equal(t, "the tokens generated", s.Metric(t, "generated_tokens_total"), 1)
 }
 
 // hold keeps a request in the engine, which makes no pass, until it is released.

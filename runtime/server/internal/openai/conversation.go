@@ -45,6 +45,9 @@ func (b *chatBody) turn() (r turn.Request, err error) {
 			r.Kwargs[name] = value
 		}
 	}
+	if budget := cmp.Or(b.ReasoningBudget, b.ThinkingBudget); budget != nil && *budget >= 0 { // llama.cpp's -1 is no bound
+		r.Budget = budget
+	}
 	if r.Schema, err = b.ResponseFormat.schema(); err != nil {
 		return r, err
 	}

@@ -1,7 +1,9 @@
 package openai
 
 import (
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -25,22 +27,31 @@ func nameOf(tok *tokenizer.Tokenizer, id int32) string {
 	return name.String()
 }
 
+// A reply keeps its scores as the engine gave them, at 8 bytes for each of the likeliest tokens. Their names and maps take
+// ten times that, so those exist for one token at a time, while it is being written as JSON.
+
 type chatLogprobs struct {
-	Content []tokenLogprob `json:"content"`
-	Refusal []tokenLogprob `json:"refusal"` // always null
+	Content []chatScore `json:"content"`
+	Refusal []chatScore `json:"refusal"` // always null
+}
+
+type chatScore struct {
+	tok   *tokenizer.Tokenizer
+	score *sample.Score
 }
 
 type tokenLogprob struct {
 	Token   string         `json:"token"`
 	Logprob float32        `json:"logprob"`
-	Bytes   []int          `json:"bytes"`                 // null for a control token, which adds none to the text
+	Bytes   []int          `json:"bytes"`
 	Top     []tokenLogprob `json:"top_logprobs,omitzero"` // nil within a Top
 }
 
-func chatScore(tok *tokenizer.Tokenizer, s sample.Score) tokenLogprob {
+func (c chatScore) MarshalJSON() ([]byte, error) {
+	tok, s := c.tok, c.score
 	one := func(o sample.Odds) tokenLogprob {
 		t := tokenLogprob{Token: nameOf(tok, o.Token), Logprob: o.Logprob}
-		for _, b := range tok.AppendPiece(nil, o.Token) {
+		for _, b := range api.AppendPiece(nil, tok, o.Token) {
 			t.Bytes = append(t.Bytes, int(b))
 		}
 		return t
@@ -50,45 +61,58 @@ func chatScore(tok *tokenizer.Tokenizer, s sample.Score) tokenLogprob {
 	for i, o := range s.Top {
 		t.Top[i] = one(o)
 	}
-	return t
+	return json.Marshal(t)
 }
 
-// textLogprobs is the shape that plain completions have: four arrays with an entry for each token.
+// A textScore is one token of a plain completion or of its prompt.
+type textScore struct {
+	score  *sample.Score // nil for the prompt's first
+	token  int32
+	offset int32 // in characters
+}
+
+// textLogprobs is in JSON the shape that plain completions have: four arrays with an entry for each token.
 type textLogprobs struct {
-	Tokens   []string             `json:"tokens"`
-	Logprobs []*float32           `json:"token_logprobs"`
-	Top      []map[string]float32 `json:"top_logprobs"`
-	Offsets  []int                `json:"text_offset"` // in characters
+	tok           *tokenizer.Tokenizer
+	prompt, reply []textScore // the choices share the prompt's
 }
 
-func newTextLogprobs() *textLogprobs {
-	return &textLogprobs{[]string{}, []*float32{}, []map[string]float32{}, []int{}}
-}
-
-// add takes a token, whose score may be nil. It is listed with the likeliest, whether or not it is one of them.
-func (l *textLogprobs) add(tok *tokenizer.Tokenizer, id int32, s *sample.Score, offset int) {
-	if s != nil {
-		id = s.Token // an event does not name a token that ends the reply
-	}
-	name := nameOf(tok, id)
-	var logprob *float32
-	var top map[string]float32
-	if s != nil {
-		logprob, top = new(s.Logprob), map[string]float32{name: s.Logprob}
-		for _, o := range s.Top {
-			// Two tokens may have one name. The likelier keeps it, since a harness takes the largest value for the greedy token's.
-			other := nameOf(tok, o.Token)
-			if known, found := top[other]; !found || o.Logprob > known {
-				top[other] = o.Logprob
-			}
+func (l *textLogprobs) MarshalJSON() ([]byte, error) {
+	all := slices.Concat(l.prompt, l.reply)
+	arrays := struct {
+		Tokens   []string    `json:"tokens"`
+		Logprobs []*float32  `json:"token_logprobs"`
+		Top      []likeliest `json:"top_logprobs"`
+		Offsets  []int32     `json:"text_offset"`
+	}{make([]string, len(all)), make([]*float32, len(all)), make([]likeliest, len(all)), make([]int32, len(all))}
+	for i, s := range all {
+		arrays.Tokens[i], arrays.Top[i], arrays.Offsets[i] = nameOf(l.tok, s.token), likeliest{l.tok, s.score}, s.offset
+		if s.score != nil {
+			arrays.Logprobs[i] = &s.score.Logprob
 		}
 	}
-	l.join(&textLogprobs{[]string{name}, []*float32{logprob}, []map[string]float32{top}, []int{offset}})
+	return json.Marshal(arrays)
 }
 
-func (l *textLogprobs) join(more *textLogprobs) {
-	l.Tokens, l.Logprobs = append(l.Tokens, more.Tokens...), append(l.Logprobs, more.Logprobs...)
-	l.Top, l.Offsets = append(l.Top, more.Top...), append(l.Offsets, more.Offsets...)
+// likeliest is in JSON the likeliest tokens by name. The scored token is listed whether or not it is one of them.
+type likeliest struct {
+	tok   *tokenizer.Tokenizer
+	score *sample.Score
+}
+
+func (l likeliest) MarshalJSON() ([]byte, error) {
+	if l.score == nil {
+		return []byte("null"), nil
+	}
+	top := map[string]float32{nameOf(l.tok, l.score.Token): l.score.Logprob}
+	for _, o := range l.score.Top {
+		// Two tokens may have one name. The likelier keeps it, since a harness takes the largest value for the greedy token's.
+		name := nameOf(l.tok, o.Token)
+		if known, found := top[name]; !found || o.Logprob > known {
+			top[name] = o.Logprob
+		}
+	}
+	return json.Marshal(top)
 }
 
 // A counter counts the whole characters in bytes that may be cut anywhere, as a reply's text has them.

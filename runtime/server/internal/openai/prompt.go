@@ -16,7 +16,7 @@ import (
 type prompt struct {
 	text   string
 	tokens []int32
-	scored *textLogprobs
+	scored []textScore
 }
 
 // readPrompts reads a plain completion's. Each is to have n choices.
@@ -111,19 +111,17 @@ func spell(tok *tokenizer.Tokenizer, tokens []int32) string {
 	return string([]rune(text.String() + tok.Decode(tokens[from:])))
 }
 
-// logprobs needs the scores, of the tokens after the first, only when it is first called.
-func (p *prompt) logprobs(tok *tokenizer.Tokenizer, scores []sample.Score) *textLogprobs {
+// score needs the scores, of the tokens after the first, only when it is first called.
+func (p *prompt) score(tok *tokenizer.Tokenizer, scores []sample.Score) {
 	if p.scored == nil {
-		p.scored = newTextLogprobs()
+		p.scored = make([]textScore, len(p.tokens))
 		for i, offset := range p.offsets(tok) {
-			var score *sample.Score
+			p.scored[i] = textScore{token: p.tokens[i], offset: int32(offset)}
 			if i > 0 {
-				score = &scores[i-1]
+				p.scored[i].score = &scores[i-1]
 			}
-			p.scored.add(tok, p.tokens[i], score, offset)
 		}
 	}
-	return p.scored
 }
 
 // offsets finds each token's first character in the text. The tokens do not simply join to it: a tokenizer may add a

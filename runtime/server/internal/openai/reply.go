@@ -1,6 +1,8 @@
 package openai
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -66,10 +68,7 @@ func (r *reply) serve(requests ...engine.Request) error {
 		"prompt_tokens_details": map[string]int{"cached_tokens": r.total.Cached},
 	}
 	if !r.Stream {
-		for _, c := range r.choices {
-			last.Choices = append(last.Choices, c.whole())
-		}
-		return r.JSON(last)
+		return r.sendWhole(last)
 	}
 	if r.StreamOptions.IncludeUsage {
 		if err := r.Event("", last); err != nil {
@@ -77,6 +76,29 @@ func (r *reply) serve(requests ...engine.Request) error {
 		}
 	}
 	return r.Event("", api.Done{})
+}
+
+// sendWhole writes the choices into an envelope that has none, one at a time. With log-probabilities their JSON together
+// may be hundreds of megabytes.
+func (r *reply) sendWhole(e envelope) error {
+	const contentType, opening = "application/json", `"choices":[`
+	frame, err := json.Marshal(e)
+	if err != nil {
+		return err
+	}
+	at := bytes.Index(frame, []byte(opening)) + len(opening) // a string would have those quotes escaped
+	before := frame[:at]
+	for _, c := range r.choices {
+		data, err := json.Marshal(c.whole())
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(r.Send(contentType, before), r.Send(contentType, data)); err != nil {
+			return err
+		}
+		before = []byte(",")
+	}
+	return r.Send(contentType, append(frame[at:], '\n'))
 }
 
 // follow reads one prompt's events. Only choice 0 brings the prompt's scores, so with wait the others are held until it has.

@@ -34,7 +34,7 @@ type streamOptions struct {
 	IncludeUsage bool `json:"include_usage"`
 }
 
-// choiceLimit is the most in one call. More than the engine holds would get a 429 that no wait could cure.
+// choiceLimit is the most in one call. The engine takes no more in one request.
 func choiceLimit(c *api.Call) int { return min(maxChoices, c.Engine.Parallel+c.Engine.Queue) }
 
 // request returns what the fields ask of the engine, but for the prompt, the constraint and the scores.

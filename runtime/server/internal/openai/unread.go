@@ -56,7 +56,6 @@ func (namedSchema) Unread() api.Unread    { return api.Unread{Ignored: "name str
 func (chatBody) Unread() api.Unread {
 	const effort = "reasoning_effort or thinking_budget_tokens"
 	return api.Unread{
-		Ignored: "thinking_budget_tokens",
 		Neutral: map[string]any{
 			"echo": false, "best_of": 1, "reasoning_format": api.OneOf{"auto", "deepseek", "parsed"}, "reasoning_budget_message": "",
 			"reasoning": map[string]any{}, "include_reasoning": true, "parse_tool_calls": true, "add_special_tokens": false,
