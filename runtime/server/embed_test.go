@@ -126,3 +126,7 @@ func TestAShortEmbeddingIsNotHeldBehindLongOnes(t *testing.T) {
 	want(t, short(), 200)
 	want(t, long(), 200)
 }
+
+func TestEmbeddingsThatWaitForTheModelHoldNoTurn(t *testing.T) {
+	queueMany(t, embedder(t, server.Options{}), embeddings, threeTokens)
+}

@@ -64,8 +64,8 @@ type Call struct {
 	Attrs      []slog.Attr // for the request's line in the log; never a user's text
 	streaming  bool
 	flow       *engine.Flow
-	room, turn lease     // of the budget: for the body, and for the work on it
-	replied    time.Time // when the reply began
+	room, turn lease         // of the budget: for the body, and for the work on it
+	sending    time.Duration // spent on writing the reply
 }
 
 // Submit starts a request of the engine's, which ends with the call. All of a call's requests are one flow. The

@@ -16,7 +16,7 @@ func (c *Call) write(status int, contentType string, data []byte) error {
 	controller := http.NewResponseController(c.W)
 	_ = controller.SetWriteDeadline(time.Now().Add(Patience)) // a writer that has no deadlines goes without
 	if c.Status == 0 {
-		c.Status, c.replied = status, time.Now()
+		c.Status = status
 		c.W.Header().Set("Content-Type", contentType)
 		c.W.WriteHeader(status)
 	}
@@ -31,20 +31,22 @@ func (c *Call) write(status int, contentType string, data []byte) error {
 }
 
 // transmit keeps the turn of a call that has a large body, as its reply can be larger still. While others wait for that
-// turn, the client must not stall, and has [Patience] for the whole reply.
+// turn, the client must not stall, nor keep the call waiting for more than [Patience] in all.
 func (c *Call) transmit(data []byte, controller *http.ResponseController) error {
 	if len(c.Body) <= smallBody {
 		c.turn.release()
 	}
 	for piece := range slices.Chunk(data, smallBody) {
-		if c.turn.wanted() && time.Since(c.replied) > Patience {
+		if c.turn.wanted() && c.sending > Patience {
 			_ = controller.SetWriteDeadline(time.Now()) // so that the reply does not seem whole
 			return os.ErrDeadlineExceeded
 		}
+		start := time.Now()
 		err := c.turn.during(func() error {
 			_, err := c.W.Write(piece)
 			return err
 		}, controller.SetWriteDeadline)
+		c.sending += time.Since(start)
 		if err != nil {
 			return err
 		}
