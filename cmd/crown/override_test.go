@@ -124,7 +124,7 @@ func TestBadOverrides(t *testing.T) {
 		{"add_avx2.s", "TEXT ·f(SB), 0, $16-8\nRET", "has no frame"},
 		{"add_avx2.s", start + "MOVQ AX, BX", "add_avx2.s: it has no RET"},
 		{"add_avx2.s", "", "add_avx2.s: it has no function"},
-		{"add_avx2.s", "T\x00E\x00", "is not text"},
+		{"add_avx2.s", "T\x00E\x00", "has a zero byte"},
 		{"-add_avx2.s", "", "-add_avx2.s is named for no variant; the nearest is add_avx2.s"},
 		{"rmsnrom_gpu.ptx", "", "the nearest is rmsnorm_gpu.ptx"},
 		{"attendbatch_1x0x64_gpu.spv", "", "named for no variant"},
