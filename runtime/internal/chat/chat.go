@@ -100,7 +100,7 @@ func guarded[T any](f func() (T, error)) (v T, err error) {
 }
 
 // Render returns the prompt as text, for a person to read. Tokenizing it would lose the difference between a control
-// token and its spelling in a message; use [Prompt.Tokens] for that.
+// token and its spelling in a message; use [Prompt.Encode] for that.
 func (t *Template) Render(req Request) (string, error) {
 	marked, err := t.render(req)
 	return t.strip(marked), err

@@ -74,7 +74,9 @@ func shown(t *testing.T, source string, extra gguf.Metadata, req Request) string
 	p, err := template.Prompt(req)
 	check(t, err)
 	var out []byte
-	for _, id := range p.Tokens() {
+	ids, err := p.Encode(t.Context())
+	check(t, err)
+	for _, id := range ids {
 		if piece := template.tok.AppendPiece(nil, id); piece != nil {
 			out = append(out, piece...)
 		} else {

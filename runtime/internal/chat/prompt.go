@@ -21,12 +21,6 @@ func (t *Template) Prompt(req Request) (Prompt, error) {
 // Text returns the prompt for a person to read.
 func (p Prompt) Text() string { return p.template.strip(p.marked) }
 
-// Tokens is [Prompt.Encode] for a caller that never gives up.
-func (p Prompt) Tokens() []int32 {
-	ids, _ := p.Encode(context.Background())
-	return ids
-}
-
 // Encode returns the prompt's tokens, or ctx's error.
 func (p Prompt) Encode(ctx context.Context) (ids []int32, err error) {
 	err = p.stream(ctx, func(batch []int32) { ids = append(ids, batch...) })

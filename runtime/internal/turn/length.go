@@ -52,7 +52,3 @@ func checkCount(leastTokens, context int) error {
 	}
 	return nil
 }
-
-type ruler struct{}
-
-func newRuler(engine.Model) *ruler { return nil }

@@ -20,6 +20,7 @@ func TestLongTextsTakeAFewTimesTheirSize(t *testing.T) {
 		{"one letter", "/tokenize", `{"content":"` + text + `"}`},
 		{"pieces", "/tokenize", `{"content":"` + text + `","with_pieces":true}`},
 		{"ids", "/tokenize", `{"content":[` + strings.Repeat("7,", size/2) + `7]}`},
+		{"count", "/v1/messages/count_tokens", `{"model":"m","messages":[{"role":"user","content":"` + text + `"}]}`},
 	} {
 		var before, after goruntime.MemStats
 		goruntime.ReadMemStats(&before)
