@@ -118,6 +118,9 @@ func (t *Template) render(req Request) (string, error) {
 			return "", t.toolsErr
 		}
 	}
+	if req.DisguiseKeywords {
+		disguiseKeywords(vars["tools"], t.theirs)
+	}
 	for name, id := range t.named {
 		vars[name] = jinja.NewString(t.trust(t.tok.Spelling(id)))
 	}

@@ -17,6 +17,9 @@ type Request struct {
 	Messages []Message
 	// Tools is a JSON array of tool definitions, or empty. The template sees its keys in the order given.
 	Tools json.RawMessage
+	// DisguiseKeywords is for a template that takes a parameter named "type" or "description" for that keyword of the
+	// schema, and leaves it out. Such a name then compares as another, and prints as itself.
+	DisguiseKeywords bool
 	// Kwargs are further variables for the template, such as enable_thinking. A value is anything that
 	// encoding/json can write; a json.RawMessage keeps its order and its floats.
 	Kwargs map[string]any

@@ -10,6 +10,7 @@ import (
 type family struct {
 	name        string // for a person
 	open, close string // the markers around a call; with none, calls come only at the start of a reply
+	lead        string // may stand before a call that has no markers
 	pad         string // is written inside the markers, and between calls
 	separator   string // may stand between calls that have no markers
 	quote       string // the marker around a string, if that is not JSON's
@@ -36,7 +37,7 @@ var (
 			name: "XML (Qwen3-Coder and Qwen3.5)", open: "<tool_call>", close: "</tool_call>", pad: "\n", most: maxCalls,
 			read: readXML, rule: xmlRule,
 		},
-		{name: "Llama 3", separator: ";", most: 1, read: readJSON, rule: jsonRule("parameters")},
+		{name: "Llama 3", lead: "<|python_tag|>", separator: ";", most: 1, read: readJSON, rule: jsonRule("parameters")},
 		{name: "Gemma 4", open: "<|tool_call>", close: "<tool_call|>", quote: `<|"|>`, most: maxCalls, read: readGemma, rule: gemmaRule},
 		{name: "Mistral Nemo", open: "[TOOL_CALLS]", list: true, most: maxCalls, read: readList, rule: jsonRule("arguments")},
 	}
@@ -71,10 +72,14 @@ func (p *Parser) read(n int) string {
 
 func (p *Parser) call() bool {
 	body := branch{p.callOpen, func() bool { return p.then(p.family.read(p)) }}
+	var branches []branch
 	if p.calls > 0 && p.family.separator != "" {
-		return p.expect(branch{p.family.separator, body.step}, body)
+		branches = append(branches, branch{p.family.separator, body.step})
 	}
-	return p.expect(body)
+	if p.family.lead != "" {
+		branches = append(branches, branch{p.family.lead, body.step})
+	}
+	return p.expect(append(branches, body)...)
 }
 
 // announce makes a call of what is being read. There is no way back from that.

@@ -194,6 +194,19 @@ func TestConstrainNeedsNoTemplate(t *testing.T) {
 	}
 }
 
+func TestStrictCallIsBoundAfterLlamasLead(t *testing.T) {
+	m := makerWith(t, calling(llamaCall), control, []string{llama.lead})
+	turn, err := m.Make(t.Context(), Request{Messages: hi, Tools: offered, Strict: true})
+	must(t, err)
+	c := turn.Constraint()
+	for _, id := range tokensOf(m, llama.lead+`{"name": "`) {
+		c.Accept(id)
+	}
+	if !c.Allows(tokensOf(m, "g")[0]) || c.Allows(tokensOf(m, "x")[0]) {
+		t.Error("the name is not held to those of the tools")
+	}
+}
+
 func TestStrictToolsBindOnlyCalls(t *testing.T) {
 	_, named, err := Request{Tools: offered}.readTools()
 	must(t, err)

@@ -26,16 +26,17 @@ type habits struct {
 	thinks bool // it writes reasoning in some case
 	marks  *marks
 
-	family       *family // nil if there is a refusal
-	refusal      error   // of any request with tools
-	tools, calls bool    // it shows the tools; and earlier calls, with their results
-	severalCalls bool    // in one message
-	shortIDs     bool    // a call's id must have nine characters
-	losesSystem  bool    // when a result is the last message
+	family        *family // nil if there is a refusal
+	refusal       error   // of any request with tools
+	tools, calls  bool    // it shows the tools; and earlier calls, with their results
+	severalCalls  bool    // in one message
+	shortIDs      bool    // a call's id must have nine characters
+	losesKeywords bool    // it leaves out a parameter that is named like a keyword of JSON Schema
+	losesSystem   bool    // when a result is the last message
 }
 
 // No template has these words of its own.
-const probeA, probeB, probeC, probeTool = "Zqa", "Zqb", "Zqc", "zq_tool"
+const probeA, probeB, probeC, probeD, probeTool = "Zqa", "Zqb", "Zqc", "Zqd", "zq_tool"
 
 func says(role, content string) chat.Message { return chat.Message{Role: role, Content: content} }
 
@@ -121,7 +122,8 @@ func (h *habits) probe(r chat.Request) (string, error) {
 func (h *habits) studyTools() {
 	const id = "call00000" // some templates insist on nine characters
 	tools := json.RawMessage(`[{"type": "function", "function": {"name": "` + probeTool + `", "description": "Tests.", "parameters":
-		{"type": "object", "properties": {"key": {"type": "string", "description": "Any."}}, "required": ["key"]}}}]`)
+		{"type": "object", "properties": {"key": {"type": "string", "description": "Any."},
+		"type": {"type": "string", "description": "` + probeD + `"}}, "required": ["key"]}}}]`)
 	user := says("user", "Hello")
 	call := chat.ToolCall{ID: id, Name: probeTool, Arguments: json.RawMessage(`{"key": "` + probeA + `"}`)}
 	result := chat.Message{Role: "tool", Content: probeB, ToolCallID: id, Name: probeTool}
@@ -135,6 +137,7 @@ func (h *habits) studyTools() {
 	asked, err := h.probe(chat.Request{Messages: []chat.Message{user}, Tools: tools, AddGenerationPrompt: true})
 	answered := history(call)
 	h.tools = strings.Contains(asked, probeTool)
+	h.losesKeywords = strings.Contains(asked, "Any.") && !strings.Contains(asked, probeD)
 	h.calls = h.tools && strings.Contains(answered, probeA) && strings.Contains(answered, probeB)
 	h.severalCalls = strings.Count(history(call, call), probeA) >= 2
 	h.shortIDs = h.calls && history(chat.ToolCall{ID: id + id, Name: probeTool}) == ""
@@ -162,7 +165,7 @@ func (h *habits) studyTools() {
 	}
 	names := []string{harmonyCalls.name}
 	for _, f := range families {
-		if h.calls && f.reads(strings.TrimPrefix(answered[same:], "<|python_tag|>")) {
+		if h.calls && f.reads(answered[same:]) {
 			h.family = f
 			return
 		}

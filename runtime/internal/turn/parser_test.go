@@ -58,6 +58,8 @@ var replies = []struct {
 
 	{form{family: llama}, ` {"name": "f", "parameters": {"n": [1, {}]}}; {"parameters": {}, "name": "g"}`,
 		`N[f]A[{"n": [1, {}]}]N[g]A[{}]`},
+	{form{family: llama}, `<|python_tag|>{"name": "g", "parameters": {}}`, "N[g]A[{}]"},
+	{form{family: llama}, "<|python_tag|>print(1)", same},
 	{form{family: llama}, `{"name": "Ann", "parameters": {}}`, same},
 	{form{family: llama}, `{"name": "f", "age": 3}`, same},
 	{form{family: llama}, `Try {"name": "g"}`, same},

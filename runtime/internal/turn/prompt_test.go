@@ -79,6 +79,33 @@ func TestAwkwardToolsRender(t *testing.T) {
 	})
 }
 
+func TestParametersNamedLikeKeywordsAreShown(t *testing.T) {
+	tools := []byte(`[{"type": "function", "function": {"name": "f", "description": "", "parameters": {"type": "object", "properties": {
+		"description": {"type": "string", "description": "Qa"},
+		"properties": {"type": "object", "properties": {"type": {"type": "string", "description": "Qb"}}}}}}}]`)
+	m := published(t, gemma4, defined)
+	text, err := m.Render(Request{Messages: hi, Tools: tools})
+	must(t, err)
+	const want = `properties:{description:{description:<|"|>Qa<|"|>,type:<|"|>STRING<|"|>},properties:{properties:{type:{description:<|"|>Qb`
+	turn, err := m.Make(t.Context(), Request{Messages: hi, Tools: tools})
+	must(t, err)
+	if !strings.Contains(text, want) || !strings.Contains(m.model.Tokenizer.Decode(turn.Prompt), want) {
+		t.Errorf("want %q in %q, and in its tokens", want, text)
+	}
+}
+
+// Mistral's templates take reasoning only as a part of a message's content.
+func TestEarlierReasoningReachesATemplateOfParts(t *testing.T) {
+	const template = `{% for m in messages %}<s>{% if m.content is string %}{{ m.content }}{% else %}{% for p in m.content %}` +
+		`{{ p.text if p.type == 'text' else '[THINK]' + p.thinking + '[/THINK]' }}{% endfor %}{% endif %}{% endfor %}`
+	messages := talk("user:a", "assistant:c", "user:d")
+	messages[1].Reasoning = "b"
+	text, err := makerWith(t, template, control, styles[brackets].markers).Render(Request{Messages: messages})
+	if want := "<s>a<s>[THINK]b[/THINK]c<s>d"; text != want || err != nil {
+		t.Errorf("got %q and %v, want %q", text, err, want)
+	}
+}
+
 func TestPlain(t *testing.T) {
 	const both = "<think>\nHm.\n</think>\n\nHi"
 	for _, c := range []struct {

@@ -58,7 +58,8 @@ func (c *onCall) appendPiece(dst []byte, token int32) []byte {
 // begins reports whether a token begins a call, and whether the grammar can go on from there.
 func (c *onCall) begins(token int32) (begins, fits bool) {
 	p := c.parser
-	if p.inThought || p.callOpen == "" && (p.seen[Content] || p.calls > 0 || len(bytes.TrimSpace(p.raw)) > 0 || p.start == midway) {
+	begun := bytes.TrimSpace(bytes.TrimPrefix(bytes.TrimSpace(p.raw), []byte(p.family.lead)))
+	if p.inThought || p.callOpen == "" && (p.seen[Content] || p.calls > 0 || len(begun) > 0 || p.start == midway) {
 		return false, true
 	}
 	c.piece = c.appendPiece(append(c.piece[:0], p.rest...), token)

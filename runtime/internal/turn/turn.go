@@ -169,7 +169,7 @@ func (m *Maker) draft(r Request, mustFit bool) (d draft, err error) {
 		return d, err
 	}
 	if d.tools {
-		request.Tools = r.Tools
+		request.Tools, request.DisguiseKeywords = r.Tools, d.losesKeywords
 	}
 	switch d.style {
 	case harmony:
