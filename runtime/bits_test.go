@@ -47,6 +47,9 @@ func eachSpecimen(t *testing.T, test func(*testing.T, specimen)) {
 func newSpecimen(t *testing.T, arch, mix string, length int) specimen {
 	shape := synth.Tiny(arch)
 	shape.Context = long
+	if arch == "phi3" { // whose context is otherwise its original one
+		delete(shape.Keys, "rope.scaling.original_context_length")
+	}
 	s := specimen{path: writeModel(t, shape, mix), tokens: randomTokens(1, length)}
 	s.want = allLogits(t, openModel(t, s.path, runtime.Options{Threads: 1, MicroBatch: 1}), s.tokens, 1)
 	return s

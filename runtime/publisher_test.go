@@ -21,6 +21,9 @@ func keyed(name string, keys map[string]any) synth.Shape {
 	maps.Copy(all, s.Keys)
 	maps.Copy(all, keys)
 	s.Keys, s.RopeFactor = all, 0
+	if name == "phi3" { // so that its window is the keys' to give
+		s.Window = 0
+	}
 	if s.Experts > 0 {
 		s.Experts = s.Used
 	}
@@ -98,12 +101,12 @@ func TestYaRN(t *testing.T) {
 func TestLongRoPEHasItsShortFactorsUnlessALongContextIsAskedFor(t *testing.T) {
 	for name, o := range map[string]runtime.Options{"by default": {}, "in a server": {MaxContext: 256}, "at the original length": {Context: 128}} {
 		t.Run(name, func(t *testing.T) {
-			if m := checkLogits(t, synth.Tiny("phi3"), o, 60, shortRoPE); m.Context() != 128 {
+			if m := checkLogits(t, keyed("phi3", nil), o, 60, shortRoPE); m.Context() != 128 {
 				t.Errorf("the context is %d, want the original 128", m.Context())
 			}
 		})
 	}
-	checkLogits(t, synth.Tiny("phi3"), runtime.Options{Context: 256}, 140, func(m *plainModel) {
+	checkLogits(t, keyed("phi3", nil), runtime.Options{Context: 256}, 140, func(m *plainModel) {
 		m.divideBy("rope_factors_long.weight")
 		m.gain = 1.2
 	})

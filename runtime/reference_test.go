@@ -131,12 +131,14 @@ func TestQuantizedLogitsAreAsNearTheTruthAsLlamaCpps(t *testing.T) {
 	}
 }
 
-// likeLlamaCpp takes out of a model what llama.cpp computes otherwise than the publisher does. [TestYaRN] and
-// [TestBERTsGELUIsExactUnlessItsFileSaysOtherwise] have the reference for those.
+// likeLlamaCpp takes out of a model what llama.cpp computes otherwise than the publisher does. A [plainModel] is the
+// reference for those parts.
 func likeLlamaCpp(f *gguf.File) {
 	switch f.Meta["general.architecture"] {
 	case "gpt-oss":
 		f.Meta["gpt-oss.rope.scaling.type"] = "linear"
+	case "phi3":
+		delete(f.Meta, "phi3.attention.sliding_window")
 	case "bert":
 		f.Meta["bert.hidden_activation"] = "gelu_pytorch_tanh"
 	}

@@ -40,7 +40,7 @@ const (
 var sideFiles = []string{
 	configFile, generationFile, tokenizerFile, tokenizerConfigFile,
 	sentencePieceFile, addedTokensFile, specialTokensFile, templateFile, olderTemplateFile,
-	modulesFile, transformerFile, encodingFile, adapterFile,
+	modulesFile, transformerFile, encodingFile,
 }
 
 // Folder writes the model in dir to w as GGUF, with the tensor types that m chooses. The configuration, the
@@ -51,7 +51,7 @@ func Folder(ctx context.Context, dir string, m mix.Mix, w io.Writer) (err error)
 	if err != nil {
 		return err
 	}
-	if exists(dir, adapterFile) {
+	if exists(dir, adapterFile) { // transformers would apply it
 		return fmt.Errorf("%s: has an %s, and adapters are not supported: merge the adapter into the weights, and remove that file", dir, adapterFile)
 	}
 	source, err := safetensors.Open(dir)

@@ -61,12 +61,6 @@ func readModules(dir string) (m modules, err error) {
 	return m, nil
 }
 
-// poolingFile returns the name of a sentence-transformers folder's pooling settings, or "" for any other folder.
-func poolingFile(dir string) (string, error) {
-	m, err := readModules(dir)
-	return m.pooling, err
-}
-
 // addPooling writes how a text's embedding is made from its tokens', and reports whether a prompt's are among those.
 func (p *plan) addPooling(dir, name string) (withPrompt bool, _ error) {
 	var settings map[string]any

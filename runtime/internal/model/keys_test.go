@@ -108,7 +108,7 @@ func TestWindowsAndStatesCannotLookAhead(t *testing.T) {
 
 func TestAListOfRecurrentLayersOverridesTheirInterval(t *testing.T) {
 	f := tiny(t, "qwen35")()
-	maps.Copy(f.Meta, gguf.Metadata{"qwen35.full_attention_interval": uint32(4), "qwen35.attention.recurrent_layers": []bool{true, false, true}})
+	maps.Copy(f.Meta, gguf.Metadata{"qwen35.full_attention_interval": uint32(4), "qwen35.attention.recurrent_layers": []uint32{1, 0, 1}})
 	if _, err := Load(f, 0); err != nil {
 		t.Error(err)
 	}

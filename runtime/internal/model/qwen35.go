@@ -45,9 +45,7 @@ func qwen35(l *loader) {
 
 // recurrent reports whether the layer is a Gated DeltaNet. The file lists that, or gives the period of the other layers.
 func (b block) recurrent() bool {
-	const key = "attention.recurrent_layers"
-	if get(b.l, b.l.Arch+"."+key, []bool(nil)) != nil {
-		recurrent, _ := b.l.flag(key, b.index)
+	if recurrent, listed := b.l.flag("attention.recurrent_layers", b.index); listed {
 		return recurrent
 	}
 	return (b.index+1)%b.l.size("full_attention_interval", 0, 4) != 0

@@ -5,6 +5,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 
 	"github.com/crown/crown/ir/kernels"
 	"github.com/crown/crown/runtime/gguf"
@@ -53,13 +54,20 @@ func get[T any](l *loader, key string, fallback T) T {
 	return fallback
 }
 
-// flag reads a key that has a bool for each layer. It reports false for ok if the key is absent or has a number.
-func (l *loader) flag(key string, layer int) (value, ok bool) {
-	each, ok := l.file.Meta[l.Arch+"."+key].([]bool)
-	if ok && layer >= len(each) {
-		l.failf("%s.%s lists %d layers, and the model has %d", l.Arch, key, len(each), l.layers)
+// flag reads a key that lists a bool, or a 0 or 1, for each layer.
+func (l *loader) flag(key string, layer int) (value, listed bool) {
+	key = l.Arch + "." + key
+	list := reflect.ValueOf(l.file.Meta[key])
+	if list.Kind() != reflect.Slice {
+		return false, false
 	}
-	return layer < len(each) && each[layer], ok
+	if layer < list.Len() {
+		if value, err := strconv.ParseBool(fmt.Sprint(list.Index(layer))); err == nil {
+			return value, true
+		}
+	}
+	l.failf("the key %s is not true or false for layer %d", key, layer)
+	return false, true
 }
 
 // size reads one of the architecture's keys, which may be an array with an entry for each layer.

@@ -27,7 +27,7 @@ type Shape struct {
 	RopeContext int
 
 	Experts, Used, ExpertFFN int
-	Window, Period           int // all layers but the last of each period have a window, or are recurrent
+	Window, Period           int // all layers but the last of each period have a window, or are recurrent; with no period, all have a window
 
 	WindowDim, SharedLayers, LayerInput int // Gemma 4's
 	DeltaHeads, DeltaKeyHeads, DeltaDim int // Qwen3.5's
@@ -105,6 +105,7 @@ func Tiny(name string) Shape {
 	case "phi3":
 		s.Name = "tiny-phi" // llama.cpp wants Phi-3's own vocabulary of a model with that name
 		s.Heads, s.KVHeads, s.HeadDim, s.Rotated = 2, 1, 128, 96
+		s.Window = 40
 		s.Keys = map[string]any{"rope.scaling.original_context_length": uint32(128), "rope.scaling.attn_factor": float32(1.2)}
 	case "qwen3moe":
 		s.Used, s.Keys = 3, yarn
