@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -90,6 +91,9 @@ func (l *idList) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]int)(l))
 }
 
+// classifier matches the names of transformers' classes whose head gives scores.
+var classifier = regexp.MustCompile(`For(SequenceClassification|TokenClassification|QuestionAnswering|MultipleChoice)$`)
+
 // CheckConfig refuses a model whose config.json, the only file of dir that it reads, shows that it cannot be converted.
 func CheckConfig(dir string) error {
 	_, err := readConfig(dir)
@@ -130,6 +134,9 @@ func readConfig(dir string) (*config, error) {
 		c.EOS = append(ends, c.EOS...)
 	}
 	c.ModelType, c.arch = kind.ModelType, a.name
+	if i := slices.IndexFunc(c.Classes, classifier.MatchString); i >= 0 {
+		return nil, fmt.Errorf("%s: %.60q is a reranker or a classifier, and those are not supported", path, c.Classes[i])
+	}
 	if c.Quantization != nil {
 		return nil, fmt.Errorf("%s: the weights are already quantized (%q): use the unquantized model or a GGUF file", path, c.Quantization.Method)
 	}

@@ -71,6 +71,7 @@ func TestAnUnsupportedSettingIsNamed(t *testing.T) {
 	body, pooling := module("Transformer", ""), module("Pooling", "1_Pooling")
 	for want, spoil := range map[string]func(*tiny){
 		"has no modules.json":                func(m *tiny) { delete(m.files, modulesFile) },
+		`Classification" is a reranker`:      field("architectures", []string{"BertForSequenceClassification"}),
 		"is_causal true is not":              field("is_causal", true),
 		"auto_map names the model's own":     field("auto_map", object{"AutoModel": "own.Model"}),
 		`"own.Transformer" is not supported`: file(modulesFile, []object{{"type": "own.Transformer"}, pooling}),
