@@ -40,7 +40,7 @@ const (
 var sideFiles = []string{
 	configFile, generationFile, tokenizerFile, tokenizerConfigFile,
 	sentencePieceFile, addedTokensFile, specialTokensFile, templateFile, olderTemplateFile,
-	modulesFile, transformerFile, encodingFile,
+	toolTemplateFile, modulesFile, transformerFile, encodingFile,
 }
 
 // Folder writes the model in dir to w as GGUF, with the tensor types that m chooses. The configuration, the

@@ -2,9 +2,9 @@ package convert
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -89,6 +89,44 @@ func FuzzConfig(f *testing.F) {
 	})
 }
 
+// The settings for generating and for embedding are refused in one line, or else they become keys.
+func FuzzSettings(f *testing.F) {
+	files := object{
+		generationFile:  object{"do_sample": true, "top_k": 3, "suppress_tokens": []int{1}, "num_beams": 1},
+		modulesFile:     []object{module("Transformer", ""), module("Pooling", "1_Pooling"), module("Pooling", "a\n\x00")},
+		poolingConfig:   object{"pooling_mode": []string{"mean"}, "include_prompt": true},
+		transformerFile: object{"max_seq_length": 8, "do_lower_case": true, "tokenizer_args": object{"model_max_length": 9}},
+		encodingFile:    object{"prompts": object{"query": "a"}, "default_prompt_name": "query", "truncate_dim": 4},
+	}
+	names, dirs := slices.Sorted(maps.Keys(files)), map[string]string{}
+	for i, name := range names {
+		dirs[name] = f.TempDir()
+		if err := tinyBERT().saveTo(dirs[name]); err != nil {
+			f.Fatal(err)
+		}
+		f.Add([]byte{byte(i)}, textOf(files[name]))
+	}
+	words := slices.Concat(keysOf("similarity_fn_name dot", generation{}), slices.Sorted(maps.Keys(fixedGeneration)), slices.Sorted(maps.Keys(fixedTransformer)))
+	f.Fuzz(func(t *testing.T, edits []byte, text string) {
+		s := fuzzing.Script(edits)
+		name := fuzzing.Pick(&s, names...)
+		if err := os.WriteFile(filepath.Join(dirs[name], name), []byte(s.EditJSON(text, words)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		c, p := must(readConfig(dirs[name])), &plan{arch: "bert", meta: gguf.Metadata{}, embeds: name != generationFile}
+		err := addTokenizer(p.meta, dirs[name], c)
+		if err == nil {
+			err = p.addTask(dirs[name], c)
+		}
+		if fuzzing.OneLine(t, err); err != nil {
+			return
+		}
+		if err := gguf.Write(io.Discard, p.meta, nil, nil); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 // A tokenizer's files are refused in one line, or else they become a vocabulary that loads and encodes.
 func FuzzTokenizer(f *testing.F) {
 	llama3 := byteLevelTokenizer(splitPre(`\p{N}{1,3}`))
@@ -110,7 +148,6 @@ func FuzzTokenizer(f *testing.F) {
 		{sentencePieceFile, sentencePieceModel(bpeModel)}, {tokenizerConfigFile, settings}, {addedTokensFile, object{"<a>": 301}},
 		{sentencePieceFile, strings.Replace(sentencePieceModel(bpeModel), "<0x1E>", "<0y1E>", 1)},
 		{tokenizerFile, byteLevelTokenizer(object{"type": "a\nb"})},
-		{modulesFile, []object{module("Pooling", "a\n\x00")}},
 	} {
 		m := &tiny{files: object{tokenizerFile: sentencePieceTokenizer(nil, metaspace)}}
 		folders = append(folders, folder{f.TempDir(), c.name})
@@ -131,7 +168,7 @@ func FuzzTokenizer(f *testing.F) {
 		meta := gguf.Metadata{}
 		var err error
 		fuzzing.Within(t, 4<<20+1024*len(text), func() {
-			err = cmp.Or(addTokenizer(meta, in.dir, &config{Vocab: tinyVocab}), (&plan{meta: meta, embeds: exists(in.dir, modulesFile)}).addTask(in.dir, &config{Vocab: tinyVocab}))
+			err = addTokenizer(meta, in.dir, &config{Vocab: tinyVocab})
 		})
 		if fuzzing.OneLine(t, err); err != nil {
 			return
