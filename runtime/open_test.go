@@ -165,24 +165,24 @@ func TestPullKeepsARandomModelThatOpenDoesNot(t *testing.T) {
 	must(t, sameBits(allLogits(t, openModel(t, path, runtime.Options{}), tokens, 2), want))
 }
 
-// A model may have more rows than tokens, and a damaged one may give nothing but NaN.
-func TestOddLogitsCauseNoPanic(t *testing.T) {
+func TestAModelMayHaveMoreRowsThanTokens(t *testing.T) {
 	padded := synth.Tiny("llama")
 	padded.Vocab = 3000
+	path := writeModel(t, synth.Tiny("llama"), "F16", borrow(t, "token_embd", padded, "F16"), borrow(t, "output.weight", padded, "F16"))
+	m := openModel(t, path, runtime.Options{})
+	for _, temperature := range []float64{0, 1} {
+		_, err := collect(m.Complete(t.Context(), "a", runtime.Params{Temperature: temperature, MaxTokens: 9}))
+		must(t, err)
+	}
+}
+
+func TestANormOfNaNsIsRefusedAtLoad(t *testing.T) {
 	poison := func(f *gguf.File) {
 		norm, _ := f.Tensor("output_norm.weight")
 		copy(norm.Data, slices.Repeat([]byte{0xff}, len(norm.Data)))
 	}
-	for _, path := range []string{
-		writeModel(t, synth.Tiny("llama"), "F16", borrow(t, "token_embd", padded, "F16"), borrow(t, "output.weight", padded, "F16")),
-		writeModel(t, synth.Tiny("llama"), "F16", poison),
-	} {
-		m := openModel(t, path, runtime.Options{})
-		for _, temperature := range []float64{0, 1} {
-			_, err := collect(m.Complete(t.Context(), "a", runtime.Params{Temperature: temperature, MaxTokens: 9}))
-			must(t, err)
-		}
-	}
+	_, err := runtime.Open(t.Context(), writeModel(t, synth.Tiny("llama"), "F16", poison), runtime.Options{})
+	wantError(t, err, "output_norm.weight", "NaN")
 }
 
 func TestAModelTooLargeForMemoryIsRefused(t *testing.T) {
