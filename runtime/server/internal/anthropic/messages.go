@@ -31,26 +31,20 @@ type block struct {
 }
 
 type (
-	anyBlock struct{}
-
 	textBlock struct {
-		anyBlock
 		Text *string `json:"text"`
 	}
 	thinkingBlock struct {
-		anyBlock
 		Thinking  string `json:"thinking"`
 		Signature string `json:"signature"`
 	}
-	redactedBlock struct{ anyBlock }
+	redactedBlock struct{}
 	useBlock      struct {
-		anyBlock
 		ID    string          `json:"id"`
 		Name  string          `json:"name"`
 		Input json.RawMessage `json:"input"`
 	}
 	resultBlock struct {
-		anyBlock
 		ToolUseID string          `json:"tool_use_id"`
 		Content   json.RawMessage `json:"content"`
 		IsError   bool            `json:"is_error"`

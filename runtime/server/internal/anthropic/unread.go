@@ -32,19 +32,25 @@ func (message) Unread() api.Unread {
 	return api.Unread{Ignored: "id type model stop_reason stop_sequence stop_details usage timings cache_control"}
 }
 
-func (anyBlock) Unread() api.Unread  { return api.Unread{Ignored: "type index cache_control"} }
-func (textBlock) Unread() api.Unread { return api.Unread{Ignored: "id citations parsed_output"} }
+// anyBlock is what a block of every type may have. Its type has been read already.
+const anyBlock = "type index cache_control "
+
+func (textBlock) Unread() api.Unread {
+	return api.Unread{Ignored: anyBlock + "id citations parsed_output"}
+}
+
+func (thinkingBlock) Unread() api.Unread { return api.Unread{Ignored: anyBlock} }
 
 // Only Anthropic can read the data.
-func (redactedBlock) Unread() api.Unread { return api.Unread{Ignored: "data"} }
+func (redactedBlock) Unread() api.Unread { return api.Unread{Ignored: anyBlock + "data"} }
 
 func (useBlock) Unread() api.Unread {
-	return api.Unread{Ignored: "partial_json", Neutral: map[string]any{"caller": object{"type": "direct"}}}
+	return api.Unread{Ignored: anyBlock + "partial_json", Neutral: map[string]any{"caller": object{"type": "direct"}}}
 }
 
 func (resultBlock) Unread() api.Unread {
 	return api.Unread{
-		Ignored: "name cache_reference",
+		Ignored: anyBlock + "name cache_reference",
 		Neutral: map[string]any{"status": api.OneOf{"success", "completed"}},
 		Instead: map[string]string{"status": "is_error"},
 	}
