@@ -114,7 +114,7 @@ func (c classed) rune() rune   { return rune(c & 0xffffff) }
 func (c *composer) segment(out *strings.Builder, text string) {
 	for text != "" { // bytes that are not UTF-8 compose with nothing
 		end := 0
-		c.runes = slices.Grow(c.runes[:0], len(text)/2)
+		c.runes = slices.Grow(c.runes[:0], len(text)) // a mark of two bytes may part into two
 		for end < len(text) {
 			r, n := utf8.DecodeRuneInString(text[end:])
 			if r == utf8.RuneError && n == 1 {
