@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/crown/crown/runtime/internal/draft"
+	"github.com/crown/crown/runtime/internal/graph"
 	"github.com/crown/crown/runtime/internal/kv"
 	"github.com/crown/crown/runtime/internal/sample"
 	"github.com/crown/crown/runtime/internal/stream"
@@ -29,6 +30,7 @@ type job struct {
 	buffer            *stream.Buffer
 	scores            []sample.Score // of the prompt's tokens after the first, so far
 	last              *Event         // once it has ended
+	failure           error          // if a pass has ended it without an answer
 	pacer             *draft.Pacer   // once it has guessed
 	sound             int            // how much of the text is known to hold no wrong guess
 	drafted, accepted int
@@ -77,11 +79,17 @@ func (j *job) greedy() bool {
 // read takes one row of a pass.
 func (e *Engine) read(w wanted, results Results, row int) {
 	j := w.job
-	if w.length < len(j.tokens) {
-		j.scores = append(j.scores, sample.ScoreOf(results.Logits(row), j.tokens[w.length], j.TopScores))
+	inPrompt := w.length < len(j.tokens)
+	if j.failure != nil || !inPrompt && !e.bears(w) {
 		return
 	}
-	if !e.bears(w) {
+	best := results.Best(row)
+	if best < 0 {
+		j.failure = graph.NotFiniteError{Position: w.length - 1}
+		return
+	}
+	if inPrompt {
+		j.scores = append(j.scores, sample.ScoreOf(results.Logits(row), j.tokens[w.length], j.TopScores))
 		return
 	}
 	event := Event{Choice: j.choice, Token: NoToken, PromptScores: j.scores}
@@ -94,12 +102,12 @@ func (e *Engine) read(w wanted, results Results, row int) {
 	switch {
 	case token != NoToken:
 	case e.batch.Greedy:
-		token = results.Best(row)
+		token = best
 	default:
 		token = e.choose(j, results.Logits(row))
 	}
 	if token == NoToken {
-		j.reply.cancel(InvalidError{errors.New("the schema needs a token that the model suppresses (tokenizer.ggml.suppress_tokens)")})
+		j.failure = InvalidError{errors.New("the schema needs a token that the model suppresses (tokenizer.ggml.suppress_tokens)")}
 		return
 	}
 	if j.constraint != nil {

@@ -136,10 +136,8 @@ func (e *Engine) step() error {
 		}
 	})
 	if errors.As(err, new(graph.PassError)) {
-		for _, j := range e.members { // what the pass has written is not published, so it goes with their texts
-			e.retire(j)
-			e.report()
-			j.reply.cancel(err)
+		for _, j := range e.members {
+			e.abandon(j, err)
 		}
 		return nil
 	} else if err != nil {
@@ -147,6 +145,10 @@ func (e *Engine) step() error {
 	}
 	e.counts.Passes++
 	for _, j := range e.members {
+		if j.failure != nil {
+			e.abandon(j, j.failure)
+			continue
+		}
 		if j.sound < len(j.text.Tokens) {
 			j.text.Truncate(j.sound)
 		}
@@ -158,4 +160,11 @@ func (e *Engine) step() error {
 		}
 	}
 	return nil
+}
+
+// abandon fails a choice's request. What the last pass wrote for it is not published, so that goes with its text.
+func (e *Engine) abandon(j *job, err error) {
+	e.retire(j)
+	e.report()
+	j.reply.cancel(err)
 }

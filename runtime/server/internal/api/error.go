@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/crown/crown/runtime/internal/engine"
+	"github.com/crown/crown/runtime/internal/graph"
 )
 
 // Error is a failure as a client is told of it.
@@ -50,6 +51,8 @@ func Explain(err error) *Error {
 		e.Status, e.Code = http.StatusBadRequest, "context_length_exceeded"
 	case errors.As(err, new(engine.InvalidError)):
 		e.Status = http.StatusBadRequest
+	case errors.As(err, new(graph.NotFiniteError)): // which a client should not retry, as the same text fails again
+		e.Status, e.Code = http.StatusUnprocessableEntity, "not_finite"
 	case errors.Is(err, engine.ErrBusy):
 		e.Status, e.Code, e.Message = http.StatusTooManyRequests, "queue_full", e.Message+": try again soon"
 	case errors.Is(err, engine.ErrClosed):
