@@ -41,17 +41,17 @@ func TestANaNFailsOnlyTheRequestsThatItTouches(t *testing.T) {
 		must(t, json.Unmarshal([]byte(r.Body), &reply))
 		return string(reply.Choices)
 	}
-	alone := choices(ask(301, `, "logprobs": 1, "cache_salt": "alone"`)())
+	alone := choices(ask(299, `, "logprobs": 1, "cache_salt": "alone"`)())
 
 	release := hold(t, s)
-	sound := ask(301, `, "logprobs": 1`)
+	sound := ask(299, `, "logprobs": 1`)
 	spoiled := []func() servertest.Response{ask(0, ""), ask(0, `, "temperature": 0`), ask(0, `, "echo": true, "logprobs": 1`)}
 	await(func() bool { return s.Metric(t, "replies_running")+s.Metric(t, "replies_waiting") == 4 })
 	release()
 	for _, reply := range spoiled {
 		want(t, reply(), http.StatusUnprocessableEntity, "NaN or an infinity", "not_finite")
 	}
-	for _, got := range []string{choices(sound()), choices(ask(301, `, "logprobs": 1, "cache_salt": "later"`)())} {
+	for _, got := range []string{choices(sound()), choices(ask(299, `, "logprobs": 1, "cache_salt": "later"`)())} {
 		if got != alone {
 			t.Errorf("a sound request gets %s, and alone %s", got, alone)
 		}
